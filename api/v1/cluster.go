@@ -1,0 +1,127 @@
+// Package v1 holds the types of the cluster file. The JSON Schema and the field reference are generated from them,
+// so a field's comment is its documentation.
+package v1
+
+// The values that mark a document as a cluster file.
+const (
+	APIVersion = "strake/v1"
+	Kind       = "Cluster"
+)
+
+// Cluster is one cluster file.
+type Cluster struct {
+	// Always strake/v1.
+	APIVersion string `json:"apiVersion"`
+	// Always Cluster.
+	Kind string `json:"kind"`
+	// The cluster's name: lower-case letters, digits and hyphens. Everything that Strake makes is tagged with it.
+	Name string `json:"name"`
+	// Where the machines come from. Exactly one key.
+	Provider Provider `json:"provider"`
+	// The network that the nodes share.
+	Network Network `json:"network,omitzero"`
+	// How Strake reaches the machines.
+	SSH SSH `json:"ssh,omitzero"`
+	// Where the binaries and images come from, and how they get to the nodes.
+	Bundle Bundle `json:"bundle,omitzero"`
+	// The Kubernetes cluster itself.
+	Kubernetes Kubernetes `json:"kubernetes"`
+	// Settings for every node, unless its pool or the node itself says otherwise.
+	Defaults Settings `json:"defaults,omitzero"`
+	// Groups of alike nodes, by name.
+	Pools map[string]Pool `json:"pools"`
+	// Helm charts and manifests to keep installed, by name.
+	Addons map[string]Addon `json:"addons,omitempty"`
+	// An Ansible inventory to write after each apply.
+	Inventory *Inventory `json:"inventory,omitempty"`
+	// How backups are encrypted.
+	Backup Backup `json:"backup,omitzero"`
+	// Stops every machine and keeps its disks. False brings the cluster back.
+	Stopped bool `json:"stopped,omitempty"`
+}
+
+// Provider selects one provider and holds its settings.
+type Provider struct {
+	// Machines as system containers on this computer. Needs Linux and root.
+	Local *Local `json:"local,omitempty"`
+	// Machines that you already have, reached over SSH.
+	Hosts *Hosts `json:"hosts,omitempty"`
+}
+
+// Local holds the settings of the local provider.
+type Local struct {
+	// Whether the machines get a route out, through NAT. The default is true.
+	Egress *bool `json:"egress,omitempty"`
+}
+
+// Hosts selects the hosts provider. Each node gives its own address.
+type Hosts struct{}
+
+// Network is the nodes' network.
+type Network struct {
+	// The range of the nodes' addresses. The local provider picks a free one by default. On existing hosts it selects
+	// the address that Kubernetes uses where a host has several.
+	CIDR string `json:"cidr,omitempty"`
+}
+
+// Source says where a bundle's contents come from.
+type Source string
+
+// The sources of a bundle.
+const (
+	FromUpstream Source = "upstream"
+	FromPackages Source = "packages"
+)
+
+// Transfer says how a bundle gets to the nodes.
+type Transfer string
+
+// The ways for a bundle to get to the nodes.
+const (
+	TransferPush     Transfer = "push"
+	TransferDownload Transfer = "download"
+)
+
+// Bundle says where the nodes' binaries and images come from.
+type Bundle struct {
+	// upstream (the default) takes Kubernetes' own releases. packages assembles the bundle from conda-forge and Debian.
+	// Where this is not set, STRAKE_BUNDLE_FROM is used.
+	From Source `json:"from,omitempty"`
+	// An archive from `strake bundle create -o`. With it, nothing is downloaded anywhere.
+	Path string `json:"path,omitempty"`
+	// push (the default) sends the bundle over SSH. download has each node fetch an upstream bundle itself.
+	Transfer Transfer `json:"transfer,omitempty"`
+	// Stand-ins for the upstream servers.
+	Mirrors Mirrors `json:"mirrors,omitzero"`
+}
+
+// Mirrors replace the servers that an upstream bundle comes from.
+type Mirrors struct {
+	// A URL that stands for https://dl.k8s.io.
+	Binaries string `json:"binaries,omitempty"`
+	// A registry, with an optional path, that stands for registry.k8s.io.
+	Images string `json:"images,omitempty"`
+}
+
+// InventoryFormat is a syntax of Ansible's inventory.
+type InventoryFormat string
+
+// The syntaxes of an inventory.
+const (
+	InventoryINI  InventoryFormat = "ini"
+	InventoryYAML InventoryFormat = "yaml"
+)
+
+// Inventory asks for an Ansible inventory with Kubespray's groups.
+type Inventory struct {
+	// The file to write.
+	Path string `json:"path"`
+	// ini or yaml. The default is yaml for a path that ends in .yaml or .yml, else ini.
+	Format InventoryFormat `json:"format,omitempty"`
+}
+
+// Backup holds the settings of `strake backup`, and of the backup that precedes an upgrade.
+type Backup struct {
+	// age public keys. With any, backups are encrypted to all of them.
+	Recipients []string `json:"recipients,omitempty"`
+}

@@ -1,0 +1,114 @@
+package v1
+
+// CNI names a pod network.
+type CNI string
+
+// The pod networks.
+const (
+	CNIVXLAN   CNI = "vxlan"
+	CNICilium  CNI = "cilium"
+	CNICalico  CNI = "calico"
+	CNIFlannel CNI = "flannel"
+	CNINone    CNI = "none"
+)
+
+// Kubernetes describes the cluster that kubeadm makes.
+type Kubernetes struct {
+	// False gives prepared machines and no Kubernetes. The default is true.
+	Install *bool `json:"install,omitempty"`
+	// The full version, such as 1.34.3. Raising it upgrades the cluster.
+	Version string `json:"version,omitempty"`
+	// The pods' address range. The default is 10.244.0.0/16. It cannot change later.
+	PodCIDR string `json:"podCIDR,omitempty"`
+	// The Services' address range. The default is 10.96.0.0/16. It cannot change later.
+	ServiceCIDR string `json:"serviceCIDR,omitempty"`
+	// The pod network. vxlan (the default) needs no image and has no NetworkPolicy. cilium, calico and flannel are
+	// pinned Helm charts. none leaves it to you.
+	CNI CNI `json:"cni,omitempty"`
+	// Settings of the API server.
+	APIServer APIServer `json:"apiServer,omitzero"`
+	// How pods leave a node before it is upgraded, replaced or removed.
+	Drain Drain `json:"drain,omitzero"`
+	// Parts of kubeadm's own configuration, merged over Strake's.
+	Kubeadm Kubeadm `json:"kubeadm,omitzero"`
+}
+
+// APIServer holds settings of the API server.
+type APIServer struct {
+	// More names and addresses for its certificate.
+	ExtraSANs []string `json:"extraSANs,omitempty"`
+	// An OpenID Connect provider whose tokens it accepts.
+	OIDC *OIDC `json:"oidc,omitempty"`
+}
+
+// OIDC describes an OpenID Connect provider.
+type OIDC struct {
+	// The issuer's https URL.
+	IssuerURL string `json:"issuerURL"`
+	// The client that tokens must be issued for.
+	ClientID string `json:"clientID"`
+	// The claim that holds the user's name. Kubernetes' default is sub.
+	UsernameClaim string `json:"usernameClaim,omitempty"`
+	// A prefix for users' names.
+	UsernamePrefix string `json:"usernamePrefix,omitempty"`
+	// The claim that holds the user's groups.
+	GroupsClaim string `json:"groupsClaim,omitempty"`
+	// A prefix for groups' names.
+	GroupsPrefix string `json:"groupsPrefix,omitempty"`
+	// Claims that a token must have, with their values.
+	RequiredClaims map[string]string `json:"requiredClaims,omitempty"`
+	// The CA that signed the issuer's certificate: PEM text, or the path of a PEM file.
+	CACertificate string `json:"caCertificate,omitempty"`
+}
+
+// Drain says how pods leave a node.
+type Drain struct {
+	// How long to wait for them. The default is 5m.
+	Timeout Duration `json:"timeout,omitempty"`
+	// After the timeout, delete the pods that a PodDisruptionBudget still holds, and pods that have no controller.
+	Force bool `json:"force,omitempty"`
+}
+
+// Object is a free-form part of the file that another program reads.
+type Object map[string]any
+
+// Kubeadm holds parts of kubeadm's v1beta4 configuration. Maps are merged key by key, and null removes a key.
+// Lists of named items (extraArgs, extraVolumes and the like) are merged by name; other lists are replaced.
+type Kubeadm struct {
+	// Fields of InitConfiguration.
+	Init Object `json:"init,omitempty"`
+	// Fields of ClusterConfiguration.
+	Cluster Object `json:"cluster,omitempty"`
+	// Fields of JoinConfiguration.
+	Join Object `json:"join,omitempty"`
+	// Fields of KubeletConfiguration.
+	Kubelet Object `json:"kubelet,omitempty"`
+	// Fields of KubeProxyConfiguration.
+	KubeProxy Object `json:"kubeProxy,omitempty"`
+}
+
+// Addon is a Helm chart or a set of manifests. It has exactly one of helm and manifests.
+type Addon struct {
+	// The namespace of the release, and of manifests that name none. It is created if missing. The default is default.
+	Namespace string `json:"namespace,omitempty"`
+	// Add-ons that must be ready first.
+	After []string `json:"after,omitempty"`
+	// How long to wait until it is ready. The default is 5m.
+	Timeout Duration `json:"timeout,omitempty"`
+	// A Helm chart. The release has the add-on's name.
+	Helm *Helm `json:"helm,omitempty"`
+	// YAML or JSON files, or folders of them.
+	Manifests []string `json:"manifests,omitempty"`
+}
+
+// Helm names a chart.
+type Helm struct {
+	// A chart's name in repo, an oci:// reference, or a folder.
+	Chart string `json:"chart"`
+	// The URL of a chart repository.
+	Repo string `json:"repo,omitempty"`
+	// The chart's exact version. Required unless the chart is a folder.
+	Version string `json:"version,omitempty"`
+	// The chart's values.
+	Values Object `json:"values,omitempty"`
+}

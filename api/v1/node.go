@@ -1,0 +1,91 @@
+package v1
+
+// Role is what a pool's nodes do.
+type Role string
+
+// The roles.
+const (
+	RoleControlPlane Role = "control-plane"
+	RoleWorker       Role = "worker"
+)
+
+// Pool is a group of alike nodes. It has exactly one of count and nodes.
+type Pool struct {
+	// control-plane or worker. The default is worker.
+	Role Role `json:"role,omitempty"`
+	// That many nodes, named CLUSTER-POOL-N from 1.
+	Count *int `json:"count,omitempty"`
+	// Nodes by name.
+	Nodes map[string]Node `json:"nodes,omitempty"`
+	// How many of the pool's workers may be disrupted at once. The default is 1.
+	MaxUnavailable int `json:"maxUnavailable,omitempty"`
+
+	Settings
+}
+
+// Node is one named node.
+type Node struct {
+	// The name or IP address at which SSH reaches an existing host.
+	Address string `json:"address,omitempty"`
+	// The IP address that Kubernetes and the other nodes use.
+	PrivateAddress string `json:"privateAddress,omitempty"`
+	// The host name. The default is the node's name, which is always its name in Kubernetes.
+	Hostname string `json:"hostname,omitempty"`
+	// More names for this node. Every node of the cluster resolves them.
+	ExtraHostnames []string `json:"extraHostnames,omitempty"`
+
+	Settings
+}
+
+// Settings are what a node takes from itself, then its pool, then defaults. Maps and nested settings are merged key
+// by key; a list, a disk or a service is taken whole from the nearest place that sets it.
+type Settings struct {
+	// The operating system of a new machine. The default is debian-12.
+	Image string `json:"image,omitempty"`
+	// The size of a new machine.
+	Machine Machine `json:"machine,omitzero"`
+	// How Strake reaches the machine, over the cluster's ssh.
+	SSH SSH `json:"ssh,omitzero"`
+	// How Strake tells that the machine is up.
+	Liveness Liveness `json:"liveness,omitzero"`
+	// Makes any plan fail that would delete or replace the node.
+	Protect *bool `json:"protect,omitempty"`
+	// Leaves the node exactly as it is. Strake does not contact it.
+	Skip *bool `json:"skip,omitempty"`
+
+	// Labels of the Node object.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Annotations of the Node object.
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// Taints of the Node object, as KEY[=VALUE]:EFFECT.
+	Taints []string `json:"taints,omitempty"`
+
+	// A time zone such as Europe/Madrid. By default the host's is left alone.
+	TimeZone string `json:"timeZone,omitempty"`
+	// Resolvers and domains. By default the host's are left alone.
+	DNS DNS `json:"dns,omitzero"`
+	// Accounts, by name, that get public keys. A missing account is created.
+	Users map[string]User `json:"users,omitempty"`
+	// off (the default) turns off all swap but that of disks in this file, now and at boot. keep leaves it on.
+	Swap Swap `json:"swap,omitempty"`
+	// Kernel modules to load, beside those that Kubernetes needs.
+	Modules []string `json:"modules,omitempty"`
+	// Kernel settings, beside those that Kubernetes needs.
+	Sysctls map[string]string `json:"sysctls,omitempty"`
+	// Mirrors' URLs for containerd, by the registry that they stand for.
+	RegistryMirrors map[string][]string `json:"registryMirrors,omitempty"`
+	// An HTTP proxy for apt, downloads and containerd.
+	Proxy Proxy `json:"proxy,omitzero"`
+	// Data disks, by name.
+	Disks map[string]Disk `json:"disks,omitempty"`
+	// Host services, by name.
+	Services map[string]Service `json:"services,omitempty"`
+}
+
+// Machine is the size of a machine.
+type Machine struct {
+	// Processor cores, such as 2 or 500m.
+	CPU Quantity `json:"cpu,omitempty"`
+	// Memory, such as 4Gi.
+	Memory Quantity `json:"memory,omitempty"`
+}

@@ -1,0 +1,42 @@
+package v1
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Quantity is a Kubernetes quantity as written, with or without a final B: 512Mi, 100GiB, 2, 500m.
+type Quantity string
+
+// Parse reads the quantity.
+func (q Quantity) Parse() (resource.Quantity, error) {
+	parsed, err := resource.ParseQuantity(strings.TrimSuffix(string(q), "B"))
+	if err != nil {
+		return parsed, fmt.Errorf("%q is not a quantity such as 512Mi, 20Gi or 2", string(q))
+	}
+	return parsed, nil
+}
+
+// Value returns the quantity rounded up to a whole number, or 0 if it is empty or invalid.
+func (q Quantity) Value() int64 {
+	parsed, _ := q.Parse()
+	return parsed.Value()
+}
+
+// Milli returns the quantity in thousandths, or 0 if it is empty or invalid.
+func (q Quantity) Milli() int64 {
+	parsed, _ := q.Parse()
+	return parsed.MilliValue()
+}
+
+// Duration is a length of time as written: 500ms, 90s, 5m, 1h30m.
+type Duration string
+
+// Value returns the duration, or 0 if it is empty or invalid.
+func (d Duration) Value() time.Duration {
+	parsed, _ := time.ParseDuration(string(d))
+	return parsed
+}

@@ -1,0 +1,32 @@
+// Package bundle gathers what nodes need to run Kubernetes: binaries, images and, for an air gap, system packages.
+package bundle
+
+import v1 "github.com/strake-k8s/strake/api/v1"
+
+// Profile is what is known of a bundle without having it, so that a plan downloads nothing.
+type Profile struct {
+	From v1.Source
+	// Version is that of Kubernetes, without a v.
+	Version string
+	// Repository is kubeadm's imageRepository. EtcdTag and DNSTag name the true versions of those images.
+	Repository      string
+	EtcdTag, DNSTag string
+	// Pause is the reference of the sandbox image, and Busybox that of the image which `strake verify` runs.
+	Pause, Busybox string
+	// Images are all the references that kubeadm and verify will ask for.
+	Images []Image
+}
+
+// Image is one image of a bundle.
+type Image struct {
+	Ref string
+	// ControlPlaneOnly marks an image that workers do not need.
+	ControlPlaneOnly bool
+}
+
+// Blob is one file of a bundle.
+type Blob struct {
+	// SHA256 is in hex.
+	SHA256 string `json:"sha256"`
+	Size   int64  `json:"size"`
+}

@@ -1,0 +1,40 @@
+// Package config turns a cluster file into a defaulted, valid value, or into diagnostics with positions.
+package config
+
+import v1 "github.com/strake-k8s/strake/api/v1"
+
+// Cluster is a valid file with its defaults filled in and its paths made absolute. The OIDC CA certificate is PEM
+// text, and each service file has its Content, whether the file gave them inline or by path.
+type Cluster struct {
+	v1.Cluster
+
+	// Path is the absolute path of the file.
+	Path string
+	// ProviderName is the key under provider.
+	ProviderName string
+	// Nodes are sorted by name.
+	Nodes []Node
+}
+
+// Node is a node with all that it inherits, the cluster's ssh included, and with its defaults.
+type Node struct {
+	v1.Node
+
+	Name string
+	Pool string
+	Role v1.Role
+}
+
+// InstallsKubernetes reports whether the file asks for more than machines.
+func (c *Cluster) InstallsKubernetes() bool {
+	return c.Kubernetes.Install == nil || *c.Kubernetes.Install
+}
+
+// ControlPlane reports whether the node is one.
+func (n Node) ControlPlane() bool { return n.Role == v1.RoleControlPlane }
+
+// Protected reports whether the node may be neither deleted nor replaced.
+func (n Node) Protected() bool { return n.Protect != nil && *n.Protect }
+
+// Skipped reports whether the node is to be left as it is.
+func (n Node) Skipped() bool { return n.Skip != nil && *n.Skip }

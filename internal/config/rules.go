@@ -1,0 +1,40 @@
+package config
+
+// Feature is a field that only some providers can honour, by its path in a node's settings or in the file.
+type Feature string
+
+// The features. A provider refuses each one that it does not list.
+const (
+	FeatureImage          Feature = "image"
+	FeatureCPU            Feature = "machine.cpu"
+	FeatureMemory         Feature = "machine.memory"
+	FeatureCount          Feature = "count"
+	FeatureAddress        Feature = "address"
+	FeaturePrivateAddress Feature = "privateAddress"
+	FeatureDiskSize       Feature = "disks.*.size"
+	FeatureDiskDevice     Feature = "disks.*.device"
+	FeatureSSHPort        Feature = "ssh.port"
+	FeatureHostKeys       Feature = "ssh.hostKeys"
+	FeatureKnownHosts     Feature = "ssh.knownHosts"
+	FeatureBastion        Feature = "ssh.bastion"
+	FeatureInstallerUser  Feature = "ssh.installerUser"
+	FeatureStopped        Feature = "stopped"
+)
+
+// Rules are what one provider adds to the validation of a file.
+type Rules struct {
+	// Name is the provider's key in the file.
+	Name    string
+	Honours []Feature
+	// Check finds the provider's own objections. It works offline, and also sees files that have other mistakes.
+	Check func(*Cluster) []Problem
+}
+
+// Problem is one mistake that a provider found.
+type Problem struct {
+	// Node, if set, makes Path relative to that node. The mistake is then shown where the value was written: on the
+	// node, on its pool or under defaults.
+	Node    string
+	Path    []string
+	Message string
+}

@@ -1,0 +1,125 @@
+// Package provider is the contract between Strake and the places where machines come from. Each provider is a
+// folder below it, and none imports another.
+package provider
+
+import (
+	"context"
+	"net"
+	"net/netip"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+// Definition is what cmd/strake registers for a provider.
+type Definition struct {
+	config.Rules
+
+	// Starter is the commented file that `strake init` writes.
+	Starter string
+	// Adopts marks a provider whose machines exist without Strake. They keep their own SSH keys, and what Strake put
+	// on one is taken off again before it is let go.
+	Adopts bool
+	// Containers marks a provider whose machines share a kernel with their host.
+	Containers bool
+	// Open returns the provider for one cluster. It contacts nothing.
+	Open func(Env) (Provider, error)
+	// Prepare, if set, downloads what creating the cluster's machines would, so that apply downloads nothing.
+	Prepare func(ctx context.Context, env Env, note func(string)) error
+	// Doctor, if set, checks what the provider needs of this computer. Env.Cluster is nil where there is no file.
+	Doctor func(ctx context.Context, env Env) []Finding
+}
+
+// Env is what a provider works with.
+type Env struct {
+	Cluster  *config.Cluster
+	State    *state.Store
+	CacheDir string
+}
+
+// Finding is the outcome of one of doctor's checks.
+type Finding struct {
+	// Subject is what was checked, and Detail what was found.
+	Subject, Detail string
+	// Remedy says how to get what is missing. It is empty where all is well.
+	Remedy string
+}
+
+// Provider yields the machines of one cluster. It finds its objects by their tags, and touches nothing else.
+// Observe comes first; the methods that act are called concurrently, for different machines.
+type Provider interface {
+	// Observe reads all that carries the cluster's tags, in bulk, and changes nothing.
+	Observe(ctx context.Context) (Observation, error)
+	// Resources compares everything other than machines with what nodes need. With no nodes, all of it is deleted.
+	// It is pure, and an error refuses the plan.
+	Resources(nodes []config.Node) ([]engine.Resource, error)
+	// Needs returns those of Resources that a node's machine stands on. It is also asked about a node that has left
+	// the file, with only the name, pool and role set.
+	Needs(node config.Node) []engine.Address
+	// Compare says whether a machine needs an Update or a Replace to fit its node, leaving aside whether it runs.
+	// It is pure, and an error refuses the plan.
+	Compare(node config.Node, machine Machine) (engine.Diff, error)
+
+	// Create makes and starts a machine, without waiting for its sshd. Called again with the same step.Token, it
+	// finishes the same machine. The node may still have an older machine, which this one is to replace.
+	Create(ctx context.Context, step *engine.Step, node config.Node, boot Boot) (Machine, error)
+	// Update does what Compare asked for, brings the machine's pool tag up to date, and starts it if it is stopped.
+	Update(ctx context.Context, step *engine.Step, node config.Node, machine Machine) (Machine, error)
+	// Stop shuts a machine down and keeps its disks.
+	Stop(ctx context.Context, step *engine.Step, machine Machine) error
+	// Delete removes a machine, or what is left of it.
+	Delete(ctx context.Context, step *engine.Step, machine Machine) error
+
+	// Dial connects to a machine, or to the bastion in front of it.
+	Dial(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Observation is what a provider found.
+type Observation struct {
+	// Machines has two for one node while it is being replaced.
+	Machines []Machine
+	// Tagged reports whether anything at all carries the cluster's tags.
+	Tagged bool
+}
+
+// Status is the condition of a machine.
+type Status string
+
+// The conditions of a machine.
+const (
+	Running Status = "running"
+	// Stopped covers a machine that was shut down, was killed, or has not been started yet.
+	Stopped Status = "stopped"
+)
+
+// Machine is a machine as its provider sees it.
+type Machine struct {
+	// ID is never used for another machine, even one with the same name and address.
+	ID string
+	// Node, Pool and ControlPlane come from its tags.
+	Node         string
+	Pool         string
+	ControlPlane bool
+	// Token is the one that it was created with, and BootToken the one that its one-time host key was made from.
+	Token, BootToken string
+	Status           Status
+	// Address is the name or IP address at which SSH reaches it.
+	Address string
+	// PrivateAddress is the one for Kubernetes. If it is not valid, it is chosen from the host's own.
+	PrivateAddress netip.Addr
+	// Disks maps the names of the disks that the provider attached to stable device paths on the machine.
+	Disks map[string]string
+}
+
+// Boot is what a new machine needs to let Strake in. A provider that Adopts gets none.
+type Boot struct {
+	// AuthorizedKey is the line for the authorized_keys of the node's SSH user.
+	AuthorizedKey string
+	// HostKey returns the one-time host key for a token, as an OpenSSH private key, to be installed at HostKeyPath.
+	// The same token gives the same bytes, so a repeated request is identical, and a batch can share one.
+	HostKey func(token string) []byte
+}
+
+// HostKeyPath is the only host key that a new machine's sshd may offer. Strake replaces it on first contact.
+const HostKeyPath = "/etc/ssh/ssh_host_ed25519_key"

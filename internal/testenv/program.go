@@ -1,0 +1,35 @@
+// Package testenv gives tests the real programs that they run against.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+)
+
+// Skip skips the test for want of something, or fails it in CI, which must have everything.
+func Skip(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("CI must run this test, but %s", reason)
+	}
+	t.Skip(reason)
+}
+
+// Program returns the path of a program that `make test` installs.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Skip(t, name+" is not on PATH")
+	}
+	return path
+}
+
+// Root skips a test that needs root.
+func Root(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Skip(t, "it needs root")
+	}
+}
