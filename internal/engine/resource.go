@@ -85,7 +85,7 @@ type Diff struct {
 	Action Action `json:"action"`
 	// Reason is a lower-case phrase: "the image changed".
 	Reason string  `json:"reason"`
-	Fields []Field `json:"fields,omitempty"`
+	Fields []Field `json:"fields"`
 	// Destructive marks a change that loses data.
 	Destructive bool `json:"destructive,omitempty"`
 	// Disruption says what running work will notice: "drains the node".
@@ -110,6 +110,7 @@ type Resource struct {
 
 	// Up creates or updates; Down deletes. A replacement is Down and then Up. Either may be nil if it takes no work.
 	Up, Down Act
-	// UpFirst makes a replacement create the new object before it deletes the old.
+	// UpFirst makes a replacement create the new object before it deletes the old, unless something that it
+	// needs is replaced the other way round.
 	UpFirst bool
 }

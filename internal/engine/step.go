@@ -1,18 +1,20 @@
 package engine
 
 import (
-	"crypto/rand"
 	"fmt"
-
-	"github.com/strake-k8s/strake/internal/state"
+	"time"
 )
 
-// Step is what an Act knows of its own run.
+// Step is one Act of a plan, as the Act itself and the display see it.
 type Step struct {
 	Address Address
-	// Token is the idempotency token of a create. It is in the synced journal before the Act starts, and stays the
-	// same, from run to run, until a create at this address succeeds.
+	// Action is Delete for the Down half of a replacement, and Create for its Up half.
+	Action Action
+	// Token is the idempotency token of a create in the infrastructure layer. It is in the synced journal before the
+	// Act starts, and stays the same, from run to run, until the create succeeds or its object is seen.
 	Token string
+	// Began and Ended are set as the step runs.
+	Began, Ended time.Time
 
 	note func(string)
 }
@@ -24,21 +26,23 @@ func (s *Step) Notef(format string, args ...any) {
 	}
 }
 
-// Intent is the journal's word that a create began and was not seen to end. Its object may or may not exist, and a
-// listing may not show it yet.
-type Intent struct {
-	Token string `json:"token"`
+// Note is Notef for plain text.
+func (s *Step) Note(text string) { s.Notef("%s", text) }
+
+// Aside returns a step for work outside a plan, whose notes go to note.
+func Aside(note func(string)) *Step { return &Step{note: note} }
+
+// Took returns how long the step ran.
+func (s *Step) Took() time.Duration { return s.Ended.Sub(s.Began) }
+
+// Failure is a step's error.
+type Failure struct {
+	Step *Step
+	Err  error
 }
 
-// Intents holds the unfinished creates, by address.
-const Intents state.Table[Intent] = "intent"
-
-// intend returns the token for a create at address, once it is on disk.
-func intend(store *state.Store, address Address) (string, error) {
-	intent, pending := Intents.Get(store, string(address))
-	if pending {
-		return intent.Token, nil
-	}
-	intent.Token = rand.Text()
-	return intent.Token, Intents.Put(store, string(address), intent)
+func (f *Failure) Error() string {
+	return fmt.Sprintf("%s %s: %v", f.Step.Action, f.Step.Address, f.Err)
 }
+
+func (f *Failure) Unwrap() error { return f.Err }

@@ -23,7 +23,7 @@ var ErrDamaged = errors.New("the state is damaged")
 type Backend interface {
 	// Load returns the snapshot and the journal's whole entries. Both are nil where there is no state.
 	Load() (snapshot []byte, journal [][]byte, err error)
-	// Append adds an entry to the journal, durably.
+	// Append adds an entry to the journal that Replace began, durably.
 	Append(entry []byte) error
 	// Replace swaps in a snapshot atomically, and empties the journal.
 	Replace(snapshot []byte) error
@@ -49,7 +49,7 @@ type Store struct {
 	mu       sync.Mutex
 	backend  Backend // nil for a store that keeps changes in memory
 	snapshot Snapshot
-	stored   bool // the backend has a snapshot
+	fresh    bool // this store began the journal, and each append to it was whole
 	dirty    bool // the journal has entries
 }
 
@@ -75,7 +75,7 @@ func Open(backend Backend) (*Store, error) {
 		return nil, err
 	}
 	store := Memory()
-	store.backend, store.stored, store.dirty = backend, snapshot != nil, len(journal) > 0
+	store.backend, store.dirty = backend, len(journal) > 0
 	if snapshot == nil {
 		if store.dirty {
 			return nil, fmt.Errorf("%w: it has a journal and no snapshot", ErrDamaged)
@@ -144,8 +144,8 @@ func (s *Store) write(change entry) error {
 }
 
 func (s *Store) append(change entry) error {
-	// The snapshot carries the format version, so no journal stands without one.
-	if !s.stored {
+	// A journal from a crash or a full disk may end in half an entry, which must not get a successor.
+	if !s.fresh {
 		if err := s.compact(); err != nil {
 			return err
 		}
@@ -154,8 +154,9 @@ func (s *Store) append(change entry) error {
 	if err != nil {
 		return err
 	}
-	s.dirty = true
-	return s.backend.Append(line)
+	err = s.backend.Append(line)
+	s.fresh, s.dirty = err == nil, true
+	return err
 }
 
 func (s *Store) compact() error {
@@ -166,7 +167,7 @@ func (s *Store) compact() error {
 	if err := s.backend.Replace(data); err != nil {
 		return err
 	}
-	s.stored, s.dirty = true, false
+	s.fresh, s.dirty = true, false
 	return nil
 }
 
@@ -193,7 +194,7 @@ func (s *Store) Erase() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(s.snapshot.Tables)
-	s.stored, s.dirty = false, false
+	s.fresh, s.dirty = false, false
 	if s.backend == nil {
 		return nil
 	}
@@ -209,6 +210,18 @@ func (s *Store) Close() error {
 	}
 	if err := s.compact(); err != nil {
 		return fmt.Errorf("save state: %w", err)
+	}
+	return nil
+}
+
+// Merge puts every row of other into the store.
+func (s *Store) Merge(other *Store) error {
+	for table, rows := range other.Snapshot().Tables {
+		for key, value := range rows {
+			if err := s.write(entry{Table: table, Key: key, Value: value}); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -1,0 +1,183 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+// parallelism bounds the steps that run at once, and with them the open files.
+const parallelism = 64
+
+// ErrInterrupted means that apply was asked to stop before it had begun every step.
+var ErrInterrupted = errors.New("interrupted")
+
+// Progress is told of each step. Its methods are called concurrently.
+type Progress interface {
+	Began(step *Step)
+	Noted(step *Step, note string)
+	Ended(step *Step, err error)
+}
+
+// Result is what an apply did.
+type Result struct {
+	Done     int
+	Failures []*Failure
+	// NotRun counts the steps that waited for a failed one, or that an interruption held back.
+	NotRun      int
+	Interrupted bool
+	// CriticalPath is the chain of steps, each held up by the one before, that ended last.
+	CriticalPath []*Step
+}
+
+// Err returns the failures and the interruption, if there were any.
+func (r *Result) Err() error {
+	var errs []error
+	for _, failure := range r.Failures {
+		errs = append(errs, failure)
+	}
+	if r.Interrupted {
+		errs = append(errs, ErrInterrupted)
+	}
+	return errors.Join(errs...)
+}
+
+// trail is a finished step with the one that it waited for last.
+type trail struct {
+	step   *Step
+	before *trail
+}
+
+type outcome struct {
+	vertex *vertex
+	step   *Step
+	err    error
+}
+
+// walk is the state of one Apply. Only Apply's goroutine touches it.
+type walk struct {
+	waits  map[*vertex]int
+	heldBy map[*vertex]*trail
+	ready  []*vertex
+	last   *trail
+}
+
+// Apply runs the plan's steps, each as soon as those that it waits for have succeeded. Once stop is closed it begins
+// no more, and lets the running ones finish. The error is about the state; those of steps are in the result.
+func (p *Plan) Apply(ctx context.Context, store *state.Store, progress Progress, stop <-chan struct{}) (*Result, error) {
+	if err := p.dropStaleIntents(store); err != nil {
+		return nil, err
+	}
+	w := newWalk(p.graph)
+	result := &Result{NotRun: p.Steps()}
+	outcomes := make(chan outcome)
+	running := 0
+	for {
+		for len(w.ready) > 0 && running < parallelism && !closed(stop) && ctx.Err() == nil {
+			v := w.ready[0]
+			w.ready = w.ready[1:]
+			running++
+			result.NotRun--
+			go func() { outcomes <- run(ctx, v, store, progress) }()
+		}
+		if running == 0 {
+			break
+		}
+		ended := <-outcomes
+		running--
+		if ended.err != nil {
+			result.Failures = append(result.Failures, &Failure{Step: ended.step, Err: ended.err})
+			continue
+		}
+		result.Done++
+		w.last = &trail{step: ended.step, before: w.heldBy[ended.vertex]}
+		w.release(ended.vertex, w.last)
+	}
+	result.Interrupted = len(w.ready) > 0
+	for t := w.last; t != nil; t = t.before {
+		result.CriticalPath = append(result.CriticalPath, t.step)
+	}
+	slices.Reverse(result.CriticalPath)
+	return result, nil
+}
+
+// Steps counts the steps that Apply runs. A replacement has two.
+func (p *Plan) Steps() int {
+	steps := 0
+	for _, v := range p.graph {
+		if v.act != nil {
+			steps++
+		}
+	}
+	return steps
+}
+
+func newWalk(graph []*vertex) *walk {
+	w := &walk{waits: make(map[*vertex]int, len(graph)), heldBy: map[*vertex]*trail{}}
+	for _, v := range graph {
+		w.waits[v] = len(v.prev)
+	}
+	for _, v := range graph {
+		if len(v.prev) == 0 {
+			w.reach(v, nil)
+		}
+	}
+	return w
+}
+
+// reach takes up a vertex that waits for nothing any more.
+func (w *walk) reach(v *vertex, by *trail) {
+	if v.act == nil {
+		w.release(v, by)
+		return
+	}
+	w.heldBy[v] = by
+	w.ready = append(w.ready, v)
+}
+
+func (w *walk) release(v *vertex, by *trail) {
+	for _, next := range v.next {
+		if w.waits[next]--; w.waits[next] == 0 {
+			w.reach(next, by)
+		}
+	}
+}
+
+func run(ctx context.Context, v *vertex, store *state.Store, progress Progress) outcome {
+	step := &Step{Address: v.resource.Address, Action: v.action, Began: time.Now()}
+	step.note = func(note string) { progress.Noted(step, note) }
+	progress.Began(step)
+	var err error
+	if v.action == Create && v.resource.Layer == Infrastructure {
+		err = create(ctx, v.act, step, store)
+	} else {
+		err = v.act(ctx, step)
+	}
+	step.Ended = time.Now()
+	progress.Ended(step, err)
+	return outcome{vertex: v, step: step, err: err}
+}
+
+// create runs an act that makes an object in the world, with its intent in the journal. The higher layers need none:
+// what they make lives on a machine, at a known path or name.
+func create(ctx context.Context, act Act, step *Step, store *state.Store) (err error) {
+	if step.Token, err = intend(store, step.Address); err != nil {
+		return err
+	}
+	if err := act(ctx, step); err != nil {
+		return err
+	}
+	return Intents.Put(store, string(step.Address), Intent{Token: step.Token, Ended: time.Now()})
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

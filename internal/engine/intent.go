@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+// Intent is the journal's word that a create began. It stands until a listing has shown the object, since until then
+// a listing without it proves nothing.
+type Intent struct {
+	Token string `json:"token"`
+	// Ended is when the create was seen to succeed.
+	Ended time.Time `json:"ended,omitzero"`
+}
+
+// Intents holds the creates whose objects no listing has shown yet, by address.
+const Intents state.Table[Intent] = "intent"
+
+// intend returns the token for a create at address, once it is on disk.
+func intend(store *state.Store, address Address) (string, error) {
+	if intent, ok := Intents.Get(store, string(address)); ok && intent.Ended.IsZero() {
+		return intent.Token, nil
+	}
+	token := rand.Text()
+	return token, Intents.Put(store, string(address), Intent{Token: token})
+}
+
+// Observe calls list, which returns the tokens that the listed objects were born with, until it accounts for every
+// create in the journal or lag has passed. lag is the longest that a new object stays out of listings. What the last
+// call saw is then safe to plan on: it hides nothing that an earlier run made.
+func Observe(ctx context.Context, store *state.Store, lag time.Duration, list func(context.Context) ([]string, error)) error {
+	began := time.Now()
+	for {
+		asked := time.Now()
+		tokens, err := list(ctx)
+		if err != nil {
+			return err
+		}
+		waiting, err := settle(store, tokens, began, asked.Add(-lag))
+		if err != nil || !waiting {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(lag / 10):
+		}
+	}
+}
+
+// settle drops the intents that a listing accounts for, and reports whether any object may still be hidden.
+// The listing shows all that was made up to horizon; a create that was cut off ended before began.
+func settle(store *state.Store, tokens []string, began, horizon time.Time) (waiting bool, err error) {
+	seen := make(map[string]bool, len(tokens))
+	for _, token := range tokens {
+		seen[token] = true
+	}
+	for _, address := range Intents.Keys(store) {
+		intent, _ := Intents.Get(store, address)
+		// A clock that was set back must not make for a long wait.
+		ended := !intent.Ended.IsZero() && intent.Ended.Before(began)
+		switch {
+		case seen[intent.Token], ended && !intent.Ended.After(horizon):
+			if err := Intents.Delete(store, address); err != nil {
+				return false, err
+			}
+		case ended, began.After(horizon):
+			waiting = true
+		}
+	}
+	return waiting, nil
+}
+
+// dropStaleIntents forgets the cut-off creates that the plan does not take up, so that no later one gets their token.
+func (p *Plan) dropStaleIntents(store *state.Store) error {
+	creates := map[string]bool{}
+	for _, change := range p.Changes {
+		creates[string(change.Address)] = change.Action == Create || change.Action == Replace
+	}
+	for _, address := range Intents.Keys(store) {
+		if intent, _ := Intents.Get(store, address); creates[address] || !intent.Ended.IsZero() {
+			continue
+		}
+		if err := Intents.Delete(store, address); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package state
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Folder is the Backend that keeps state in a folder on this computer.
+type Folder string
+
+// Beside returns the folder for a cluster's state, next to its file.
+func Beside(file, cluster string) Folder {
+	return Folder(filepath.Join(filepath.Dir(file), ".strake", cluster))
+}
+
+// Path returns the path of a file in the folder.
+func (f Folder) Path(name string) string { return filepath.Join(string(f), name) }
+
+func (f Folder) snapshot() string { return f.Path("state.json") }
+func (f Folder) journal() string  { return f.Path("journal.jsonl") }
+
+// Load implements Backend.
+func (f Folder) Load() (snapshot []byte, journal [][]byte, err error) {
+	// A reader takes no lock. With the journal read first, a snapshot that replaces it meanwhile loses nothing.
+	entries, err := readIfThere(f.journal())
+	if err != nil {
+		return nil, nil, err
+	}
+	if snapshot, err = readIfThere(f.snapshot()); err != nil {
+		return nil, nil, err
+	}
+	for line := range bytes.Lines(entries) {
+		// A line without its end was cut off by a crash, before its writer went on.
+		if bytes.HasSuffix(line, []byte("\n")) {
+			journal = append(journal, line)
+		}
+	}
+	return snapshot, journal, nil
+}
+
+func readIfThere(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}
+
+// Append implements Backend.
+func (f Folder) Append(entry []byte) error {
+	file, err := os.OpenFile(f.journal(), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(entry, '\n'))
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// Replace implements Backend.
+func (f Folder) Replace(snapshot []byte) error {
+	if err := WriteFile(f.snapshot(), snapshot); err != nil {
+		return err
+	}
+	return WriteFile(f.journal(), nil)
+}
+
+// Remove implements Backend.
+func (f Folder) Remove() error {
+	for _, path := range []string{f.journal(), f.snapshot()} {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// SetAside renames damaged state, so that new state can take its place and nothing is lost.
+func (f Folder) SetAside() error {
+	for _, path := range []string{f.journal(), f.snapshot()} {
+		if err := os.Rename(path, path+".damaged"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// WriteFile replaces a file atomically and durably, with mode 0600.
+func WriteFile(path string, data []byte) error {
+	dir := filepath.Dir(path)
+	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.Write(data)
+	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(temp.Name(), path); err != nil {
+		return err
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}

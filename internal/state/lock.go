@@ -1,0 +1,88 @@
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Holder says who has the lock.
+type Holder struct {
+	User    string    `json:"user"`
+	Host    string    `json:"host"`
+	PID     int       `json:"pid"`
+	Command string    `json:"command"`
+	Since   time.Time `json:"since"`
+}
+
+// LockedError means that a live process has the lock.
+type LockedError struct {
+	// Holder is nil if its record cannot be read.
+	Holder *Holder
+}
+
+func (e *LockedError) Error() string {
+	const advice = "the lock ends with that process, so wait for it or stop it"
+	if e.Holder == nil {
+		return "another Strake has locked this cluster; " + advice
+	}
+	h := e.Holder
+	return fmt.Sprintf("this cluster is locked by `strake %s`, run by %s on %s as process %d since %s; %s",
+		h.Command, h.User, h.Host, h.PID, h.Since.Local().Format(time.DateTime), advice)
+}
+
+// Lock takes the cluster's lock for command, or fails at once with a LockedError. The kernel holds the lock for this
+// process, so it cannot outlive it; the record in the file only names the holder.
+func (f Folder) Lock(command string) (unlock func() error, err error) {
+	if err := os.MkdirAll(string(f), 0o700); err != nil {
+		return nil, err
+	}
+	// State holds a key, and sits next to a file that belongs in git.
+	if err := os.WriteFile(filepath.Join(filepath.Dir(string(f)), ".gitignore"), []byte("*\n"), 0o600); err != nil {
+		return nil, err
+	}
+	path := f.Path("lock")
+	lock := flock.New(path)
+	got, err := lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	if !got {
+		return nil, &LockedError{Holder: f.Holder()}
+	}
+	// The file stays: removing it would let two processes lock two different files.
+	unlock = func() error { return errors.Join(os.Truncate(path, 0), lock.Unlock()) }
+	record, err := json.Marshal(self(command))
+	if err == nil {
+		err = os.WriteFile(path, record, 0o600)
+	}
+	if err != nil {
+		return nil, errors.Join(err, unlock())
+	}
+	return unlock, nil
+}
+
+// Holder returns the last process that took the lock and did not give it back, or nil. That process may be dead.
+func (f Folder) Holder() *Holder {
+	var holder Holder
+	data, err := os.ReadFile(f.Path("lock"))
+	if err != nil || json.Unmarshal(data, &holder) != nil {
+		return nil
+	}
+	return &holder
+}
+
+func self(command string) Holder {
+	holder := Holder{User: fmt.Sprint("uid ", os.Getuid()), PID: os.Getpid(), Command: command, Since: time.Now()}
+	if account, err := user.Current(); err == nil {
+		holder.User = account.Username
+	}
+	holder.Host, _ = os.Hostname()
+	return holder
+}

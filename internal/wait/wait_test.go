@@ -1,0 +1,39 @@
+package wait_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/strake-k8s/strake/internal/wait"
+)
+
+func TestUntil(t *testing.T) {
+	notYet := errors.New("port 22 is closed")
+	for name, c := range map[string]struct {
+		third func(context.Context) error
+		want  string
+	}{
+		"succeeds":            {func(context.Context) error { return nil }, ""},
+		"stops at a final":    {func(context.Context) error { return wait.Final(errors.New("wrong key")) }, "wrong key"},
+		"says what it missed": {func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }, "gave up after 1m0s: port 22 is closed"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tries, got := 0, ""
+			err := wait.Until(t.Context(), time.Minute, time.Second, func(ctx context.Context) error {
+				if tries++; tries < 3 {
+					return notYet
+				}
+				return c.third(ctx)
+			})
+			if err != nil {
+				got = err.Error()
+			}
+			if got != c.want {
+				t.Errorf("%s: got %q, want %q", name, got, c.want)
+			}
+		})
+	}
+}
