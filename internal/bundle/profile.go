@@ -5,23 +5,25 @@ import v1 "github.com/strake-k8s/strake/api/v1"
 
 // Profile is what is known of a bundle without having it, so that a plan downloads nothing.
 type Profile struct {
-	From v1.Source
+	From v1.Source `json:"from"`
 	// Version is that of Kubernetes, without a v.
-	Version string
+	Version string `json:"version"`
 	// Repository is kubeadm's imageRepository. EtcdTag and DNSTag name the true versions of those images.
-	Repository      string
-	EtcdTag, DNSTag string
+	Repository string `json:"repository"`
+	EtcdTag    string `json:"etcdTag"`
+	DNSTag     string `json:"dnsTag"`
 	// Pause is the reference of the sandbox image, and Busybox that of the image which `strake verify` runs.
-	Pause, Busybox string
+	Pause   string `json:"pause"`
+	Busybox string `json:"busybox"`
 	// Images are all the references that kubeadm and verify will ask for.
-	Images []Image
+	Images []Image `json:"images"`
 }
 
 // Image is one image of a bundle.
 type Image struct {
-	Ref string
+	Ref string `json:"ref"`
 	// ControlPlaneOnly marks an image that workers do not need.
-	ControlPlaneOnly bool
+	ControlPlaneOnly bool `json:"controlPlaneOnly,omitempty"`
 }
 
 // Blob is one file of a bundle.

@@ -1,0 +1,105 @@
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/google/go-containerregistry/pkg/v1/types"
+)
+
+// format is the version of the manifests in the cache and in archives.
+const format = 1
+
+var (
+	digestPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	refPattern    = regexp.MustCompile(`^[a-z0-9][a-z0-9./_-]*:[\w.-]+$`)
+)
+
+// Binaries returns the names of the programs that every node gets.
+func Binaries() []string { return []string{"kubeadm", "kubelet", "kubectl"} }
+
+// Bundle is Kubernetes for one architecture. Its blobs are in the cache of the Store that returned it.
+type Bundle struct {
+	Profile Profile `json:"profile"`
+	Arch    string  `json:"arch"`
+	// Binaries are by name, and Images by reference.
+	Binaries map[string]Blob       `json:"binaries"`
+	Images   map[string]ImageFiles `json:"images"`
+}
+
+// ImageFiles are the blobs of one image.
+type ImageFiles struct {
+	MediaType types.MediaType `json:"mediaType"`
+	Manifest  Blob            `json:"manifest"`
+	Config    Blob            `json:"config"`
+	Layers    []Blob          `json:"layers"`
+}
+
+// Blobs returns all of them.
+func (f ImageFiles) Blobs() []Blob { return append([]Blob{f.Manifest, f.Config}, f.Layers...) }
+
+// Repository is a flat apt repository for one system. Its index calls each package's file SHA256.deb.
+type Repository struct {
+	// System is such as debian-12.
+	System string `json:"system"`
+	Arch   string `json:"arch"`
+	Index  Blob   `json:"index"`
+	Debs   []Blob `json:"debs"`
+}
+
+// manifest lists what an entry of the cache, or an archive, holds.
+type manifest struct {
+	Format       int          `json:"format"`
+	Bundles      []Bundle     `json:"bundles,omitempty"`
+	Repositories []Repository `json:"repositories,omitempty"`
+}
+
+// blobs returns each blob once, in a fixed order.
+func (m manifest) blobs() []Blob {
+	var all []Blob
+	for _, b := range m.Bundles {
+		for _, name := range Binaries() {
+			all = append(all, b.Binaries[name])
+		}
+		for _, image := range b.Profile.Images {
+			all = append(all, b.Images[image.Ref].Blobs()...)
+		}
+	}
+	for _, r := range m.Repositories {
+		all = append(append(all, r.Index), r.Debs...)
+	}
+	return distinct(all)
+}
+
+// validate makes sure that nothing is missing, and that what becomes a path or an argument is harmless.
+func (m manifest) validate() error {
+	for _, b := range m.Bundles {
+		if len(b.Profile.Images) == 0 {
+			return errors.New("it lists no images")
+		}
+		for _, image := range b.Profile.Images {
+			if !refPattern.MatchString(image.Ref) {
+				return fmt.Errorf("%q is not an image reference", image.Ref)
+			}
+		}
+	}
+	for _, blob := range m.blobs() {
+		if !digestPattern.MatchString(blob.SHA256) {
+			return fmt.Errorf("%q is not a SHA-256 checksum", blob.SHA256)
+		}
+	}
+	return nil
+}
+
+func distinct(blobs []Blob) []Blob {
+	var once []Blob
+	seen := map[Blob]bool{}
+	for _, blob := range blobs {
+		if !seen[blob] {
+			seen[blob] = true
+			once = append(once, blob)
+		}
+	}
+	return once
+}

@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Reads what is staged. A version's folder holds its binaries; beside each, .NAME records its source, checksum and stamp;
+# .images lists the images that were pinned for it; and .staged says that the last staging ran to its end.
+
+versions=/opt/strake/kubernetes
+
+# stamp changes whenever a file does, and costs no reading.
+stamp() { stat -c '%s,%.9Y,%a' -- "$1" 2>/dev/null; }
+
+survey() {
+  local dir name source recorded images
+  for dir in "$versions"/*; do
+    [ ! -e "$dir/.staged" ] || echo "staged ${dir##*/}"
+    for name in "$@"; do
+      if [ -e "$dir/.$name" ] && read -r source _ recorded <"$dir/.$name" && [ "$(stamp "$dir/$name")" = "$recorded" ]; then
+        echo "binary ${dir##*/} $source $name"
+      fi
+    done
+  done
+  # With no socket, ctr would wait for one.
+  if [ -S /run/containerd/containerd.sock ] &&
+    images=$(ctr --connect-timeout 5s --timeout 20s -n k8s.io images ls -q 2>/dev/null); then
+    echo containerd
+    for name in $images; do echo "image $name"; done
+  fi
+}
