@@ -1,0 +1,14 @@
+# shellcheck shell=bash
+
+# What Strake mounted since the machine started, in fstab's format. It is how a mount with no fstab line is known.
+mounted=/run/strake/disks
+
+# ours is an awk condition that holds for Strake's lines.
+# shellcheck disable=SC2016
+ours='$1 !~ /^#/ && $4 ~ /(^|,)x-strake\.disk(,|$)/'
+
+lines() {
+  if [ -e /etc/fstab ]; then awk "$ours"' { print "fstab", $0 }' /etc/fstab || return; fi
+  if [ -e "$mounted" ]; then awk "$ours"' { print "mounted", $0 }' "$mounted" || return; fi
+  echo listed
+}

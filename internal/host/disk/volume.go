@@ -1,0 +1,200 @@
+package disk
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+)
+
+// filesystem compares what one volume holds. One that is not kept is in a place that has just been cleared for it.
+func (c *comparison) filesystem(v volume, p partition, kept bool) error {
+	if v.filesystem == v1.RawDisk {
+		return nil
+	}
+	tools, held := toolsOf(v.filesystem), c.device.at(p.n)
+	from := ""
+	switch {
+	case !kept:
+	case held.empty(v.id):
+		c.guard(p)
+	case held.holds(v.id) && held.filesystem == string(v.filesystem):
+		c.grow(v, p)
+		return nil
+	case c.disk.wipe:
+		from = held.filesystem
+		c.lose(v.field("contents"), held.String())
+		c.releaseVolume(v)
+		c.guard(p)
+	case held.holds(v.id):
+		return fmt.Errorf("%s is %s, and making it %s erases it: undo the change, or set wipe: true", v, held.filesystem, v.filesystem)
+	default:
+		return fmt.Errorf("%s holds %s, which Strake did not put there: set wipe: true to erase it", v, held)
+	}
+	if p.size < tools.least {
+		return fmt.Errorf("%s has %s, and %s needs %s: make it larger", v, sized(p.size), v.filesystem, sized(tools.least))
+	}
+	c.note(v.String()+" is formatted", v.field("filesystem"), from, string(v.filesystem))
+	c.format(v, p)
+	return nil
+}
+
+func (c *comparison) format(v volume, p partition) {
+	c.call(checking, "need", toolsOf(v.filesystem).mkfs)
+	c.call(formatting, "format", decimal(p.n), string(v.filesystem), v.id)
+}
+
+// guard makes sure that nothing uses a volume. Nothing can if the kernel does not have it yet.
+func (c *comparison) guard(p partition) {
+	if _, ok := known(c.device.kernel, p); ok || p.n == 0 {
+		c.call(guarding, "idle", decimal(p.n))
+	}
+}
+
+func (c *comparison) releaseVolume(v volume) {
+	if l, ok := v.line(c.disk.name); ok {
+		c.release(l)
+	}
+	for _, l := range slices.Concat(c.host.fstab, c.host.mounted) {
+		if l.id == v.id {
+			c.release(l)
+		}
+	}
+}
+
+// grow makes a file system of ours fill its volume.
+func (c *comparison) grow(v volume, p partition) {
+	held, n := c.device.at(p.n), decimal(p.n)
+	old, _ := find(c.device.entries, p.guid)
+	if held.mark == v.id && (p.n == 0 || old.size == p.size) {
+		c.note("an earlier apply was cut off", "", "", "")
+		c.call(formatting, "unmark", n)
+	}
+	// A file system leaves out a last group of blocks that is too small to be worth its bookkeeping.
+	if p.size-held.spans <= min(8*mib+p.size/1024, 64*mib) {
+		return
+	}
+	c.note("the file system grows", v.field("filesystem.size"), sized(roundUp(held.spans, mib)), sized(p.size))
+	if v.filesystem == v1.SwapFS {
+		c.releaseVolume(v)
+		c.guard(p)
+		c.format(v, p)
+		return
+	}
+	c.call(checking, "need", toolsOf(v.filesystem).grow)
+	switch {
+	case v.filesystem != v1.Ext4 || c.device.online:
+		c.call(formatting, "grow", n, string(v.filesystem))
+	case c.mounted(v, p):
+		c.paused = append(c.paused, v.mount)
+		c.call(formatting, "grow_unmounted", n, v.id, v.mount)
+	default:
+		c.call(formatting, "grow_unmounted", n, v.id)
+	}
+}
+
+// point returns what the probe found at the volume's mount point.
+func (c *comparison) point(v volume) string {
+	if i := slices.Index(c.disk.mounts(), v.mount); i >= 0 && i < len(c.device.points) {
+		return c.device.points[i]
+	}
+	return "free"
+}
+
+// mounted reports whether the volume is where the file wants it, or is active swap.
+func (c *comparison) mounted(v volume, p partition) bool {
+	if v.filesystem == v1.SwapFS {
+		return slices.Contains(c.device.at(p.n).uses, "active as swap")
+	}
+	number := c.device.number
+	if p.n != 0 {
+		k, _ := known(c.device.kernel, p)
+		number = k.number
+	}
+	return c.point(v) == "device "+number
+}
+
+// checkPoint refuses a mount that would hide something. What is about to be unmounted is checked after that.
+func (c *comparison) checkPoint(v volume) error {
+	point := c.point(v)
+	related := func(l line) bool { return within(l.target, v.mount) || within(v.mount, l.target) }
+	for _, l := range c.stale {
+		if related(l) {
+			c.release(l)
+		}
+	}
+	switch {
+	case point == "free" || slices.ContainsFunc(c.released, related):
+		return nil
+	case point == "file":
+		return fmt.Errorf("the mount point %s is a file: move it away, or choose another path", v.mount)
+	case point == "hides files":
+		return fmt.Errorf("%s already holds files, which the disk would hide: move them away, or choose another path", v.mount)
+	default:
+		return fmt.Errorf("something else is mounted on or below %s: unmount it, or choose another path", v.mount)
+	}
+}
+
+// mounts compares mounts, swap and fstab. Each call does nothing where all is well, so all volumes get theirs.
+func (c *comparison) mounts() error {
+	d := c.disk
+	all, fstab := d.lines()
+	for _, l := range of(d.name, c.stale) {
+		c.note("a mount is no longer in the file", "mount", l.target, "")
+		c.release(l)
+	}
+	// The list is written first, so that nothing is mounted that a later apply would not know to unmount.
+	c.call(mounting, "record_mounted", append([]string{d.name}, texts(all)...)...)
+	order := make([]int, len(d.volumes))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(d.volumes[a].mount, d.volumes[b].mount) })
+	for _, i := range order {
+		if err := c.mount(d.volumes[i], c.places[i]); err != nil {
+			return err
+		}
+	}
+	if have := of(d.name, c.host.fstab); len(c.reasons) == 0 && !slices.Equal(texts(have), texts(fstab)) {
+		c.note("its lines in /etc/fstab differ", "fstab", strings.Join(texts(have), "; "), strings.Join(texts(fstab), "; "))
+	}
+	c.call(mounting, "record_fstab", append([]string{d.name}, texts(fstab)...)...)
+	return nil
+}
+
+func (c *comparison) mount(v volume, p partition) error {
+	l, ok := v.line(c.disk.name)
+	if !ok {
+		return nil
+	}
+	if v.fstab && slices.Contains(c.device.taken, v.mount) {
+		return fmt.Errorf("/etc/fstab already has a line for %s that is not Strake's: remove it, or set fstab: false", v.mount)
+	}
+	mounted := c.mounted(v, p)
+	switch {
+	case v.filesystem == v1.SwapFS:
+		if !mounted {
+			c.note("swap is off", v.field("swap"), "off", "on")
+		}
+		c.call(mounting, "activate", decimal(p.n))
+	default:
+		if !mounted {
+			if err := c.checkPoint(v); err != nil {
+				return err
+			}
+			c.note(v.mount+" is not mounted", v.field("mount"), "", v.mount)
+		}
+		c.call(mounting, "attach", decimal(p.n), string(v.filesystem), v.mount)
+	}
+	if listed := slices.ContainsFunc(c.host.fstab, l.same); listed != v.fstab {
+		from := strconv.FormatBool(listed)
+		if c.fresh {
+			from = ""
+		}
+		c.note("its lines in /etc/fstab differ", v.field("fstab"), from, strconv.FormatBool(v.fstab))
+	}
+	return nil
+}
