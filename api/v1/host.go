@@ -89,17 +89,17 @@ type Service struct {
 	// Files, by absolute path.
 	Files map[string]File `json:"files,omitempty"`
 	// A bash script, run as root.
-	Script string `json:"script,omitempty"`
+	Script string `json:"script,omitempty" strake:"multiline"`
 	// systemd units to enable and start.
 	Units []string `json:"units,omitempty"`
 	// A bash script that changes nothing, and fails when the service needs doing again. Each plan runs it.
-	Check string `json:"check,omitempty"`
+	Check string `json:"check,omitempty" strake:"multiline"`
 }
 
 // File is a file on a host. It has exactly one of content and source.
 type File struct {
 	// Its text.
-	Content *string `json:"content,omitempty"`
+	Content *string `json:"content,omitempty" strake:"multiline"`
 	// A local file to copy.
 	Source string `json:"source,omitempty"`
 	// Its permissions, in octal. The default is 0644.

@@ -58,7 +58,7 @@ type OIDC struct {
 	// Claims that a token must have, with their values.
 	RequiredClaims map[string]string `json:"requiredClaims,omitempty"`
 	// The CA that signed the issuer's certificate: PEM text, or the path of a PEM file.
-	CACertificate string `json:"caCertificate,omitempty"`
+	CACertificate string `json:"caCertificate,omitempty" strake:"multiline"`
 }
 
 // Drain says how pods leave a node.

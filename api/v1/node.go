@@ -56,7 +56,7 @@ type Settings struct {
 	// Labels of the Node object.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Annotations of the Node object.
-	Annotations map[string]string `json:"annotations,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty" strake:"multiline"`
 	// Taints of the Node object, as KEY[=VALUE]:EFFECT.
 	Taints []string `json:"taints,omitempty"`
 

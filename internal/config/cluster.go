@@ -16,7 +16,8 @@ type Cluster struct {
 	Nodes []Node
 }
 
-// Node is a node with all that it inherits, the cluster's ssh included, and with its defaults.
+// Node is a node with all that it inherits, the cluster's ssh included, and with its defaults. Nodes share the
+// maps and lists that they inherit, so copy one before changing it.
 type Node struct {
 	v1.Node
 

@@ -1,0 +1,62 @@
+package config
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+)
+
+const bundleFromVariable = "STRAKE_BUNDLE_FROM"
+
+func (l *loader) bundle() {
+	at, b := l.root.at("bundle"), &l.Bundle
+	from, path := at.at("from"), at.at("path")
+	b.Path = l.path(path)
+	b.Transfer = cmp.Or(b.Transfer, v1.TransferPush)
+
+	origin := "bundle.from"
+	if !from.written() && !path.written() {
+		origin = bundleFromVariable
+		b.From = cmp.Or(v1.Source(os.Getenv(bundleFromVariable)), v1.FromUpstream)
+		if !slices.Contains(b.From.Options(), string(b.From)) {
+			from.fail("the environment variable %s must be %s, not %s", bundleFromVariable, oneOf(b.From.Options()), quote(b.From))
+		}
+	}
+
+	conflict := ""
+	if path.written() {
+		conflict = "with bundle.path nothing is downloaded"
+	} else if b.From == v1.FromPackages {
+		conflict = origin + " says packages"
+	}
+	if conflict != "" && b.Transfer == v1.TransferDownload {
+		at.at("transfer").fail("download is for an upstream bundle, and %s", conflict)
+	}
+	if conflict != "" && b.Mirrors != (v1.Mirrors{}) {
+		at.at("mirrors").forbid("mirrors are for an upstream bundle, and %s", conflict)
+	}
+	at.at("mirrors", "binaries").must(webURLRule)
+	at.at("mirrors", "images").must(registryPathRule)
+	b.Mirrors.Binaries = strings.TrimRight(b.Mirrors.Binaries, "/")
+	b.Mirrors.Images = strings.TrimRight(b.Mirrors.Images, "/")
+}
+
+func (l *loader) inventory() {
+	if l.Inventory == nil {
+		return
+	}
+	at := l.root.at("inventory", "path")
+	l.Inventory.Path = l.path(at)
+	if l.Inventory.Path == l.Path {
+		at.fail("the inventory would overwrite this file: choose another path")
+	}
+	format := v1.InventoryINI
+	if extension := filepath.Ext(l.Inventory.Path); extension == ".yaml" || extension == ".yml" {
+		format = v1.InventoryYAML
+	}
+	l.Inventory.Format = cmp.Or(l.Inventory.Format, format)
+}

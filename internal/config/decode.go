@@ -1,0 +1,302 @@
+package config
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/goccy/go-yaml/token"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config/document"
+)
+
+// decoder fills the types of api/v1 by their json tags. It reports each value of the wrong shape and goes on.
+type decoder struct {
+	shapes map[reflect.Type]*shape
+}
+
+// shape is what a struct accepts.
+type shape struct {
+	keys     []string
+	required []string
+	fields   map[string]reflect.StructField
+}
+
+func decode(at spot, into *v1.Cluster) {
+	decoder{shapes: map[reflect.Type]*shape{}}.value(at, reflect.ValueOf(into).Elem(), false)
+}
+
+func (d decoder) shape(t reflect.Type) *shape {
+	if s := d.shapes[t]; s != nil {
+		return s
+	}
+	s := &shape{fields: map[string]reflect.StructField{}}
+	for _, f := range reflect.VisibleFields(t) {
+		if f.Anonymous {
+			continue
+		}
+		key, _, optional := strings.Cut(f.Tag.Get("json"), ",omit")
+		s.keys = append(s.keys, key)
+		s.fields[key] = f
+		if !optional {
+			s.required = append(s.required, key)
+		}
+	}
+	d.shapes[t] = s
+	return s
+}
+
+// value decodes one value. Text may hold line breaks only under a field that is tagged strake:"multiline", so that a
+// new field is safe in a shell, a unit or a configuration file unless it says otherwise.
+func (d decoder) value(at spot, into reflect.Value, multiline bool) {
+	t := into.Type()
+	if at.value == nil {
+		d.null(at, into)
+		return
+	}
+	if t.Kind() == reflect.Pointer {
+		into.Set(reflect.New(t.Elem()))
+		d.value(at, into.Elem(), multiline)
+		return
+	}
+	if !fits(at.value, t) {
+		at.reject("%s must be %s, not %s", label(at.name), expected(t), found(at.value))
+		return
+	}
+	switch t.Kind() {
+	case reflect.Struct:
+		d.fields(at, into)
+	case reflect.Map:
+		d.entries(at, into, multiline)
+	case reflect.Slice:
+		into.Set(reflect.MakeSlice(t, len(at.value.Items), len(at.value.Items)))
+		for i := range at.value.Items {
+			item := at.item(i)
+			if item.value == nil {
+				item.fail("%s has an empty item", label(at.name))
+			}
+			d.value(item, into.Index(i), multiline)
+		}
+	case reflect.Bool:
+		into.SetBool(boolean(at))
+	case reflect.Int:
+		into.SetInt(integer(at))
+	default:
+		into.SetString(text(at, t, multiline))
+	}
+}
+
+// null reads a key with no value: as an empty section where its presence alone says something, else as not written.
+func (d decoder) null(at spot, into reflect.Value) {
+	switch t := into.Type(); {
+	case t.Kind() == reflect.Struct:
+		d.require(at, t)
+	case t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct && len(d.shape(t.Elem()).required) == 0:
+		into.Set(reflect.New(t.Elem()))
+	}
+}
+
+func (d decoder) fields(at spot, into reflect.Value) {
+	s := d.shape(into.Type())
+	for _, entry := range at.value.Entries {
+		key := entry.Key
+		if _, known := s.fields[key]; !known {
+			if key = s.misspelt(at, entry); key == "" {
+				continue
+			}
+		}
+		f, value := s.fields[key], at.at(key)
+		switch {
+		case value.value == nil && slices.Contains(s.required, key):
+		case value.ok() && f.Type.Kind() == reflect.String && value.value.Kind == document.String && value.text() == "":
+			value.reject("%s is empty: give it a value or leave it out", key)
+		default:
+			d.value(value, into.FieldByIndex(f.Index), f.Tag.Get("strake") == "multiline")
+		}
+	}
+	d.require(at, into.Type())
+}
+
+func (d decoder) require(at spot, t reflect.Type) {
+	for _, key := range d.shape(t).required {
+		if missing := at.at(key); !missing.written() {
+			missing.fail("%s is required", key)
+		}
+	}
+}
+
+// misspelt reports an unknown key. Where it is clear what was meant, it returns the key to read the entry as, so that
+// the mistakes inside it are found too and its absence causes no others.
+func (s *shape) misspelt(at spot, entry *document.Entry) string {
+	here := at.below(entry.Key, entry.Position, entry.Value)
+	at.report.unknown[entry] = true
+	word, _, joined := strings.Cut(entry.Key, ":")
+	best := nearest(word, s.keys)
+	switch {
+	case best == "" && len(s.keys) == 0:
+		here.failKey("unknown key %s: %s has no settings", quote(entry.Key), label(at.name))
+	case best == "":
+		here.failKey("unknown key %s: the keys here are %s", quote(entry.Key), strings.Join(s.keys, ", "))
+	case joined:
+		here.failKey("unknown key %s; did you mean %q, with a space after the colon?", quote(entry.Key), best)
+	default:
+		here.failKey("unknown key %s; did you mean %q?", quote(entry.Key), best)
+	}
+	if other := at.entry(best); best == "" || (other != nil && other != entry) {
+		return ""
+	}
+	at.report.meant[field{at.value, best}] = entry
+	if joined || !fits(entry.Value, s.fields[best].Type) {
+		at.report.broken[entry.Value] = true
+		return ""
+	}
+	return best
+}
+
+func (d decoder) entries(at spot, into reflect.Value, multiline bool) {
+	t := into.Type()
+	if t == reflect.TypeFor[v1.Object]() {
+		into.Set(reflect.ValueOf(object(at)))
+		return
+	}
+	into.Set(reflect.MakeMapWithSize(t, len(at.value.Entries)))
+	for _, entry := range at.value.Entries {
+		element := reflect.New(t.Elem()).Elem()
+		d.value(at.at(entry.Key), element, multiline)
+		into.SetMapIndex(reflect.ValueOf(entry.Key), element)
+	}
+}
+
+func fits(v *document.Value, t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return fits(v, t.Elem())
+	case reflect.Struct, reflect.Map:
+		return v.Kind == document.Map || v.Kind == document.Null
+	case reflect.Slice:
+		return v.Kind == document.List || v.Kind == document.Null
+	default:
+		return v.Kind < document.List
+	}
+}
+
+func expected(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Struct:
+		return "a map of settings"
+	case reflect.Map:
+		return "a map (name: value)"
+	case reflect.Slice:
+		return "a list ([a, b])"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Int:
+		return "a whole number"
+	default:
+		return "a single value"
+	}
+}
+
+func found(v *document.Value) string {
+	switch v.Kind {
+	case document.Map:
+		return "a map"
+	case document.List:
+		return "a list"
+	default:
+		return quote(v.Text)
+	}
+}
+
+// label returns a key as the subject of a message.
+func label(key string) string {
+	if quoted := quote(key); key == "" || quoted[1:len(quoted)-1] != key {
+		return quoted
+	}
+	return key
+}
+
+func boolean(at spot) bool {
+	word := strings.ToLower(at.value.Text)
+	if word != "true" && word != "false" {
+		at.reject("%s must be true or false, not %s%s", label(at.name), quote(at.value.Text), didYouMean{word, []string{"true", "false"}})
+	}
+	return word == "true"
+}
+
+func integer(at spot) int64 {
+	// A number out of range becomes the largest there is, and so meets the field's own limit.
+	n, err := strconv.ParseInt(at.value.Text, 10, 0)
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		at.reject("%s must be a whole number, not %s", label(at.name), quote(at.value.Text))
+	}
+	return n
+}
+
+func text(at spot, t reflect.Type, multiline bool) string {
+	written := at.value.Text
+	if enum, ok := reflect.Zero(t).Interface().(v1.Enum); ok && !slices.Contains(enum.Options(), written) {
+		options := enum.Options()
+		at.reject("%s must be %s, not %s%s", at.name, oneOf(options), quote(written), didYouMean{written, options})
+		return ""
+	}
+	if !multiline && hasControl(written) {
+		at.reject("%s must be one line without control characters, not %s", label(at.name), quote(written))
+		return ""
+	}
+	return written
+}
+
+func hasControl(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp) })
+}
+
+func object(at spot) map[string]any {
+	values := make(map[string]any, len(at.value.Entries))
+	for _, entry := range at.value.Entries {
+		values[entry.Key] = freeForm(at.at(entry.Key))
+	}
+	return values
+}
+
+// freeForm returns a value with YAML's own type: nil, bool, int64, float64, string, []any or map[string]any.
+func freeForm(at spot) any {
+	if at.value == nil {
+		return nil
+	}
+	switch at.value.Kind {
+	case document.Map:
+		return object(at)
+	case document.List:
+		items := make([]any, len(at.value.Items))
+		for i := range items {
+			items[i] = freeForm(at.item(i))
+		}
+		return items
+	case document.Bool:
+		return strings.EqualFold(at.value.Text, "true")
+	case document.Number:
+		return number(at)
+	default:
+		return at.value.Text
+	}
+}
+
+func number(at spot) any {
+	written := at.value.Text
+	if n := token.ToNumber(written); n != nil && n.Type != token.NumberTypeFloat {
+		if whole, err := strconv.ParseInt(strings.ReplaceAll(written, "_", ""), 0, 64); err == nil {
+			return whole
+		}
+	} else if !strings.ContainsAny(written, "nN") {
+		if fraction, err := strconv.ParseFloat(strings.ReplaceAll(written, "_", ""), 64); err == nil {
+			return fraction
+		}
+	}
+	at.reject("%s is not a number that JSON can hold; if it is text, put it in quotes", quote(written))
+	return nil
+}

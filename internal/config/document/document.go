@@ -1,0 +1,136 @@
+// Package document reads one YAML or JSON document into values that know where they were written, within the limits
+// that hold for every file that Strake reads.
+package document
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	utf "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The limits of a file.
+const (
+	MaxBytes  = 4 << 20
+	MaxDepth  = 64
+	MaxValues = 100_000
+	// maxText stops a long text from being multiplied by aliases, each of which is only one value.
+	maxText = 64 << 20
+)
+
+const (
+	tooLarge    = "the file is larger than the limit of 4 MiB"
+	tooDeep     = "the nesting is deeper than the limit of 64 levels"
+	tooMany     = "the file has more than the limit of 100,000 values, with aliases expanded"
+	tooMuchText = "the file's aliases expand to more than the limit of 64 MiB of text"
+)
+
+// Kind is the type that YAML gives a value.
+type Kind int
+
+// The kinds of value.
+const (
+	Null Kind = iota
+	Bool
+	Number
+	String
+	List
+	Map
+)
+
+// Position is a place in the file. Both count from 1, and columns count characters.
+type Position struct{ Line, Column int }
+
+// Value is a part of a document. Aliases share the value of their anchor, and merge keys are already merged.
+type Value struct {
+	Position
+
+	Kind Kind
+	// Text is a scalar as it was written, without its quotes. It is empty for null.
+	Text    string
+	Items   []*Value
+	Entries []*Entry
+
+	index map[string]*Entry
+}
+
+// Entry is a key of a map, with its position and its value.
+type Entry struct {
+	Position
+
+	Key   string
+	Value *Value
+}
+
+// Entry returns a map's entry for a key, or nil.
+func (v *Value) Entry(key string) *Entry { return v.index[key] }
+
+// Mistake is something wrong at one place in a file.
+type Mistake struct {
+	Position
+
+	Message string
+}
+
+// Document is a file as far as it could be read.
+type Document struct {
+	// Text is the file in UTF-8 with Unix line ends. Positions refer to it.
+	Text string
+	// Root is nil if a mistake made the file unreadable.
+	Root     *Value
+	Mistakes []Mistake
+}
+
+// Parse reads a file.
+func Parse(data []byte) Document {
+	var doc Document
+	if fatal := doc.read(data); fatal != nil {
+		doc.Mistakes = append(doc.Mistakes, *fatal)
+	}
+	return doc
+}
+
+func (d *Document) read(data []byte) *Mistake {
+	if len(data) > MaxBytes {
+		return &Mistake{Position{1, 1}, tooLarge}
+	}
+	data, _, err := transform.Bytes(utf.BOMOverride(encoding.Nop.NewDecoder()), data)
+	if err != nil {
+		return &Mistake{Position{1, 1}, "the file is not text: " + err.Error()}
+	}
+	d.Text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	if fatal := checkCharacters(d.Text); fatal != nil {
+		return fatal
+	}
+	tree, fatal := parse(d.Text)
+	if fatal != nil {
+		return fatal
+	}
+	b := builder{syntax: tree, anchors: map[string]*anchor{}}
+	root := b.value(tree.root, 0)
+	d.Mistakes = b.mistakes
+	if b.fatal == nil {
+		d.Root = root
+	}
+	return b.fatal
+}
+
+func checkCharacters(text string) *Mistake {
+	at := Position{1, 1}
+	for i, r := range text {
+		switch {
+		case r == '\n':
+			at = Position{at.Line + 1, 0}
+		case r == utf8.RuneError && !strings.HasPrefix(text[i:], string(utf8.RuneError)):
+			return &Mistake{at, "this is not UTF-8: save the file in that encoding"}
+		case unicode.IsControl(r) && r != '\t', r >= maskedColon && r <= maskedTab:
+			return &Mistake{at, fmt.Sprintf("the control character %U is not allowed in the file", r)}
+		}
+		at.Column++
+	}
+	return nil
+}

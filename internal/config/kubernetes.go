@@ -1,0 +1,168 @@
+package config
+
+import (
+	"cmp"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config/document"
+)
+
+// The minor versions of Kubernetes 1 that are supported.
+const oldestMinor, newestMinor = 32, 34
+
+var versionPattern = regexp.MustCompile(`^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(\.(?:0|[1-9][0-9]{0,3}))?$`)
+
+func versionRule(text string) string {
+	supported := fmt.Sprintf("1.%d.0 to 1.%d.x", oldestMinor, newestMinor)
+	parts := versionPattern.FindStringSubmatch(text)
+	if parts == nil {
+		return "is not a full version, such as 1.34.3; the supported ones are " + supported
+	}
+	if minor, _ := strconv.Atoi(parts[2]); parts[1] != "1" || minor < oldestMinor || minor > newestMinor {
+		return "is not supported: use " + supported
+	}
+	return unless(parts[3] != "", "is not a full version: add the patch release, as in 1."+parts[2]+".3")
+}
+
+func (l *loader) forbidWithoutKubernetes() {
+	if l.root.at("kubernetes", "install").broken {
+		// Read as false, it would forbid most of the file.
+		l.Kubernetes.Install = nil
+	}
+	if l.InstallsKubernetes() {
+		return
+	}
+	forbid := func(level spot, paths ...string) {
+		for _, path := range paths {
+			for _, at := range level.find(path) {
+				at.forbid("%s means nothing with kubernetes.install: false; remove it", path)
+			}
+		}
+	}
+	forbid(l.root, "kubernetes.podCIDR", "kubernetes.serviceCIDR", "kubernetes.cni", "kubernetes.apiServer",
+		"kubernetes.drain", "kubernetes.kubeadm", "addons", "backup", "bundle.transfer", "bundle.mirrors")
+	for _, level := range l.levels() {
+		forbid(level, "labels", "annotations", "taints")
+	}
+}
+
+func (l *loader) kubernetes() {
+	at, k := l.root.at("kubernetes"), &l.Kubernetes
+	k.Install = cmp.Or(k.Install, new(true))
+	version := at.at("version")
+	if at.ok() && !version.written() && *k.Install && !at.at("install").broken {
+		version.fail("version is required, such as 1.34.3")
+	}
+	version.must(versionRule)
+	k.Version = strings.TrimPrefix(k.Version, "v")
+	k.PodCIDR = cmp.Or(k.PodCIDR, "10.244.0.0/16")
+	k.ServiceCIDR = cmp.Or(k.ServiceCIDR, "10.96.0.0/16")
+	k.CNI = cmp.Or(k.CNI, v1.CNIVXLAN)
+	at.at("drain", "timeout").must(durationRule)
+	k.Drain.Timeout = cmp.Or(k.Drain.Timeout, "5m")
+
+	at.at("apiServer", "extraSANs").mustEach(subjectNameRule)
+	if k.APIServer.OIDC != nil {
+		l.oidc(at.at("apiServer", "oidc"), k.APIServer.OIDC)
+	}
+	checkPassThrough(at.at("kubeadm"))
+}
+
+func (l *loader) oidc(at spot, oidc *v1.OIDC) {
+	at.at("issuerURL").must(func(text string) string {
+		host, _, _ := strings.Cut(strings.TrimPrefix(text, "https://"), "/")
+		return cmp.Or(urlRule("https")(text), unless(!strings.Contains(host, "@"), "cannot have a user or a password"))
+	})
+	if !at.at("groupsClaim").written() {
+		at.at("groupsPrefix").forbid("groupsPrefix means nothing without groupsClaim")
+	}
+	for _, claim := range at.at("requiredClaims").each() {
+		claim.mustKey("the claim", func(text string) string {
+			return unless(text != "" && !hasControl(text) && !strings.Contains(text, "="), "must be one line without =")
+		})
+	}
+
+	ca := at.at("caCertificate")
+	if !ca.ok() {
+		return
+	}
+	if !strings.Contains(oidc.CACertificate, "-----BEGIN") && !hasControl(oidc.CACertificate) {
+		content := l.read(ca)
+		if content == nil {
+			return
+		}
+		oidc.CACertificate = *content
+	}
+	if objection := certificatesRule(oidc.CACertificate); objection != "" {
+		ca.fail("caCertificate %s", objection)
+	}
+}
+
+func certificatesRule(text string) string {
+	found := 0
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			return "must hold only certificates, not a " + quote(block.Type)
+		}
+		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
+			return "holds a certificate that cannot be read: " + err.Error()
+		}
+		found++
+	}
+	return unless(found > 0 && found == strings.Count(text, "-----BEGIN"), "must be whole PEM certificates, or the path of a file of them")
+}
+
+// owned are the fields of kubeadm's configuration that Strake sets itself, and what to do about each.
+var owned = []struct{ section, path, advice string }{
+	{"cluster", "kubernetesVersion", "use kubernetes.version"},
+	{"cluster", "controlPlaneEndpoint", "each node reaches the API through its own proxy; for another name, use kubernetes.apiServer.extraSANs"},
+	{"cluster", "clusterName", "use name"},
+	{"cluster", "certificatesDir", "certificates stay in /etc/kubernetes/pki"},
+	{"cluster", "networking.podSubnet", "use kubernetes.podCIDR"},
+	{"cluster", "networking.serviceSubnet", "use kubernetes.serviceCIDR"},
+	{"cluster", "etcd.external", "etcd runs on the pools with role: control-plane"},
+	{"cluster", "etcd.local.dataDir", "to move the data, use disks with mount: /var/lib/etcd"},
+	{"init", "bootstrapTokens", "each join gets a short-lived token"},
+	{"init", "certificateKey", "each control plane's join gets a fresh key"},
+	{"init", "localAPIEndpoint", "use a node's privateAddress, or network.cidr"},
+	{"init", "nodeRegistration.name", "use the node's name under pools"},
+	{"init", "nodeRegistration.criSocket", "every node runs containerd"},
+	{"join", "discovery", "each join gets a short-lived token"},
+	{"join", "controlPlane", "use a pool's role"},
+	{"join", "nodeRegistration.name", "use the node's name under pools"},
+	{"join", "nodeRegistration.criSocket", "every node runs containerd"},
+	{"kubelet", "cgroupDriver", "it always matches containerd's"},
+}
+
+func checkPassThrough(kubeadm spot) {
+	for _, section := range []string{"init", "cluster", "join", "kubelet", "kubeProxy"} {
+		for _, key := range []string{"apiVersion", "kind"} {
+			forbidOwned(kubeadm.at(section), key, "give only the fields under it")
+		}
+	}
+	for _, o := range owned {
+		forbidOwned(kubeadm.at(o.section), o.path, o.advice)
+	}
+}
+
+// forbidOwned also looks at null, which removes a key and all that is under it.
+func forbidOwned(at spot, path, advice string) {
+	keys := strings.Split(path, ".")
+	for i, key := range keys {
+		if at.entry(key) == nil {
+			return
+		}
+		at = at.at(key)
+		if i == len(keys)-1 {
+			at.failKey("Strake sets %s itself: %s", path, advice)
+		} else if at.value == nil || at.value.Kind != document.Map {
+			at.failKey("%s must stay a map, since Strake sets fields in it", key)
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// features are all that there are. Those of a node can be written at every level that a node inherits from.
+var features = []Feature{
+	FeatureImage, FeatureCPU, FeatureMemory, FeatureCount, FeatureAddress, FeaturePrivateAddress, FeatureDiskSize,
+	FeatureDiskDevice, FeatureSSHPort, FeatureHostKeys, FeatureKnownHosts, FeatureBastion, FeatureInstallerUser,
+	FeatureStopped,
+}
+
+func (l *loader) chooseProvider(providers []Rules) {
+	at := l.root.at("provider")
+	names := make([]string, len(providers))
+	for i, rules := range providers {
+		names[i] = rules.Name
+	}
+	if !at.ok() {
+		return
+	}
+	keys := at.each()
+	if len(keys) == 0 {
+		at.fail("provider needs one key: %s", oneOf(names))
+		return
+	}
+	if len(keys) > 1 {
+		keys[1].failKey("provider takes exactly one key, and already has %s", quote(keys[0].name))
+		return
+	}
+	if i := slices.IndexFunc(names, func(name string) bool { return at.entry(name) != nil }); i >= 0 {
+		l.rules, l.ProviderName = &providers[i], names[i]
+	} else if !at.report.unknown[at.entry(keys[0].name)] {
+		keys[0].failKey("this build has no %s provider: use %s", keys[0].name, oneOf(names))
+	}
+	if l.Provider.Local != nil && l.Provider.Local.Egress == nil {
+		l.Provider.Local.Egress = new(true)
+	}
+}
+
+func (l *loader) honours(feature Feature) bool {
+	return l.rules != nil && slices.Contains(l.rules.Honours, feature)
+}
+
+// levels returns every place that can hold settings of nodes: the file itself, defaults, each pool and each node.
+func (l *loader) levels() []spot {
+	levels := []spot{l.root, l.root.at("defaults")}
+	for _, pool := range l.root.at("pools").each() {
+		levels = append(append(levels, pool), pool.at("nodes").each()...)
+	}
+	return levels
+}
+
+// find returns the spots that a path such as disks.*.size names.
+func (s spot) find(path string) []spot {
+	key, rest, deeper := strings.Cut(path, ".")
+	next := []spot{s.at(key)}
+	if key == "*" {
+		next = s.each()
+	} else if !next[0].ok() || s.report.unknown[s.value.Entry(key)] {
+		return nil
+	}
+	if !deeper {
+		return next
+	}
+	var all []spot
+	for _, n := range next {
+		all = append(all, n.find(rest)...)
+	}
+	return all
+}
+
+func (l *loader) forbidFeatures() {
+	if l.rules == nil {
+		return
+	}
+	levels := l.levels()
+	for _, feature := range features {
+		if l.honours(feature) {
+			continue
+		}
+		advice := "remove it"
+		if feature == FeatureCount {
+			advice = "name the pool's machines under nodes"
+		}
+		for _, level := range levels {
+			for _, at := range level.find(string(feature)) {
+				at.forbid("the %s provider cannot honour %s: %s", l.ProviderName, feature, advice)
+			}
+		}
+	}
+}
+
+func (l *loader) askProvider() {
+	if l.rules == nil || l.rules.Check == nil {
+		return
+	}
+	for _, problem := range l.rules.Check(l.Cluster) {
+		at := l.root.at(problem.Path...)
+		if from, ok := l.origins[problem.Node]; ok {
+			at = from.locate(problem.Path...)
+		}
+		// One message about a value is enough, even if the provider words its own anew for each node.
+		if at.report.blamed[at.value] {
+			continue
+		}
+		at.add(at.position(), problem.Message, func() string { return problem.Message })
+	}
+}

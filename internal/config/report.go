@@ -1,0 +1,218 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/strake-k8s/strake/internal/config/document"
+)
+
+// maxDiagnostics keeps a file that is wrong throughout from costing more than one that is right.
+const maxDiagnostics = 1000
+
+// report collects the mistakes in one file.
+type report struct {
+	mistakes []document.Mistake
+	more     bool
+	seen     map[sighting]bool
+	// broken values could not be read or may not be there, so nothing more is said about them or what they hold.
+	broken map[*document.Value]bool
+	// blamed values have a diagnostic.
+	blamed map[*document.Value]bool
+	// unknown holds the entries whose key means nothing where it stands.
+	unknown map[*document.Entry]bool
+	// meant holds the entries that are read under the key that they misspell.
+	meant map[field]*document.Entry
+}
+
+// sighting identifies a mistake, however many nodes inherit it and however many aliases repeat it.
+type sighting struct {
+	at           document.Position
+	name, format string
+}
+
+type field struct {
+	of  *document.Value
+	key string
+}
+
+func newReport(mistakes []document.Mistake) *report {
+	return &report{
+		mistakes: mistakes[:min(len(mistakes), maxDiagnostics)],
+		more:     len(mistakes) > maxDiagnostics,
+		seen:     map[sighting]bool{},
+		broken:   map[*document.Value]bool{},
+		blamed:   map[*document.Value]bool{},
+		unknown:  map[*document.Entry]bool{},
+		meant:    map[field]*document.Entry{},
+	}
+}
+
+func (r *report) diagnostics(file, text string) Diagnostics {
+	slices.SortStableFunc(r.mistakes, func(a, b document.Mistake) int {
+		return cmp.Or(a.Line-b.Line, a.Column-b.Column)
+	})
+	var (
+		all    Diagnostics
+		line   string
+		runes  []rune
+		number int
+	)
+	for _, m := range r.mistakes {
+		if number < m.Line {
+			for ; number < m.Line; number++ {
+				line, text, _ = strings.Cut(text, "\n")
+			}
+			runes = []rune(line)
+		}
+		d := Diagnostic{File: file, Line: m.Line, Column: m.Column, Message: redact(m.Message)}
+		d.Source, d.Caret = excerpt(runes, m.Column)
+		all = append(all, d)
+	}
+	if r.more {
+		all = append(all, Diagnostic{File: file, Line: number, Column: 1,
+			Message: fmt.Sprintf("there are more mistakes than the %d that are shown", maxDiagnostics)})
+	}
+	return all
+}
+
+// spot is a place in the file. One that was never written stands at the nearest key above it that was.
+type spot struct {
+	report *report
+	// value is nil where nothing, or null, was written.
+	value *document.Value
+	key   document.Position
+	// name is the last key on the way here.
+	name   string
+	broken bool
+}
+
+func (r *report) root(value *document.Value) spot {
+	return spot{report: r, key: value.Position}.below("the file", value.Position, value)
+}
+
+func (s spot) below(name string, key document.Position, value *document.Value) spot {
+	next := spot{report: s.report, key: key, name: name, broken: s.broken || s.report.broken[value]}
+	if value != nil && value.Kind != document.Null {
+		next.value = value
+	}
+	return next
+}
+
+// at follows a path of keys, and of indexes into lists.
+func (s spot) at(path ...string) spot {
+	for _, key := range path {
+		if entry := s.entry(key); entry != nil {
+			s = s.below(key, entry.Position, entry.Value)
+		} else if i, ok := s.index(key); ok {
+			s = s.item(i)
+		} else {
+			s = s.below(key, s.key, nil)
+		}
+	}
+	return s
+}
+
+func (s spot) index(key string) (int, bool) {
+	if s.value == nil || s.value.Kind != document.List {
+		return 0, false
+	}
+	i, err := strconv.Atoi(key)
+	return i, err == nil && i >= 0 && i < len(s.value.Items)
+}
+
+func (s spot) entry(key string) *document.Entry {
+	if s.value == nil {
+		return nil
+	}
+	return cmp.Or(s.value.Entry(key), s.report.meant[field{s.value, key}])
+}
+
+func (s spot) item(i int) spot {
+	item := s.value.Items[i]
+	return s.below(s.name, item.Position, item)
+}
+
+// each returns the items of a list or the values of a map, in the file's order.
+func (s spot) each() []spot {
+	if !s.ok() {
+		return nil
+	}
+	all := make([]spot, 0, len(s.value.Items)+len(s.value.Entries))
+	for i := range s.value.Items {
+		all = append(all, s.item(i))
+	}
+	for _, entry := range s.value.Entries {
+		all = append(all, s.below(entry.Key, entry.Position, entry.Value))
+	}
+	return all
+}
+
+// written reports whether the file says anything here, readable or not.
+func (s spot) written() bool { return s.value != nil || s.broken }
+
+// ok reports whether the file has a value of the right shape here.
+func (s spot) ok() bool { return s.value != nil && !s.broken }
+
+func (s spot) text() string {
+	if !s.ok() {
+		return ""
+	}
+	return s.value.Text
+}
+
+func (s spot) position() document.Position {
+	if s.value != nil && s.value.Kind < document.List {
+		return s.value.Position
+	}
+	return s.key
+}
+
+// fail reports a mistake in the value.
+func (s spot) fail(format string, args ...any) {
+	s.add(s.position(), format, func() string { return fmt.Sprintf(format, args...) })
+}
+
+// failKey reports a mistake in the key.
+func (s spot) failKey(format string, args ...any) {
+	s.add(s.key, format, func() string { return fmt.Sprintf(format, args...) })
+}
+
+// reject reports a value that cannot be read.
+func (s spot) reject(format string, args ...any) {
+	s.fail(format, args...)
+	s.discard()
+}
+
+// forbid reports a key that may not be there.
+func (s spot) forbid(format string, args ...any) {
+	if s.ok() {
+		s.failKey(format, args...)
+		s.discard()
+	}
+}
+
+func (s spot) discard() {
+	if s.value != nil {
+		s.report.broken[s.value] = true
+	}
+}
+
+func (s spot) add(at document.Position, kind string, message func() string) {
+	r, id := s.report, sighting{at, s.name, kind}
+	if s.broken || r.seen[id] {
+		return
+	}
+	if len(r.mistakes) == maxDiagnostics {
+		r.more = true
+		return
+	}
+	r.seen[id] = true
+	if s.value != nil {
+		r.blamed[s.value] = true
+	}
+	r.mistakes = append(r.mistakes, document.Mistake{Position: at, Message: message()})
+}
