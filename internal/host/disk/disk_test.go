@@ -123,7 +123,7 @@ func TestDriftAndRemoval(t *testing.T) {
 		"umount /srv/data":                   "/srv/data is not mounted",
 		"sed -i /^UUID/d /etc/fstab":         "/etc/fstab",
 		"sed -i s/nofail/noauto/ /etc/fstab": "/etc/fstab",
-		"umount /srv/data; rm -r /dev/loop*p1 /run/strake; partx -d /dev/disk/by-id/data": "the kernel",
+		"umount /srv/data; rm -r /dev/loop*p1 /run/strake; partx -d --nr 1:2 /dev/disk/by-id/data": "the kernel",
 	} {
 		m.sh(drift)
 		if item := m.apply(file, engine.Update, harmless); !strings.Contains(item.Reason, reason) {

@@ -233,7 +233,7 @@ func TestKillBetweenAnyTwoStepsIsFinishedByTheNextApply(t *testing.T) {
 				wantError(t, err, "killed")
 				m.run(c.file, m.changes(c.file)...)
 				m.want("ls /srv/a", c.after)
-				m.sh("umount /srv/?; sed -i /^UUID/d /etc/fstab; rm -rf /run/strake /dev/loop*p?; partx -d " + dataDisk +
+				m.sh("umount /srv/?; sed -i /^UUID/d /etc/fstab; rm -rf /run/strake /dev/loop*p?; partx -d --nr 1:2 " + dataDisk +
 					"; blkdiscard -f " + dataDisk)
 			}
 		})
