@@ -1,9 +1,22 @@
 package host
 
 import (
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"net/netip"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/strake-k8s/strake/internal/remote"
 )
+
+//go:embed facts.sh
+var factsScript string
 
 // Facts are what Observe found on a host.
 type Facts struct {
@@ -20,13 +33,28 @@ type Facts struct {
 	ResolvConf string
 	// Memory is in bytes.
 	Memory int64
-	Cores  int
 	// Skew is how far the host's clock is known to be ahead of this computer's.
 	Skew      time.Duration
 	Addresses []Address
 	Routes    []Route
 	// Sections holds what each Section printed, by its name.
 	Sections map[string]string
+
+	// paths are those of the few that the script looks for which exist.
+	paths map[string]bool
+	// openFiles is the hard limit of the first process.
+	openFiles string
+	resolvers resolvers
+	// packages has each installed one as NAME, NAME:ARCH and either with =VERSION, and the names that it provides.
+	packages map[string]bool
+	records  map[string]record
+	files    map[string]fileState
+	units    map[string]unitState
+
+	// These are read only on a host with no Owner.
+	cores           int
+	listening       map[int]bool
+	kubernetesFiles []string
 }
 
 // Owner is the mark of the cluster that a host belongs to.
@@ -45,4 +73,140 @@ type Address struct {
 type Route struct {
 	To     netip.Prefix
 	Device string
+	// Gateway marks a route that goes through one.
+	Gateway bool
+}
+
+// Observe reads a host's facts with one command, which changes nothing.
+func Observe(ctx context.Context, run remote.Runner, sections ...Section) (*Facts, error) {
+	// No file on the host can hold a mark that was made just now.
+	mark := rand.Text()
+	var script strings.Builder
+	fmt.Fprintf(&script, "block() { printf '\\n%s %%s\\n' \"$1\"; }\n(\n%s)\n", mark, factsScript)
+	for _, section := range sections {
+		// In a condition errexit would have no effect, so the status is tested afterwards.
+		fmt.Fprintf(&script, "block %s\nset +e\n(set -e; eval %s) </dev/null\n[ $? = 0 ] || { echo %s >&2; exit 1; }\nset -e\n",
+			remote.Quote("section "+section.Name), remote.Quote(section.Script), remote.Quote("cannot read the facts of "+section.Name))
+	}
+	script.WriteString("block end\n")
+
+	began := time.Now()
+	out, err := run.Run(ctx, remote.Command{Step: "read facts", Script: script.String()})
+	if err != nil {
+		return nil, err
+	}
+	blocks := map[string]string{}
+	for _, block := range strings.Split(string(out), "\n"+mark+" ")[1:] {
+		name, text, _ := strings.Cut(block, "\n")
+		blocks[name] = text
+	}
+	f, err := parseFacts(blocks)
+	if err != nil {
+		return nil, fmt.Errorf("read facts: %w", err)
+	}
+	f.Skew = skew(blocks["clock"], began, time.Now())
+	return f, nil
+}
+
+func parseFacts(blocks map[string]string) (*Facts, error) {
+	if _, ok := blocks["end"]; !ok {
+		return nil, errors.New("the host's answer was cut short")
+	}
+	line := func(name string) string { return strings.TrimSpace(blocks[name]) }
+	release := properties(blocks["os"])
+	f := &Facts{
+		System: strings.Trim(release["ID"], `"'`), Release: strings.Trim(release["VERSION_ID"], `"'`),
+		Arch:      line("arch"),
+		Container: line("container") != "",
+		Hostname:  line("hostname"), MachineID: line("machine-id"),
+		ResolvConf: PodResolvConf,
+		Routes:     parseRoutes(blocks["routes4"], blocks["routes6"]),
+		Sections:   map[string]string{},
+
+		paths:           map[string]bool{},
+		openFiles:       wordAfter(blocks["limits"], "Max open files", 1),
+		packages:        parsePackages(blocks["packages"]),
+		records:         map[string]record{},
+		files:           parseFiles(blocks["links"], blocks["modes"], blocks["hashes"]),
+		listening:       parseListeners(blocks["listeners"]),
+		kubernetesFiles: strings.Fields(blocks["kubernetes"]),
+	}
+	switch f.Arch {
+	case "x86_64":
+		f.Arch = "amd64"
+	case "aarch64":
+		f.Arch = "arm64"
+	}
+	kibibytes, _ := strconv.ParseInt(wordAfter(blocks["memory"], "MemTotal:", 0), 10, 64)
+	f.Memory = kibibytes << 10
+	f.cores, _ = strconv.Atoi(line("cores"))
+	f.Addresses = parseAddresses(blocks["ipv4"], blocks["ipv6"], blocks["devices"], f.Routes)
+	for _, path := range strings.Fields(blocks["paths"]) {
+		f.paths[path] = true
+	}
+	var err error
+	if f.units, err = parseUnits(blocks["unit-names"], blocks["units"]); err != nil {
+		return nil, err
+	}
+	f.resolvers = parseResolvers(blocks, f.units[resolvedUnit])
+	if owner, ok := blocks["owner"]; ok {
+		if err := json.Unmarshal([]byte(owner), &f.Owner); err != nil {
+			return nil, fmt.Errorf("%s is damaged; remove it if the host belongs to no cluster: %w", ownerFile, err)
+		}
+	}
+	for name, text := range blocks {
+		if section, ok := strings.CutPrefix(name, "section "); ok {
+			f.Sections[section] = text
+		} else if key, ok := strings.CutPrefix(name, "part "); ok {
+			f.records[key] = parseRecord(text)
+		}
+	}
+	return f, nil
+}
+
+// properties reads lines of KEY=VALUE.
+func properties(text string) map[string]string {
+	values := map[string]string{}
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		values[key] = value
+	}
+	return values
+}
+
+// wordAfter returns word n, from 0, of those that follow label in text.
+func wordAfter(text, label string, n int) string {
+	_, rest, _ := strings.Cut(text, label)
+	if words := strings.Fields(rest); n < len(words) {
+		return words[n]
+	}
+	return ""
+}
+
+func parsePackages(text string) map[string]bool {
+	installed := map[string]bool{}
+	for line := range strings.Lines(text) {
+		fields := strings.Split(line, "\t")
+		if len(fields) != 5 || fields[0] != "installed" {
+			continue
+		}
+		for _, name := range []string{fields[1], fields[1] + ":" + fields[2]} {
+			installed[name], installed[name+"="+fields[3]] = true, true
+		}
+		// This is how Docker's containerd.io stands for containerd and runc.
+		for provided := range strings.SplitSeq(fields[4], ",") {
+			installed[wordAfter(provided, "", 0)] = true
+		}
+	}
+	return installed
+}
+
+// skew is by how much a clock that was read between began and ended lay outside that span.
+func skew(clock string, began, ended time.Time) time.Duration {
+	seconds, err := strconv.ParseFloat(clock, 64)
+	if err != nil {
+		return 0
+	}
+	read := time.UnixMilli(int64(seconds * 1000))
+	return max(read.Sub(ended), 0) + min(read.Sub(began.Truncate(time.Millisecond)), 0)
 }

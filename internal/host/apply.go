@@ -1,0 +1,141 @@
+package host
+
+import (
+	"context"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/remote"
+)
+
+//go:embed part.sh
+var partScript string
+
+// partTimeout leaves time for a user's script that builds or downloads something.
+const partTimeout = 30 * time.Minute
+
+// call is one line of a script, with its arguments as text.
+func call(command string, arguments ...string) string {
+	return command + " " + remote.Quote(arguments...) + "\n"
+}
+
+func callEach(command string, arguments []string) string {
+	var lines strings.Builder
+	for _, argument := range arguments {
+		lines.WriteString(call(command, argument))
+	}
+	return lines.String()
+}
+
+// claims are the files and units of all parts that are wanted. One that moves between parts is not released.
+type claims struct{ paths, units []string }
+
+// change takes one part of a host from what was observed to what is wanted.
+type change struct {
+	spec   Spec
+	facts  *Facts
+	key    string
+	part   Part
+	want   record
+	claims claims
+}
+
+func runPart(ctx context.Context, run remote.Runner, step, key, script string) error {
+	_, err := run.Run(ctx, remote.Command{Step: step, Script: partScript + call("lock_part", key) + script, Timeout: partTimeout})
+	return err
+}
+
+func (c change) apply(ctx context.Context, step *engine.Step, run remote.Runner) error {
+	p, old := c.part, c.facts.records[c.key]
+	name := "set up " + string(p.Address)
+	script := call("save_record", c.key, c.want.unfinished(old).text(p)) + callEach("take_unit", c.want.Units) + p.before
+	if missing := c.facts.missing(p.Packages); len(missing) > 0 {
+		if err := runPart(ctx, run, name, c.key, script); err != nil {
+			return err
+		}
+		if err := install(ctx, step, run, c.spec, c.facts, missing); err != nil {
+			return err
+		}
+		script = ""
+	}
+
+	script += release(old, c.claims, "")
+	for i, file := range c.want.Files {
+		if file.Link != "" {
+			script += call("put_link", file.Path, file.Link)
+		} else {
+			script += call("put_file", file.Path, file.Mode, file.Owner, base64.StdEncoding.EncodeToString(p.Files[i].Content))
+		}
+	}
+	if p.Script != "" {
+		if slices.ContainsFunc(c.want.paths(), systemdReads) {
+			script += daemonReload
+		}
+		script += call("run_script", "the script", p.Script)
+	}
+	verb := "restart"
+	if p.Reload {
+		verb = "reload-or-restart"
+	}
+	script += c.startUnits(verb)
+	if p.verify != "" {
+		script += call("run_script", "the last check", "exec >&2\n"+p.verify)
+	}
+	return runPart(ctx, run, name, c.key, script+call("save_record", c.key, c.want.text(p)))
+}
+
+// mendUnits enables and starts the units of a part that is otherwise as it should be.
+func (c change) mendUnits(ctx context.Context, _ *engine.Step, run remote.Runner) error {
+	return runPart(ctx, run, "start the units of "+string(c.part.Address), c.key, c.startUnits("start"))
+}
+
+const daemonReload = "systemctl daemon-reload\n"
+
+func systemdReads(path string) bool { return strings.Contains(path, "/systemd/system/") }
+
+func (c change) startUnits(verb string) string {
+	var script string
+	if len(c.want.Units) > 0 {
+		script = call("systemctl enable --quiet --no-reload --", c.want.Units...) + daemonReload
+	} else if c.part.Script == "" && slices.ContainsFunc(c.want.paths(), systemdReads) {
+		script = daemonReload
+	}
+	return script + callEach("start_unit "+verb, c.part.Units) + c.part.await
+}
+
+// release gives up those of a record's units and files that no part claims.
+func release(old record, kept claims, undo string) string {
+	units, paths := without(old.Units, kept.units), without(old.paths(), kept.paths)
+	script := callEach("stop_unit", units) + callEach("release_file", paths)
+	if len(units) > 0 || slices.ContainsFunc(paths, systemdReads) {
+		script += daemonReload
+	}
+	if undo != "" {
+		script += call("run_script", "the undo script", undo)
+	}
+	return script + callEach("release_unit", units)
+}
+
+// removal is the item for a record that no part asks for.
+func removal(node, key string, old record, kept claims) Item {
+	item := Item{Address: addressOf(key, node), Diff: engine.Diff{
+		Action: engine.Delete, Reason: "the file no longer asks for it", Fields: changedFields(old.Fields, nil),
+	}}
+	if units := without(old.Units, kept.units); len(units) > 0 {
+		item.Disruption = "stops or restarts " + strings.Join(units, ", ")
+	}
+	for _, need := range old.Needs {
+		item.Needs = append(item.Needs, addressOf(need, node))
+	}
+	item.Apply = func(ctx context.Context, _ *engine.Step, run remote.Runner) error {
+		// If this is cut off and the part is then wanted again, it must not pass for whole.
+		script := call("save_record", key, old.unfinished(old).text(Part{})) + release(old, kept, old.Undo)
+		return runPart(ctx, run, fmt.Sprint("remove ", item.Address), key, script+call("rm -f", Dir+"/parts/"+key))
+	}
+	return item
+}

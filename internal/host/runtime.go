@@ -1,0 +1,124 @@
+package host
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/strake-k8s/strake/internal/engine"
+)
+
+//go:embed runtime.sh
+var runtimeScript string
+
+// CgroupDriver is containerd's, and must be the kubelet's.
+const CgroupDriver = "systemd"
+
+// containerdConfig is of version 2, which 1.6 and 1.7 read and 2.x migrates as it loads.
+const containerdConfig = managed + `version = 2
+%[1]s
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = %[3]s
+%[2]s
+[plugins."io.containerd.grpc.v1.cri".containerd]
+  snapshotter = "overlayfs"
+  default_runtime_name = "runc"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+  runtime_type = "io.containerd.runc.v2"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+  SystemdCgroup = true
+
+[plugins."io.containerd.grpc.v1.cri".cni]
+  bin_dir = "/opt/cni/bin"
+  conf_dir = "/etc/cni/net.d"
+
+[plugins."io.containerd.grpc.v1.cri".registry]
+  config_path = "/etc/containerd/certs.d"
+
+[plugins."io.containerd.internal.v1.opt"]
+  path = "/var/lib/containerd/opt"
+`
+
+// A container may not load modules or probe devices, as these snapshotters do, nor lower its OOM score.
+const (
+	containerPlugins = `disabled_plugins = [
+  "io.containerd.snapshotter.v1.aufs",
+  "io.containerd.snapshotter.v1.btrfs",
+  "io.containerd.snapshotter.v1.devmapper",
+  "io.containerd.snapshotter.v1.zfs",
+]
+`
+	containerCRI = `  restrict_oom_score_adj = true
+  disable_hugetlb_controller = true
+  disable_apparmor = true
+`
+)
+
+// tomlString relies on JSON's escapes being TOML's too.
+func tomlString(text string) string {
+	quoted, _ := json.Marshal(text) // A string always encodes.
+	return string(quoted)
+}
+
+func runtimePart(s Spec, f *Facts) Part {
+	p := Part{
+		Address: s.at("runtime"), Needs: []engine.Address{s.at("packages"), s.at("kernel")},
+		Fields:     map[string]string{"cgroupDriver": CgroupDriver, "sandboxImage": s.Pause},
+		Units:      []string{"containerd.service"},
+		Disruption: "restarts containerd; pods keep running",
+		Script:     runtimeScript + "link_plugins",
+		Undo:       runtimeScript + "unlink_plugins",
+		await:      runtimeScript + "await_runtime\n",
+		verify:     runtimeScript + "check_runtime",
+	}
+	// A disk may be mounted where containerd keeps its images.
+	p.Needs = append(p.Needs, s.disks()...)
+
+	var plugins, cri, service string
+	if f.Container {
+		plugins, cri = containerPlugins, containerCRI
+		service = "ExecStartPre=\nOOMScoreAdjust=0\nLimitNOFILE=" + strings.Replace(cmp.Or(f.openFiles, "unlimited"), "unlimited", "infinity", 1) + "\n"
+	}
+	p.Files = []File{{Path: "/etc/containerd/config.toml", Content: fmt.Appendf(nil, containerdConfig, plugins, cri, tomlString(s.Pause))}}
+	if s.proxied() {
+		// Any user can read a unit's Environment, but not this file.
+		environment := s.proxyEnvironmentFile("/etc/containerd/proxy.env")
+		p.Files = append(p.Files, environment)
+		service += "EnvironmentFile=" + environment.Path + "\n"
+	}
+	if service != "" {
+		p.Files = append(p.Files, File{Path: "/etc/systemd/system/containerd.service.d/strake.conf", Content: []byte(managed + "[Service]\n" + service)})
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Node.RegistryMirrors)) {
+		mirrors := distinct(s.Node.RegistryMirrors[name])
+		p.Files = append(p.Files, mirrorFile(name, mirrors))
+		for i, mirror := range mirrors {
+			mirrors[i] = shownURL(mirror)
+		}
+		p.Fields["registryMirrors."+name] = strings.Join(mirrors, " ")
+	}
+	return p
+}
+
+// mirrorFile names no server, so containerd falls back on the registry itself.
+func mirrorFile(name string, mirrors []string) File {
+	text := managed
+	for _, mirror := range mirrors {
+		text += "\n[host." + tomlString(mirror) + "]\n  capabilities = [\"pull\", \"resolve\"]\n"
+		// containerd appends /v2 to a path unless it is told that the path is complete.
+		if u, err := url.Parse(mirror); err == nil && strings.HasPrefix(u.Path, "/v2/") {
+			text += "  override_path = true\n"
+		}
+	}
+	if name == "*" {
+		name = "_default"
+	}
+	return File{Path: "/etc/containerd/certs.d/" + name + "/hosts.toml", Content: []byte(text), Mode: modeFor(mirrors...)}
+}

@@ -1,0 +1,77 @@
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/remote"
+)
+
+func (s Spec) disks() []engine.Address {
+	var disks []engine.Address
+	for _, name := range slices.Sorted(maps.Keys(s.Node.Disks)) {
+		disks = append(disks, s.at("disk", name))
+	}
+	return disks
+}
+
+func serviceParts(s Spec) ([]Part, error) {
+	var parts []Part
+	for _, name := range slices.Sorted(maps.Keys(s.Node.Services)) {
+		p, err := servicePart(s, name, s.Node.Services[name])
+		if err != nil {
+			return nil, fmt.Errorf("service %s: %w", printable(name), err)
+		}
+		parts = append(parts, p)
+	}
+	return parts, nil
+}
+
+// userScript runs a user's script in a shell of its own, with the proxy's variables, and keeps it out of the process
+// list.
+func userScript(shell, script string) string {
+	if script == "" {
+		return ""
+	}
+	return fmt.Sprintf("if [ -e %[1]s ]; then set -a; . %[1]s; set +a; fi\n%s -e <(printf %%s %s) </dev/null\n", proxyFile, shell, remote.Quote(script))
+}
+
+func servicePart(s Spec, name string, service v1.Service) (Part, error) {
+	p := Part{
+		Address: s.at("service", name),
+		// A file may belong to one of the users, or lie on one of the disks.
+		Needs:    append([]engine.Address{s.at("packages"), s.at("dns"), s.at("proxy"), s.at("users"), s.at("hostname")}, s.disks()...),
+		Packages: sortedSet(service.Packages),
+		Script:   userScript("bash", service.Script),
+		Check:    userScript("timeout --kill-after=2 30 bash", service.Check),
+		Units:    distinct(service.Units),
+	}
+	for _, after := range service.After {
+		p.Needs = append(p.Needs, s.at("service", after))
+	}
+	var shown []string
+	for _, path := range slices.Sorted(maps.Keys(service.Files)) {
+		file := service.Files[path]
+		mode, err := strconv.ParseUint(cmp.Or(file.Mode, "644"), 8, 12)
+		if err != nil || mode == 0 {
+			return p, fmt.Errorf("%s: %q is not a mode such as 0644", printable(path), file.Mode)
+		}
+		if file.Content == nil {
+			return p, fmt.Errorf("%s has no content", printable(path))
+		}
+		p.Files = append(p.Files, File{Path: path, Content: []byte(*file.Content), Mode: fs.FileMode(mode), Owner: file.Owner})
+		shown = append(shown, printable(path))
+	}
+	p.Fields = map[string]string{"packages": strings.Join(p.Packages, " "), "files": strings.Join(shown, " "), "units": strings.Join(p.Units, " ")}
+	if len(p.Units) > 0 {
+		p.Disruption = "restarts " + strings.Join(p.Units, ", ")
+	}
+	return p, nil
+}
