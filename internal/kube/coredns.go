@@ -1,0 +1,57 @@
+package kube
+
+import (
+	"context"
+	"regexp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// cacheDisable matches the lines of kubeadm's Corefile at which CoreDNS 1.8.4 exits.
+var cacheDisable = regexp.MustCompile(`(?m)^[ \t]*disable[ \t]+(success|denial)\b.*\n`)
+
+// NeedsCoreDNSFix reports whether FixCoreDNS would change anything.
+func (c *Client) NeedsCoreDNSFix(ctx context.Context) (bool, error) {
+	needs := false
+	err := c.call(ctx, "read CoreDNS's configuration", func(ctx context.Context) error {
+		config, err := c.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
+		needs = err == nil && cacheDisable.MatchString(config.Data["Corefile"])
+		return ignoreNotFound(err)
+	})
+	return needs, err
+}
+
+// FixCoreDNS makes kubeadm's Corefile fit CoreDNS 1.8.4, and replaces the pods that would sit out a back-off first.
+func (c *Client) FixCoreDNS(ctx context.Context) error {
+	configs, pods := c.CoreV1().ConfigMaps(metav1.NamespaceSystem), c.CoreV1().Pods(metav1.NamespaceSystem)
+	changed := false
+	return c.call(ctx, "adapt CoreDNS's configuration", func(ctx context.Context) error {
+		config, err := configs.Get(ctx, "coredns", metav1.GetOptions{})
+		if err != nil {
+			return ignoreNotFound(err)
+		}
+		if corefile := config.Data["Corefile"]; cacheDisable.MatchString(corefile) {
+			config.Data["Corefile"], changed = cacheDisable.ReplaceAllString(corefile, ""), true
+			if _, err := configs.Update(ctx, config, metav1.UpdateOptions{}); err != nil {
+				return err
+			}
+		}
+		if !changed {
+			return nil
+		}
+		list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"})
+		if err != nil {
+			return err
+		}
+		for _, pod := range list.Items {
+			// One that has a node may hold the old file even if it has not crashed yet.
+			if serving(&pod) || pod.Spec.NodeName == "" {
+				continue
+			}
+			if err := pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}); ignoreNotFound(err) != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

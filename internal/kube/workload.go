@@ -1,0 +1,117 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/strake-k8s/strake/internal/engine"
+)
+
+// Workload is a ReplicaSet or StatefulSet that lost pods to a drain.
+type Workload struct {
+	Kind, Namespace, Name string
+	// Ready is how many of its pods were Ready before.
+	Ready int
+}
+
+func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
+
+// replicas is a count of a workload's pods. It comes from the pods themselves: a controller's status lags behind.
+type replicas struct {
+	wanted int
+	ready  map[string]bool
+	// coming is set while a pod is on its way to Ready, rather than absent or without a node that fits.
+	coming bool
+	// why says what one of the missing pods lacks.
+	why string
+}
+
+// count returns zero replicas for a controller that is gone or of another kind.
+func (c *Client) count(ctx context.Context, w Workload) (replicas, error) {
+	var (
+		wanted   *int32
+		selector *metav1.LabelSelector
+	)
+	switch w.Kind {
+	case "ReplicaSet":
+		set, err := c.AppsV1().ReplicaSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+		if err != nil {
+			return replicas{}, ignoreNotFound(err)
+		}
+		wanted, selector = set.Spec.Replicas, set.Spec.Selector
+	case "StatefulSet":
+		set, err := c.AppsV1().StatefulSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+		if err != nil {
+			return replicas{}, ignoreNotFound(err)
+		}
+		wanted, selector = set.Spec.Replicas, set.Spec.Selector
+	default:
+		return replicas{}, nil
+	}
+	pods, err := c.podsOf(ctx, w.Namespace, selector)
+	if err != nil {
+		return replicas{}, err
+	}
+	r := replicas{wanted: int(*wanted), ready: map[string]bool{}, why: "no other pod exists"}
+	for _, pod := range pods {
+		switch {
+		case serving(&pod):
+			r.ready[pod.Name] = true
+		case leaving(&pod) || finished(&pod):
+			// A StatefulSet makes the new pod only when the old one has gone.
+			if w.Kind == "StatefulSet" {
+				r.coming, r.why = true, pod.Name+" is terminating"
+			}
+		case !unschedulable(&pod):
+			r.coming, r.why = true, pod.Name+": "+trouble(&pod)
+		case !r.coming:
+			r.why = pod.Name + ": " + trouble(&pod)
+		}
+	}
+	return r, nil
+}
+
+// hope tracks whether a workload's missing pods are worth waiting for.
+type hope struct{ stuck time.Time }
+
+func (h *hope) remains(r replicas, patience time.Duration) bool {
+	if r.coming {
+		h.stuck = time.Time{}
+		return true
+	}
+	if h.stuck.IsZero() {
+		h.stuck = time.Now()
+	}
+	return time.Since(h.stuck) < patience
+}
+
+// WaitEvictedReady waits until the workloads that a drain returned have as many Ready pods as before it. Call it
+// after Uncordon, since some pods fit nowhere else. Pods for which the cluster has no room are not waited for.
+func (c *Client) WaitEvictedReady(ctx context.Context, step *engine.Step, workloads []Workload, timeout time.Duration) error {
+	hopes, done := make([]hope, len(workloads)), make([]bool, len(workloads))
+	return c.until(ctx, step, "wait for the evicted pods' replacements", timeout, listInterval, func(ctx context.Context) error {
+		var problems []string
+		for i, w := range workloads {
+			if done[i] {
+				continue
+			}
+			r, err := c.count(ctx, w)
+			if err != nil {
+				return err
+			}
+			switch wanted := min(w.Ready, r.wanted); {
+			case len(r.ready) >= wanted:
+				done[i] = true
+			case hopes[i].remains(r, c.patience):
+				problems = append(problems, fmt.Sprintf("%s has %d of %d pods Ready (%s)", w, len(r.ready), wanted, r.why))
+			default:
+				done[i] = true
+				step.Notef("not waiting for %s (%s)", w, r.why)
+			}
+		}
+		return missing(problems)
+	})
+}
