@@ -199,7 +199,7 @@ done`, n)
 }
 
 func TestKillBetweenAnyTwoStepsIsFinishedByTheNextApply(t *testing.T) {
-	const grown = "data: {size: 96Mi, partitions: {a: {size: 40Mi, mount: /srv/a}, b: {mount: /srv/b}}}"
+	const grown = "data: {size: 96Mi, partitions: {a: {size: 40Mi, mount: /srv/a}, b: {}}}"
 	for name, c := range map[string]struct {
 		before      func(m *machine)
 		file, after string

@@ -189,7 +189,7 @@ func (c *comparison) mount(v volume, p partition) error {
 		}
 		c.call(mounting, "attach", decimal(p.n), string(v.filesystem), v.mount)
 	}
-	if listed := slices.ContainsFunc(c.host.fstab, l.same); listed != v.fstab {
+	if listed := slices.ContainsFunc(c.host.fstab, func(other line) bool { return other.id == l.id }); listed != v.fstab {
 		from := strconv.FormatBool(listed)
 		if c.fresh {
 			from = ""
