@@ -1,0 +1,36 @@
+// Package local provides machines as system containers on this computer.
+package local
+
+import (
+	_ "embed"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
+)
+
+//go:embed starter.yaml
+var starter string
+
+// Definition returns the local provider.
+func Definition() provider.Definition {
+	return provider.Definition{
+		Rules: config.Rules{
+			Name: "local",
+			Honours: []config.Feature{
+				config.FeatureImage, config.FeatureCPU, config.FeatureMemory, config.FeatureCount,
+				config.FeaturePrivateAddress, config.FeatureDiskSize, config.FeatureStopped,
+			},
+			Check: check,
+		},
+		Starter:    starter,
+		Containers: true,
+		Open:       open,
+		Prepare:    prepare,
+		Doctor:     doctor,
+	}
+}
+
+func wantsEgress(c *config.Cluster) bool {
+	settings := c.Provider.Local
+	return settings == nil || settings.Egress == nil || *settings.Egress
+}

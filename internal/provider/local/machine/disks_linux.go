@@ -1,0 +1,182 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/strake-k8s/strake/internal/provider/local/lock"
+	"github.com/strake-k8s/strake/internal/provider/local/loop"
+	"github.com/strake-k8s/strake/internal/wait"
+)
+
+// diskLink begins the stable name of a disk, under /dev. init.sh makes the same.
+const diskLink = "disk/by-id/strake-"
+
+// DiskPath returns where a machine finds a disk.
+func DiskPath(name string) string { return "/dev/" + diskLink + name }
+
+// disk is an attached disk.
+type disk struct {
+	name   string
+	device loop.Device
+	number uint64
+}
+
+// attachDisks makes, grows and attaches the disks in sizes, and deletes the machine's others.
+func (h Held) attachDisks(ctx context.Context, sizes map[string]int64) ([]disk, error) {
+	folder := h.path(diskFolder)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return nil, err
+	}
+	attached := loop.In(folder)
+	if err := dropDisks(folder, attached, sizes); err != nil {
+		return nil, err
+	}
+	var disks []disk
+	for _, name := range slices.Sorted(maps.Keys(sizes)) {
+		file := filepath.Join(folder, name)
+		if err := growFile(file, sizes[name]); err != nil {
+			return nil, fmt.Errorf("make the disk %s: %w", name, err)
+		}
+		var err error
+		device, isAttached := attached[name]
+		if isAttached {
+			err = device.Resize()
+		} else {
+			err = lock.With(ctx, loopLock, func() (err error) {
+				device, err = loop.Attach(file)
+				return err
+			})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the disk %s: %w", name, err)
+		}
+		number, err := device.Number()
+		if err != nil {
+			return nil, err
+		}
+		disks = append(disks, disk{name, device, number})
+	}
+	return disks, nil
+}
+
+// dropDisks deletes the disks that are not to be kept. One that is still mounted goes when it is unmounted.
+func dropDisks(folder string, attached map[string]loop.Device, keep map[string]int64) error {
+	files, err := os.ReadDir(folder)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if _, kept := keep[file.Name()]; kept {
+			continue
+		}
+		if device, isAttached := attached[file.Name()]; isAttached {
+			if err := device.Detach(); err != nil {
+				return err
+			}
+		}
+		if err := os.Remove(filepath.Join(folder, file.Name())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// growFile makes a sparse file at least size long.
+func growFile(name string, size int64) error {
+	file, err := os.OpenFile(name, os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || info.Size() >= size {
+		return err
+	}
+	return file.Truncate(size)
+}
+
+func (h Held) detachDisks(ctx context.Context) error {
+	// The kernel unmounts a dead machine's file systems in its own time.
+	err := wait.Until(ctx, time.Minute, 20*time.Millisecond, func(context.Context) error {
+		var left error
+		for name, device := range loop.In(h.path(diskFolder)) {
+			if err := device.Detach(); err != nil {
+				return wait.Final(err)
+			}
+			left = fmt.Errorf("the disk %s is in use as /dev/%s: unmount it and try again", name, device.Name())
+		}
+		return left
+	})
+	if err != nil {
+		return err
+	}
+	return lock.With(ctx, loopLock, func() error {
+		loop.Sweep()
+		return nil
+	})
+}
+
+// plugDisks does for a running machine's /dev what udev does when disks come and go.
+func plugDisks(devFolder string, disks []disk) error {
+	// No link in the machine leads out of a Root.
+	dev, err := os.OpenRoot(devFolder)
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+	if err := unplugOthers(dev, disks); err != nil {
+		return err
+	}
+	top, err := dev.Open(".")
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	for _, d := range disks {
+		err := unix.Mknodat(int(top.Fd()), d.device.Name(), unix.S_IFBLK|0o600, int(d.number))
+		if err == nil || errors.Is(err, fs.ErrExist) {
+			err = dev.MkdirAll(path.Dir(diskLink), 0o755)
+		}
+		if err == nil {
+			err = dev.Symlink("../../"+d.device.Name(), diskLink+d.name)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("plug in the disk %s: %w", d.name, err)
+		}
+	}
+	return nil
+}
+
+// unplugOthers removes the names of disks that are gone, since their numbers may go to another machine.
+func unplugOthers(dev *os.Root, disks []disk) error {
+	links, _ := fs.Glob(dev.FS(), diskLink+"*")
+	for _, link := range links {
+		target, err := dev.Readlink(link)
+		if err != nil {
+			return err
+		}
+		name, device := strings.TrimPrefix(link, diskLink), path.Base(target)
+		if !loop.Ours(device) || slices.ContainsFunc(disks, func(d disk) bool { return d.name == name && d.device.Name() == device }) {
+			continue
+		}
+		partitions, _ := fs.Glob(dev.FS(), device+"p*")
+		for _, node := range append(partitions, device, link) {
+			if err := dev.RemoveAll(node); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package local
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/strake-k8s/strake/internal/provider/local/machine"
+)
+
+const (
+	// FolderVariable names the environment variable that moves the machines of all clusters elsewhere.
+	FolderVariable = "STRAKE_LOCAL_DIR"
+	defaultFolder  = "/var/lib/strake-local"
+
+	networkFile    = "network.json"
+	machinesFolder = "machines"
+	// addressLock is held, across the host, from choosing a subnet or an address until its record is written.
+	addressLock = "/run/strake-address.lock"
+)
+
+// Records stand for a cloud's tags. Each is written before anything that it describes is made, and removed after all
+// of that is gone, so nothing on the host is ever without one.
+
+type networkRecord struct {
+	ID     string       `json:"id"`
+	Subnet netip.Prefix `json:"subnet"`
+	Egress bool         `json:"egress"`
+}
+
+type machineRecord struct {
+	ID           string     `json:"id"`
+	Cluster      string     `json:"cluster"`
+	Node         string     `json:"node"`
+	Pool         string     `json:"pool"`
+	ControlPlane bool       `json:"controlPlane"`
+	Token        string     `json:"token"`
+	Address      netip.Addr `json:"address"`
+	Image        string     `json:"image"`
+	ImageRoot    string     `json:"imageRoot"`
+	User         string     `json:"user"`
+
+	// Hardware is written once it is so: a change that was cut off is then planned again.
+	machine.Hardware
+
+	// FirstBoot is here until the machine's root has it, so that any later run can finish the machine.
+	FirstBoot *machine.FirstBoot `json:"firstBoot,omitempty"`
+	// Erasing marks a machine whose files are no longer whole.
+	Erasing bool `json:"erasing,omitempty"`
+}
+
+func newID() string {
+	id := make([]byte, 6)
+	rand.Read(id)
+	return hex.EncodeToString(id)
+}
+
+// rootFolder returns the folder of all clusters, by the path that the kernel reports for what is in it.
+func rootFolder() (string, error) {
+	folder, err := filepath.Abs(cmp.Or(os.Getenv(FolderVariable), defaultFolder))
+	return resolve(folder), err
+}
+
+// resolve follows the symbolic links in as much of a path as exists.
+func resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+}
+
+// readRecord returns nil for a record that is not there.
+func readRecord[T any](file string) (*T, error) {
+	data, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	record := new(T)
+	if err := json.Unmarshal(data, record); err != nil {
+		return nil, fmt.Errorf("the record %s is damaged: mend it, or restart this computer and remove its cluster's folder: %w", file, err)
+	}
+	return record, nil
+}
+
+// writeRecord replaces a record atomically and durably. The caller holds a lock that covers it.
+func writeRecord[T any](file string, record *T) error {
+	data, err := json.MarshalIndent(record, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	draft, err := os.OpenFile(file+".new", os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = draft.Write(append(data, '\n'))
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft.Name(), file); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(file))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+func (l *local) networkFile() string { return filepath.Join(l.folder, networkFile) }
+
+func (l *local) machineFolder(id string) string { return filepath.Join(l.folder, machinesFolder, id) }
+
+func (l *local) machineFile(id string) string { return l.machineFolder(id) + ".json" }
+
+func (l *local) readMachines() ([]*machineRecord, error) {
+	entries, err := os.ReadDir(filepath.Join(l.folder, machinesFolder))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var records []*machineRecord
+	for _, entry := range entries {
+		id, isRecord := strings.CutSuffix(entry.Name(), ".json")
+		if !isRecord {
+			continue
+		}
+		record, err := readRecord[machineRecord](l.machineFile(id))
+		if err != nil {
+			return nil, err
+		}
+		if record == nil {
+			continue
+		}
+		// The id becomes the name of folders that are later removed.
+		if id == "" || record.ID != id || !record.Address.Is4() {
+			return nil, fmt.Errorf("%s is not the record of a machine with the id %q: move it away", l.machineFile(id), id)
+		}
+		records = append(records, record)
+	}
+	return records, nil
+}

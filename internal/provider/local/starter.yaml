@@ -1,0 +1,36 @@
+apiVersion: strake/v1
+kind: Cluster
+# Nodes are named after the cluster and their pool: demo-workers-1.
+name: demo
+
+# Machines are system containers on this computer. That takes Linux and root; `strake doctor` checks the rest.
+provider:
+  local:
+    # Gives the machines a route out, through NAT, so that pods can pull images. Needs net.ipv4.ip_forward=1.
+    egress: true
+
+# Without this, Strake picks a free range from 10.77.0.0/24 upward.
+# network:
+#   cidr: 10.77.0.0/24
+
+kubernetes:
+  # Raise it to upgrade the cluster.
+  version: 1.34.3
+
+# For every node, unless its pool says otherwise.
+defaults:
+  image: debian-12 # or debian-13
+  # machine: {cpu: 2, memory: 2Gi}
+
+pools:
+  control:
+    role: control-plane
+    count: 1 # or 3, to survive the loss of one
+  workers:
+    count: 2
+    # labels: {tier: web}
+    # disks:
+    #   data: {size: 10Gi, mount: /srv/data}
+
+# Stops the machines and keeps their data.
+# stopped: true
