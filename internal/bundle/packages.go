@@ -71,7 +71,7 @@ func unpackConda(ctx context.Context, prefix, platform, version string) error {
 		Env: []string{"CONDA_OVERRIDE_GLIBC=2.35"},
 	}
 	args := []string{
-		"create", "--yes", "--quiet", "--prefix", prefix, "--platform", platform,
+		"create", "--yes", "--prefix", prefix, "--platform", platform,
 		"--override-channels", "--channel", "conda-forge", "--no-deps", "coredns==" + packagesDNS,
 	}
 	for _, part := range []string{"server", "node", "client"} {

@@ -3,7 +3,6 @@ package rootfs
 
 import (
 	"archive/tar"
-	"debug/elf"
 	"fmt"
 	"io"
 	"maps"
@@ -64,12 +63,16 @@ func (t *Tree) Program(name, source string) {
 		return
 	}
 	t.add(name, entry{kind: tar.TypeReg, mode: 0o755, source: source})
-	needs, err := t.needs(source)
+	needs, err := readNeeds(source)
 	if err != nil {
 		t.err = fmt.Errorf("add %s to an image: %w", name, err)
 	}
-	for _, library := range needs {
-		t.Program(library, filepath.Join(t.system, t.libraries, path.Base(library)))
+	for _, need := range needs {
+		library := path.Join(t.libraries, path.Base(need))
+		if !path.IsAbs(need) {
+			need = library
+		}
+		t.Program(need, filepath.Join(t.system, library))
 	}
 }
 
@@ -84,29 +87,6 @@ func (t *Tree) Plugins(folder string) {
 		name := path.Join(dir, plugin.Name())
 		t.Program(name, filepath.Join(t.system, name))
 	}
-}
-
-// needs returns the paths at which the loader and the libraries of an ELF file are looked for.
-func (t *Tree) needs(source string) ([]string, error) {
-	file, err := elf.Open(source)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	needs, err := file.ImportedLibraries()
-	if err != nil {
-		return nil, err
-	}
-	for i, library := range needs {
-		needs[i] = path.Join(t.libraries, library)
-	}
-	for _, segment := range file.Progs {
-		if segment.Type == elf.PT_INTERP {
-			loader, err := io.ReadAll(segment.Open())
-			return append(needs, strings.TrimRight(string(loader), "\x00")), err
-		}
-	}
-	return needs, nil
 }
 
 // Write writes the tree as an uncompressed tar, sorted, owned by root and dated 1970.

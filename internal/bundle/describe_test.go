@@ -1,0 +1,100 @@
+package bundle_test
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/bundle/bundletest"
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/testenv"
+)
+
+func cluster(from v1.Source, version string) *config.Cluster {
+	c := &config.Cluster{}
+	c.Kubernetes.Version, c.Bundle.From = version, from
+	return c
+}
+
+func output(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	var stderr strings.Builder
+	command := exec.CommandContext(t.Context(), program, args...)
+	command.Stderr = &stderr
+	out, err := command.Output()
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s%s", program, args, err, out, &stderr)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// compareWithKubeadm checks the profiles of a kubeadm's own version.
+func compareWithKubeadm(t *testing.T, kubeadm string) {
+	t.Helper()
+	version := strings.TrimPrefix(output(t, kubeadm, "version", "-o", "short"), "v")
+	for _, from := range []v1.Source{v1.FromUpstream, v1.FromPackages} {
+		c := cluster(from, version)
+		c.Bundle.Mirrors.Images = "mirror.invalid/k8s"
+		p := bundletest.Must(bundle.Describe(c))
+		file := filepath.Join(t.TempDir(), "kubeadm.yaml")
+		bundletest.WriteFile(t, file, fmt.Sprintf(`apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: v%s
+imageRepository: %s
+etcd: {local: {imageTag: %s}}
+dns: {imageTag: %s}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint: {advertiseAddress: 192.0.2.1}
+`, p.Version, p.Repository, p.EtcdTag, p.DNSTag))
+		want := append(strings.Fields(output(t, kubeadm, "config", "images", "list", "--config", file)), p.Busybox)
+		if got := p.Refs(true); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+			t.Errorf("%s %s has\n%q, and kubeadm asks for\n%q", from, version, got, want)
+		}
+		if !slices.Contains(want, p.Pause) {
+			t.Errorf("kubeadm does not ask for the sandbox image %s", p.Pause)
+		}
+	}
+}
+
+func TestProfileIsWhatKubeadmAsksFor(t *testing.T) {
+	t.Parallel()
+	compareWithKubeadm(t, testenv.Program(t, "kubeadm"))
+}
+
+func TestWorkersNeedNoControlPlaneImages(t *testing.T) {
+	got := bundletest.Must(bundle.Describe(cluster(v1.FromPackages, "1.33.4"))).Refs(false)
+	want := []string{"strake.invalid/kube-proxy:v1.33.4", "strake.invalid/coredns:v1.8.4", "strake.invalid/pause:3.10", "strake.invalid/busybox:1"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestDescribeRefusesWhatItHasNoTableFor(t *testing.T) {
+	for _, version := range []string{"1.31.9", "1.35.0", "1.34", "v1.34.3", "1.34.3/../x", ""} {
+		_, err := bundle.Describe(cluster(v1.FromUpstream, version))
+		bundletest.WantError(t, err, fmt.Sprintf("%q", version), "1.32, 1.33 or 1.34")
+	}
+	_, err := bundle.Describe(cluster("conda", "1.34.3"))
+	bundletest.WantError(t, err, `"conda"`, "upstream or packages")
+}
+
+func TestCacheDirFollowsTheEnvironment(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("XDG_CACHE_HOME", "")
+	t.Setenv("STRAKE_CACHE_DIR", "")
+	if got := bundletest.Must(bundle.CacheDir()); !strings.HasPrefix(got, home) || filepath.Base(got) != "strake" {
+		t.Errorf("by default: %s", got)
+	}
+	t.Setenv("STRAKE_CACHE_DIR", "here")
+	if got, want := bundletest.Must(bundle.CacheDir()), bundletest.Must(filepath.Abs("here")); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
