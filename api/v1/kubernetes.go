@@ -16,11 +16,12 @@ const (
 type Kubernetes struct {
 	// False gives prepared machines and no Kubernetes. The default is true.
 	Install *bool `json:"install,omitempty"`
-	// The full version, such as 1.34.3. Raising it upgrades the cluster.
+	// The full version, from 1.32.0 to 1.34.x, such as 1.34.3. Required unless install is false. Raising it upgrades
+	// the cluster.
 	Version string `json:"version,omitempty"`
-	// The pods' address range. The default is 10.244.0.0/16. It cannot change later.
+	// The pods' IPv4 range, with a /24 for each node. The default is 10.244.0.0/16. It cannot change later.
 	PodCIDR string `json:"podCIDR,omitempty"`
-	// The Services' address range. The default is 10.96.0.0/16. It cannot change later.
+	// The Services' IPv4 range, from a /12 to a /28. The default is 10.96.0.0/16. It cannot change later.
 	ServiceCIDR string `json:"serviceCIDR,omitempty"`
 	// The pod network. vxlan (the default) needs no image and has no NetworkPolicy. cilium, calico and flannel are
 	// pinned Helm charts. none leaves it to you.
@@ -107,7 +108,7 @@ type Helm struct {
 	Chart string `json:"chart"`
 	// The URL of a chart repository.
 	Repo string `json:"repo,omitempty"`
-	// The chart's exact version. Required unless the chart is a folder.
+	// The chart's exact version. Required unless the chart is a folder, which has its own.
 	Version string `json:"version,omitempty"`
 	// The chart's values.
 	Values Object `json:"values,omitempty"`

@@ -38,13 +38,13 @@ type Node struct {
 }
 
 // Settings are what a node takes from itself, then its pool, then defaults. Maps and nested settings are merged key
-// by key; a list, a disk or a service is taken whole from the nearest place that sets it.
+// by key; a list, a user, a disk or a service is taken whole from the nearest place that sets it.
 type Settings struct {
 	// The operating system of a new machine. The default is debian-12.
 	Image string `json:"image,omitempty"`
 	// The size of a new machine.
 	Machine Machine `json:"machine,omitzero"`
-	// How Strake reaches the machine, over the cluster's ssh.
+	// How Strake reaches the machine. The top-level ssh supplies what is not set here.
 	SSH SSH `json:"ssh,omitzero"`
 	// How Strake tells that the machine is up.
 	Liveness Liveness `json:"liveness,omitzero"`

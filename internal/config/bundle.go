@@ -23,7 +23,7 @@ func (l *loader) bundle() {
 		origin = bundleFromVariable
 		b.From = cmp.Or(v1.Source(os.Getenv(bundleFromVariable)), v1.FromUpstream)
 		if !slices.Contains(b.From.Options(), string(b.From)) {
-			from.fail("the environment variable %s must be %s, not %s", bundleFromVariable, oneOf(b.From.Options()), quote(b.From))
+			from.fail("the environment variable %s must be %s, not %s", bundleFromVariable, oneOf(b.From.Options()), quoted(b.From))
 		}
 	}
 

@@ -134,17 +134,20 @@ func (d decoder) require(at spot, t reflect.Type) {
 func (s *shape) misspelt(at spot, entry *document.Entry) string {
 	here := at.below(entry.Key, entry.Position, entry.Value)
 	at.report.unknown[entry] = true
+	if at.report.more {
+		return ""
+	}
 	word, _, joined := strings.Cut(entry.Key, ":")
 	best := nearest(word, s.keys)
 	switch {
 	case best == "" && len(s.keys) == 0:
-		here.failKey("unknown key %s: %s has no settings", quote(entry.Key), label(at.name))
+		here.failKey("unknown key %s: %s has no settings", quoted(entry.Key), label(at.name))
 	case best == "":
-		here.failKey("unknown key %s: the keys here are %s", quote(entry.Key), strings.Join(s.keys, ", "))
+		here.failKey("unknown key %s: the keys here are %s", quoted(entry.Key), strings.Join(s.keys, ", "))
 	case joined:
-		here.failKey("unknown key %s; did you mean %q, with a space after the colon?", quote(entry.Key), best)
+		here.failKey("unknown key %s; did you mean %q, with a space after the colon?", quoted(entry.Key), best)
 	default:
-		here.failKey("unknown key %s; did you mean %q?", quote(entry.Key), best)
+		here.failKey("unknown key %s; did you mean %q?", quoted(entry.Key), best)
 	}
 	if other := at.entry(best); best == "" || (other != nil && other != entry) {
 		return ""
@@ -208,22 +211,14 @@ func found(v *document.Value) string {
 	case document.List:
 		return "a list"
 	default:
-		return quote(v.Text)
+		return quoted(v.Text).String()
 	}
-}
-
-// label returns a key as the subject of a message.
-func label(key string) string {
-	if quoted := quote(key); key == "" || quoted[1:len(quoted)-1] != key {
-		return quoted
-	}
-	return key
 }
 
 func boolean(at spot) bool {
 	word := strings.ToLower(at.value.Text)
 	if word != "true" && word != "false" {
-		at.reject("%s must be true or false, not %s%s", label(at.name), quote(at.value.Text), didYouMean{word, []string{"true", "false"}})
+		at.reject("%s must be true or false, not %s%s", label(at.name), quoted(at.value.Text), didYouMean{word, []string{"true", "false"}})
 	}
 	return word == "true"
 }
@@ -232,7 +227,7 @@ func integer(at spot) int64 {
 	// A number out of range becomes the largest there is, and so meets the field's own limit.
 	n, err := strconv.ParseInt(at.value.Text, 10, 0)
 	if err != nil && !errors.Is(err, strconv.ErrRange) {
-		at.reject("%s must be a whole number, not %s", label(at.name), quote(at.value.Text))
+		at.reject("%s must be a whole number, not %s", label(at.name), quoted(at.value.Text))
 	}
 	return n
 }
@@ -241,11 +236,11 @@ func text(at spot, t reflect.Type, multiline bool) string {
 	written := at.value.Text
 	if enum, ok := reflect.Zero(t).Interface().(v1.Enum); ok && !slices.Contains(enum.Options(), written) {
 		options := enum.Options()
-		at.reject("%s must be %s, not %s%s", at.name, oneOf(options), quote(written), didYouMean{written, options})
+		at.reject("%s must be %s, not %s%s", at.name, oneOf(options), quoted(written), didYouMean{written, options})
 		return ""
 	}
 	if !multiline && hasControl(written) {
-		at.reject("%s must be one line without control characters, not %s", label(at.name), quote(written))
+		at.reject("%s must be one line without control characters, not %s", label(at.name), quoted(written))
 		return ""
 	}
 	return written
@@ -297,6 +292,6 @@ func number(at spot) any {
 			return fraction
 		}
 	}
-	at.reject("%s is not a number that JSON can hold; if it is text, put it in quotes", quote(written))
+	at.reject("%s is not a number that JSON can hold; if it is text, put it in quotes", quoted(written))
 	return nil
 }

@@ -43,7 +43,7 @@ func (ds Diagnostics) Error() string {
 // malformedSecrets match what a Redactor, which expects valid URLs, would miss in a file with mistakes: a password with
 // a slash or a space, one in a URL with no scheme, and the secret half of an age key.
 var malformedSecrets = []*regexp.Regexp{
-	regexp.MustCompile(`(://[^/\s:@]*:)(?:\S*|[^@,]*)(@)`),
+	regexp.MustCompile(`(://[^/\s:@]*:)(?:[^,]*|\S*)(@)`),
 	regexp.MustCompile(`((?:^|[\s"'\[])[\w.%-]+:)[^\s/]\S*(@)`),
 	regexp.MustCompile(`(AGE-SECRET-KEY-)[\w-]+()`),
 }
@@ -58,14 +58,26 @@ func redact(text string) string {
 // margin is how much text is searched for a secret beyond what is shown, so that no cut hides the rest of one.
 const margin = 1024
 
-// quote returns a value from the file as it can go into a message.
-func quote[T ~string](value T) string {
+// quoted is a value from the file in a message. It is cut and redacted only if the message is shown.
+type quoted string
+
+func (value quoted) String() string {
 	const longest = 80
 	text := []rune(redact(string(value[:min(len(value), margin)])))
 	if len(text) > longest {
 		text = append(text[:longest], '…')
 	}
 	return strconv.Quote(string(text))
+}
+
+// label is a key as the subject of a message: in quotes only if it needs them.
+type label string
+
+func (key label) String() string {
+	if text := quoted(key).String(); key == "" || text[1:len(text)-1] != string(key) {
+		return text
+	}
+	return string(key)
 }
 
 // excerpt returns the part of a line to show for a column, and where the column is in it.

@@ -1,7 +1,7 @@
 package config
 
 import (
-	"regexp"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,16 +14,8 @@ const (
 	longestPartitionName = 36
 )
 
-var unstableDevice = regexp.MustCompile(`^/dev/(?:(?:sd|vd|xvd|hd)[a-z]+[0-9]*|nvme[0-9]+n[0-9]+(?:p[0-9]+)?)$`)
-
 func deviceRule(text string) string {
-	if objection := hostPathRule(text); objection != "" {
-		return objection
-	}
-	if unstableDevice.MatchString(text) {
-		return "can name another disk after a restart: use its path under /dev/disk/by-id"
-	}
-	return unless(strings.HasPrefix(text, "/dev/"), "is not under /dev")
+	return cmp.Or(hostPathRule(text), unless(strings.HasPrefix(text, "/dev/"), "is not under /dev"))
 }
 
 func mountRule(text string) string {
@@ -53,15 +45,19 @@ func (l *loader) disk(at spot, disk v1.Disk) v1.Disk {
 		device.failKey("a disk has a size, for one that the provider makes, or a device, not both")
 	case size.written() || device.written():
 	case l.honours(FeatureDiskSize) && !l.honours(FeatureDiskDevice):
-		at.failKey("the disk needs a size")
+		size.fail("the disk needs a size")
 	case l.honours(FeatureDiskDevice) && !l.honours(FeatureDiskSize):
-		at.failKey("the disk needs a device")
+		device.fail("the disk needs a device, such as one under /dev/disk/by-id")
 	default:
 		at.failKey("the disk needs a size or a device")
 	}
 
 	if len(disk.Partitions) == 0 {
 		disk.Volume = volume(at, disk.Volume)
+		unread := at.at("partitions").broken || at.at("filesystem").broken || at.at("mount").broken
+		if disk.Wipe && disk.Filesystem == v1.RawDisk && !unread {
+			at.at("wipe").fail("a raw disk is never formatted: remove wipe, or give the disk a filesystem or partitions")
+		}
 		return disk
 	}
 	for _, key := range []string{"filesystem", "mount", "fstab"} {
@@ -87,7 +83,7 @@ func checkPartitions(at spot, disk v1.Disk) {
 			used += (partition.Size.Value() + mebibyte - 1) / mebibyte
 		case size.written():
 		case rest != "":
-			part.failKey("only one partition can take the rest of the disk, and %s does: give this one a size", quote(rest))
+			part.failKey("only one partition can take the rest of the disk, and %s does: give this one a size", quoted(rest))
 		default:
 			rest = part.name
 			used++
@@ -133,7 +129,7 @@ func checkDisksTogether(n Node, from origin) {
 		}
 		for _, at := range spots {
 			if at.ok() {
-				used.take(at.name+" "+quote(at.text()), at.text(), n.Name, at)
+				used.take(at.name, at.text(), n.Name, at)
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,7 +29,7 @@ func (s spot) must(r rule) bool {
 	}
 	objection := r(s.text())
 	if objection != "" {
-		s.reject("%s: %s %s", label(s.name), quote(s.text()), objection)
+		s.reject("%s: %s %s", label(s.name), quoted(s.text()), objection)
 	}
 	return objection == ""
 }
@@ -42,7 +43,7 @@ func (s spot) mustEach(r rule) {
 func (s spot) mustKey(what string, r rule) {
 	if objection := r(s.name); objection != "" {
 		s.broken = false
-		s.failKey("%s %s %s", what, quote(s.name), objection)
+		s.failKey("%s %s %s", what, quoted(s.name), objection)
 	}
 }
 
@@ -108,11 +109,14 @@ func nodeNameRule(text string) string {
 	if len(text) > longestName {
 		return nameRule(text)
 	}
-	if text == "localhost" {
-		return "is what every host calls itself: choose another"
+	if len(validation.IsDNS1123Subdomain(text)) > 0 {
+		return "must be lower-case letters, digits, hyphens and dots, with a letter or digit at each end"
 	}
-	return unless(len(validation.IsDNS1123Subdomain(text)) == 0,
-		"must be lower-case letters, digits, hyphens and dots, with a letter or digit at each end")
+	return notLocalhost(text)
+}
+
+func notLocalhost(text string) string {
+	return unless(!strings.EqualFold(text, "localhost"), "is what every host calls itself: choose another")
 }
 
 func domainRule(text string) string {
@@ -155,12 +159,9 @@ func timeZoneRule(text string) string {
 func urlRule(schemes ...string) rule {
 	return func(text string) string {
 		parsed, err := url.Parse(text)
-		known := false
-		for _, scheme := range schemes {
-			known = known || strings.HasPrefix(text, scheme+"://")
-		}
+		scheme, _, _ := strings.Cut(text, "://")
 		switch {
-		case !known:
+		case !slices.Contains(schemes, scheme):
 			return "is not a URL that starts with " + strings.Join(schemes, ":// or ") + "://"
 		case err != nil, registryRule(parsed.Host) != "", strings.ContainsAny(text, " \"\\`<>"):
 			return "is not a valid URL; special characters, as in a password, need percent-encoding"
@@ -213,7 +214,7 @@ func hostPathRule(text string) string {
 	case len(text) > 1024:
 		return "is longer than 1024 characters"
 	case path.Clean(text) != text:
-		return "must be written in its plain form, " + quote(path.Clean(text))
+		return "must be written in its plain form, " + quoted(path.Clean(text)).String()
 	}
 	return unless(text != "/", "is the root folder")
 }

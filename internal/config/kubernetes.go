@@ -48,7 +48,7 @@ func (l *loader) forbidWithoutKubernetes() {
 	forbid(l.root, "kubernetes.podCIDR", "kubernetes.serviceCIDR", "kubernetes.cni", "kubernetes.apiServer",
 		"kubernetes.drain", "kubernetes.kubeadm", "addons", "backup", "bundle.transfer", "bundle.mirrors")
 	for _, level := range l.levels() {
-		forbid(level, "labels", "annotations", "taints")
+		forbid(level, "labels", "annotations", "taints", "registryMirrors")
 	}
 }
 
@@ -108,7 +108,7 @@ func certificatesRule(text string) string {
 	found := 0
 	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != "CERTIFICATE" {
-			return "must hold only certificates, not a " + quote(block.Type)
+			return "must hold only certificates, not a " + quoted(block.Type).String()
 		}
 		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
 			return "holds a certificate that cannot be read: " + err.Error()

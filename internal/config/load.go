@@ -67,14 +67,15 @@ type loader struct {
 }
 
 func (l *loader) load(providers []Rules) {
-	if !l.isClusterFile() {
+	if !l.isClusterFile() || !l.withinNodeLimit() {
 		return
 	}
 	decode(l.root, &l.Cluster.Cluster)
-	l.chooseProvider(providers)
+	// A misspelt count is only seen now.
 	if !l.withinNodeLimit() {
 		return
 	}
+	l.chooseProvider(providers)
 	l.forbidFeatures()
 	l.forbidWithoutKubernetes()
 
@@ -105,7 +106,7 @@ func (l *loader) isClusterFile() bool {
 	}
 	version, kind := l.root.at("apiVersion"), l.root.at("kind")
 	if version.text() != "" && nearest(version.text(), []string{v1.APIVersion}) == "" && !strings.HasPrefix(version.text(), "strake") {
-		version.fail("this is a file for %s: "+start, quote(version.text()))
+		version.fail("this is a file for %s: "+start, quoted(version.text()))
 		return false
 	}
 	for _, want := range []struct {
@@ -113,7 +114,7 @@ func (l *loader) isClusterFile() bool {
 		value string
 	}{{version, v1.APIVersion}, {kind, v1.Kind}} {
 		if got := want.at.text(); got != "" && got != want.value {
-			want.at.reject("%s must be %s, not %s", want.at.name, want.value, quote(got))
+			want.at.reject("%s must be %s, not %s", want.at.name, want.value, quoted(got))
 		}
 	}
 	return true
@@ -149,7 +150,7 @@ func (l *loader) read(at spot) *string {
 	}
 	// Opening a pipe or a device could block.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		at.fail("%s names %s, which is not a regular file", at.name, quote(path))
+		at.fail("%s names %s, which is not a regular file", at.name, quoted(path))
 		return nil
 	}
 	data, err := readAtMost(path, limit+1)
@@ -158,9 +159,9 @@ func (l *loader) read(at spot) *string {
 	}
 	switch {
 	case err != nil:
-		at.fail("%s names %s, which cannot be read: %v", at.name, quote(path), err)
+		at.fail("%s names %s, which cannot be read: %v", at.name, quoted(path), err)
 	case len(data) > limit:
-		at.fail("%s names %s, which is larger than the limit of 64 MiB", at.name, quote(path))
+		at.fail("%s names %s, which is larger than the limit of 64 MiB", at.name, quoted(path))
 	default:
 		l.files[path] = new(string(data))
 	}

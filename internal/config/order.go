@@ -24,7 +24,7 @@ func checkOrder(things map[string]spot, noSuch string) {
 			switch {
 			case !at.ok():
 			case !known:
-				at.fail("after: %s %s%s", noSuch, quote(next), didYouMean{next, names})
+				at.fail("after: %s %s%s", noSuch, quoted(next), didYouMean{next, names})
 			case circular:
 				at.fail("after makes a cycle: %s", cycle(trail[start:]))
 			default:
@@ -47,10 +47,10 @@ func (c cycle) String() string {
 	const longest = 10
 	var text strings.Builder
 	for _, name := range c[:min(len(c), longest)] {
-		text.WriteString(label(name) + " after ")
+		text.WriteString(label(name).String() + " after ")
 	}
 	if len(c) > longest {
 		text.WriteString("… after ")
 	}
-	return text.String() + label(c[0])
+	return text.String() + label(c[0]).String()
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
@@ -26,18 +27,17 @@ func count(pool v1.Pool) int {
 	return max(*pool.Count, 0)
 }
 
+// withinNodeLimit needs nothing decoded, so that a file is refused before memory is spent on its nodes.
 func (l *loader) withinNodeLimit() bool {
 	total := 0
-	for _, at := range l.root.at("pools").each() {
-		pool := l.Pools[at.name]
-		total += min(count(pool), MaxNodes+1) + len(pool.Nodes)
-		if total > MaxNodes {
-			key := "nodes"
-			if count(pool) > 0 {
-				key = "count"
-			}
-			where := at.at(key)
-			where.broken = false
+	for _, pool := range l.root.at("pools").each() {
+		where := pool.at("count")
+		// Atoi gives 0 for what is no number, and the largest int for one that is too large.
+		n, _ := strconv.Atoi(where.text())
+		if named := pool.at("nodes"); named.ok() && len(named.value.Entries) > n {
+			where, n = named, len(named.value.Entries)
+		}
+		if total += min(max(n, 0), MaxNodes+1); total > MaxNodes {
 			where.fail("with this pool the cluster has more than the limit of 5,000 nodes")
 			return false
 		}
@@ -78,7 +78,9 @@ func (l *loader) pools() {
 			nodeAt.at("address").must(hostRule)
 			nodeAt.at("privateAddress").must(ipRule)
 			nodeAt.at("hostname").must(nodeNameRule)
-			nodeAt.at("extraHostnames").mustEach(domainRule)
+			nodeAt.at("extraHostnames").mustEach(func(text string) string {
+				return cmp.Or(domainRule(text), notLocalhost(text))
+			})
 			l.settings(nodeAt, &node.Settings)
 			pool.Nodes[nodeAt.name] = node
 		}
@@ -94,7 +96,7 @@ func (l *loader) resolveNodes() {
 		add := func(name string, node v1.Node, from origin) {
 			if first, taken := l.origins[name]; taken {
 				from.locate().failKey("there is already a node %s, from pool %s on line %d",
-					quote(name), quote(first.pool.name), first.node.key.Line)
+					quoted(name), quoted(first.pool.name), first.node.key.Line)
 				return
 			}
 			node.Settings = inherit(node.Settings, shared)
@@ -115,7 +117,7 @@ func (l *loader) resolveNodes() {
 		last := NodeName(clusterName, poolName, count(pool))
 		if len(last) > longestName && nameRule(l.Name) == "" && nameRule(at.name) == "" {
 			at.failKey("the node name %s would be longer than %d characters: shorten the name of the cluster or of the pool",
-				quote(last), longestName)
+				quoted(last), longestName)
 		}
 	}
 	slices.SortFunc(l.Nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
@@ -170,31 +172,28 @@ func (c claims) take(what, value, node string, at spot) {
 	if first.at.position().Line > at.position().Line {
 		first, at = claim{node, at}, first.at
 	}
-	at.fail("%s is already used by node %s on line %d", what, quote(first.node), first.at.position().Line)
+	at.fail("%s %s is already used by node %s on line %d", what, quoted(value), quoted(first.node), first.at.position().Line)
 }
 
 // checkNodes checks what shows only once the nodes have their settings.
 func (l *loader) checkNodes() {
-	names, addresses, private := claims{}, claims{}, claims{}
+	names, private := claims{}, claims{}
 	checked := map[string]bool{}
 	for _, n := range l.Nodes {
 		from := l.origins[n.Name]
 		if from.node.at("hostname").ok() {
-			names.take("the host name "+quote(n.Hostname), n.Hostname, n.Name, from.node.at("hostname"))
+			names.take("the host name", n.Hostname, n.Name, from.node.at("hostname"))
 		} else {
-			names.take("the host name "+quote(n.Name), n.Name, n.Name, from.locate())
+			names.take("the host name", n.Name, n.Name, from.locate())
 		}
 		if from.named {
 			for _, at := range from.node.at("extraHostnames").each() {
-				if at.ok() {
-					names.take("the host name "+quote(at.text()), strings.ToLower(at.text()), n.Name, at)
+				if at.ok() && at.text() != n.Hostname {
+					names.take("the host name", strings.ToLower(at.text()), n.Name, at)
 				}
 			}
-			if at := from.node.at("address"); at.ok() {
-				addresses.take("the address "+quote(n.Address), route(n), n.Name, at)
-			}
 			if ip, err := netip.ParseAddr(n.PrivateAddress); err == nil {
-				private.take("privateAddress "+ip.String(), ip.String(), n.Name, from.node.at("privateAddress"))
+				private.take("privateAddress", ip.String(), n.Name, from.node.at("privateAddress"))
 			}
 		}
 
@@ -205,12 +204,6 @@ func (l *loader) checkNodes() {
 			checked[n.Pool] = checked[n.Pool] || !own
 		}
 	}
-}
-
-// route tells hosts apart: one address can be several behind different ports or bastions.
-func route(n Node) string {
-	bastion := cmp.Or(n.SSH.Bastion, &v1.Bastion{})
-	return strings.ToLower(fmt.Sprintf("%.255s %d %.255s %d", n.Address, n.SSH.Port, bastion.Address, bastion.Port))
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -27,7 +27,7 @@ func (l *loader) chooseProvider(providers []Rules) {
 		return
 	}
 	if len(keys) > 1 {
-		keys[1].failKey("provider takes exactly one key, and already has %s", quote(keys[0].name))
+		keys[1].failKey("provider takes exactly one key, and already has %s", quoted(keys[0].name))
 		return
 	}
 	if i := slices.IndexFunc(names, func(name string) bool { return at.entry(name) != nil }); i >= 0 {
@@ -97,15 +97,17 @@ func (l *loader) askProvider() {
 	if l.rules == nil || l.rules.Check == nil {
 		return
 	}
+	raisedBy := map[site]string{}
 	for _, problem := range l.rules.Check(l.Cluster) {
 		at := l.root.at(problem.Path...)
 		if from, ok := l.origins[problem.Node]; ok {
 			at = from.locate(problem.Path...)
 		}
-		// One message about a value is enough, even if the provider words its own anew for each node.
-		if at.report.blamed[at.value] {
+		// A place that is known to be wrong gets no more messages, even if they are worded anew for each node.
+		if node, ok := raisedBy[at.site()]; at.report.blamed[at.site()] && (!ok || node != problem.Node) {
 			continue
 		}
+		raisedBy[at.site()] = problem.Node
 		at.add(at.position(), problem.Message, func() string { return problem.Message })
 	}
 }

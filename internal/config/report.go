@@ -20,8 +20,8 @@ type report struct {
 	seen     map[sighting]bool
 	// broken values could not be read or may not be there, so nothing more is said about them or what they hold.
 	broken map[*document.Value]bool
-	// blamed values have a diagnostic.
-	blamed map[*document.Value]bool
+	// blamed holds the places that have a diagnostic.
+	blamed map[site]bool
 	// unknown holds the entries whose key means nothing where it stands.
 	unknown map[*document.Entry]bool
 	// meant holds the entries that are read under the key that they misspell.
@@ -34,6 +34,14 @@ type sighting struct {
 	name, format string
 }
 
+// site identifies a spot, written or not.
+type site struct {
+	key  document.Position
+	name string
+}
+
+func (s spot) site() site { return site{s.key, s.name} }
+
 type field struct {
 	of  *document.Value
 	key string
@@ -45,7 +53,7 @@ func newReport(mistakes []document.Mistake) *report {
 		more:     len(mistakes) > maxDiagnostics,
 		seen:     map[sighting]bool{},
 		broken:   map[*document.Value]bool{},
-		blamed:   map[*document.Value]bool{},
+		blamed:   map[site]bool{},
 		unknown:  map[*document.Entry]bool{},
 		meant:    map[field]*document.Entry{},
 	}
@@ -211,8 +219,6 @@ func (s spot) add(at document.Position, kind string, message func() string) {
 		return
 	}
 	r.seen[id] = true
-	if s.value != nil {
-		r.blamed[s.value] = true
-	}
+	r.blamed[s.site()] = true
 	r.mistakes = append(r.mistakes, document.Mistake{Position: at, Message: message()})
 }

@@ -46,7 +46,7 @@ func checkServicesTogether(n Node, from origin) {
 	for _, name := range sortedKeys(n.Services) {
 		services[name] = from.locate("services", name)
 		for _, file := range services[name].at("files").each() {
-			files.take("the file "+quote(file.name), file.name, n.Name, file)
+			files.take("the file", file.name, n.Name, file)
 		}
 	}
 	// A level that could not be read may hold the service that seems to be missing.
@@ -55,5 +55,5 @@ func checkServicesTogether(n Node, from origin) {
 			return
 		}
 	}
-	checkOrder(services, "node "+quote(n.Name)+" has no service")
+	checkOrder(services, "node "+quoted(n.Name).String()+" has no service")
 }

@@ -54,7 +54,7 @@ type didYouMean struct {
 
 func (d didYouMean) String() string {
 	if best := nearest(d.word, d.options); best != "" {
-		return "; did you mean " + quote(best) + "?"
+		return "; did you mean " + quoted(best).String() + "?"
 	}
 	return ""
 }

@@ -14,7 +14,7 @@ import (
 func ParseTaint(text string) (corev1.Taint, error) {
 	taint, objection := parseTaint(text)
 	if objection != "" {
-		return corev1.Taint{}, errors.New("the taint " + quote(text) + " " + objection)
+		return corev1.Taint{}, errors.New("the taint " + quoted(text).String() + " " + objection)
 	}
 	return taint, nil
 }
@@ -57,7 +57,7 @@ func checkTaints(list spot) {
 		}
 		taint.Value = ""
 		if seen[taint] {
-			at.fail("taints: %s is already there with the effect %s", quote(taint.Key), taint.Effect)
+			at.fail("taints: %s is already there with the effect %s", quoted(taint.Key), taint.Effect)
 		}
 		seen[taint] = true
 	}

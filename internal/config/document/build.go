@@ -174,8 +174,7 @@ func (b *builder) mapping(n *ast.MappingNode, depth int) *Value {
 			return m
 		}
 		if first := m.add(entry); first != entry {
-			b.mistakes = append(b.mistakes, Mistake{entry.Position,
-				fmt.Sprintf("duplicate key %.64q: it is already set on line %d", entry.Key, first.Line)})
+			b.mistakes = append(b.mistakes, duplicate(entry, first))
 		}
 	}
 	if b.fatal != nil {
@@ -187,6 +186,15 @@ func (b *builder) mapping(n *ast.MappingNode, depth int) *Value {
 		}
 	}
 	return m
+}
+
+func duplicate(entry, first *Entry) Mistake {
+	// A long key is left out, not cut: half of a URL's password would not be recognised and redacted.
+	name := ""
+	if len(entry.Key) <= 80 {
+		name = fmt.Sprintf(" %q", entry.Key)
+	}
+	return Mistake{entry.Position, fmt.Sprintf("duplicate key%s: it is already set on line %d", name, first.Line)}
 }
 
 // add returns the entry that holds the key afterwards, which is the first that was added.

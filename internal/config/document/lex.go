@@ -64,8 +64,8 @@ func unmask(text string) string {
 // lex returns the outline of a text. The scanner cannot be interrupted, and 4 MiB of brackets would cost it most of a
 // gigabyte. So it gets ever longer beginnings of the text, and each is held to the limits before the next.
 func lex(text string) (*outline, *Mistake) {
-	for end := 0; ; {
-		end += stride(text[end:])
+	for end, seen := 0, 0; ; {
+		end += stride(text[end:], max(maxTokens-seen, MaxValues))
 		var s scanner.Scanner
 		s.Init(text[:end])
 		tokens, err := s.Scan()
@@ -78,6 +78,7 @@ func lex(text string) (*outline, *Mistake) {
 		case fatal != nil:
 			return nil, fatal
 		case end < len(text):
+			seen = len(found.tokens)
 		case invalid != nil:
 			return nil, syntaxMistake(invalid.Token, invalid.Token.Error)
 		default:
@@ -86,14 +87,13 @@ func lex(text string) (*outline, *Mistake) {
 	}
 }
 
-// stride returns the length of a beginning of text that has at most about half a million tokens.
-func stride(text string) int {
-	budget := 5 * MaxValues
+// stride returns the length of a beginning of text that has no more tokens than about budget.
+func stride(text string, budget int) int {
 	for i := range len(text) {
 		switch c := text[i]; c {
-		case ',', ':', '[', ']', '{', '}', '&', '*', '|', '>', '%':
+		case ',', ':', '[', ']', '{', '}', '&', '*', '|', '>', '%', '!':
 			budget -= 2
-		case '"', '\'', '!', '?', '\n':
+		case '"', '\'', '?', '\n':
 			budget--
 		case '-', '#':
 			if i == 0 || text[i-1] != c {

@@ -9,6 +9,9 @@ import (
 // The parser takes quadratic time over a map's keys, so it gets those of a long map in runs of this many.
 const runLength = 128
 
+// maxTokens is more than any file within the limit of values needs: "key": {}, takes five.
+const maxTokens = 5*MaxValues + MaxValues/10
+
 // outline is the rough structure of a document, read from its tokens in one pass. It finds a file that is past a
 // limit before the parser spends time and memory on it.
 type outline struct {
@@ -118,7 +121,7 @@ func (o *outline) add(t *token.Token) string {
 	switch {
 	case len(o.blocks)+len(o.flows) > MaxDepth:
 		return tooDeep
-	case o.values > MaxValues, len(o.tokens) > 7*MaxValues:
+	case o.values > MaxValues, len(o.tokens) > maxTokens:
 		return tooMany
 	}
 	return ""
