@@ -1,9 +1,9 @@
 package remote
 
 import (
-	"bytes"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"sync"
 	"unicode"
@@ -16,6 +16,9 @@ const (
 	shownWidth = 1000
 )
 
+// markerLine does not take group 0 or 1, which kill would read as its own group or as every process.
+var markerLine = regexp.MustCompile(marker + `([2-9]|[1-9]\d+)\n`)
+
 type writerFunc func([]byte)
 
 func (f writerFunc) Write(p []byte) (int, error) {
@@ -26,6 +29,8 @@ func (f writerFunc) Write(p []byte) (int, error) {
 // output takes what a command prints: stdout from the marker on, and the end of stderr.
 type output struct {
 	abort func(error)
+	// group gets the script's process group, once it has begun.
+	group chan string
 
 	mu       sync.Mutex
 	to       io.Writer // nil once nothing more may be written
@@ -40,7 +45,12 @@ func (o *output) stdout(p []byte) {
 	defer o.mu.Unlock()
 	if !o.begun {
 		o.preamble = append(o.preamble[max(0, len(o.preamble)-keptBytes):], p...)
-		o.preamble, p, o.begun = bytes.Cut(o.preamble, []byte(marker+"\n"))
+		at := markerLine.FindSubmatchIndex(o.preamble)
+		if at == nil {
+			return
+		}
+		o.group <- string(o.preamble[at[2]:at[3]])
+		o.preamble, p, o.begun = nil, o.preamble[at[1]:], true
 	}
 	if o.to == nil || len(p) == 0 {
 		return

@@ -11,21 +11,23 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/crypto/ssh"
+	"github.com/strake-k8s/strake/internal/wait"
 )
 
-// marker is the first output of a script that arrived whole. What precedes it comes from the login shell or sudo.
-const marker = "strake-script-begins"
+// marker, with the script's process group, is the first line from a script that arrived whole. What precedes it comes
+// from the login shell or sudo.
+const marker = "strake-script-begins-in-group-"
 
 // loader reads the script's length, then the script, and leaves the rest of stdin to it. It passes through the login
 // shell in single quotes, so it has no quote, backslash, exclamation mark or line break, which csh and fish would read.
 const loader = `read -r n && IFS= read -r -N "$n" s && [ "${#s}" = "$n" ] || exit 1; echo ` + marker +
-	`; cd /; umask 022; set -euo pipefail; eval "unset n s; $s"`
+	`$PPID; cd /; umask 022; set -euo pipefail; eval "unset n s; $s"`
 
-// stopGrace is how long a script has to end once it is told to.
-const stopGrace = 3 * time.Second
+// stopGrace is how long a Run that is cut short waits for its script to end.
+const stopGrace = 5 * time.Second
 
-// commandLine has the machine enforce the deadline too, so that a script does not outlive a lost connection for long.
+// commandLine has the machine enforce the deadline too, for a script that outlives its connection. timeout also gives
+// the script a process group of its own.
 func commandLine(user string, timeout time.Duration) string {
 	line := fmt.Sprintf("/usr/bin/env LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "+
 		"timeout -k 10 %d bash --norc -c '%s' strake", timeout/time.Second+2, loader)
@@ -38,7 +40,7 @@ func commandLine(user string, timeout time.Duration) string {
 // Run runs a command. A script that fails gives an ExitError, and a connection that breaks under it a LostError.
 func (c *Conn) Run(ctx context.Context, command Command) ([]byte, error) {
 	var result bytes.Buffer
-	out := &output{to: command.Stdout}
+	out := &output{to: command.Stdout, group: make(chan string, 1)}
 	if command.Stdout == nil {
 		out.to = &result
 	}
@@ -111,15 +113,42 @@ func (c *Conn) run(ctx context.Context, command Command, out *output) (int, erro
 		}
 		return s.status(ctx, err)
 	case <-ctx.Done():
-		// The signal comes before the channel closes, or the script would take what it has read for all of its input.
-		go s.Signal(ssh.SIGTERM) //nolint:errcheck // If it fails, the machine's own deadline ends the script.
-		select {
-		case <-ended:
-		case <-time.After(stopGrace):
-		}
+		// This comes before the channel closes, or the script would take what it has read for all of its input.
+		c.stop(s.link, out.group, ended)
 		return 0, context.Cause(ctx)
 	}
 }
+
+// stop ends a script by a command of its own, since sshd's signal request reaches neither a root login nor sudo. If
+// that fails, the machine's own deadline ends the script.
+func (c *Conn) stop(current *link, group <-chan string, ended <-chan error) {
+	ctx, cancel := context.WithTimeout(current.life, stopGrace)
+	defer cancel()
+	for {
+		select {
+		case <-ended:
+			return
+		case <-ctx.Done():
+			return
+		case id := <-group:
+			go func() {
+				// It takes no place in the queue for sessions, which may be full of scripts that wait to be stopped.
+				_ = wait.Until(ctx, stopGrace, wait.Interval, func(context.Context) error {
+					s, err := current.client.NewSession()
+					if err != nil {
+						return err
+					}
+					defer s.Close()
+					s.Stdin = strings.NewReader(frame("kill -TERM -- -" + id))
+					return wait.Final(s.Run(commandLine(c.target.User, stopGrace)))
+				})
+			}()
+		}
+	}
+}
+
+// frame puts a script in the form that the loader reads.
+func frame(script string) string { return strconv.Itoa(len(script)+1) + "\n" + script + "\n" }
 
 type timeoutError time.Duration
 
@@ -129,8 +158,7 @@ func (timeoutError) Unwrap() error   { return context.DeadlineExceeded }
 // feed sends the script and its input. A write fails where the script or the connection has ended, and the session's
 // result tells of that.
 func feed(stdin io.WriteCloser, command Command, abort func(error)) {
-	script := command.Script + "\n"
-	if _, err := io.WriteString(stdin, strconv.Itoa(len(script))+"\n"+script); err != nil {
+	if _, err := io.WriteString(stdin, frame(command.Script)); err != nil {
 		return
 	}
 	if command.Stdin != nil {
