@@ -35,7 +35,7 @@ func TestGrownDiskKeepsItsData(t *testing.T) {
 				// The provider grows the disk after the plan is made.
 				grown := fmt.Sprintf(file, "2Gi", filesystem)
 				item := m.only(grown, engine.Update, harmless)
-				m.resize("data", "2G")
+				m.resize("2G")
 				m.run(grown, item)
 				if after := m.megabytes("/srv/data"); after < before+1500 {
 					t.Errorf("the file system went from %d to %d MiB", before, after)
@@ -57,7 +57,7 @@ func TestUnmountedFileSystemsGrow(t *testing.T) {
 			m.attach("data", "301M")
 			file := "data: {device: /dev/disk/by-id/data, filesystem: " + filesystem + "}"
 			m.apply(file, engine.Create, harmless)
-			m.resize("data", "1000001K")
+			m.resize("1000001K")
 			m.apply(file, engine.Update, harmless)
 			m.want("cat /etc/fstab; mount /dev/disk/by-id/data /srv", strings.TrimSpace(foreignFstab))
 			if size := m.megabytes("/srv"); size < 850 {
@@ -73,7 +73,7 @@ func TestBusyExt4IsLeftMountedWhereItCannotGrowOnline(t *testing.T) {
 	const file = "data: {device: /dev/disk/by-id/data, mount: /srv/data}"
 	m.apply(file, engine.Create, harmless)
 	m.sh("echo kept >/srv/data/file; mkdir /srv/pod; mount --bind /srv/data /srv/pod")
-	m.resize("data", "256M")
+	m.resize("256M")
 	m.prelude = `awk() { if [[ $1 = *CapEff* ]]; then echo 0; else command awk "$@"; fi; }`
 	item := m.only(file, engine.Update, harmless)
 	if item.Disruption != "unmounts /srv/data while it grows" {
@@ -266,7 +266,7 @@ func TestNewPartitionOnAGrownDisk(t *testing.T) {
 	m := newMachine(t)
 	m.attach("data", "32M")
 	m.apply("data: {size: 32Mi, partitions: {rest: {}}}", engine.Create, harmless)
-	m.resize("data", "64M")
+	m.resize("64M")
 	m.apply("data: {size: 64Mi, partitions: {rest: {}, more: {size: 8Mi}}}", engine.Update, harmless)
 	m.want("partx -gro NAME,SIZE /dev/disk/by-id/data; sfdisk --verify -q /dev/disk/by-id/data 2>&1", "rest 54M\nmore 8M")
 }
@@ -281,13 +281,13 @@ func TestSectionOnABareHost(t *testing.T) {
 	m.apply(file, engine.Create, harmless)
 	m.sh("umount /srv/{a,b}; rm -r /dev/loop*p* /srv/* /run/strake")
 	const everything = "find /dev /run /srv /etc/fstab -printf '%p %T@\n'"
-	files, checksum := m.sh(everything), m.checksum("data")
+	files, checksum := m.sh(everything), m.checksum()
 	m.prelude = "for p in sfdisk xfs_growfs xfs_info btrfs dumpe2fs; do eval \"$p() { return 127; }\"; done"
 	item := m.only(file, engine.Update, harmless)
 	if item.Reason != "/srv/a is not mounted; /srv/b is not mounted" {
 		t.Errorf("the reason is %q", item.Reason)
 	}
-	if m.sh(everything) != files || m.checksum("data") != checksum {
+	if m.sh(everything) != files || m.checksum() != checksum {
 		t.Error("reading changed something")
 	}
 }

@@ -153,16 +153,17 @@ func (m *machine) attach(name, size string, options ...string) {
 	m.attached[name] = "/dev/disk/by-id/" + name
 }
 
-func (m *machine) resize(name, size string) {
+// resize grows the disk named data.
+func (m *machine) resize(size string) {
 	m.t.Helper()
-	m.outside("truncate", "--size", size, filepath.Join(m.dir, name+".img"))
-	m.outside("losetup", "--set-capacity", m.loops[name])
+	m.outside("truncate", "--size", size, filepath.Join(m.dir, "data.img"))
+	m.outside("losetup", "--set-capacity", m.loops["data"])
 }
 
-// checksum covers every byte of a disk.
-func (m *machine) checksum(name string) string {
+// checksum covers every byte of the disk named data.
+func (m *machine) checksum() string {
 	m.t.Helper()
-	return m.sh("sync " + m.loops[name] + "; cksum <" + filepath.Join(m.dir, name+".img"))
+	return m.sh("sync " + m.loops["data"] + "; cksum <" + filepath.Join(m.dir, "data.img"))
 }
 
 func nodeWith(t *testing.T, name, disks string) config.Node {

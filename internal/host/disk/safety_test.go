@@ -29,10 +29,10 @@ func TestDiskWithDataIsRefusedUntilWipe(t *testing.T) {
 				m := newMachine(t)
 				m.attach("data", "32M")
 				m.sh(c.fill)
-				before := m.checksum("data")
+				before := m.checksum()
 				m.refused("data: {device: "+dataDisk+", "+use+"}", c.cause)
 				m.run("data: {device: " + dataDisk + ", filesystem: raw}")
-				if m.checksum("data") != before {
+				if m.checksum() != before {
 					t.Fatal("the disk changed")
 				}
 				wipe := "data: {device: " + dataDisk + ", wipe: true, " + use + "}"
@@ -94,9 +94,9 @@ func TestPartitionThatLostItsEntryKeepsItsData(t *testing.T) {
 	const file = "data: {size: 32Mi, partitions: {a: {mount: /srv/a}}}"
 	m.apply(file, engine.Create, harmless)
 	m.sh("umount /srv/a; sfdisk -q --no-tell-kernel --delete " + dataDisk + " 1")
-	before := m.checksum("data")
+	before := m.checksum()
 	wantError(t, m.only(file, engine.Update, harmless).Apply(t.Context(), nil, m), "restore its partition")
-	if m.checksum("data") != before {
+	if m.checksum() != before {
 		t.Error("the disk changed")
 	}
 }
@@ -106,7 +106,7 @@ func TestP17NamesSwapBetweenPlanAndApply(t *testing.T) {
 	m.attach("data", "32M")
 	m.attach("target", "32M")
 	m.sh(withFile)
-	before := m.checksum("data")
+	before := m.checksum()
 	const swap = "cd /dev/disk/by-id; mv data x; mv target data; mv x target"
 	for _, wipe := range []string{"false", "true"} {
 		file := "d: {device: /dev/disk/by-id/target, wipe: " + wipe + ", mount: /srv/d}"
@@ -133,7 +133,7 @@ func TestP17NamesSwapBetweenPlanAndApply(t *testing.T) {
 	wantError(t, item.Apply(t.Context(), nil, m), "in the plan and is now")
 	m.sh(swap + "; mkfs.ext4 -qF target")
 	wantError(t, item.Apply(t.Context(), nil, m), "which the plan did not show")
-	if m.checksum("data") != before {
+	if m.checksum() != before {
 		t.Error("the disk with data changed")
 	}
 
@@ -146,7 +146,7 @@ func TestP17FailedProbeIsNotBlank(t *testing.T) {
 	m := newMachine(t)
 	m.attach("data", "32M")
 	const file = "data: {size: 32Mi, wipe: true, mount: /srv/data}"
-	item, before := m.only(file, engine.Create, harmless), m.checksum("data")
+	item, before := m.only(file, engine.Create, harmless), m.checksum()
 	for _, broken := range []string{
 		"blkid() { return 4; }",
 		"blkid() { echo 'error: Input/output error' >&2; return 2; }",
@@ -158,7 +158,7 @@ func TestP17FailedProbeIsNotBlank(t *testing.T) {
 		m.refused(file, "cannot tell what")
 		wantError(t, item.Apply(t.Context(), nil, m), "cannot tell what")
 	}
-	if m.checksum("data") != before {
+	if m.checksum() != before {
 		t.Error("the disk changed")
 	}
 }

@@ -174,13 +174,12 @@ func (c *comparison) mount(v volume, p partition) error {
 		return fmt.Errorf("/etc/fstab already has a line for %s that is not Strake's: remove it, or set fstab: false", v.mount)
 	}
 	mounted := c.mounted(v, p)
-	switch {
-	case v.filesystem == v1.SwapFS:
+	if v.filesystem == v1.SwapFS {
 		if !mounted {
 			c.note("swap is off", v.field("swap"), "off", "on")
 		}
 		c.call(mounting, "activate", decimal(p.n))
-	default:
+	} else {
 		if !mounted {
 			if err := c.checkPoint(v); err != nil {
 				return err
