@@ -12,12 +12,11 @@ mkdir -p /lib/modules
 cd /etc/systemd
 mkdir -p system-generators system.conf.d journald.conf.d
 
-# The kernel, the clock, the hardware and the console are the host's. systemd-sysctl stays: it sets what is under
-# /proc/sys/net, and passes over the read-only rest.
+# The kernel, the clock, the hardware and the console are the host's.
 for unit in \
   console-getty.service getty.target getty@.service getty-static.service systemd-logind.service \
   systemd-udevd.service systemd-udevd-control.socket systemd-udevd-kernel.socket systemd-udev-trigger.service \
-  kmod-static-nodes.service modprobe@.service systemd-modules-load.service \
+  kmod-static-nodes.service modprobe@.service systemd-modules-load.service systemd-sysctl.service \
   systemd-binfmt.service proc-sys-fs-binfmt_misc.automount proc-sys-fs-binfmt_misc.mount \
   dev-hugepages.mount sys-fs-fuse-connections.mount \
   sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount \

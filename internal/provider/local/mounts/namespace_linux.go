@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const threadNamespace = "/proc/thread-self/ns/net"
+// Here is the calling thread's namespace.
+const Here Namespace = "/proc/thread-self/ns/net"
 
 // Namespace is the path of a file that holds a network namespace. A restart of the host leaves the file empty.
 type Namespace string
@@ -40,7 +41,7 @@ func (n Namespace) Ensure() error {
 		return err
 	}
 	return InNewNamespace(func() error {
-		if err := unix.Mount(threadNamespace, string(n), "", unix.MS_BIND, ""); err != nil {
+		if err := unix.Mount(string(Here), string(n), "", unix.MS_BIND, ""); err != nil {
 			return &fs.PathError{Op: "mount a network namespace at", Path: string(n), Err: err}
 		}
 		return nil
@@ -88,7 +89,7 @@ func elsewhere(work func() error) error {
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		home, err := os.Open(threadNamespace)
+		home, err := os.Open(string(Here))
 		if err != nil {
 			runtime.UnlockOSThread()
 			done <- err

@@ -10,41 +10,52 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/strake-k8s/strake/internal/provider/local/mounts"
 )
 
-// connect makes sure of a veth from the bridge to the namespace in the file peerNamespace.
-func (n Network) connect(port, peerNamespace, peer string, address netip.Addr) error {
-	far, err := os.Open(peerNamespace)
+// connect makes sure of a veth from the bridge to another namespace.
+func (n Network) connect(port string, far mounts.Namespace, peer string, address netip.Addr) error {
+	var link netlink.Link
+	err := n.hub().Do(func() (err error) {
+		link, err = findLink(port)
+		return err
+	})
+	if err == nil && link == nil {
+		link, err = n.addVeth(port, far, peer, address)
+	}
 	if err != nil {
 		return err
 	}
-	defer far.Close()
 	return n.hub().Do(func() error {
 		bridge, err := netlink.LinkByName(bridgeName)
 		if err != nil {
 			return err
-		}
-		link, err := findLink(port)
-		if err != nil {
-			return err
-		}
-		if link == nil {
-			attrs := netlink.NewLinkAttrs()
-			attrs.Name = port
-			veth := netlink.NewVeth(attrs)
-			veth.PeerName, veth.PeerNamespace = peer, netlink.NsFd(far.Fd())
-			// An address keeps its MAC, so no neighbour's ARP entry goes stale over a restart or a replacement.
-			veth.PeerHardwareAddr = append(net.HardwareAddr{0x02, 0x77}, address.AsSlice()...)
-			if err := netlink.LinkAdd(veth); err != nil {
-				return err
-			}
-			link = veth
 		}
 		if err := netlink.LinkSetMaster(link, bridge); err != nil {
 			return err
 		}
 		return netlink.LinkSetUp(link)
 	})
+}
+
+func (n Network) addVeth(port string, far mounts.Namespace, peer string, address netip.Addr) (netlink.Link, error) {
+	// The name may be taken by a link to an earlier bridge, whose namespace is lost and has not ended.
+	if err := far.Do(func() error { return deleteLink(peer) }); err != nil {
+		return nil, err
+	}
+	handle, err := os.Open(string(far))
+	if err != nil {
+		return nil, err
+	}
+	defer handle.Close()
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name = port
+	veth := netlink.NewVeth(attrs)
+	veth.PeerName, veth.PeerNamespace = peer, netlink.NsFd(handle.Fd())
+	// An address keeps its MAC, so no neighbour's ARP entry goes stale over a restart or a replacement.
+	veth.PeerHardwareAddr = append(net.HardwareAddr{0x02, 0x77}, address.AsSlice()...)
+	return veth, n.hub().Do(func() error { return netlink.LinkAdd(veth) })
 }
 
 // The functions below work in the calling thread's namespace.

@@ -87,7 +87,7 @@ func (n Network) Ensure() error {
 	if err := n.hub().Do(ensureBridge); err != nil {
 		return fmt.Errorf("make the bridge: %w", err)
 	}
-	if err := n.connect(hostPort, "/proc/thread-self/ns/net", n.Link(), Gateway(n.Subnet)); err != nil {
+	if err := n.connect(hostPort, mounts.Here, n.Link(), Gateway(n.Subnet)); err != nil {
 		return fmt.Errorf("make the link %s: %w", n.Link(), err)
 	}
 	if err := raise(n.Link(), n.at(Gateway(n.Subnet))); err != nil {

@@ -33,7 +33,7 @@ func (n Network) Plug(port Port) error {
 	if !n.hub().Exists() {
 		return errors.New("the cluster's network is gone: apply again")
 	}
-	if err := n.connect(port.name(), string(port.Namespace), machineLink, port.Address); err != nil {
+	if err := n.connect(port.name(), port.Namespace, machineLink, port.Address); err != nil {
 		return fmt.Errorf("connect %s to the bridge: %w", port.Address, err)
 	}
 	err := port.Namespace.Do(func() error {
