@@ -61,7 +61,7 @@ func (c *Client) Verify(ctx context.Context, step *engine.Step, image string, re
 	if len(v.nodes) == 0 {
 		return errors.New("no node is Ready; `strake status` shows why")
 	}
-	defer func() { err = errors.Join(err, v.clean(ctx)) }()
+	defer func() { err = errors.Join(err, v.clean(ctx, verifyLife)) }()
 	clusterIP, err := v.prepare(ctx)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (c *Client) Verify(ctx context.Context, step *engine.Step, image string, re
 	}
 	report(Check{Name: "pods start", Detail: fmt.Sprintf("on %d of %d nodes", len(v.nodes), len(nodes)), Err: err})
 	if err != nil {
-		return errors.New("the check of whether pods start failed")
+		return errors.New("checks failed: pods start")
 	}
 
 	between := fmt.Sprintf("between %d nodes", len(v.nodes))
@@ -230,8 +230,8 @@ func outcome(pod *corev1.Pod, container string) *corev1.ContainerStateTerminated
 	return nil
 }
 
-// clean removes this run's namespace and those of runs that were killed.
-func (v *verifier) clean(ctx context.Context) error {
+// clean removes this run's namespace and those, older than stale, of runs that were killed.
+func (v *verifier) clean(ctx context.Context, stale time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tryTimeout)
 	defer cancel()
 	core := v.api.CoreV1()
@@ -241,7 +241,7 @@ func (v *verifier) clean(ctx context.Context) error {
 			return err
 		}
 		for _, n := range namespaces.Items {
-			if n.DeletionTimestamp != nil || n.Name != v.namespace && time.Since(n.CreationTimestamp.Time) < verifyLife {
+			if n.DeletionTimestamp != nil || n.Name != v.namespace && time.Since(n.CreationTimestamp.Time) < stale {
 				continue
 			}
 			// A namespace takes some seconds to go, and a drain in that time would stop at its pods.

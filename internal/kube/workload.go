@@ -1,10 +1,13 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/strake-k8s/strake/internal/engine"
@@ -23,8 +26,9 @@ func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.
 type replicas struct {
 	wanted int
 	ready  map[string]bool
-	// coming is set while a pod is on its way to Ready, rather than absent or without a node that fits.
-	coming bool
+	// stuck is set if the cluster has no room for the missing pods, and none is on its way. Their mere absence does
+	// not count: the controller manager may be between leaders.
+	stuck bool
 	// why says what one of the missing pods lacks.
 	why string
 }
@@ -34,6 +38,8 @@ func (c *Client) count(ctx context.Context, w Workload) (replicas, error) {
 	var (
 		wanted   *int32
 		selector *metav1.LabelSelector
+		// Why a pod has no room, and what one that is on its way lacks.
+		noRoom, coming string
 	)
 	switch w.Kind {
 	case "ReplicaSet":
@@ -42,6 +48,11 @@ func (c *Client) count(ctx context.Context, w Workload) (replicas, error) {
 			return replicas{}, ignoreNotFound(err)
 		}
 		wanted, selector = set.Spec.Replicas, set.Spec.Selector
+		for _, condition := range set.Status.Conditions {
+			if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
+				noRoom = explain(condition.Reason, condition.Message)
+			}
+		}
 	case "StatefulSet":
 		set, err := c.AppsV1().StatefulSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
 		if err != nil {
@@ -55,7 +66,7 @@ func (c *Client) count(ctx context.Context, w Workload) (replicas, error) {
 	if err != nil {
 		return replicas{}, err
 	}
-	r := replicas{wanted: int(*wanted), ready: map[string]bool{}, why: "no other pod exists"}
+	r := replicas{wanted: int(*wanted), ready: map[string]bool{}}
 	for _, pod := range pods {
 		switch {
 		case serving(&pod):
@@ -63,14 +74,15 @@ func (c *Client) count(ctx context.Context, w Workload) (replicas, error) {
 		case leaving(&pod) || finished(&pod):
 			// A StatefulSet makes the new pod only when the old one has gone.
 			if w.Kind == "StatefulSet" {
-				r.coming, r.why = true, pod.Name+" is terminating"
+				coming = pod.Name + " is terminating"
 			}
-		case !unschedulable(&pod):
-			r.coming, r.why = true, pod.Name+": "+trouble(&pod)
-		case !r.coming:
-			r.why = pod.Name + ": " + trouble(&pod)
+		case unschedulable(&pod):
+			noRoom = pod.Name + ": " + trouble(&pod)
+		default:
+			coming = pod.Name + ": " + trouble(&pod)
 		}
 	}
+	r.stuck, r.why = noRoom != "" && coming == "", cmp.Or(coming, noRoom, "no new pod exists yet")
 	return r, nil
 }
 
@@ -78,7 +90,7 @@ func (c *Client) count(ctx context.Context, w Workload) (replicas, error) {
 type hope struct{ stuck time.Time }
 
 func (h *hope) remains(r replicas, patience time.Duration) bool {
-	if r.coming {
+	if !r.stuck {
 		h.stuck = time.Time{}
 		return true
 	}

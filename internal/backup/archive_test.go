@@ -1,0 +1,220 @@
+package backup
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+)
+
+func ok(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func fails(t testing.TB, err error, word string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), word) {
+		t.Errorf("got %v, want an error with %q", err, word)
+	}
+}
+
+func contents() Contents {
+	return Contents{
+		Cluster: "demo", KubernetesVersion: "1.34.3", Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
+		Files: map[string][]byte{"pki/ca.key": []byte("the CA's key"), "pki/etcd/ca.crt": []byte("etcd's CA")},
+	}
+}
+
+// pages has the shape of a snapshot.
+func pages() []byte {
+	db := bytes.Repeat([]byte("page"), 1024)
+	sum := sha256.Sum256(db)
+	return append(db, sum[:]...)
+}
+
+func stream(data []byte) func(context.Context, io.Writer) error {
+	return func(_ context.Context, w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}
+}
+
+func save(t *testing.T, data []byte) string {
+	path := filepath.Join(t.TempDir(), "file")
+	ok(t, os.WriteFile(path, data, 0o600))
+	return path
+}
+
+func written(t *testing.T, recipients ...string) []byte {
+	path := filepath.Join(t.TempDir(), "backup")
+	ok(t, Write(t.Context(), path, contents(), recipients, stream(pages())))
+	info, err := os.Stat(path)
+	if ok(t, err); info.Mode() != 0o600 {
+		t.Errorf("mode %s", info.Mode())
+	}
+	data, err := os.ReadFile(path)
+	ok(t, err)
+	return data
+}
+
+func newKey(t *testing.T) (recipient, identityFile string) {
+	identity, err := age.GenerateX25519Identity()
+	ok(t, err)
+	return identity.Recipient().String(), save(t, []byte("# a comment\n"+identity.String()+"\n"))
+}
+
+// open fails the test if it is handed anything but what was written.
+func open(t *testing.T, path string, identityFiles ...string) error {
+	t.Helper()
+	a, err := Open(path, identityFiles)
+	if err != nil {
+		return err
+	}
+	defer a.Close()
+	snapshot, err := os.ReadFile(filepath.Join(a.dir, snapshotName))
+	if err != nil || !bytes.Equal(snapshot, pages()) || !reflect.DeepEqual(a.Contents, contents()) {
+		t.Fatalf("opened %+v, %v", a.Contents, err)
+	}
+	return nil
+}
+
+func TestEncryption(t *testing.T) {
+	alice, aliceFile := newKey(t)
+	bob, bobFile := newKey(t)
+	_, strangerFile := newKey(t)
+	sealed := save(t, written(t, alice, bob))
+	ok(t, open(t, sealed, aliceFile))
+	ok(t, open(t, sealed, strangerFile, bobFile))
+	ok(t, open(t, save(t, written(t)), aliceFile))
+	if err := open(t, sealed); !errors.Is(err, ErrEncrypted) {
+		t.Errorf("with no key: %v", err)
+	}
+	fails(t, open(t, sealed, strangerFile), "not encrypted to any key in "+strangerFile)
+	fails(t, open(t, sealed, save(t, []byte(alice))), "not an age identity file")
+	fails(t, open(t, sealed, aliceFile+".missing"), "no such file")
+}
+
+func TestP12EveryCutAndEveryChangedByte(t *testing.T) {
+	recipient, identityFile := newKey(t)
+	for _, whole := range [][]byte{written(t), written(t, recipient)} {
+		path, temporary := save(t, whole), t.TempDir()
+		t.Setenv("TMPDIR", temporary)
+		for i := range whole {
+			ok(t, os.WriteFile(path, whole[:i], 0o600))
+			if open(t, path, identityFile) == nil {
+				t.Fatalf("%d of %d bytes were accepted", i, len(whole))
+			}
+			changed := slices.Clone(whole)
+			changed[i] ^= 0x10
+			ok(t, os.WriteFile(path, changed, 0o600))
+			// Some bytes, such as gzip's time stamp, mean nothing. open checks what it is given.
+			_ = open(t, path, identityFile)
+		}
+		if left, _ := os.ReadDir(temporary); len(left) > 0 {
+			t.Errorf("%d temporary folders are left", len(left))
+		}
+	}
+	fails(t, open(t, save(t, written(t)[:400])), "cut short")
+}
+
+type entry struct{ name, data string }
+
+func unpack(t *testing.T, data []byte) (entries []entry) {
+	unzipped, err := gzip.NewReader(bytes.NewReader(data))
+	ok(t, err)
+	for archive := tar.NewReader(unzipped); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return entries
+		}
+		ok(t, err)
+		content, err := io.ReadAll(archive)
+		ok(t, err)
+		entries = append(entries, entry{header.Name, string(content)})
+	}
+}
+
+func repack(t *testing.T, entries ...entry) []byte {
+	var out bytes.Buffer
+	zipped := gzip.NewWriter(&out)
+	archive := tar.NewWriter(zipped)
+	for _, e := range entries {
+		ok(t, archive.WriteHeader(&tar.Header{Name: e.name, Size: int64(len(e.data))}))
+		_, err := io.WriteString(archive, e.data)
+		ok(t, err)
+	}
+	ok(t, errors.Join(archive.Close(), zipped.Close()))
+	return out.Bytes()
+}
+
+func TestAlteredAndForeignFiles(t *testing.T) {
+	e := unpack(t, written(t))
+	listing, snapshot, key, ca := e[0], e[1], e[2], e[3]
+	edited := func(from, to string) entry { return entry{listing.name, strings.Replace(listing.data, from, to, 1)} }
+	rotten := entry{snapshot.name, "X" + snapshot.data[1:]}
+	outside := entry{"files/../../ca.key", key.data}
+
+	ok(t, open(t, save(t, repack(t, e...))))
+	for _, c := range []struct {
+		want string
+		data []byte
+	}{
+		{"it is empty", nil},
+		{"not a Strake backup", []byte("apiVersion: strake/v1\n")},
+		{"not a Strake backup", pages()},
+		{"not a Strake backup", repack(t)},
+		{"not a Strake backup", repack(t, entry{"README", "hello"})},
+		{"not a Strake backup", repack(t, entry{manifestName, `{"formatVersion": 1}`})},
+		{"use a newer Strake", repack(t, entry{manifestName, `{"format": "strake-backup", "formatVersion": 2, "cluster": {}}`})},
+		{"lists no snapshot", repack(t, edited(snapshotName, "other"), key, ca)},
+		{`"files/pki/ca.key" does not match`, repack(t, listing, snapshot, entry{key.name, "another key"}, ca)},
+		{`lacks ["files/pki/etcd/ca.crt"]`, repack(t, listing, snapshot, key)},
+		{`"files/more" does not belong`, repack(t, listing, snapshot, key, ca, entry{"files/more", ""})},
+		{"does not belong", repack(t, listing, snapshot, key, key, ca)},
+		{"does not belong", repack(t, edited(key.name, outside.name), snapshot, outside, ca)},
+		{"its own checksum", repack(t, edited(checksum(pages()), checksum([]byte(rotten.data))), rotten, key, ca)},
+	} {
+		fails(t, open(t, save(t, c.data)), c.want)
+	}
+}
+
+func TestFailedWriteKeepsTheOldBackup(t *testing.T) {
+	path, ctx := save(t, written(t)), t.Context()
+	_, identityFile := newKey(t)
+	identity, err := os.ReadFile(identityFile)
+	ok(t, err)
+	secret := strings.Fields(string(identity))[3]
+
+	cut := func(ctx context.Context, w io.Writer) error {
+		return errors.Join(stream(pages()[:512])(ctx, w), errors.New("connection lost"))
+	}
+	fails(t, Write(ctx, path, contents(), nil, cut), "connection lost")
+	fails(t, Write(ctx, path, contents(), nil, stream(pages()[:4096])), "incomplete")
+	fails(t, Write(ctx, path, contents(), nil, stream(append([]byte("X"), pages()[1:]...))), "its own checksum")
+	fails(t, Write(ctx, path, Contents{Files: map[string][]byte{"/etc/ca.key": nil}}, nil, stream(pages())), "not a relative path")
+	fails(t, Write(ctx, filepath.Dir(path), contents(), nil, stream(pages())), "not a regular file")
+	err = Write(ctx, path, contents(), []string{secret}, stream(pages()))
+	if fails(t, err, "must be age public keys"); strings.Contains(err.Error(), secret) {
+		t.Errorf("a private key given by mistake is in the error")
+	}
+
+	ok(t, open(t, path))
+	if files, _ := os.ReadDir(filepath.Dir(path)); len(files) != 1 {
+		t.Errorf("the folder holds %v", files)
+	}
+}
