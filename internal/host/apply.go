@@ -72,10 +72,11 @@ func (c change) apply(ctx context.Context, step *engine.Step, run remote.Runner)
 			script += call("put_file", file.Path, file.Mode, file.Owner, base64.StdEncoding.EncodeToString(p.Files[i].Content))
 		}
 	}
+	// Starting units begins with a reload, so only a script that deals with units itself needs an earlier one.
+	if slices.ContainsFunc(c.want.paths(), systemdReads) && (len(c.want.Units) == 0 || strings.Contains(p.Script, "systemctl")) {
+		script += daemonReload
+	}
 	if p.Script != "" {
-		if slices.ContainsFunc(c.want.paths(), systemdReads) {
-			script += daemonReload
-		}
 		script += call("run_script", "the script", p.Script)
 	}
 	verb := "restart"
@@ -102,8 +103,6 @@ func (c change) startUnits(verb string) string {
 	var script string
 	if len(c.want.Units) > 0 {
 		script = call("systemctl enable --quiet --no-reload --", c.want.Units...) + daemonReload
-	} else if c.part.Script == "" && slices.ContainsFunc(c.want.paths(), systemdReads) {
-		script = daemonReload
 	}
 	return script + callEach("start_unit "+verb, c.part.Units) + c.part.await
 }

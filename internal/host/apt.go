@@ -26,7 +26,7 @@ const (
 // install has apt install packages. It waits for whoever holds apt's or dpkg's locks, and never disturbs them.
 func install(ctx context.Context, step *engine.Step, run remote.Runner, spec Spec, f *Facts, packages []string) error {
 	var options []string
-	var environment string
+	var environment, updated, noted string
 	if spec.Repository == nil {
 		environment = callEach("export", spec.proxyEnvironment())
 	} else {
@@ -34,9 +34,9 @@ func install(ctx context.Context, step *engine.Step, run remote.Runner, spec Spe
 		if options, err = spec.Repository(ctx, step, run, f, packages); err != nil {
 			return err
 		}
+		updated = "yes"
 	}
 	step.Notef("installing %s", strings.Join(packages, ", "))
-	var updated, noted string
 	return wait.Until(ctx, cmp.Or(spec.lockTimeout, lockTimeout), lockInterval, func(context.Context) error {
 		// The deadline is for the locks: an install that has begun has its own.
 		out, err := run.Run(ctx, remote.Command{Step: "install packages", Timeout: partTimeout, Script: environment + fmt.Sprintf(

@@ -45,7 +45,7 @@ type Facts struct {
 	// openFiles is the hard limit of the first process.
 	openFiles string
 	resolvers resolvers
-	// packages has each installed one as NAME, NAME:ARCH and either with =VERSION, and the names that it provides.
+	// packages has the installed ones, and the names that they provide.
 	packages map[string]bool
 	records  map[string]record
 	files    map[string]fileState
@@ -187,14 +187,12 @@ func parsePackages(text string) map[string]bool {
 	installed := map[string]bool{}
 	for line := range strings.Lines(text) {
 		fields := strings.Split(line, "\t")
-		if len(fields) != 5 || fields[0] != "installed" {
+		if len(fields) != 3 || fields[0] != "installed" {
 			continue
 		}
-		for _, name := range []string{fields[1], fields[1] + ":" + fields[2]} {
-			installed[name], installed[name+"="+fields[3]] = true, true
-		}
+		installed[fields[1]] = true
 		// This is how Docker's containerd.io stands for containerd and runc.
-		for provided := range strings.SplitSeq(fields[4], ",") {
+		for provided := range strings.SplitSeq(fields[2], ",") {
 			installed[wordAfter(provided, "", 0)] = true
 		}
 	}

@@ -76,7 +76,7 @@ fi
 
 block packages
 if [ -e /var/lib/dpkg/status ]; then
-  dpkg-query --show --showformat='${db:Status-Status}\t${Package}\t${Architecture}\t${Version}\t${Provides}\n'
+  dpkg-query --show --showformat='${db:Status-Status}\t${Package}\t${Provides}\n'
 fi
 
 all_files=() all_units=(systemd-resolved.service)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/remote"
 )
 
 //go:embed block.sh
@@ -56,7 +57,7 @@ func hostnamePart(s Spec, f *Facts) Part {
 		Files:  []File{{Path: "/etc/hostname", Content: []byte(name + "\n")}},
 		Script: "hostname --file /etc/hostname",
 		Undo:   "if [ -s /etc/hostname ]; then hostname --file /etc/hostname; fi",
-		verify: fmt.Sprintf(`[ "$(</proc/sys/kernel/hostname)" = %s ] || { echo "the running host name differs"; false; }`, name),
+		verify: fmt.Sprintf(`[ "$(</proc/sys/kernel/hostname)" = %s ] || { echo "the running host name differs"; false; }`, remote.Quote(name)),
 	}
 	if f.paths[cloudInitDir] {
 		p.Files = append(p.Files, File{

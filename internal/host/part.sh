@@ -6,7 +6,7 @@
 strake=/var/lib/strake
 umask 022
 mkdir -p /run/strake $strake
-[ -d $strake/displaced ] || mkdir -p -m 700 $strake/{parts,taken,displaced}
+[ -d $strake/displaced ] || install -d -m 700 $strake/{parts,taken,displaced}
 
 fail() {
   printf '%s\n' "$*" >&2
@@ -29,7 +29,7 @@ mark_of() {
 replace_file() {
   local new
   new=$(mktemp -- "${1%/*}/.strake.XXXXXX") || fail "cannot write $1"
-  # The file is reached by its descriptor, since its folder may be another user's.
+  # Once the file has its owner, that user could swap it for a link, so it is reached by its descriptor.
   if ! { cat >&7 && chown -- "$3" /dev/fd/7 && chmod "$2" /dev/fd/7 && sync /dev/fd/7 && move_file "$new" "$1"; } 7<>"$new"; then
     rm -f -- "$new"
     fail "cannot write $1"

@@ -69,7 +69,10 @@ func (f File) record() fileRecord {
 		return fileRecord{Path: f.Path, Link: f.Link}
 	}
 	// The special bits may come as fs.FileMode has them, or as chmod does.
-	mode := cmp.Or(f.Mode, 0o644) & 0o7777
+	mode := f.Mode & 0o7777
+	if f.Mode == 0 && !f.exactMode {
+		mode = 0o644
+	}
 	for flag, bit := range map[fs.FileMode]fs.FileMode{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000} {
 		if f.Mode&flag != 0 {
 			mode |= bit

@@ -117,8 +117,5 @@ func mirrorFile(name string, mirrors []string) File {
 			text += "  override_path = true\n"
 		}
 	}
-	if name == "*" {
-		name = "_default"
-	}
 	return File{Path: "/etc/containerd/certs.d/" + name + "/hosts.toml", Content: []byte(text), Mode: modeFor(mirrors...)}
 }

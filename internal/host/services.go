@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,6 +44,19 @@ func userScript(shell, script string) string {
 	return fmt.Sprintf("if [ -e %[1]s ]; then set -a; . %[1]s; set +a; fi\n%s -e <(printf %%s %s) </dev/null\n", proxyFile, shell, remote.Quote(script))
 }
 
+var unitType = regexp.MustCompile(`\.(service|socket|target|device|mount|automount|swap|timer|path|slice|scope)$`)
+
+// unitNames spells each unit in full, so that two services which name one are seen to share it.
+func unitNames(units []string) []string {
+	names := slices.Clone(units)
+	for i, name := range names {
+		if !unitType.MatchString(name) {
+			names[i] += ".service"
+		}
+	}
+	return distinct(names)
+}
+
 func servicePart(s Spec, name string, service v1.Service) (Part, error) {
 	p := Part{
 		Address: s.at("service", name),
@@ -51,7 +65,7 @@ func servicePart(s Spec, name string, service v1.Service) (Part, error) {
 		Packages: sortedSet(service.Packages),
 		Script:   userScript("bash", service.Script),
 		Check:    userScript("timeout --kill-after=2 30 bash", service.Check),
-		Units:    distinct(service.Units),
+		Units:    unitNames(service.Units),
 	}
 	for _, after := range service.After {
 		p.Needs = append(p.Needs, s.at("service", after))
@@ -60,13 +74,13 @@ func servicePart(s Spec, name string, service v1.Service) (Part, error) {
 	for _, path := range slices.Sorted(maps.Keys(service.Files)) {
 		file := service.Files[path]
 		mode, err := strconv.ParseUint(cmp.Or(file.Mode, "644"), 8, 12)
-		if err != nil || mode == 0 {
+		if err != nil {
 			return p, fmt.Errorf("%s: %q is not a mode such as 0644", printable(path), file.Mode)
 		}
 		if file.Content == nil {
 			return p, fmt.Errorf("%s has no content", printable(path))
 		}
-		p.Files = append(p.Files, File{Path: path, Content: []byte(*file.Content), Mode: fs.FileMode(mode), Owner: file.Owner})
+		p.Files = append(p.Files, File{Path: path, Content: []byte(*file.Content), Mode: fs.FileMode(mode), Owner: file.Owner, exactMode: true})
 		shown = append(shown, printable(path))
 	}
 	p.Fields = map[string]string{"packages": strings.Join(p.Packages, " "), "files": strings.Join(shown, " "), "units": strings.Join(p.Units, " ")}

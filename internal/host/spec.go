@@ -49,8 +49,8 @@ type Peer struct {
 	Address netip.Addr
 }
 
-// Repository puts packages within a host's reach, and returns the arguments with which `apt-get update` and
-// `apt-get install` find them.
+// Repository puts packages within a host's reach, with apt's lists of them up to date, and returns the arguments with
+// which `apt-get install` finds them.
 type Repository func(ctx context.Context, step *engine.Step, run remote.Runner, f *Facts, packages []string) (aptOptions []string, err error)
 
 // Part is a piece of a host's configuration, applied in this order: packages, files, script, units. The host keeps a
@@ -99,6 +99,9 @@ type File struct {
 	Owner string
 	// Link, if set, makes the file a symbolic link to that absolute path, which must exist.
 	Link string
+
+	// exactMode makes a Mode of zero mean no permissions.
+	exactMode bool
 }
 
 func kubernetesPackages() []string {

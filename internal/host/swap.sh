@@ -42,7 +42,7 @@ boot_units() {
   units=()
   for link in {/etc/systemd/system,/usr/lib/systemd/system,/run/systemd/generator*}/*.{wants,requires}/*.swap \
     /etc/systemd/system/*.wants/{zramswap,zram-config,dphys-swapfile}.service; do
-    [ -f "$link" ] && [ ! -e "/etc/systemd/system/${link##*/}.d/$unit_off" ] || continue
+    [[ -f $link && ! -e /etc/systemd/system/${link##*/}.d/$unit_off ]] || continue
     IFS= read -r -d '' text <"$link" || true
     [[ $text == *SourcePath=/etc/fstab* ]] || units+=("${link##*/}")
   done

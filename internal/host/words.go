@@ -15,8 +15,8 @@ var (
 	plainUnit  = regexp.MustCompile(`^\w[\w.:@\\-]*$`)
 	plainValue = regexp.MustCompile(`^[^[:cntrl:]]*$`)
 	plainURL   = regexp.MustCompile(`^[^[:cntrl:] "]*$`)
-	// registry also matches an IPv6 address in brackets, and the * that stands for all.
-	registry = regexp.MustCompile(`^(\*|[\w\[][\w.:\[\]-]*)$`)
+	// registry also matches an IPv6 address in brackets.
+	registry = regexp.MustCompile(`^[\w\[][\w.:\[\]-]*$`)
 )
 
 // checkWords refuses values that go into files which have no way to quote them.
