@@ -162,7 +162,7 @@ func machinesOnly(packages ...[]string) *config.Cluster {
 
 func TestArchiveHoldsEachNodesClosure(t *testing.T) {
 	t.Parallel()
-	c := machinesOnly([]string{"app"}, []string{"rival"})
+	c := machinesOnly([]string{"app"}, []string{"rival"}, nil)
 	c.Nodes[1].Disks = map[string]v1.Disk{"data": {Volume: v1.Volume{Filesystem: v1.XFS}}}
 	file := export(t, c, []string{"amd64"},
 		"app\nDepends: lib\nRecommends: extra", "lib\nPre-Depends: deep", "deep", "extra", "rival\nConflicts: app", "xfsprogs")

@@ -3,6 +3,7 @@ package bundle
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 
@@ -67,7 +68,9 @@ func describeSource(c *config.Cluster) (Profile, error) {
 	if err != nil {
 		return Profile{}, err
 	}
-	p := Profile{From: cmp.Or(c.Bundle.From, v1.FromUpstream), Version: c.Kubernetes.Version}
+	// A file with bundle.path may have no source, and yet be used to make that archive.
+	from := cmp.Or(c.Bundle.From, v1.Source(os.Getenv("STRAKE_BUNDLE_FROM")), v1.FromUpstream)
+	p := Profile{From: from, Version: c.Kubernetes.Version}
 	var dns string
 	switch p.From {
 	case v1.FromUpstream:

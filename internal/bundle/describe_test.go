@@ -85,6 +85,15 @@ func TestDescribeRefusesWhatItHasNoTableFor(t *testing.T) {
 	bundletest.WantError(t, err, `"conda"`, "upstream or packages")
 }
 
+func TestFileWithNoSourceTakesTheEnvironments(t *testing.T) {
+	for value, want := range map[string]v1.Source{"": v1.FromUpstream, "packages": v1.FromPackages} {
+		t.Setenv("STRAKE_BUNDLE_FROM", value)
+		if got := bundletest.Must(bundle.Describe(cluster("", "1.34.3"))).From; got != want {
+			t.Errorf("with %q: %s", value, got)
+		}
+	}
+}
+
 func TestCacheDirFollowsTheEnvironment(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("HOME", home)

@@ -71,6 +71,7 @@ func aptOptions() []string {
 		"-o", "Dir::State::Lists=" + repositoryDir + "/lists",
 		"-o", "Dir::Cache::pkgcache=",
 		"-o", "Dir::Cache::srcpkgcache=",
+		"-o", "Acquire::Languages=none",
 		// apt refuses to run if the host prefers a release that no source has.
 		"-o", "APT::Default-Release=",
 		"-o", "APT::Install-Recommends=false",

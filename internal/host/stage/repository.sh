@@ -34,10 +34,26 @@ reindex() {
   echo "$index" >"$repository/indexed"
 }
 
+uris() { apt-get -q --yes --print-uris "${options[@]}" "$@" 2>&1; }
+
+# needed PACKAGE... prints apt's plan. While an install is under way, or after one was cut off, apt will not plan another.
+# Then the answer is what mends that one, and all that the packages could need.
+needed() {
+  local plan status=0
+  plan=$(uris install -- "$@") || status=$?
+  if [ $status != 0 ] && [[ $plan == *--fix-broken* ]]; then
+    uris --fix-broken install || true
+    uris -o Dir::State::status=/dev/null install -- "$@"
+  else
+    echo "$plan"
+    return $status
+  fi
+}
+
 # lacking PACKAGE... prints the checksums of the files that apt needs and the repository does not have yet.
 lacking() {
   local plan uri
-  if ! plan=$(apt-get -q --yes --print-uris "${options[@]}" install -- "$@"); then
+  if ! plan=$(needed "$@"); then
     tail -n 8 <<<"$plan" >&2
     fail "the archive in bundle.path cannot supply $*: make it again from this file with \`strake bundle create -o FILE\`"
   fi

@@ -52,7 +52,7 @@ func TestArchiveInstallsPackagesWithRealApt(t *testing.T) {
 			t.Fatal(err)
 		}
 		aptGet := "apt-get -y " + remote.Quote(options...)
-		n.Sh(aptGet + " update; " + aptGet + " install " + name + "; test -e /usr/share/" + name)
+		n.Sh(aptGet + " --fix-broken install; " + aptGet + " install " + name + "; test -e /usr/share/" + name)
 		if have := strings.Count(n.Sh("ls -A /opt/strake/packages"), ".deb"); have != debs || !slices.Equal(n.sent, sent) {
 			t.Errorf("for %s: the node has %d files after %q, want %d after %q", name, have, n.sent, debs, sent)
 		}
@@ -76,6 +76,9 @@ func TestArchiveInstallsPackagesWithRealApt(t *testing.T) {
 	install(first, "app", 2, packages)
 	install(first, "app", 2)
 	install(first, "tool", 3, packages)
+	// An install that was cut off leaves a package without what it depends on.
+	n.Sh("dpkg --remove --force-depends base tool; rm /opt/strake/packages/*.deb")
+	install(first, "tool", 2, packages)
 	_, err = offer(first, "added")
 	bundletest.WantError(t, err, "Unable to locate package added", "bundle create")
 
