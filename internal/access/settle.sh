@@ -24,7 +24,7 @@ sync "${path%/*}"
 systemctl try-restart ssh.service
 
 for _ in {1..20}; do
-  served=$(ssh-keyscan -t ed25519 -p "$port" 127.0.0.1 2>/dev/null) || true
+  served=$(ssh-keyscan -t ed25519 -p "$port" 127.0.0.1 ::1 2>/dev/null) || true
   if [[ $served == *"$public"* ]]; then
     exit 0
   fi

@@ -2,6 +2,7 @@
 package inventory
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -91,13 +92,33 @@ func Write(a *access.Access, hosts []Host, to v1.Inventory, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err = os.MkdirAll(filepath.Dir(to.Path), 0o755); err == nil {
-		err = access.WriteFile(to.Path, text, 0o644)
-	}
-	if err != nil {
+	if err := replace(to.Path, text); err != nil {
 		return fmt.Errorf("write the inventory: %w", err)
 	}
 	return nil
+}
+
+// replace writes over nothing but an empty file or an earlier inventory, and keeps a symbolic link to one.
+func replace(path string, text []byte) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if info, err := os.Stat(path); err == nil {
+		if !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a file: choose another inventory.path", path)
+		}
+		old, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if len(old) > 0 && !bytes.HasPrefix(old, []byte(signature)) {
+			return fmt.Errorf("%s was not written by Strake: move it away, or choose another inventory.path", path)
+		}
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return access.WriteFile(path, text, 0o644)
 }
 
 func kubesprayVariables(host Host) []variable {

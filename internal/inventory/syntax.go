@@ -7,7 +7,10 @@ import (
 	"strings"
 )
 
-const header = "# Written by Strake, which replaces this file. Put your own variables in group_vars and host_vars.\n"
+const (
+	signature = "# Written by Strake"
+	header    = signature + ", which replaces this file. Put your own variables in group_vars and host_vars.\n"
+)
 
 // template matches the start of anything that Jinja would act on.
 var template = regexp.MustCompile(`\{[{%#]`)

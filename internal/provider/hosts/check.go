@@ -61,7 +61,6 @@ var kernelName = regexp.MustCompile(`^/dev/((sd|vd|xvd|hd)[a-z]+\d*|(nvme|mmcblk
 func checkDisks(node config.Node) []config.Problem {
 	const advice = "use the disk's path under /dev/disk/by-id, which `ls -l /dev/disk/by-id` on the host shows"
 	var problems []config.Problem
-	used := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(node.Disks)) {
 		given := node.Disks[name].Device
 		device := path.Clean(given)
@@ -69,14 +68,9 @@ func checkDisks(node config.Node) []config.Problem {
 		switch {
 		case given == "":
 			message = fmt.Sprintf("disk %s needs a device: %s", name, advice)
-		case !strings.HasPrefix(device, "/dev/"):
-			message = fmt.Sprintf("%q is not a device: %s", given, advice)
 		case kernelName.MatchString(device), strings.HasPrefix(device, "/dev/disk/by-diskseq/"):
 			message = fmt.Sprintf("%s may be another disk after a restart: %s", device, advice)
-		case used[device] != "":
-			message = fmt.Sprintf("disks %s and %s are the same device", used[device], name)
 		default:
-			used[device] = name
 			continue
 		}
 		problems = append(problems, config.Problem{Node: node.Name, Path: []string{"disks", name, "device"}, Message: message})

@@ -100,10 +100,6 @@ func (h hosts) Compare(node config.Node, _ provider.Machine) (engine.Diff, error
 		return engine.Diff{Action: engine.Create, Reason: "take in the existing host",
 			Fields: []engine.Field{{Path: "address", To: node.Address}}}, nil
 	}
-	if was.ControlPlane != node.ControlPlane() {
-		return engine.Diff{}, fmt.Errorf("%s cannot become a %s in place: take it out of the file and apply, "+
-			"then add it to pool %s", node.Name, node.Role, node.Pool)
-	}
 	var diff engine.Diff
 	for _, field := range []engine.Field{
 		{Path: "address", From: was.Address, To: node.Address},
