@@ -57,7 +57,7 @@ func TestP18ChangedKeyIsRefusedOnceWithBothFingerprints(t *testing.T) {
 		conn := open(t, Options{Dial: network.Dial}, target)
 		for range 2 {
 			_, err := conn.Run(t.Context(), Command{Script: "true"})
-			as[*HostKeyError](t, err)
+			is[*HostKeyError](t, err)
 			says(t, err, "node1", "has changed", ssh.FingerprintSHA256(old), ssh.FingerprintSHA256(server.HostKey))
 		}
 		equal(t, network.Dials(server.Address()), 1)
@@ -167,7 +167,7 @@ func TestNoSSHDIsUnreachable(t *testing.T) {
 			t.Parallel()
 			target := Target{Name: "node1", Address: address, Identity: holding(), Trust: pin()}
 			err := open(t, Options{HandshakeTimeout: 3 * time.Second}, target).Connect(t.Context())
-			as[*UnreachableError](t, err)
+			is[*UnreachableError](t, err)
 			says(t, err, "node1", address, want)
 		})
 	}
@@ -180,7 +180,7 @@ func TestRefusedKeyIsNamedAndNotRetried(t *testing.T) {
 	target := targetOf(server, sshd.Admin)
 	target.Identity = holding(sshd.NewKey(t))
 	err := open(t, Options{Dial: network.Dial}, target).Connect(t.Context())
-	as[*AuthError](t, err)
+	is[*AuthError](t, err)
 	says(t, err, "node1", `refused user "admin" with the test's key`, "authorized_keys")
 	equal(t, network.Dials(server.Address()), 1)
 

@@ -163,7 +163,7 @@ func TestCutConnectionFailsTheCommandAndTheNextRedials(t *testing.T) {
 	conn := open(t, Options{Dial: network.Dial}, targetOf(server, "root"))
 	_, err := conn.Run(t.Context(), Command{Step: "push the bundle", Stdin: rand.NewChaCha8([32]byte{}),
 		Script: "head -c 1000000 | wc -c; cat >/dev/null", Stdout: onOutput(network.Cut)})
-	as[*LostError](t, err)
+	is[*LostError](t, err)
 	isNot[*ExitError](t, err)
 	says(t, err, "node1: push the bundle: the SSH connection was lost")
 	equal(t, run(t, conn, "echo back"), "back\n")
@@ -173,9 +173,9 @@ func TestCutConnectionFailsTheCommandAndTheNextRedials(t *testing.T) {
 	equal(t, run(t, conn, "echo again"), "again\n")
 
 	_, err = conn.Run(t.Context(), Command{Step: "wait", Script: "echo; sleep 600", Stdout: onOutput(server.Stop)})
-	as[*LostError](t, err)
+	is[*LostError](t, err)
 	_, err = conn.Run(t.Context(), Command{Step: "look", Script: "true"})
-	as[*UnreachableError](t, err)
+	is[*UnreachableError](t, err)
 	says(t, err, "node1: look: ", "connection refused")
 }
 
@@ -185,7 +185,7 @@ func TestKeepAlivesTellADeadPeerFromAQuietOne(t *testing.T) {
 	conn := open(t, Options{Dial: network.Dial, KeepAlive: 750 * time.Millisecond}, targetOf(sshd.Start(t, sshd.Options{}), "root"))
 	_, err := conn.Run(t.Context(), Command{Step: "wait", Script: "sleep 4; echo quiet >&2; sleep 0.2; echo; sleep 600",
 		Stdout: onOutput(network.Silence)})
-	as[*LostError](t, err)
+	is[*LostError](t, err)
 	says(t, err, "no answer for 3s", "quiet")
 
 	// One that died while idle is replaced before anything runs.

@@ -87,6 +87,11 @@ func as[E error](t *testing.T, err error) E {
 	return typed
 }
 
+func is[E error](t *testing.T, err error) {
+	t.Helper()
+	_ = as[E](t, err)
+}
+
 func isNot[E error](t *testing.T, err error) {
 	t.Helper()
 	if typed, ok := errors.AsType[E](err); ok {

@@ -74,7 +74,7 @@ func TestForbiddenForwardingIsNamed(t *testing.T) {
 		server := sshd.Start(t, sshd.Options{Config: []string{line}})
 		conn := open(t, Options{}, targetOf(server, "root"))
 		_, err := conn.Dial(t.Context(), "tcp", server.Address())
-		as[*ForwardingError](t, err)
+		is[*ForwardingError](t, err)
 		says(t, err, "sshd on node1 forbids forwarding", "AllowTcpForwarding")
 	}
 }
@@ -90,7 +90,7 @@ func TestBastionFailuresAreToldFromTheMachines(t *testing.T) {
 	conn := open(t, Options{Dial: network.Dial}, target)
 
 	_, err := conn.Run(t.Context(), Command{Script: "echo; sleep 600", Stdout: onOutput(network.Cut)})
-	as[*LostError](t, err)
+	is[*LostError](t, err)
 	equal(t, run(t, conn, "echo back"), "back\n")
 	equal(t, network.Dials(server.Address()), 0)
 
@@ -100,7 +100,7 @@ func TestBastionFailuresAreToldFromTheMachines(t *testing.T) {
 
 	gate.Stop()
 	err = conn.Ping(t.Context())
-	as[*BastionError](t, err)
+	is[*BastionError](t, err)
 	isNot[*UnreachableError](t, err)
 	says(t, err, "node1: cannot reach the bastion at "+gate.Address())
 }
