@@ -6,6 +6,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
@@ -23,6 +24,8 @@ type Definition struct {
 	Adopts bool
 	// Containers marks a provider whose machines share a kernel with their host.
 	Containers bool
+	// ListingLag is the longest that a new object stays out of Observe.
+	ListingLag time.Duration
 	// Open returns the provider for one cluster. It contacts nothing.
 	Open func(Env) (Provider, error)
 	// Prepare, if set, downloads what creating the cluster's machines would, so that apply downloads nothing.

@@ -33,7 +33,7 @@ func (e *LockedError) Error() string {
 		return "another Strake has locked this cluster; " + advice
 	}
 	h := e.Holder
-	return fmt.Sprintf("this cluster is locked by `strake %s`, run by %s on %s as process %d since %s; %s",
+	return fmt.Sprintf("this cluster is locked by `%s`, run by %s on %s as process %d since %s; %s",
 		h.Command, h.User, h.Host, h.PID, h.Since.Local().Format(time.DateTime), advice)
 }
 

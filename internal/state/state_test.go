@@ -108,7 +108,7 @@ func TestMain(m *testing.M) {
 	if dir == "" {
 		os.Exit(m.Run())
 	}
-	unlock, err := state.Folder(dir).Lock("apply")
+	unlock, err := state.Folder(dir).Lock("strake apply")
 	fmt.Println(err)
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	_ = unlock()

@@ -1,0 +1,17 @@
+// Strake takes one file to a running Kubernetes cluster, and keeps it there.
+package main
+
+import (
+	"os"
+
+	"github.com/strake-k8s/strake/internal/cli"
+	"github.com/strake-k8s/strake/internal/provider/hosts"
+	"github.com/strake-k8s/strake/internal/provider/local"
+)
+
+func main() {
+	os.Exit(cli.Main(
+		local.Definition(),
+		hosts.Definition(),
+	))
+}

@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/strake-k8s/strake/internal/cluster"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+// requestFlags adds the flags that plan and apply share, and returns a way to read them.
+func requestFlags(command *cobra.Command) func() cluster.Request {
+	until := &choice{value: string(engine.Addons)}
+	for _, layer := range engine.Layers() {
+		until.allowed = append(until.allowed, string(layer))
+	}
+	command.Flags().Var(until, "until", "the last layer to work on; infrastructure contacts no machine")
+	replace := command.Flags().StringSlice("replace", nil, "replace this `node` although it fits the file")
+	return func() cluster.Request { return cluster.Request{Until: engine.Layer(until.value), Replace: *replace} }
+}
+
+func (a *app) planCommand() *cobra.Command {
+	command := &cobra.Command{Use: "plan", Short: "Show what would change, and why", Args: cobra.NoArgs}
+	format, request := outputFlag(command, "text", "json"), requestFlags(command)
+	out := command.Flags().String("out", "", "save the plan in this `file`, for apply")
+	detailed := command.Flags().Bool("detailed-exitcode", false, "exit with 2 if changes are pending")
+	command.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		plan, err := c.Plan(ctx, request())
+		if err != nil {
+			return err
+		}
+		if *out != "" {
+			if err := save(plan, request(), *out); err != nil {
+				return fmt.Errorf("save the plan in %s: %w", *out, err)
+			}
+		}
+		if format.value == "json" {
+			err = a.print(toJSON(plan))
+		} else {
+			a.show(plan)
+		}
+		if err == nil && *detailed && !plan.Empty() {
+			return errPending
+		}
+		return err
+	})
+	return command
+}
+
+func save(plan *cluster.Plan, request cluster.Request, path string) error {
+	saved, err := plan.Save(request)
+	if err != nil {
+		return err
+	}
+	data, err := toJSON(saved)
+	if err != nil {
+		return err
+	}
+	return state.WriteFile(path, data)
+}
+
+func (a *app) show(plan *cluster.Plan) {
+	a.out.Plan(plan.Plan)
+	for _, warning := range plan.Warnings {
+		a.err.Warning(warning)
+	}
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	command := &cobra.Command{Use: "apply [PLAN]", Short: "Make the cluster as the file says", Args: cobra.MaximumNArgs(1)}
+	yes, request := yesFlag(command), requestFlags(command)
+	command.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 {
+			return a.applySaved(cmd, args[0], *yes)
+		}
+		return a.changing(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+			return a.converge(ctx, c, request(), *yes)
+		})(cmd, args)
+	}
+	return command
+}
+
+// converge plans and applies, and does so again after a plan that could only bring part of the cluster back.
+func (a *app) converge(ctx context.Context, c *cluster.Cluster, request cluster.Request, yes bool) error {
+	request.Patient = true
+	const rounds = 3
+	for range rounds {
+		plan, err := c.Plan(ctx, request)
+		if err != nil {
+			return err
+		}
+		if err := a.carryOut(ctx, plan, yes, "Apply these changes?"); err != nil || !plan.Partial {
+			return err
+		}
+		a.err.Linef("\nPlanning the rest.")
+	}
+	return errors.New("part of the cluster comes back and goes away again; `strake status` shows which")
+}
+
+func (a *app) applySaved(cmd *cobra.Command, path string, yes bool) error {
+	if cmd.Flags().Changed("until") || cmd.Flags().Changed("replace") {
+		return errors.New("a saved plan has its own --until and --replace: give them to `strake plan`")
+	}
+	saved, err := cluster.ReadSavedPlan(path)
+	if err != nil {
+		return err
+	}
+	if !cmd.Flags().Changed("file") {
+		a.file = saved.File
+	}
+	return a.changing(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		plan, err := c.Plan(ctx, saved.Request)
+		if err != nil {
+			return err
+		}
+		if err := saved.Check(plan); err != nil {
+			return err
+		}
+		return a.carryOut(ctx, plan, yes, "Apply these changes?")
+	})(cmd, nil)
+}
+
+// carryOut shows a plan, asks, and applies it.
+func (a *app) carryOut(ctx context.Context, plan *cluster.Plan, yes bool, question string) error {
+	a.show(plan)
+	if plan.Empty() {
+		_, err := plan.Apply(ctx, nil, nil)
+		return err
+	}
+	if err := a.confirm(ctx, yes, question); err != nil {
+		return err
+	}
+	running := &applying{progress: a.err.Progress(plan.Steps(), a.redactor.Redact), stop: make(chan struct{})}
+	a.applying.Store(running)
+	result, err := plan.Apply(ctx, running.progress, running.stop)
+	a.applying.Store(nil)
+	running.progress.Close(result)
+	if err != nil {
+		return err
+	}
+	if result.Err() == nil {
+		return nil
+	}
+	for _, failure := range result.Failures {
+		a.fail(failure)
+	}
+	a.err.Linef("\n%d steps done, %d failed, %d not run. Run the same command again to go on from here.",
+		result.Done, len(result.Failures), result.NotRun)
+	return errReported
+}
+
+func (a *app) destroyCommand() *cobra.Command {
+	command := &cobra.Command{Use: "destroy", Short: "Remove what Strake made", Args: cobra.NoArgs}
+	yes := yesFlag(command)
+	command.RunE = a.changing(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		plan, kept, err := c.PlanDestroy(ctx)
+		if err != nil {
+			return err
+		}
+		if plan.Empty() {
+			a.out.Linef("Nothing of %s exists.", c.File.Name)
+			_, err = plan.Apply(ctx, nil, nil)
+			return err
+		}
+		if err := a.carryOut(ctx, plan, *yes, "Destroy "+c.File.Name+"?"); err != nil {
+			return err
+		}
+		for _, thing := range kept {
+			a.out.Linef("Kept: %s", thing)
+		}
+		return nil
+	})
+	return command
+}

@@ -1,0 +1,163 @@
+// Package cli holds the commands. It parses flags, asks and shows, and decides nothing about a cluster.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/strake-k8s/strake/internal/cli/view"
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/secret"
+)
+
+// errPending is the exit status 2 of --detailed-exitcode.
+var errPending = errors.New("changes are pending")
+
+// errReported is a failure that the command has shown already.
+var errReported = errors.New("reported")
+
+// app is one run of the program.
+type app struct {
+	providers []provider.Definition
+	file      string
+
+	in       *os.File
+	out, err view.Screen
+	redactor secret.Redactor
+
+	// applying is set while steps run.
+	applying atomic.Pointer[applying]
+}
+
+// Main runs the command in os.Args, and returns the exit status.
+func Main(providers ...provider.Definition) int {
+	a := &app{providers: providers, in: os.Stdin, out: view.NewScreen(os.Stdout), err: view.NewScreen(os.Stderr)}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	go a.handleInterrupts(cancel)
+
+	err := a.root().ExecuteContext(ctx)
+	diagnostics, inFile := errors.AsType[config.Diagnostics](err)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errPending):
+		return 2
+	case inFile:
+		a.err.Linef("%s", a.redactor.Redact(strings.TrimRight(diagnostics.Error(), "\n")))
+	case !errors.Is(err, errReported):
+		a.fail(err)
+	}
+	return 1
+}
+
+func (a *app) fail(err error) { a.err.Error(a.redactor.Redact(err.Error())) }
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "strake",
+		Short:         "Take one file to a running Kubernetes cluster, and keep it there",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().StringVarP(&a.file, "file", "f", "cluster.yaml", "the cluster file")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"The file:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.schemaCommand(), a.renderCommand()}},
+		{"Changing the cluster:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.destroyCommand()}},
+		{"Using the cluster:", []*cobra.Command{
+			a.statusCommand(), a.verifyCommand(), a.kubeconfigCommand(), a.sshCommand(), a.inventoryCommand(),
+		}},
+		{"Upkeep:", []*cobra.Command{
+			a.backupCommand(), a.restoreCommand(), a.certsCommand(), a.bundleCommand(), a.stateCommand(), a.doctorCommand(),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print Strake's version", Args: cobra.NoArgs,
+		Run: func(*cobra.Command, []string) {
+			a.out.Linef("strake %s %s/%s", version(), runtime.GOOS, runtime.GOARCH)
+		},
+	})
+	return root
+}
+
+// parent returns a command that only holds others. Left to cobra, an unknown one of those would exit with 0.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	command.RunE = func(*cobra.Command, []string) error {
+		var names []string
+		for _, child := range children {
+			names = append(names, child.Name())
+		}
+		return fmt.Errorf("`%s` needs one of: %s", command.CommandPath(), strings.Join(names, ", "))
+	}
+	command.AddCommand(children...)
+	return command
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// choice is a flag that takes one of a few words.
+type choice struct {
+	value   string
+	allowed []string
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return strings.Join(c.allowed, "|") }
+
+func (c *choice) Set(value string) error {
+	for _, allowed := range c.allowed {
+		if value == allowed {
+			c.value = value
+			return nil
+		}
+	}
+	return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
+}
+
+// outputFlag adds -o, whose first format is the default.
+func outputFlag(command *cobra.Command, formats ...string) *choice {
+	format := &choice{value: formats[0], allowed: formats}
+	command.Flags().VarP(format, "output", "o", "the format of the output")
+	return format
+}
+
+func toJSON[T any](value T) ([]byte, error) {
+	data, err := json.MarshalIndent(value, "", "  ")
+	return append(data, '\n'), err
+}
+
+// print writes a result to stdout, unless making it failed.
+func (a *app) print(data []byte, err error) error {
+	if err == nil {
+		_, err = a.out.Write(data)
+	}
+	return err
+}

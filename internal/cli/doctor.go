@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "doctor", Short: "Check that this computer has what the file needs", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cacheDir, err := bundle.CacheDir()
+			if err != nil {
+				return err
+			}
+			env := provider.Env{State: state.Memory(), CacheDir: cacheDir}
+			// With no file, every provider is checked.
+			if _, err := os.Stat(a.file); err == nil || cmd.Flags().Changed("file") {
+				if env.Cluster, err = a.load(); err != nil {
+					return err
+				}
+			}
+			findings := []provider.Finding{{Subject: "cache", Detail: cacheDir}}
+			for _, definition := range a.providers {
+				if definition.Doctor != nil && (env.Cluster == nil || env.Cluster.ProviderName == definition.Name) {
+					findings = append(findings, definition.Doctor(cmd.Context(), env)...)
+				}
+			}
+			for _, finding := range findings {
+				a.out.Linef("%s %s: %s", a.out.Mark(finding.Remedy == ""), finding.Subject, finding.Detail)
+				if finding.Remedy != "" {
+					a.out.Linef("    %s", finding.Remedy)
+					err = errReported
+				}
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/strake-k8s/strake/internal/cluster"
+	"github.com/strake-k8s/strake/internal/config"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	var names []string
+	for _, definition := range a.providers {
+		names = append(names, definition.Name)
+	}
+	return &cobra.Command{
+		Use: "init PROVIDER", Short: "Write a commented starter file: " + strings.Join(names, ", "), ValidArgs: names,
+		RunE: func(_ *cobra.Command, args []string) error {
+			definition, ok := a.provider(strings.Join(args, " "))
+			if !ok {
+				return fmt.Errorf("name one provider: %s", strings.Join(names, ", "))
+			}
+			file, err := os.OpenFile(a.file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+			if errors.Is(err, fs.ErrExist) {
+				return fmt.Errorf("%s exists already: name another file with -f", a.file)
+			}
+			if err != nil {
+				return err
+			}
+			_, err = file.WriteString(definition.Starter)
+			if err := errors.Join(err, file.Close()); err != nil {
+				return err
+			}
+			a.out.Linef("Wrote %s. Edit it, then run `strake plan`.", a.file)
+			return nil
+		},
+	}
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "validate", Short: "Check the file, offline", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if _, err := a.load(); err != nil {
+				return err
+			}
+			a.out.Linef("%s is valid.", a.file)
+			return nil
+		},
+	}
+}
+
+func (a *app) schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "schema", Short: "Print the file's JSON Schema", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return a.print(config.Schema(), nil) },
+	}
+}
+
+func (a *app) renderCommand() *cobra.Command {
+	return parent("render", "Print what would be sent, offline", &cobra.Command{
+		Use: "kubeadm [NODE]", Short: "Print kubeadm's configuration for a node, or for init and one join", Args: cobra.MaximumNArgs(1),
+		RunE: a.reading(func(_ context.Context, c *cluster.Cluster, args []string) error {
+			text, err := c.RenderKubeadm(strings.Join(args, ""))
+			return a.print([]byte(text), err)
+		}),
+	})
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/cluster"
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+func (a *app) load() (*config.Cluster, error) {
+	if _, err := os.Stat(a.file); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no %s: name the file with -f, or write one with `strake init PROVIDER`", a.file)
+	}
+	rules := make([]config.Rules, len(a.providers))
+	for i, definition := range a.providers {
+		rules[i] = definition.Rules
+	}
+	return config.Load(a.file, rules)
+}
+
+func (a *app) provider(name string) (provider.Definition, bool) {
+	i := slices.IndexFunc(a.providers, func(d provider.Definition) bool { return d.Name == name })
+	if i < 0 {
+		return provider.Definition{}, false
+	}
+	return a.providers[i], true
+}
+
+func folderOf(file *config.Cluster) state.Folder { return state.Beside(file.Path, file.Name) }
+
+// stateError says what to do about state that cannot be opened.
+func stateError(folder state.Folder, err error) error {
+	if errors.Is(err, state.ErrDamaged) {
+		return fmt.Errorf("%s: %w. `strake state recover` sets it aside and rebuilds it", folder, err)
+	}
+	return fmt.Errorf("%s: %w", folder, err)
+}
+
+// use is the body of a command that works on a cluster.
+type use func(ctx context.Context, c *cluster.Cluster, args []string) error
+
+func (a *app) withStore(ctx context.Context, file *config.Cluster, store *state.Store, do use, args []string) error {
+	// The file is valid, so its provider is one of ours.
+	definition, _ := a.provider(file.ProviderName)
+	options := cluster.Options{File: file, Provider: definition, Store: store, Folder: folderOf(file), Redactor: &a.redactor}
+	var err error
+	if options.CacheDir, err = bundle.CacheDir(); err != nil {
+		return err
+	}
+	if dir, err := os.UserConfigDir(); err == nil {
+		options.KeyDir = filepath.Join(dir, "strake", "keys")
+	}
+	if a.interactive() {
+		options.Passphrase = a.askPassphrase
+	}
+	c, err := cluster.Open(options)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return do(ctx, c, args)
+}
+
+// reading runs a command that changes no state. It takes no lock, so it works during an apply.
+func (a *app) reading(do use) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		file, err := a.load()
+		if err != nil {
+			return err
+		}
+		store, err := state.Read(folderOf(file))
+		if err != nil {
+			return stateError(folderOf(file), err)
+		}
+		return a.withStore(cmd.Context(), file, store, do, args)
+	}
+}
+
+// locked runs do with the cluster's lock.
+func (a *app) locked(cmd *cobra.Command, do func(*config.Cluster) error) error {
+	file, err := a.load()
+	if err != nil {
+		return err
+	}
+	unlock, err := folderOf(file).Lock(cmd.CommandPath())
+	if err != nil {
+		return err
+	}
+	return errors.Join(do(file), unlock())
+}
+
+// changing runs a command with the lock and with state that is saved.
+func (a *app) changing(do use) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		return a.locked(cmd, func(file *config.Cluster) error {
+			store, err := state.Open(folderOf(file))
+			if err != nil {
+				return stateError(folderOf(file), err)
+			}
+			return errors.Join(a.withStore(cmd.Context(), file, store, do, args), store.Close())
+		})
+	}
+}

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/strake-k8s/strake/internal/access"
+	"github.com/strake-k8s/strake/internal/cluster"
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+func (a *app) stateCommand() *cobra.Command {
+	show := &cobra.Command{Use: "show", Short: "Print the state as JSON, without its secrets", Args: cobra.NoArgs}
+	show.RunE = a.reading(func(_ context.Context, c *cluster.Cluster, _ []string) error {
+		snapshot := c.Store.Snapshot()
+		secrets := snapshot.Tables[string(access.SecretsTable)]
+		for key := range secrets {
+			secrets[key] = json.RawMessage(`"[redacted]"`)
+		}
+		return a.print(toJSON(snapshot))
+	})
+
+	unlock := &cobra.Command{Use: "unlock", Short: "Clear the record of a lock whose holder is gone", Args: cobra.NoArgs}
+	unlock.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.locked(cmd, func(file *config.Cluster) error {
+			a.out.Linef("%s is not locked.", file.Name)
+			return nil
+		})
+	}
+
+	move := &cobra.Command{
+		Use: "mv OLD NEW", Short: "Follow a pool that was renamed in the file, so that nothing is replaced", Args: cobra.ExactArgs(2),
+	}
+	move.RunE = a.changing(func(_ context.Context, c *cluster.Cluster, args []string) error {
+		from, to := strings.TrimPrefix(args[0], "pool/"), strings.TrimPrefix(args[1], "pool/")
+		if err := c.MovePool(from, to); err != nil {
+			return err
+		}
+		a.out.Linef("The nodes of %s are now in %s, and keep their names.", from, to)
+		return nil
+	})
+
+	recovery := &cobra.Command{Use: "recover", Short: "Rebuild lost state from tags and hosts", Args: cobra.NoArgs}
+	yes := yesFlag(recovery)
+	recovery.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.locked(cmd, func(file *config.Cluster) error { return a.recoverState(cmd.Context(), file, *yes) })
+	}
+	return parent("state", "Show, unlock, recover or adjust the state", show, unlock, move, recovery)
+}
+
+// recoverState works in memory, and saves once the user has accepted the host keys.
+func (a *app) recoverState(ctx context.Context, file *config.Cluster, yes bool) error {
+	folder := folderOf(file)
+	draft, err := state.Read(folder)
+	damaged := errors.Is(err, state.ErrDamaged)
+	if damaged {
+		draft = state.Memory()
+	} else if err != nil {
+		return stateError(folder, err)
+	}
+	err = a.withStore(ctx, file, draft, func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		found, err := c.Recover(ctx)
+		if err != nil {
+			return err
+		}
+		return a.showFound(found)
+	}, nil)
+	if err != nil {
+		return err
+	}
+	if err := a.confirm(ctx, yes, "Trust these host keys, and save the state?"); err != nil {
+		return err
+	}
+	if damaged {
+		if err := folder.SetAside(); err != nil {
+			return err
+		}
+	}
+	store, err := state.Open(folder)
+	if err != nil {
+		return stateError(folder, err)
+	}
+	return errors.Join(store.Merge(draft), store.Close())
+}
+
+func (a *app) showFound(found []cluster.Found) error {
+	rows := [][]string{{"NODE", "ADDRESS", "HOST KEY"}}
+	for _, machine := range found {
+		if machine.Fingerprint == "" {
+			machine.Fingerprint = "unknown, since it is stopped: run `strake apply --until infrastructure`, and recover again"
+		}
+		rows = append(rows, []string{machine.Node, machine.Address, machine.Fingerprint})
+	}
+	return a.out.Table(rows)
+}

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/cli/view"
+	"github.com/strake-k8s/strake/internal/cluster"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	command := &cobra.Command{Use: "status", Short: "Show the nodes and their health", Args: cobra.NoArgs}
+	format := outputFlag(command, "text", "json")
+	command.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		status, err := c.Status(ctx)
+		if err != nil {
+			return err
+		}
+		if format.value == "json" {
+			return a.print(toJSON(status))
+		}
+		rows := [][]string{{"NODE", "POOL", "ROLE", "ADDRESS", "VERSION", "STATUS"}}
+		for _, node := range status.Nodes {
+			condition := "Ready"
+			if !node.Ready {
+				condition = "NotReady: " + view.OneLine(node.Problem)
+			}
+			rows = append(rows, []string{node.Name, node.Pool, node.Role, node.Address, node.Version, condition})
+		}
+		if status.Problem != "" {
+			defer a.err.Warning(status.Problem)
+		}
+		return a.out.Table(rows)
+	})
+	return command
+}
+
+func (a *app) verifyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "verify", Short: "Prove pod-to-pod traffic, Services and DNS with real pods", Args: cobra.NoArgs,
+		RunE: a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+			return c.Verify(ctx, engine.Aside(a.note), func(check kube.Check) {
+				a.out.Linef("%s %s: %s", a.out.Mark(check.Err == nil), check.Name, check.Detail)
+			})
+		}),
+	}
+}
+
+func (a *app) kubeconfigCommand() *cobra.Command {
+	command := &cobra.Command{Use: "kubeconfig", Short: "Print an administrator's kubeconfig", Args: cobra.NoArgs}
+	merge := command.Flags().Bool("merge", false, "put it into your own kubeconfig instead")
+	command.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		kubeconfig, err := c.Kubeconfig(ctx)
+		if err != nil || !*merge {
+			return a.print(kubeconfig, err)
+		}
+		path, err := kube.Merge(kubeconfig)
+		if err == nil {
+			a.out.Linef("%s has the context %s.", path, c.File.Name)
+		}
+		return err
+	})
+	return command
+}
+
+func (a *app) sshCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "ssh NODE [-- COMMAND]", Short: "Open a shell on a node, or run a command there",
+		RunE: a.reading(func(ctx context.Context, c *cluster.Cluster, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name a node; `strake status` lists them")
+			}
+			conn, err := c.Login(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			status, err := conn.Shell(ctx, args[1:], a.in, os.Stdout, os.Stderr)
+			if err == nil && status != 0 {
+				return fmt.Errorf("%s: exit status %d", args[0], status)
+			}
+			return err
+		}),
+		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+			if file, err := a.load(); err == nil && len(args) == 0 {
+				for _, node := range file.Nodes {
+					names = append(names, node.Name)
+				}
+			}
+			return names, cobra.ShellCompDirectiveNoFileComp
+		},
+	}
+}
+
+func (a *app) inventoryCommand() *cobra.Command {
+	command := &cobra.Command{Use: "inventory", Short: "Print an Ansible inventory with Kubespray's groups", Args: cobra.NoArgs}
+	format := outputFlag(command, string(v1.InventoryINI), string(v1.InventoryYAML))
+	command.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		return a.print(c.Inventory(ctx, v1.InventoryFormat(format.value)))
+	})
+	return command
+}

@@ -1,0 +1,128 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/strake-k8s/strake/internal/engine"
+)
+
+// group is changes that read alike, and so share a line.
+type group struct {
+	engine.Diff
+	kinds, names []string
+}
+
+// Plan prints a plan by layer, with alike changes folded together.
+func (s Screen) Plan(plan *engine.Plan) {
+	if plan.Empty() {
+		s.Linef("No changes: %s is as the file says.", plan.Cluster)
+		return
+	}
+	destructive := 0
+	for _, layer := range engine.Layers() {
+		groups := fold(plan.Changes, layer)
+		if len(groups) > 0 {
+			s.Linef("%s", s.paint(bold, string(layer)))
+		}
+		for _, g := range groups {
+			s.group(g)
+			if g.Destructive {
+				destructive += len(g.names)
+			}
+		}
+	}
+	var counts []string
+	for i, count := range []int{plan.Summary.Create, plan.Summary.Update, plan.Summary.Replace, plan.Summary.Delete} {
+		if count > 0 {
+			counts = append(counts, fmt.Sprintf("%d to %s", count, []string{"create", "update", "replace", "delete"}[i]))
+		}
+	}
+	summary := fmt.Sprintf("\nPlan for %s: %s.", plan.Cluster, strings.Join(counts, ", "))
+	if destructive > 0 {
+		summary += s.paint(red, fmt.Sprintf(" Destructive: %d.", destructive))
+	}
+	s.Linef("%s", summary)
+}
+
+// routine reports whether a change is part of preparing a new host, where the details would only hide the rest.
+func routine(c engine.Change) bool {
+	return c.Layer == engine.Hosts && c.Action == engine.Create && !c.Destructive && !strings.Contains(c.Address.Name(), "/")
+}
+
+func fold(changes []engine.Change, layer engine.Layer) []*group {
+	var groups, routines []*group
+	byKey := map[string]*group{}
+	for _, c := range changes {
+		if c.Layer != layer {
+			continue
+		}
+		list := &groups
+		if routine(c) {
+			c.Diff, list = engine.Diff{Action: engine.Create}, &routines
+		}
+		key := fmt.Sprintf("%s %#v", c.Address.Kind(), c.Diff)
+		if byKey[key] == nil {
+			byKey[key] = &group{Diff: c.Diff, kinds: []string{c.Address.Kind()}}
+			*list = append(*list, byKey[key])
+		}
+		byKey[key].names = append(byKey[key].names, c.Address.Name())
+	}
+	var merged []*group
+	for _, g := range routines {
+		if i := slices.IndexFunc(merged, func(other *group) bool { return slices.Equal(other.names, g.names) }); i >= 0 {
+			merged[i].kinds = append(merged[i].kinds, g.kinds...)
+		} else {
+			merged = append(merged, g)
+		}
+	}
+	return append(merged, groups...)
+}
+
+func (s Screen) group(g *group) {
+	sign := map[engine.Action]string{
+		engine.Create: s.paint(green, "+"), engine.Update: s.paint(yellow, "~"),
+		engine.Replace: s.paint(red, "±"), engine.Delete: s.paint(red, "-"),
+	}[g.Action]
+	most := 4
+	if g.Destructive {
+		most = 20
+	}
+	names := strings.Join(g.names[:min(most, len(g.names))], ", ")
+	if len(g.names) > most {
+		names += fmt.Sprintf(" and %d more", len(g.names)-most)
+	}
+	switch {
+	case len(g.kinds) > 1:
+		s.Linef("  %s %s\n      %s", sign, names, s.paint(dim, strings.Join(g.kinds, ", ")))
+	case g.Reason == "":
+		s.Linef("  %s %s/%s", sign, g.kinds[0], names)
+	default:
+		s.Linef("  %s %s/%s  %s", sign, g.kinds[0], names, s.paint(dim, "("+OneLine(g.Reason)+")"))
+	}
+	for _, field := range g.Fields {
+		if g.Action == engine.Create && field.From == "" {
+			s.Linef("      %s: %s", field.Path, value(field.To))
+		} else {
+			s.Linef("      %s: %s → %s", field.Path, value(field.From), value(field.To))
+		}
+	}
+	if g.Disruption != "" {
+		s.Linef("      %s", s.paint(yellow, "! "+g.Disruption))
+	}
+	if g.Destructive {
+		s.Linef("      %s", s.paint(red, "! destructive: data is lost"))
+	}
+}
+
+func value(text string) string {
+	switch {
+	case text == "":
+		return "(none)"
+	case OneLine(text) != text:
+		return strconv.Quote(text)
+	}
+	return text
+}

@@ -1,0 +1,97 @@
+// Package view shows plans, progress and tables to people.
+package view
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"golang.org/x/term"
+)
+
+// style is a colour or weight, as the terminal's code for it.
+type style string
+
+const (
+	bold   style = "1"
+	dim    style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+)
+
+// Screen is an output that may be a terminal.
+type Screen struct {
+	io.Writer
+	// fd is that of the terminal, or negative.
+	fd     int
+	colour bool
+}
+
+// NewScreen finds out what w can show.
+func NewScreen(w io.Writer) Screen {
+	file, ok := w.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
+		return Screen{Writer: w, fd: -1}
+	}
+	return Screen{Writer: w, fd: int(file.Fd()), colour: os.Getenv("NO_COLOR") == ""}
+}
+
+func (s Screen) terminal() bool { return s.fd >= 0 }
+
+func (s Screen) paint(with style, text string) string {
+	if !s.colour || text == "" {
+		return text
+	}
+	return "\x1b[" + string(with) + "m" + text + "\x1b[0m"
+}
+
+// Linef prints one line.
+func (s Screen) Linef(format string, args ...any) { fmt.Fprintf(s, format+"\n", args...) }
+
+// Warning prints something that the user should know and that stops nothing.
+func (s Screen) Warning(text string) { s.Linef("%s %s", s.paint(yellow, "warning:"), text) }
+
+// Error prints a failure, with its further lines indented.
+func (s Screen) Error(text string) {
+	s.Linef("%s %s", s.paint(red, "error:"), strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  "))
+}
+
+// Mark returns the sign for an outcome.
+func (s Screen) Mark(ok bool) string {
+	if ok {
+		return s.paint(green, "✓")
+	}
+	return s.paint(red, "✗")
+}
+
+// Table prints rows in columns.
+func (s Screen) Table(rows [][]string) error {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	for line := range strings.Lines(text.String()) {
+		s.Linef("%s", strings.TrimRight(line, " \n"))
+	}
+	return nil
+}
+
+// OneLine makes text, which may come from a remote program, safe to show within a line.
+func OneLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r <= ' ' || r == 0x7f }), " ")
+}
+
+func seconds(d time.Duration) string {
+	if d >= time.Minute {
+		return d.Round(time.Second).String()
+	}
+	return fmt.Sprintf("%.1fs", d.Seconds())
+}

@@ -1,0 +1,178 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/strake-k8s/strake/internal/backup"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/etcd"
+	"github.com/strake-k8s/strake/internal/kubeadm"
+)
+
+// settingsFile is the control plane's settings in a backup, beside the PKI.
+const settingsFile = "strake-settings.json"
+
+func (c *Cluster) backupFolder() string { return c.Folder.Path("backups") }
+
+// Backup writes a snapshot of etcd and the PKI to path, encrypted for the file's recipients and those given.
+func (c *Cluster) Backup(ctx context.Context, path string, recipients []string) error {
+	w, err := c.look(ctx)
+	if err != nil {
+		return err
+	}
+	return w.backup(ctx, path, slices.Concat(c.File.Backup.Recipients, recipients))
+}
+
+// backupAside takes a backup that nobody asked for, before a step that may go wrong.
+func (w *world) backupAside(ctx context.Context, occasion string) (string, error) {
+	path := filepath.Join(w.backupFolder(), time.Now().UTC().Format("20060102T150405Z-")+occasion+".backup")
+	if err := os.MkdirAll(w.backupFolder(), 0o700); err != nil {
+		return "", err
+	}
+	return path, w.backup(ctx, path, w.File.Backup.Recipients)
+}
+
+func (w *world) backup(ctx context.Context, path string, recipients []string) error {
+	seen, err := w.observeEtcd(ctx)
+	if err != nil {
+		return err
+	}
+	// A member outside the quorum may lack writes, and serves only where none is inside.
+	source := w.controlPlanes()[0]
+	for _, s := range w.controlPlanes() {
+		if voter, ok := seen.at(s.get().address); ok && seen.healthy[voter.ID] {
+			source = s
+			break
+		}
+	}
+	conn, err := w.connect(ctx, source)
+	if err != nil {
+		return err
+	}
+	files, err := kubeadm.ReadPKI(ctx, conn)
+	if err != nil {
+		return err
+	}
+	settings := source.get().status.ControlPlane
+	files[settingsFile] = []byte(settings.String())
+	contents := backup.Contents{Cluster: w.File.Name, KubernetesVersion: settings.Version(), Time: time.Now().UTC(), Files: files}
+	return backup.Write(ctx, path, contents, recipients, func(ctx context.Context, to io.Writer) error {
+		return w.withEtcd(ctx, source, func(client *etcd.Client) error { return client.Snapshot(ctx, to) })
+	})
+}
+
+// PlanRestore plans the machines and hosts that the file asks for, and the cluster of a backup on its first control
+// plane. It is Partial: the other nodes join in the plan after it.
+func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*Plan, error) {
+	if !c.File.InstallsKubernetes() || c.File.Stopped {
+		return nil, errors.New("a backup needs a file that installs Kubernetes and is not stopped")
+	}
+	w, err := c.observeMachines(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.observeHosts(ctx, true); err != nil {
+		return nil, err
+	}
+	if err := w.checkArchive(archive); err != nil {
+		return nil, err
+	}
+	p := w.newPlanner(engine.Addons)
+	p.partial = true
+	if err := errors.Join(p.refuseLosses(), p.infrastructure(), p.hosts()); err != nil {
+		return nil, err
+	}
+	var before []engine.Address
+	for _, m := range w.members {
+		if m.Skipped() && m.ControlPlane() {
+			return nil, fmt.Errorf("the control plane %s is skipped, and would go on with the old data", m.Name)
+		}
+		before = slices.Concat(before, p.prepared(m), []engine.Address{machineAddress(m.Name)})
+	}
+	p.add(engine.Resource{
+		Address: w.clusterAddress(), Layer: engine.Kubernetes, After: before,
+		Diff: engine.Diff{
+			Action: engine.Replace, Reason: "from the backup of " + archive.Time.Local().Format(time.DateTime), Destructive: true,
+			Disruption: "the API is away, and every change since the backup is undone",
+		},
+		Up: func(ctx context.Context, step *engine.Step) error { return w.restore(ctx, step, archive) },
+	})
+	return p.result(func() error { return nil })
+}
+
+func (w *world) checkArchive(archive *backup.Archive) error {
+	if archive.Cluster != w.File.Name {
+		return fmt.Errorf("the backup is of the cluster %s, and the file describes %s", archive.Cluster, w.File.Name)
+	}
+	taken, err := version.ParseSemantic(archive.KubernetesVersion)
+	if err != nil {
+		return fmt.Errorf("the backup's Kubernetes version: %w", err)
+	}
+	if wanted := version.MustParseSemantic(w.settings.Version()); wanted.Minor() != taken.Minor() {
+		return fmt.Errorf("the backup is of Kubernetes %s and the file says %s. Restore with %[1]s in the file, and upgrade after",
+			taken, wanted)
+	}
+	settings := kubeadm.ParseValues(string(archive.Files[settingsFile]))
+	return errors.Join(kubeadm.PKI(archive.Files).Check(), kubeadm.CheckImmutable(settings.Changes(w.settings.ControlPlane())))
+}
+
+func (w *world) restore(ctx context.Context, step *engine.Step, archive *backup.Archive) error {
+	planes := filter(w.sites(), func(s *site) bool { return s.node.ControlPlane() })
+	founder := planes[0]
+	// The data folder is built, and so the snapshot opened, before anything is stopped.
+	data, err := archive.Restore(backup.Member{
+		Name: founder.node.Name, PeerURL: "https://" + netip.AddrPortFrom(founder.get().address, 2380).String(),
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := w.observeEtcd(ctx); err == nil {
+		step.Note("taking a backup of the cluster as it is")
+		if _, err := w.backupAside(ctx, "before-restore"); err != nil {
+			return err
+		}
+	}
+	if err := w.markFounded(); err != nil {
+		return err
+	}
+	// A worker of another cluster, or with a kubelet newer than the restored API server, has to join anew.
+	pki := kubeadm.PKI(archive.Files)
+	stale := filter(w.sites(), func(s *site) bool {
+		status := s.get().status
+		foreign := !bytes.Equal(status.Credentials.CA, bytes.TrimSpace(pki["ca.crt"]))
+		return status.Began && (s.node.ControlPlane() || foreign || checkSkew("", status, w.settings.Version()) != nil)
+	})
+	if err := each(ctx, stale, func(ctx context.Context, s *site) error { return w.reset(ctx, step, s) }); err != nil {
+		return err
+	}
+	step.Note("kubeadm init from the backup")
+	if err := w.onMachine(ctx, founder, func(m kubeadm.Machine) error { return m.Restore(ctx, pki, data) }); err != nil {
+		return err
+	}
+	if err := w.completeCluster(ctx, step); err != nil {
+		return err
+	}
+	// Kubelets hold what the old cluster told them.
+	workers := filter(w.sites(), func(s *site) bool { return !s.node.ControlPlane() })
+	err = each(ctx, workers, func(ctx context.Context, s *site) error { _, err := w.repair(ctx, step, s, true); return err })
+	if err != nil {
+		return err
+	}
+	client, err := w.awaitAPI(ctx, step)
+	if err != nil {
+		return err
+	}
+	// With this mark blank, the next plan waits for the system's pods.
+	return writeMark(ctx, client, markSystem, nil)
+}

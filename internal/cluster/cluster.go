@@ -1,0 +1,112 @@
+// Package cluster turns a file into its resources. It is the one place that knows what depends on what.
+//
+// Planning has three stages. observe reads the provider, the hosts and the API into a world; a planner compares that
+// world with the file, touching nothing; and the engine runs the acts that the planner attached to each change.
+package cluster
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/strake-k8s/strake/internal/access"
+	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/secret"
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+// Options are what a command hands to Open.
+type Options struct {
+	File     *config.Cluster
+	Provider provider.Definition
+	// Store may be one that keeps its changes in memory. Folder takes the files that go with it.
+	Store    *state.Store
+	Folder   state.Folder
+	CacheDir string
+	// KeyDir keeps a copy of the cluster's SSH key, away from the state.
+	KeyDir   string
+	Redactor *secret.Redactor
+	// Passphrase asks for that of a key file. It is nil with no terminal.
+	Passphrase func(keyFile string) ([]byte, error)
+}
+
+// Cluster is a file, its state and its provider, for the length of one command.
+type Cluster struct {
+	Options
+
+	provider provider.Provider
+	access   *access.Access
+	bundles  *bundle.Store
+}
+
+// Open prepares to work on a cluster. It contacts nothing.
+func Open(options Options) (*Cluster, error) {
+	options.File = withPoolAliases(options.File, options.Store)
+	maskPasswords(options.File, options.Redactor)
+	c := &Cluster{Options: options, bundles: bundle.NewStore(options.CacheDir, options.File)}
+	var err error
+	c.provider, err = c.Provider.Open(provider.Env{Cluster: c.File, State: c.Store, CacheDir: c.CacheDir})
+	if err != nil {
+		return nil, err
+	}
+	c.access = access.New(access.Options{
+		Cluster: c.File.Name, Store: c.Store, Dial: c.provider.Dial, Adopts: c.Provider.Adopts,
+		Redactor: c.Redactor, Passphrase: c.Passphrase, KeyDir: c.KeyDir,
+	})
+	return c, nil
+}
+
+// maskPasswords makes the passwords in the file's URLs known to the redactor.
+func maskPasswords(file *config.Cluster, redactor *secret.Redactor) {
+	urls := map[string]bool{file.Bundle.Mirrors.Binaries: true}
+	for _, addon := range file.Addons {
+		if addon.Helm != nil {
+			urls[addon.Helm.Repo], urls[addon.Helm.Chart] = true, true
+		}
+	}
+	for _, node := range file.Nodes {
+		urls[node.Proxy.HTTP], urls[node.Proxy.HTTPS] = true, true
+		for _, mirrors := range node.RegistryMirrors {
+			for _, mirror := range mirrors {
+				urls[mirror] = true
+			}
+		}
+	}
+	for url := range urls {
+		redactor.AddURL(url)
+	}
+}
+
+// Close ends the connections.
+func (c *Cluster) Close() error { return c.access.Close() }
+
+// fanOut bounds the machines that are worked on at once.
+const fanOut = 64
+
+// each runs do for all items, concurrently, and returns all errors in the items' order.
+func each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	errs := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(fanOut)
+	for i, item := range items {
+		group.Go(func() error {
+			errs[i] = do(ctx, item)
+			return nil
+		})
+	}
+	return errors.Join(append(errs, group.Wait())...)
+}
+
+// filter returns the items that keep accepts.
+func filter[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

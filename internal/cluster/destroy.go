@@ -1,0 +1,97 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
+)
+
+// PlanDestroy plans the removal of all that Strake made. It also returns what will be kept.
+func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, err error) {
+	w, err := c.observeMachines(ctx, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	skipped, err := w.condemn()
+	if err != nil {
+		return nil, nil, err
+	}
+	// A machine that is deleted takes all on it along. An existing host has to be cleaned.
+	if c.Provider.Adopts {
+		if err := w.observeHosts(ctx, false); err != nil {
+			return nil, nil, err
+		}
+	}
+	p := w.newPlanner(engine.Addons)
+	own, err := c.provider.Resources(skipped)
+	if err != nil {
+		return nil, nil, err
+	}
+	p.add(filter(own, func(r engine.Resource) bool { return r.Action == engine.Delete || r.Action == engine.None })...)
+	var silent []error
+	for _, m := range w.members {
+		for _, s := range m.outgoing {
+			if away := s.get().away; away != nil {
+				silent = append(silent, fmt.Errorf("%s cannot be cleaned: %w. To leave it as it is, give it `skip: true`", m.Name, away))
+			}
+		}
+		if len(m.outgoing) > 0 {
+			p.add(p.machine(m))
+		}
+	}
+	if len(silent) > 0 {
+		return nil, nil, errors.Join(silent...)
+	}
+	plan, err = p.result(func() error { return w.forget(skipped) })
+	return plan, w.kept(skipped), err
+}
+
+// condemn makes every machine outgoing, but for those of skipped nodes, which it returns.
+func (w *world) condemn() (skipped []config.Node, err error) {
+	var protected []error
+	for _, m := range w.members {
+		// A host of the file that was never taken in is not Strake's to touch.
+		ours := filter(m.sites(), func(s *site) bool { return s.get().machine.Token != "" })
+		if m.Skipped() {
+			if len(ours) > 0 {
+				skipped = append(skipped, m.Node)
+			}
+			continue
+		}
+		if len(ours) > 0 && m.Protected() {
+			protected = append(protected, fmt.Errorf("%s is protected. To destroy the cluster, give it `protect: false`", m.Name))
+		}
+		m.site, m.outgoing = nil, ours
+		m.diff = engine.Diff{Action: engine.Delete, Reason: "the cluster is destroyed"}
+		if w.Provider.Adopts {
+			m.diff.Reason = "Kubernetes and Strake's files are taken off it"
+		}
+	}
+	return skipped, errors.Join(protected...)
+}
+
+func (w *world) kept(skipped []config.Node) []string {
+	var kept []string
+	for _, node := range skipped {
+		kept = append(kept, node.Name+", which is skipped")
+	}
+	if w.Provider.Adopts {
+		kept = append(kept, "the hosts, with their data disks and the packages that were installed")
+	}
+	if entries, _ := os.ReadDir(w.backupFolder()); len(entries) > 0 {
+		kept = append(kept, "the backups in "+w.backupFolder())
+	}
+	return kept
+}
+
+// forget drops the state, unless a machine is left that only the state lets Strake reach.
+func (w *world) forget(skipped []config.Node) error {
+	if len(skipped) > 0 && !w.Provider.Adopts {
+		return nil
+	}
+	return errors.Join(w.access.Erase(), os.RemoveAll(w.sshFolder()), w.Store.Erase())
+}

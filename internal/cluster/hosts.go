@@ -1,0 +1,194 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/host/disk"
+	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/podnet"
+)
+
+func (w *world) owner(s *site) host.Owner { return host.Owner{Cluster: w.File.Name, Node: s.node.Name} }
+
+// hosts plans the way into each machine, and then the items that prepare it.
+func (p *planner) hosts() error {
+	var sites []*site
+	for _, m := range p.active() {
+		sites = append(sites, m.site)
+	}
+	if err := p.check(sites...); err != nil {
+		return err
+	}
+	roster := p.roster()
+	var errs []error
+	var disrupted []engine.Address
+	for _, m := range p.active() {
+		p.add(p.host(m))
+		if m.site.get().away != nil {
+			continue
+		}
+		items, err := p.hostItems(m.site, roster)
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		var own []engine.Address
+		for _, item := range items {
+			r := p.item(m.site, item, roster)
+			// One node at a time.
+			if r.Action == engine.Update && r.Disruption != "" {
+				r.After, own = disrupted, append(own, r.Address)
+			}
+			p.add(r)
+			p.items[m.Name] = append(p.items[m.Name], r.Address)
+		}
+		if len(own) > 0 {
+			disrupted = own
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// check raises every objection to the machines that have been read.
+func (w *world) check(sites ...*site) error {
+	var candidates []host.Candidate
+	var errs []error
+	for _, s := range sites {
+		v := s.get()
+		if v.facts == nil {
+			continue
+		}
+		candidates = append(candidates, host.Candidate{Node: s.node, Facts: v.facts, Address: v.address})
+		if err := w.bundles.Covers(v.facts.System+"-"+v.facts.Release, v.facts.Arch); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", s.node.Name, err))
+		}
+	}
+	return errors.Join(append(errs, host.Check(w.File, candidates))...)
+}
+
+func (p *planner) host(m *member) engine.Resource {
+	r := engine.Resource{Address: hostAddress(m.Name), Layer: engine.Hosts, Needs: []engine.Address{machineAddress(m.Name)}}
+	r.Up = func(ctx context.Context, step *engine.Step) error { return p.enter(ctx, step, m) }
+	switch v := m.site.get(); {
+	case v.away != nil:
+		r.Action, r.Reason = engine.Update, "it has to answer again"
+	case v.facts == nil:
+		r.Action, r.Reason = engine.Create, "the machine is new"
+	case v.facts.Owner != p.owner(m.site):
+		r.Action, r.Reason, r.Identity = engine.Create, "the host is new to this cluster", v.facts.MachineID
+	default:
+		r.Identity = v.facts.MachineID
+	}
+	return r
+}
+
+// enter waits for a machine, checks it, and marks it as this cluster's.
+func (w *world) enter(ctx context.Context, step *engine.Step, m *member) error {
+	s, machine := m.site, m.site.get().machine
+	conn, err := w.access.Await(ctx, step, m.Node, machine)
+	if err != nil {
+		return err
+	}
+	// cloud-init may still write host keys, so it ends first.
+	if err := host.Settle(ctx, step, conn); err != nil {
+		return err
+	}
+	if !w.access.Settled(machine) {
+		if err := w.access.Settle(ctx, m.Node, machine); err != nil {
+			return err
+		}
+	}
+	if err := w.read(ctx, s); err != nil {
+		return err
+	}
+	if err := w.check(s); err != nil {
+		return err
+	}
+	if err := w.amend(m.Name, func(r *nodeRecord) { r.Address = s.get().address }); err != nil {
+		return err
+	}
+	return host.Claim(ctx, conn, w.owner(s))
+}
+
+// hostItems compares a machine, as it is known now, with its node.
+func (w *world) hostItems(s *site, roster roster) ([]host.Item, error) {
+	v, node, k := s.get(), s.node, w.File.Kubernetes
+	spec := host.Spec{
+		Cluster: w.File, Node: node, Address: v.address, Peers: roster.peers, Pause: w.profile.Pause,
+		Packages: disk.Packages(node),
+	}
+	if w.File.Bundle.Path != "" {
+		spec.Repository = stage.Repository(w.bundles)
+	}
+	var staged []host.Item
+	if w.File.InstallsKubernetes() {
+		spec.NoProxy = []string{k.PodCIDR, k.ServiceCIDR}
+		spec.Extra = []host.Part{kubeadm.KubeletPart(node.Name), kubeadm.ProxyPart(node.Name, roster.controlPlanes)}
+		if k.CNI == v1.CNIVXLAN {
+			spec.Extra = append(spec.Extra, podnet.Part(node.Name, v.address, k))
+		}
+		staged = append(staged,
+			stage.Item(stage.Spec{Node: node, Profile: w.profile, Store: w.bundles, Transfer: w.File.Bundle.Transfer}, v.facts))
+	}
+	items, err := host.Items(spec, v.facts)
+	disks, diskErr := disk.Items(disk.Spec{Cluster: w.File.Name, Node: node, Attached: v.machine.Disks}, v.facts)
+	// A disk may be where containerd keeps its images.
+	if i := slices.IndexFunc(items, func(item host.Item) bool { return item.Address.Kind() == "runtime" }); i >= 0 {
+		for _, d := range disks {
+			items[i].Needs = append(slices.Clone(items[i].Needs), d.Address)
+		}
+	}
+	return slices.Concat(items, disks, staged), errors.Join(err, diskErr)
+}
+
+func (p *planner) item(s *site, planned host.Item, roster roster) engine.Resource {
+	needs := append(slices.Clone(planned.Needs), hostAddress(s.node.Name))
+	if follows(planned.Address) {
+		needs = append(needs, roster.pending...)
+	}
+	act := func(ctx context.Context, step *engine.Step) error {
+		if planned.Disruption != "" && planned.Action == engine.Update && p.api != nil {
+			if _, err := p.awaitAPI(ctx, step); err != nil {
+				return err
+			}
+		}
+		return p.applyItem(ctx, step, s, planned)
+	}
+	return engine.Resource{Address: planned.Address, Layer: engine.Hosts, Needs: needs, Diff: planned.Diff, Up: act, Down: act}
+}
+
+// applyItem makes a planned item again, with the addresses and facts that apply has learnt, and applies that.
+func (w *world) applyItem(ctx context.Context, step *engine.Step, s *site, planned host.Item) error {
+	if follows(planned.Address) {
+		s.following.Lock()
+		defer s.following.Unlock()
+	}
+	items, err := w.hostItems(s, w.roster().known())
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(items, func(item host.Item) bool { return item.Address == planned.Address })
+	if i < 0 || items[i].Action == engine.None {
+		return nil
+	}
+	item := items[i]
+	switch {
+	case planned.Destructive:
+		// Leave to lose data is for the very thing that the plan saw, which the planned item checks.
+		item = planned
+	case item.Destructive:
+		return fmt.Errorf("this would lose data, which the plan did not show: %s. Plan again", item.Reason)
+	}
+	conn, err := w.connect(ctx, s)
+	if err != nil {
+		return err
+	}
+	return item.Apply(ctx, step, conn)
+}

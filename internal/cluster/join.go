@@ -1,0 +1,236 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/podnet"
+)
+
+// kubeadm returns the means to run kubeadm on a machine.
+func (w *world) kubeadm(ctx context.Context, s *site) (kubeadm.Machine, error) {
+	conn, err := w.connect(ctx, s)
+	return kubeadm.Machine{Settings: w.settings, Node: w.kubeadmNode(s), Runner: conn, Bin: stage.Dir(w.settings.Version())}, err
+}
+
+// onMachine runs kubeadm on a machine, and then reads what it left.
+func (w *world) onMachine(ctx context.Context, s *site, do func(kubeadm.Machine) error) error {
+	machine, err := w.kubeadm(ctx, s)
+	if err != nil {
+		return err
+	}
+	if err := do(machine); err != nil {
+		return err
+	}
+	status, err := machine.Status(ctx)
+	if err == nil {
+		s.set(func(v *view) { v.status = status })
+	}
+	return err
+}
+
+// refresh waits for any kubeadm that a killed apply left running, and reads what it did.
+func (w *world) refresh(ctx context.Context, s *site) (kubeadm.Status, error) {
+	err := w.onMachine(ctx, s, func(kubeadm.Machine) error { return nil })
+	return s.get().status, err
+}
+
+func (w *world) reset(ctx context.Context, step *engine.Step, s *site) error {
+	step.Note("kubeadm reset")
+	s.set(func(v *view) { v.status = kubeadm.Status{} })
+	return w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.Reset(ctx, podnet.Forget) })
+}
+
+// init makes the cluster. It runs only when no control plane has ever finished doing so.
+func (w *world) init(ctx context.Context, step *engine.Step, s *site) error {
+	status, err := w.refresh(ctx, s)
+	if err != nil {
+		return err
+	}
+	if !status.Done {
+		if status.Began {
+			if err := w.reset(ctx, step, s); err != nil {
+				return err
+			}
+		}
+		step.Note("kubeadm init")
+		if err := w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.Init(ctx) }); err != nil {
+			return err
+		}
+	}
+	if err := w.markFounded(); err != nil {
+		return err
+	}
+	// An init that a killed apply began may have had other settings. The next plan then finds the marks missing.
+	if len(s.get().status.ControlPlane.Changes(w.settings.ControlPlane())) > 0 {
+		return errors.New("an earlier apply made the cluster with other settings than the file has now. Apply again")
+	}
+	return w.completeCluster(ctx, step)
+}
+
+// completeCluster does what a cluster needs beside kubeadm's work, and records that its shared settings are in place.
+func (w *world) completeCluster(ctx context.Context, step *engine.Step) error {
+	client, err := w.awaitAPI(ctx, step)
+	if err != nil {
+		return err
+	}
+	if w.wantsNodeReader() {
+		if err := client.EnsureNodeReader(ctx); err != nil {
+			return err
+		}
+	}
+	if w.hasOldCoreDNS() {
+		if err := client.FixCoreDNS(ctx); err != nil {
+			return err
+		}
+	}
+	for _, s := range filter(w.controlPlanes(), func(s *site) bool { return s.get().status.Founder }) {
+		if err := client.DeleteTokens(ctx, s.node.Name); err != nil {
+			return err
+		}
+	}
+	return writeMark(ctx, client, markShared, w.settings.Shared())
+}
+
+// join makes a machine a node, from whatever an earlier try left on it.
+func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
+	s := m.site
+	client, err := w.awaitAPI(ctx, step)
+	if err != nil {
+		return err
+	}
+	whole, err := w.isWhole(ctx, s)
+	if err != nil {
+		return err
+	}
+	if !whole {
+		if err := w.clearWay(ctx, step, client, m); err != nil {
+			return err
+		}
+		if err := w.runJoin(ctx, step, client, s); err != nil {
+			return err
+		}
+	}
+	if err := client.DeleteTokens(ctx, m.Name); err != nil {
+		return err
+	}
+	return w.admit(ctx, step, client, s, "")
+}
+
+func (w *world) isWhole(ctx context.Context, s *site) (bool, error) {
+	status, err := w.refresh(ctx, s)
+	if err != nil || !status.Joined() || !s.node.ControlPlane() {
+		return status.Joined(), err
+	}
+	seen, err := w.awaitEtcd(ctx, nil, func(etcdView) error { return nil })
+	_, inEtcd := seen.at(s.get().address)
+	return inEtcd, err
+}
+
+// clearWay removes what would block a join: the machine's own half-made member, its files, and a Node of its name.
+func (w *world) clearWay(ctx context.Context, step *engine.Step, client *kube.Client, m *member) error {
+	if m.ControlPlane() {
+		// The member goes while it still runs: of two, both are needed to agree on that.
+		if err := w.removeMemberOf(ctx, step, m.site); err != nil {
+			return err
+		}
+	}
+	if m.site.get().status.Began {
+		if err := w.reset(ctx, step, m.site); err != nil {
+			return err
+		}
+	}
+	if len(m.outgoing) > 0 && isFollowed(m.Node) {
+		if err := w.spreadAddresses(ctx, step); err != nil {
+			return err
+		}
+	}
+	return client.DeleteNode(ctx, m.Name)
+}
+
+func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Client, s *site) error {
+	planes := slices.DeleteFunc(w.controlPlanes(), func(other *site) bool { return other == s })
+	if len(planes) == 0 {
+		return errNoControlPlane
+	}
+	pki := kubeadm.PKI{"ca.crt": planes[0].get().status.Credentials.CA}
+	if s.node.ControlPlane() {
+		source, err := w.connect(ctx, planes[0])
+		if err != nil {
+			return err
+		}
+		if pki, err = kubeadm.ReadPKI(ctx, source); err != nil {
+			return err
+		}
+	}
+	token, err := client.CreateToken(ctx, s.node.Name)
+	if err != nil {
+		return err
+	}
+	w.Redactor.Add(token)
+	step.Note("kubeadm join")
+	if err := w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.Join(ctx, token, pki) }); err != nil {
+		return errors.Join(err, client.DeleteTokens(ctx, s.node.Name))
+	}
+	return nil
+}
+
+// admit gives a node its metadata and waits until it takes pods, with a kubelet of that version if one is given.
+func (w *world) admit(ctx context.Context, step *engine.Step, client *kube.Client, s *site, version string) error {
+	name := s.node.Name
+	step.Note("waiting for the node to be Ready")
+	if err := client.SetMetadata(ctx, name, w.metadata(s.node)); err != nil {
+		return err
+	}
+	if w.networked() {
+		if err := client.WaitReady(ctx, name, version, readyTimeout); err != nil {
+			return fmt.Errorf("%w. `strake ssh %s -- journalctl -u kubelet` may say why", err, name)
+		}
+	}
+	return client.Uncordon(ctx, name)
+}
+
+// leave takes a node's outgoing machines out of the cluster.
+func (w *world) leave(ctx context.Context, step *engine.Step, m *member) error {
+	client, err := w.awaitAPI(ctx, step)
+	if err != nil {
+		return err
+	}
+	planes := filter(m.outgoing, func(s *site) bool { return s.node.ControlPlane() })
+	if len(planes) > 0 {
+		if err := w.spreadAddresses(ctx, step); err != nil {
+			return err
+		}
+	}
+	evicted, err := w.drain(ctx, step, client, m.Name)
+	if err != nil {
+		return err
+	}
+	for _, s := range planes {
+		w.moveLeaderAway(ctx, s)
+		if err := w.removeMemberOf(ctx, step, s); err != nil {
+			return err
+		}
+	}
+	// A kubelet that still ran would register its Node again.
+	for _, s := range filter(m.outgoing, func(s *site) bool { return s.get().status.Began }) {
+		if err := w.reset(ctx, step, s); err != nil {
+			return err
+		}
+	}
+	if err := client.DeleteNode(ctx, m.Name); err != nil {
+		return err
+	}
+	return client.WaitEvictedReady(ctx, step, evicted, readyTimeout)
+}
+
+func (w *world) drain(ctx context.Context, step *engine.Step, client *kube.Client, name string) ([]kube.Workload, error) {
+	settings := w.File.Kubernetes.Drain
+	return client.Drain(ctx, step, name, kube.DrainOptions{Timeout: settings.Timeout.Value(), Force: settings.Force})
+}

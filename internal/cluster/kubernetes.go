@@ -1,0 +1,235 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/rest"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/addon"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube"
+)
+
+func (w *world) clusterAddress() engine.Address { return engine.At("cluster", w.File.Name) }
+func (w *world) systemAddress() engine.Address  { return engine.At("system", w.File.Name) }
+
+// kubernetes plans the cluster, its nodes and its add-ons.
+func (p *planner) kubernetes() error {
+	if !p.File.InstallsKubernetes() {
+		if p.founded {
+			return errors.New("kubernetes.install is false, but Kubernetes is installed. To remove it, destroy the cluster")
+		}
+		return nil
+	}
+	if err := errors.Join(p.refuseLostCluster(), p.refuseImpossibleChanges()); err != nil {
+		return err
+	}
+	p.warnOfExpiry()
+	switch {
+	case p.founded && p.api == nil:
+		return p.revive()
+	case p.founded:
+		return p.follow()
+	case p.held:
+		// A machine that cannot be read may hold a cluster.
+		return nil
+	default:
+		return p.found()
+	}
+}
+
+// refuseLostCluster stops a plan for a cluster that no control plane can be shown to hold. Unreachable is not empty,
+// and empty is not a reason to make a second cluster.
+func (p *planner) refuseLostCluster() error {
+	if !p.founded || len(p.controlPlanes()) > 0 {
+		return nil
+	}
+	var silent []error
+	for _, m := range p.members {
+		for _, s := range filter(m.sites(), func(s *site) bool { return s.node.ControlPlane() }) {
+			switch away := s.get().away; {
+			case errors.Is(away, errStopped) && s == m.site:
+				return nil
+			case away != nil:
+				silent = append(silent, fmt.Errorf("%s: %w", m.Name, away))
+			case m.Skipped():
+				silent = append(silent, fmt.Errorf("%s: it is skipped", m.Name))
+			}
+		}
+	}
+	if len(silent) > 0 {
+		return fmt.Errorf("no control plane that holds the cluster answers, so nothing is changed:\n%w", errors.Join(silent...))
+	}
+	return errors.New("no control plane holds this cluster's data any more, and Strake does not start it afresh by itself. " +
+		"Bring it back with `strake restore FILE`, or start again with `strake destroy`")
+}
+
+// found plans a new cluster.
+func (p *planner) found() error {
+	planes := filter(p.active(), func(m *member) bool { return m.ControlPlane() })
+	if len(planes) == 0 {
+		return errors.New("every control plane is skipped, so there is none to make the cluster on")
+	}
+	// An init that was cut off may still be running, so it is the one to finish.
+	founder := planes[max(0, slices.IndexFunc(planes, func(m *member) bool { return m.site.get().status.Founder }))]
+	p.add(engine.Resource{
+		Address: p.clusterAddress(), Layer: engine.Kubernetes, After: p.prepared(founder),
+		Diff: engine.Diff{Action: engine.Create, Reason: "kubeadm init on " + founder.Name, Fields: []engine.Field{
+			{Path: "version", To: p.settings.Version()},
+		}},
+		Up: func(ctx context.Context, step *engine.Step) error { return p.init(ctx, step, founder.site) },
+	})
+	var previous []engine.Address
+	for _, m := range p.active() {
+		r := p.joining(m, "it joins the cluster")
+		if m == founder {
+			r.Reason = "it is the first node"
+		} else if m.ControlPlane() {
+			// etcd takes one new member at a time.
+			r.After, previous = previous, []engine.Address{r.Address}
+		}
+		p.add(r)
+	}
+	p.system(engine.Diff{Action: engine.Create, Reason: "kube-proxy and CoreDNS have to be ready"}, false)
+	return p.planAddons(nil)
+}
+
+// prepared returns the steps that make a node's host ready for kubeadm.
+func (p *planner) prepared(m *member) []engine.Address {
+	return append(slices.Clone(p.items[m.Name]), hostAddress(m.Name))
+}
+
+// revive plans the way back for a cluster whose API does not answer.
+func (p *planner) revive() error {
+	if err := p.refuseExpired(); err != nil {
+		return err
+	}
+	var needs []engine.Address
+	for _, m := range p.active() {
+		v := m.site.get()
+		if m.ControlPlane() && errors.Is(v.away, errStopped) {
+			needs = append(needs, hostAddress(m.Name))
+		}
+		if v.away != nil || v.status.Joined() {
+			p.add(p.mending(m, p.ailment(m)))
+		}
+	}
+	reason := "its machines are stopped"
+	if !errors.Is(p.apiErr, errNoControlPlane) {
+		reason = "the API does not answer"
+		p.warnf("the API does not answer: %v", p.apiErr)
+	}
+	p.add(engine.Resource{
+		Address: p.clusterAddress(), Layer: engine.Kubernetes, After: needs, Diff: engine.Diff{Action: engine.Update, Reason: reason},
+		Up: func(ctx context.Context, step *engine.Step) error { _, err := p.awaitAPI(ctx, step); return err },
+	})
+	return nil
+}
+
+// follow plans the changes to a running cluster.
+func (p *planner) follow() error {
+	p.configuration()
+	if err := p.nodes(); err != nil {
+		return err
+	}
+	switch changes := p.api.system.Changes(p.settings.System()); {
+	case p.held:
+		p.system(engine.Diff{}, false)
+	case p.api.system == nil:
+		p.system(engine.Diff{Action: engine.Update, Reason: "an earlier apply did not see it ready"}, true)
+	case len(changes) > 0:
+		p.system(engine.Diff{
+			Action: engine.Update, Reason: "its settings changed", Fields: changes, Disruption: "restarts kube-proxy, one node at a time",
+		}, true)
+	case p.api.brokenCoreDNS:
+		p.system(engine.Diff{Action: engine.Update, Reason: "CoreDNS cannot read its configuration"}, false)
+	default:
+		p.system(engine.Diff{}, false)
+	}
+	return p.planAddons(p.api.addons)
+}
+
+// configuration plans what kubeadm keeps in the cluster, which joins and upgrades read.
+func (p *planner) configuration() {
+	r := engine.Resource{Address: p.clusterAddress(), Layer: engine.Kubernetes, Identity: p.caFingerprint()}
+	r.Up = p.configure
+	switch changes := p.api.shared.Changes(p.settings.Shared()); {
+	case p.api.shared == nil:
+		r.Action, r.Reason = engine.Update, "an earlier apply did not finish making it"
+	case len(changes) > 0 && !p.held:
+		r.Action, r.Reason, r.Fields = engine.Update, "its settings changed", changes
+		if p.api.shared.Version() != p.settings.Version() {
+			r.Reason = "the version changed; a backup comes first"
+		}
+	case p.wantsNodeReader() && !p.api.nodeReader && !p.held:
+		r.Action, r.Reason = engine.Update, "the pod network may not read the Nodes"
+	}
+	for _, m := range p.active() {
+		if m.ControlPlane() && len(m.outgoing) == 0 && m.site.get().status.Joined() {
+			r.After = append(r.After, p.prepared(m)...)
+		}
+	}
+	p.add(r)
+}
+
+func (w *world) wantsNodeReader() bool { return w.File.Kubernetes.CNI == v1.CNIVXLAN }
+
+// nodeSteps returns the addresses of all changes to nodes so far.
+func (p *planner) nodeSteps() []engine.Address {
+	var steps []engine.Address
+	for _, m := range p.members {
+		steps = append(steps, nodeAddress(m.Name), controlPlaneAddress(m.Name))
+	}
+	return filter(steps, p.changes)
+}
+
+// system plans kube-proxy and CoreDNS, which come after every API server has its version.
+func (p *planner) system(diff engine.Diff, rollOut bool) {
+	p.add(engine.Resource{
+		Address: p.systemAddress(), Layer: engine.Kubernetes, Diff: diff,
+		Needs: []engine.Address{p.clusterAddress()},
+		After: append(p.nodeSteps(), addon.PodNetwork),
+		Up: func(ctx context.Context, step *engine.Step) error {
+			restart := slices.ContainsFunc(diff.Fields, func(f engine.Field) bool { return strings.HasPrefix(f.Path, "kubeProxy.") })
+			return p.updateSystem(ctx, step, rollOut, restart)
+		},
+	})
+}
+
+func (p *planner) planAddons(seen *addon.Observed) error {
+	resources, err := p.addons.Resources(seen, addon.Options{
+		Connect: func(ctx context.Context) (*rest.Config, error) {
+			client, err := p.awaitAPI(ctx, nil)
+			if err != nil {
+				return nil, err
+			}
+			return client.Config, nil
+		},
+		Needs:           []engine.Address{p.systemAddress()},
+		PodNetworkNeeds: []engine.Address{p.clusterAddress()},
+	})
+	if err != nil {
+		return err
+	}
+	// An add-on is judged ready on the nodes that there will be.
+	steps := p.nodeSteps()
+	for i := range resources {
+		if resources[i].Action != engine.None && resources[i].Action != engine.Delete {
+			resources[i].After = slices.Concat(resources[i].After, steps)
+		}
+	}
+	p.add(resources...)
+	return nil
+}
+
+// networked reports whether a node can be expected to become Ready by itself.
+func (w *world) networked() bool {
+	return w.wantsNodeReader() ||
+		w.api != nil && slices.ContainsFunc(slices.Collect(maps.Values(w.api.nodes)), func(n kube.Node) bool { return n.Ready })
+}

@@ -1,0 +1,153 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/provider"
+)
+
+// infrastructure plans the provider's own resources and the machines.
+func (p *planner) infrastructure() error {
+	own, err := p.provider.Resources(p.File.Nodes)
+	if err != nil {
+		return err
+	}
+	p.add(own...)
+	for _, m := range p.members {
+		if !p.frozen(m) {
+			p.add(p.machine(m))
+		}
+	}
+	return nil
+}
+
+func (p *planner) machine(m *member) engine.Resource {
+	r := engine.Resource{
+		Address: machineAddress(m.Name), Layer: engine.Infrastructure, Needs: p.provider.Needs(m.Node), Diff: m.diff,
+	}
+	var ids []string
+	for _, s := range m.outgoing {
+		ids = append(ids, s.get().machine.ID)
+	}
+	if len(m.outgoing) > 0 {
+		r.Destructive = !p.Provider.Adopts
+		r.Down = func(ctx context.Context, step *engine.Step) error { return p.deleteMachines(ctx, step, m) }
+		// An existing host is one machine, and a fixed address is one machine's.
+		r.UpFirst = !p.Provider.Adopts && m.PrivateAddress == ""
+		p.warnOfLeftovers(m)
+	}
+	if m.site != nil {
+		ids = append(ids, m.site.get().machine.ID)
+		p.power(m, &r)
+	}
+	r.Identity = strings.Join(ids, " ")
+	return r
+}
+
+// power completes the resource of a machine that the file wants, running or stopped.
+func (p *planner) power(m *member, r *engine.Resource) {
+	v := m.site.get()
+	stopped := v.machine.Status == provider.Stopped
+	r.Up = func(ctx context.Context, step *engine.Step) error { return p.bringUp(ctx, step, m) }
+	switch {
+	case p.File.Stopped && len(m.outgoing) == 0:
+		// Other changes wait until it runs again.
+		r.Diff = engine.Diff{}
+		if v.exists() && !stopped {
+			r.Diff = engine.Diff{Action: engine.Update, Reason: "the file says stopped", Disruption: "stops the machine"}
+			r.Fields = []engine.Field{{Path: "status", From: string(provider.Running), To: string(provider.Stopped)}}
+			r.Up = func(ctx context.Context, step *engine.Step) error { return p.provider.Stop(ctx, step, v.machine) }
+		}
+	case stopped:
+		if r.Action == engine.None {
+			r.Action, r.Reason = engine.Update, "it is not running"
+		}
+		r.Fields = append(slices.Clone(r.Fields), engine.Field{Path: "status", From: string(provider.Stopped), To: string(provider.Running)})
+	}
+}
+
+func (p *planner) warnOfLeftovers(m *member) {
+	for _, s := range m.outgoing {
+		if away := s.get().away; away != nil && p.Provider.Adopts {
+			p.warnf("%s does not answer, so whatever Strake put on it stays there: %v", m.Name, away)
+		}
+	}
+}
+
+func (w *world) bringUp(ctx context.Context, step *engine.Step, m *member) error {
+	if before := m.site.get(); before.exists() {
+		return m.site.learn(w.provider.Update(ctx, step, m.Node, before.machine))
+	}
+	for _, s := range m.outgoing {
+		if err := w.amend(m.Name, func(r *nodeRecord) { r.Outgoing = s.get().machine.ID }); err != nil {
+			return err
+		}
+	}
+	var boot provider.Boot
+	if !w.Provider.Adopts {
+		var err error
+		if boot, err = w.access.Boot(m.Node); err != nil {
+			return err
+		}
+	}
+	return m.site.learn(w.provider.Create(ctx, step, m.Node, boot))
+}
+
+func (s *site) learn(machine provider.Machine, err error) error {
+	if err == nil {
+		s.setMachine(machine)
+	}
+	return err
+}
+
+func (w *world) deleteMachines(ctx context.Context, step *engine.Step, m *member) error {
+	followed := false
+	for _, s := range m.outgoing {
+		followed = followed || isFollowed(s.node)
+		if err := w.deleteMachine(ctx, step, s); err != nil {
+			return err
+		}
+	}
+	if m.site == nil {
+		if err := nodeRecords.Delete(w.Store, m.Name); err != nil {
+			return err
+		}
+	}
+	if !followed {
+		return nil
+	}
+	return w.spreadAddresses(ctx, step)
+}
+
+func (w *world) deleteMachine(ctx context.Context, step *engine.Step, s *site) error {
+	v := s.get()
+	// A host that was never claimed holds nothing of ours, and may be someone else's.
+	if w.Provider.Adopts && v.facts != nil && v.facts.Owner == w.owner(s) {
+		if err := w.clean(ctx, step, s); err != nil {
+			return err
+		}
+	}
+	s.set(func(v *view) { *v = view{} })
+	if err := w.provider.Delete(ctx, step, v.machine); err != nil {
+		return err
+	}
+	return w.access.Forget(v.machine)
+}
+
+// clean takes Kubernetes and all else of ours off an existing host.
+func (w *world) clean(ctx context.Context, step *engine.Step, s *site) error {
+	conn, err := w.connect(ctx, s)
+	if err != nil {
+		return err
+	}
+	if s.get().status.Began {
+		if err := w.reset(ctx, step, s); err != nil {
+			return err
+		}
+	}
+	return host.Clean(ctx, step, conn)
+}

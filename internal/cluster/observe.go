@@ -1,0 +1,193 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/strake-k8s/strake/internal/addon"
+	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/host/disk"
+	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/remote"
+)
+
+var errStopped = errors.New("it is stopped")
+
+// world is what was observed. The planner compares it, and the steps of its plan keep it current.
+type world struct {
+	*Cluster
+
+	members []*member
+	// founded says that kubeadm has made this cluster, by the state or by a node.
+	founded bool
+	// known says that there was state before this command.
+	known bool
+
+	profile  bundle.Profile
+	settings *kubeadm.Settings
+	addons   *addon.Set
+
+	// api is nil if the API was not asked, or with apiErr if it did not answer.
+	api    *apiView
+	apiErr error
+
+	clientMu sync.Mutex
+	client   *kube.Client
+}
+
+// observeMachines lists the machines, and contacts none.
+func (c *Cluster) observeMachines(ctx context.Context, replace []string) (*world, error) {
+	w, tagged, err := c.list(ctx, replace)
+	if err == nil && tagged && !w.known {
+		return nil, ErrNoState
+	}
+	return w, err
+}
+
+func (c *Cluster) list(ctx context.Context, replace []string) (w *world, tagged bool, err error) {
+	var seen provider.Observation
+	err = engine.Observe(ctx, c.Store, c.Provider.ListingLag, func(ctx context.Context) (tokens []string, err error) {
+		seen, err = c.provider.Observe(ctx)
+		for _, machine := range seen.Machines {
+			tokens = append(tokens, machine.Token)
+		}
+		return tokens, err
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	record, known := c.record()
+	w = &world{Cluster: c, founded: record.Founded, known: known}
+	w.members, err = c.match(seen.Machines, replace)
+	return w, seen.Tagged, err
+}
+
+// sites returns the machines that exist and may be contacted, those that stay first.
+func (w *world) sites() []*site {
+	var staying, outgoing []*site
+	for _, m := range w.members {
+		if m.managed() {
+			staying = append(staying, m.site)
+		}
+		if !m.Skipped() {
+			outgoing = append(outgoing, m.outgoing...)
+		}
+	}
+	return filter(append(staying, outgoing...), func(s *site) bool { return s.get().exists() })
+}
+
+// observeHosts reads every machine that has been set up, with one command each. A machine that does not answer is
+// away, which is no error. With patient, an existing host that is new to the cluster is waited for.
+func (w *world) observeHosts(ctx context.Context, patient bool) error {
+	err := each(ctx, w.sites(), func(ctx context.Context, s *site) error { return w.observeHost(ctx, s, patient) })
+	if err != nil {
+		return err
+	}
+	containers := w.Provider.Containers
+	for _, s := range w.sites() {
+		v := s.get()
+		if v.facts == nil {
+			continue
+		}
+		if v.facts.Owner.Cluster == w.File.Name && !w.known {
+			return ErrNoState
+		}
+		containers = containers || v.facts.Container
+		w.founded = w.founded || v.status.Done
+	}
+	if w.profile, err = bundle.Describe(w.File); err != nil {
+		return err
+	}
+	w.settings = kubeadm.NewSettings(w.File, w.profile, containers)
+	return nil
+}
+
+func (w *world) observeHost(ctx context.Context, s *site, patient bool) error {
+	machine := s.get().machine
+	// Nothing is done to a new machine before its host key is replaced, so there is nothing to read.
+	if !w.access.Settled(machine) {
+		return nil
+	}
+	stranger := machine.Token == "" && w.Provider.Adopts
+	var err error
+	switch {
+	case machine.Status == provider.Stopped:
+		err = errStopped
+	case stranger && patient:
+		_, err = w.access.Await(ctx, nil, s.node, machine)
+	}
+	if err == nil {
+		err = w.read(ctx, s)
+	}
+	if err == nil || stranger || ctx.Err() != nil {
+		return err
+	}
+	// A machine that answers as someone else can be given up, but never worked on.
+	_, wrongKey := errors.AsType[*remote.HostKeyError](err)
+	if !isAbsence(err) && (!wrongKey || !w.isOutgoing(s)) {
+		return err
+	}
+	s.set(func(v *view) { v.away = err })
+	return nil
+}
+
+func isAbsence(err error) bool {
+	_, unreachable := errors.AsType[*remote.UnreachableError](err)
+	_, lost := errors.AsType[*remote.LostError](err)
+	return unreachable || lost || errors.Is(err, errStopped)
+}
+
+func (w *world) isOutgoing(s *site) bool {
+	m := w.member(s.node.Name)
+	return m != nil && slices.Contains(m.outgoing, s)
+}
+
+// member returns the member of that name, or nil.
+func (w *world) member(name string) *member {
+	i, found := slices.BinarySearchFunc(w.members, name, func(m *member, name string) int { return strings.Compare(m.Name, name) })
+	if !found {
+		return nil
+	}
+	return w.members[i]
+}
+
+func (w *world) connect(ctx context.Context, s *site) (*remote.Conn, error) {
+	return w.access.Connect(ctx, s.node, s.get().machine)
+}
+
+func (w *world) gather(ctx context.Context, s *site) (*host.Facts, error) {
+	conn, err := w.connect(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return host.Observe(ctx, conn, kubeadm.Section(), stage.Section(), disk.Section(s.node, s.get().machine.Disks))
+}
+
+// read learns a machine's facts, its address and what kubeadm left on it.
+func (w *world) read(ctx context.Context, s *site) error {
+	before := s.get()
+	facts, err := w.gather(ctx, s)
+	if err != nil {
+		return err
+	}
+	address := before.address
+	if !w.isOutgoing(s) {
+		if address, err = host.NodeAddress(s.node, before.machine, w.File.Network.CIDR, facts); err != nil {
+			return fmt.Errorf("%s: %w", hostAddress(s.node.Name), err)
+		}
+	}
+	s.set(func(v *view) {
+		v.facts, v.address, v.away = facts, address, nil
+		v.status = kubeadm.ParseStatus(facts.Sections[kubeadm.SectionName])
+	})
+	return nil
+}

@@ -1,0 +1,204 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/strake-k8s/strake/internal/addon"
+	"github.com/strake-k8s/strake/internal/engine"
+)
+
+// Request is what a plan is asked for beside the file.
+type Request struct {
+	Until engine.Layer `json:"until"`
+	// Replace names nodes to replace although they fit the file.
+	Replace []string `json:"replace,omitempty"`
+	// Patient waits for an existing host that is new to the cluster, as its liveness says.
+	Patient bool `json:"-"`
+}
+
+// Plan is a plan with the world that it was made in.
+type Plan struct {
+	*engine.Plan
+
+	// Partial marks a plan that first has to bring back a machine or the API. The rest can be planned after it.
+	Partial bool `json:"partial,omitempty"`
+
+	world *world
+	// finish runs after every step has succeeded.
+	finish func() error
+}
+
+// Plan observes the world, up to a layer, and compares it with the file. It changes nothing.
+func (c *Cluster) Plan(ctx context.Context, request Request) (*Plan, error) {
+	w, err := c.observeMachines(ctx, request.Replace)
+	if err != nil {
+		return nil, err
+	}
+	if c.File.Stopped {
+		request.Until = engine.Infrastructure
+	}
+	if request.Until.Reaches(engine.Hosts) {
+		if err := w.observeHosts(ctx, request.Patient); err != nil {
+			return nil, err
+		}
+	}
+	if request.Until.Reaches(engine.Kubernetes) && c.File.InstallsKubernetes() {
+		if w.addons, err = addon.Load(c.File, c.CacheDir); err != nil {
+			return nil, err
+		}
+		if err := w.observeAPI(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return w.plan(request.Until)
+}
+
+// Apply runs the plan, as engine.Plan.Apply does. An empty plan still brings the state and the inventory up to date.
+func (p *Plan) Apply(ctx context.Context, progress engine.Progress, stop <-chan struct{}) (*engine.Result, error) {
+	if err := p.world.remember(); err != nil {
+		return nil, err
+	}
+	result, err := p.Plan.Apply(ctx, p.world.Store, progress, stop)
+	if err != nil || result.Err() != nil {
+		return result, err
+	}
+	select {
+	case <-stop:
+		// Every step ran, but the plan that was to follow is not made.
+		result.Interrupted = p.Partial
+	default:
+	}
+	return result, p.finish()
+}
+
+// planner collects the resources of one plan. It reads the world and contacts nothing.
+type planner struct {
+	*world
+
+	until engine.Layer
+	// held is set while a node that stays is away. Then nothing else is taken down.
+	held bool
+	// partial is set when something had to be left for the next plan.
+	partial  bool
+	warnings []string
+
+	resources []*engine.Resource
+	byAddress map[engine.Address]*engine.Resource
+	// items has the addresses of each node's resources in the hosts layer.
+	items map[string][]engine.Address
+}
+
+func (w *world) newPlanner(until engine.Layer) *planner {
+	return &planner{world: w, until: until, byAddress: map[engine.Address]*engine.Resource{}, items: map[string][]engine.Address{}}
+}
+
+func (w *world) plan(until engine.Layer) (*Plan, error) {
+	p := w.newPlanner(until)
+	if err := p.refuseLosses(); err != nil {
+		return nil, err
+	}
+	p.hold()
+	stages := []func() error{p.infrastructure, p.hosts, p.kubernetes}
+	for i, layer := range []engine.Layer{engine.Infrastructure, engine.Hosts, engine.Kubernetes} {
+		if !until.Reaches(layer) {
+			break
+		}
+		if err := stages[i](); err != nil {
+			return nil, err
+		}
+	}
+	return p.result(w.writeInventory)
+}
+
+func (p *planner) result(finish func() error) (*Plan, error) {
+	resources := make([]engine.Resource, len(p.resources))
+	for i, r := range p.resources {
+		resources[i] = *r
+		resources[i].Fields = slices.Clone(r.Fields)
+		for j, field := range r.Fields {
+			resources[i].Fields[j].From, resources[i].Fields[j].To = p.Redactor.Redact(field.From), p.Redactor.Redact(field.To)
+		}
+	}
+	plan, err := engine.NewPlan(p.File.Name, resources, p.until)
+	if err != nil {
+		return nil, err
+	}
+	plan.Warnings = p.warnings
+	return &Plan{Plan: plan, Partial: p.partial, world: p.world, finish: finish}, nil
+}
+
+func (p *planner) add(resources ...engine.Resource) {
+	for _, r := range resources {
+		p.resources, p.byAddress[r.Address] = append(p.resources, &r), &r
+	}
+}
+
+// changes reports whether the plan so far changes the resource at address.
+func (p *planner) changes(address engine.Address) bool {
+	r := p.byAddress[address]
+	return r != nil && r.Action != engine.None
+}
+
+// after makes the change at address, if there is one, wait for those at earlier.
+func (p *planner) after(address engine.Address, earlier ...engine.Address) {
+	if r := p.byAddress[address]; r != nil {
+		r.After = append(r.After, earlier...)
+	}
+}
+
+func (p *planner) warnf(format string, args ...any) {
+	p.warnings = append(p.warnings, p.Redactor.Redact(fmt.Sprintf(format, args...)))
+}
+
+// refuseLosses stops a plan that would take away a machine which must stay, or without a drain.
+func (p *planner) refuseLosses() error {
+	var errs []error
+	for _, m := range p.members {
+		switch {
+		case len(m.outgoing) == 0 || m.Skipped():
+		case m.Protected() && m.site == nil:
+			errs = append(errs, fmt.Errorf("%s is protected, and has left the file. "+
+				"To remove it, put it back with `protect: false` and apply that first", m.Name))
+		case m.Protected():
+			errs = append(errs, fmt.Errorf("%s is protected, and would be replaced: %s", m.Name, m.diff.Reason))
+		case p.founded && !p.until.Reaches(engine.Kubernetes):
+			errs = append(errs, fmt.Errorf("the machine of %s would be deleted, since %s, but this plan stops short of "+
+				"draining it. Apply that change without --until, and with the cluster running", m.Name, m.diff.Reason))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// hold decides whether this plan may take anything down.
+func (p *planner) hold() {
+	for _, m := range p.members {
+		if !m.managed() {
+			continue
+		}
+		away := m.site.get().away
+		if away == nil {
+			continue
+		}
+		p.held, p.partial = true, true
+		if !errors.Is(away, errStopped) {
+			p.warnf("%s does not answer: %v. If it is lost, use --replace %[1]s, remove it from the file, or skip it", m.Name, away)
+		}
+	}
+	if p.founded && p.apiErr != nil {
+		p.held, p.partial = true, true
+	}
+	if p.held {
+		p.warnf("part of the cluster cannot be read, so this plan brings that back and takes nothing down. The rest is planned after it")
+	}
+}
+
+// frozen reports whether a member has no part in this plan.
+func (p *planner) frozen(m *member) bool { return m.Skipped() || p.held && len(m.outgoing) > 0 }
+
+// active returns the members of the file that have a part in this plan.
+func (p *planner) active() []*member {
+	return slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return m.site == nil || p.frozen(m) })
+}

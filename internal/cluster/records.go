@@ -1,0 +1,74 @@
+package cluster
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+// clusterRecord exists from the first apply on.
+type clusterRecord struct {
+	// Founded is set once kubeadm has made the cluster. From then on, empty control planes mean loss, not a new start.
+	Founded bool `json:"founded,omitempty"`
+}
+
+// nodeRecord is what must be known of a node when it cannot be asked, or has left the file.
+type nodeRecord struct {
+	Pool         string `json:"pool"`
+	ControlPlane bool   `json:"controlPlane,omitempty"`
+	Protect      bool   `json:"protect,omitempty"`
+	// Address is the one that Kubernetes uses.
+	Address netip.Addr `json:"address,omitzero"`
+	// Outgoing tells the old machine from the new while the node has two.
+	Outgoing string `json:"outgoing,omitempty"`
+}
+
+const (
+	clusterRecords state.Table[clusterRecord] = "cluster"
+	nodeRecords    state.Table[nodeRecord]    = "node"
+	// poolAliases holds, for a pool that was renamed, the name that its nodes' names are still made from.
+	poolAliases state.Table[string] = "pool"
+)
+
+// ErrNoState means that the cluster exists and its state does not.
+var ErrNoState = errors.New("this cluster exists, but there is no state for it here. " +
+	"If it is yours, run `strake state recover`; if not, give yours another name")
+
+func (c *Cluster) record() (clusterRecord, bool) { return clusterRecords.Get(c.Store, c.File.Name) }
+
+func (c *Cluster) markFounded() error {
+	return clusterRecords.Put(c.Store, c.File.Name, clusterRecord{Founded: true})
+}
+
+// amend changes a node's record. The steps of one node that do so never run at the same time.
+func (c *Cluster) amend(node string, change func(*nodeRecord)) error {
+	record, _ := nodeRecords.Get(c.Store, node)
+	change(&record)
+	return nodeRecords.Put(c.Store, node, record)
+}
+
+// remember brings the state up to what was observed and what the file says, before the first step.
+func (w *world) remember() error {
+	if err := clusterRecords.Put(w.Store, w.File.Name, clusterRecord{Founded: w.founded}); err != nil {
+		return err
+	}
+	for _, m := range w.members {
+		var err error
+		switch {
+		case m.site != nil:
+			err = w.amend(m.Name, func(r *nodeRecord) {
+				r.Pool, r.ControlPlane, r.Protect = m.Pool, m.ControlPlane(), m.Protected()
+				if address := m.site.get().address; address.IsValid() && len(m.outgoing) == 0 {
+					r.Address = address
+				}
+			})
+		case len(m.outgoing) == 0 && (!w.founded || w.api != nil && !w.api.has(m.Name)):
+			err = nodeRecords.Delete(w.Store, m.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/state"
+)
+
+// Found is a machine that Recover got back into.
+type Found struct {
+	Node, Address string
+	// Fingerprint is that of the host key which is now pinned. It is empty for a stopped machine.
+	Fingerprint string
+}
+
+// Recover rebuilds the state, in the store that the cluster was opened with, from tags and hosts. It changes neither.
+func (c *Cluster) Recover(ctx context.Context) ([]Found, error) {
+	seen, err := c.provider.Observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.recoverAliases(seen.Machines); err != nil {
+		return nil, err
+	}
+	w, _, err := c.list(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	w.known = true
+	var mu sync.Mutex
+	var found []Found
+	err = each(ctx, w.sites(), func(ctx context.Context, s *site) error {
+		one, err := w.recoverSite(ctx, s)
+		mu.Lock()
+		defer mu.Unlock()
+		if one != nil {
+			found = append(found, *one)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, known := c.record(); len(found) == 0 && (known || !seen.Tagged) {
+		return nil, fmt.Errorf("there is nothing to recover: all that carries the tags of %s is in its state", c.File.Name)
+	}
+	slices.SortFunc(found, func(a, b Found) int { return strings.Compare(a.Node, b.Node) })
+	// A machine that cannot be read may hold the cluster.
+	w.founded = w.founded || slices.ContainsFunc(w.sites(), func(s *site) bool { return s.get().status.Done }) ||
+		c.File.InstallsKubernetes() && slices.ContainsFunc(found, func(f Found) bool { return f.Fingerprint == "" })
+	return found, w.remember()
+}
+
+func (w *world) recoverSite(ctx context.Context, s *site) (*Found, error) {
+	machine := s.get().machine
+	found := &Found{Node: s.node.Name, Address: machine.Address}
+	// A key that is pinned is never taken on trust again.
+	if machine.Token != "" && w.access.Settled(machine) {
+		return nil, nil
+	}
+	if machine.Status == provider.Stopped {
+		return found, nil
+	}
+	var err error
+	if found.Fingerprint, err = w.access.Recover(ctx, s.node, machine); err != nil {
+		return nil, err
+	}
+	if err := w.read(ctx, s); err != nil || !w.Provider.Adopts {
+		return found, err
+	}
+	// An existing host's tag is its owner mark.
+	if s.get().facts.Owner != w.owner(s) {
+		return nil, w.access.Forget(machine)
+	}
+	step := &engine.Step{Address: machineAddress(s.node.Name), Action: engine.Create, Token: "recovered"}
+	return found, s.learn(w.provider.Create(ctx, step, s.node, provider.Boot{}))
+}
+
+// recoverAliases finds the pools that were renamed: their machines have names that another pool's name made.
+func (c *Cluster) recoverAliases(machines []provider.Machine) error {
+	for _, machine := range machines {
+		rest, ours := strings.CutPrefix(machine.Node, c.File.Name+"-")
+		cut := strings.LastIndex(rest, "-")
+		if ours && cut > 0 && c.File.Pools[machine.Pool].Count != nil && rest[:cut] != machine.Pool {
+			if err := poolAliases.Put(c.Store, machine.Pool, rest[:cut]); err != nil {
+				return err
+			}
+		}
+	}
+	*c.File = *withPoolAliases(c.File, c.Store)
+	return nil
+}
+
+// withPoolAliases returns the file with the nodes of renamed pools under the names that they already have. A Node
+// cannot be renamed in Kubernetes.
+func withPoolAliases(file *config.Cluster, store *state.Store) *config.Cluster {
+	renamed := *file
+	renamed.Nodes = slices.Clone(file.Nodes)
+	for i, node := range renamed.Nodes {
+		alias, ok := poolAliases.Get(store, node.Pool)
+		if !ok || file.Pools[node.Pool].Count == nil {
+			continue
+		}
+		number, _ := strconv.Atoi(node.Name[strings.LastIndex(node.Name, "-")+1:])
+		node.Name = config.NodeName(file.Name, alias, number)
+		node.Hostname = node.Name
+		renamed.Nodes[i] = node
+	}
+	slices.SortFunc(renamed.Nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
+	return &renamed
+}
+
+// MovePool records that the pool from is now called to in the file, so that its nodes keep their names and machines.
+func (c *Cluster) MovePool(from, to string) error {
+	pool, inFile := c.File.Pools[to]
+	if _, still := c.File.Pools[from]; still || !inFile {
+		return fmt.Errorf("rename the pool %s to %s in the file first", from, to)
+	}
+	inPool := func(name string) []string {
+		return filter(nodeRecords.Keys(c.Store), func(node string) bool {
+			record, _ := nodeRecords.Get(c.Store, node)
+			return record.Pool == name
+		})
+	}
+	switch {
+	case len(inPool(from)) == 0:
+		return fmt.Errorf("the cluster has no node in the pool %s", from)
+	case len(inPool(to)) > 0:
+		return fmt.Errorf("the pool %s has nodes of its own already", to)
+	case pool.Count == nil:
+		return errors.New("nodes that have names of their own keep them, so this rename needs no `state mv`")
+	}
+	alias, renamedBefore := poolAliases.Get(c.Store, from)
+	if !renamedBefore {
+		alias = from
+	}
+	errs := []error{poolAliases.Put(c.Store, to, alias), poolAliases.Delete(c.Store, from)}
+	for _, node := range inPool(from) {
+		errs = append(errs, c.amend(node, func(r *nodeRecord) { r.Pool = to }))
+	}
+	return errors.Join(errs...)
+}

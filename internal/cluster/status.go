@@ -1,0 +1,168 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/kubeadm"
+)
+
+// reportFormatVersion is the version of the JSON forms of Status and CertificateReport.
+const reportFormatVersion = 1
+
+// Status is the condition of a cluster.
+type Status struct {
+	FormatVersion int    `json:"formatVersion"`
+	Cluster       string `json:"cluster"`
+	// Healthy says that every node is ready, but for skipped ones.
+	Healthy bool `json:"healthy"`
+	// Problem says why the API could not be asked.
+	Problem string       `json:"problem,omitempty"`
+	Nodes   []NodeStatus `json:"nodes"`
+}
+
+// NodeStatus is the condition of one node.
+type NodeStatus struct {
+	Name    string `json:"name"`
+	Pool    string `json:"pool"`
+	Role    string `json:"role"`
+	Address string `json:"address"`
+	// Ready means Ready in Kubernetes, on a machine that answers. Without Kubernetes it means the latter.
+	Ready   bool   `json:"ready"`
+	Version string `json:"version"`
+	// Problem says why the node is not ready.
+	Problem string `json:"problem,omitempty"`
+}
+
+// look reads the machines and their hosts, for a command that plans nothing.
+func (c *Cluster) look(ctx context.Context) (*world, error) {
+	w, err := c.observeMachines(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	if !w.known {
+		return nil, fmt.Errorf("the cluster %s has not been made yet: run `strake apply`", c.File.Name)
+	}
+	w.asItIs()
+	return w, w.observeHosts(ctx, false)
+}
+
+// asItIs forgets what the file would change: each node's site becomes the machine that it runs on now.
+func (w *world) asItIs() {
+	for _, m := range w.members {
+		if m.site != nil && !m.site.get().exists() && len(m.outgoing) > 0 {
+			m.site, m.outgoing = m.outgoing[0], m.outgoing[1:]
+		}
+		if m.site != nil && m.site.get().machine.Token == "" {
+			m.site.set(func(v *view) { *v = view{} })
+		}
+	}
+}
+
+// Status reads the condition of the cluster and of each node.
+func (c *Cluster) Status(ctx context.Context) (*Status, error) {
+	w, err := c.look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{FormatVersion: reportFormatVersion, Cluster: c.File.Name, Healthy: true, Nodes: []NodeStatus{}}
+	var nodes map[string]kube.Node
+	if c.File.InstallsKubernetes() {
+		client, err := w.askAPI(ctx)
+		if err == nil {
+			nodes, err = client.Nodes(ctx)
+		}
+		if err != nil {
+			status.Healthy, status.Problem = false, c.Redactor.Redact("the API does not answer: "+err.Error())
+		}
+	}
+	for _, m := range w.members {
+		if sites := m.sites(); len(sites) > 0 {
+			node := w.nodeStatus(m, sites[len(sites)-1].get(), nodes)
+			status.Nodes, status.Healthy = append(status.Nodes, node), status.Healthy && (node.Ready || m.Skipped())
+		}
+	}
+	return status, nil
+}
+
+func (w *world) nodeStatus(m *member, v view, nodes map[string]kube.Node) NodeStatus {
+	node, registered := nodes[m.Name]
+	status := NodeStatus{Name: m.Name, Pool: m.Pool, Role: string(m.Role), Address: v.machine.Address, Version: node.KubeletVersion}
+	if v.address.IsValid() {
+		status.Address = v.address.String()
+	}
+	switch {
+	case !v.exists():
+		status.Problem = "it has no machine yet"
+	case v.away != nil:
+		status.Problem = w.Redactor.Redact(v.away.Error())
+	case v.facts == nil && !m.Skipped():
+		status.Problem = "it has not been set up"
+	case !w.File.InstallsKubernetes():
+	case v.status.Joined() && !v.status.KubeletActive:
+		status.Problem = "the kubelet is not running"
+	case nodes == nil:
+		status.Problem = "unknown without the API"
+	case !registered:
+		status.Problem = "it has not joined"
+	case !node.Ready:
+		status.Problem = node.Problem
+	}
+	status.Ready = status.Problem == ""
+	return status
+}
+
+// Kubeconfig returns an administrator's kubeconfig for a control plane that serves now.
+func (c *Cluster) Kubeconfig(ctx context.Context) ([]byte, error) {
+	w, err := c.look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	errs := []error{errNoControlPlane}
+	for _, s := range w.controlPlanes() {
+		if err := w.askServer(ctx, s); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", s.node.Name, err))
+			continue
+		}
+		return kubeconfigFor(c.File.Name, s.get())
+	}
+	return nil, errors.Join(errs...)
+}
+
+func kubeconfigFor(name string, v view) ([]byte, error) {
+	server := "https://" + net.JoinHostPort(v.machine.Address, strconv.Itoa(kubeadm.APIPort))
+	data, err := kube.Retarget(v.status.Credentials.Admin, name, server)
+	if err != nil || v.machine.Address == v.address.String() {
+		return data, err
+	}
+	// The address that SSH uses is not in the certificate, and this name always is.
+	config, err := clientcmd.Load(data)
+	if err != nil {
+		return nil, err
+	}
+	config.Clusters[name].TLSServerName = "kubernetes"
+	return clientcmd.Write(*config)
+}
+
+// Verify proves pod-to-pod traffic, Services and DNS with real pods.
+func (c *Cluster) Verify(ctx context.Context, step *engine.Step, report func(kube.Check)) error {
+	if !c.File.InstallsKubernetes() {
+		return errors.New("there is nothing to verify: kubernetes.install is false")
+	}
+	w, err := c.look(ctx)
+	if err != nil {
+		return err
+	}
+	client, err := w.askAPI(ctx)
+	if err != nil {
+		return fmt.Errorf("the API does not answer: %w", err)
+	}
+	return client.Verify(ctx, step, w.profile.Busybox, report)
+}

@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/kubeadm"
+)
+
+// onControlPlane runs kubeadm on any control plane that holds the cluster.
+func (w *world) onControlPlane(ctx context.Context, do func(kubeadm.Machine) error) error {
+	planes := w.controlPlanes()
+	if len(planes) == 0 {
+		return errNoControlPlane
+	}
+	machine, err := w.kubeadm(ctx, planes[0])
+	if err != nil {
+		return err
+	}
+	return do(machine)
+}
+
+// configure uploads the shared settings, after a backup if they begin an upgrade.
+func (w *world) configure(ctx context.Context, step *engine.Step) error {
+	if from := w.api.shared.Version(); from != "" && from != w.settings.Version() {
+		step.Note("taking a backup")
+		if _, err := w.backupAside(ctx, "before-"+w.settings.Version()); err != nil {
+			return err
+		}
+	}
+	if err := w.onControlPlane(ctx, func(m kubeadm.Machine) error { return m.Upload(ctx) }); err != nil {
+		return err
+	}
+	return w.completeCluster(ctx, step)
+}
+
+// repair puts back a node's drifted files and starts its kubelet, where either is needed. It reports whether it did.
+func (w *world) repair(ctx context.Context, step *engine.Step, s *site, restart bool) (bool, error) {
+	status, err := w.refresh(ctx, s)
+	if err != nil || !status.Joined() || status.KubeletActive && len(status.Mendable()) == 0 && !restart {
+		return false, err
+	}
+	step.Note("restarting the kubelet")
+	return true, w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.Mend(ctx, status.Mendable()) })
+}
+
+// mend brings a node back to work. One that turns out not to have joined is left for the next plan.
+func (w *world) mend(ctx context.Context, step *engine.Step, s *site, wasAway bool) error {
+	name := s.node.Name
+	// A kubelet registers its Node only as it starts.
+	restarted, err := w.repair(ctx, step, s, w.api != nil && !w.api.has(name))
+	if err != nil || !s.get().status.Joined() {
+		return err
+	}
+	client, err := w.awaitAPI(ctx, step)
+	if err != nil {
+		return err
+	}
+	// The Node still says Ready for a while after its kubelet has gone.
+	if restarted || wasAway {
+		step.Note("waiting for the kubelet")
+		if err := client.WaitAlive(ctx, name, time.Time{}, readyTimeout); err != nil {
+			return err
+		}
+	}
+	return w.admit(ctx, step, client, s, "")
+}
+
+func (w *world) updateControlPlane(ctx context.Context, step *engine.Step, s *site) error {
+	if _, err := w.repair(ctx, step, s, false); err != nil {
+		return err
+	}
+	if err := w.spare(ctx, step, s); err != nil {
+		return err
+	}
+	step.Note("kubeadm is swapping the control plane's pods")
+	if err := w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.UpdateControlPlane(ctx, s.get().status) }); err != nil {
+		return err
+	}
+	return w.awaitControlPlane(ctx, step, s)
+}
+
+// updateKubelet upgrades or reconfigures a node's kubelet.
+func (w *world) updateKubelet(ctx context.Context, step *engine.Step, s *site, drain bool) error {
+	if _, err := w.repair(ctx, step, s, false); err != nil {
+		return err
+	}
+	client, err := w.awaitAPI(ctx, step)
+	if err != nil {
+		return err
+	}
+	name, version := s.node.Name, w.settings.Version()
+	var evicted []kube.Workload
+	// A killed apply may have left this node to finish by itself.
+	if drain && s.get().status.KubeletVersion != version {
+		if evicted, err = w.drain(ctx, step, client, name); err != nil {
+			return err
+		}
+	}
+	step.Note("restarting the kubelet")
+	before := s.get().status
+	if err := w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.UpdateKubelet(ctx, before) }); err != nil {
+		return errors.Join(err, client.Uncordon(ctx, name))
+	}
+	// A new version in the Node's status is proof of life, and comes sooner than a heartbeat.
+	if before.KubeletVersion == version || !w.networked() {
+		if err := client.WaitAlive(ctx, name, time.Time{}, readyTimeout); err != nil {
+			return err
+		}
+	}
+	if err := w.admit(ctx, step, client, s, version); err != nil {
+		return err
+	}
+	return client.WaitEvictedReady(ctx, step, evicted, readyTimeout)
+}
+
+// updateSystem brings kube-proxy and CoreDNS to the settings, and waits for the system's pods.
+func (w *world) updateSystem(ctx context.Context, step *engine.Step, rollOut, restartProxy bool) error {
+	client, err := w.awaitAPI(ctx, step)
+	if err != nil {
+		return err
+	}
+	if rollOut {
+		if err := w.onControlPlane(ctx, func(m kubeadm.Machine) error { return m.UpdateSystem(ctx) }); err != nil {
+			return err
+		}
+	}
+	if restartProxy {
+		if err := restartKubeProxy(ctx, client); err != nil {
+			return err
+		}
+	}
+	if w.hasOldCoreDNS() {
+		if err := client.FixCoreDNS(ctx); err != nil {
+			return err
+		}
+	}
+	if err := w.awaitSystem(ctx, step, client); err != nil {
+		return err
+	}
+	return writeMark(ctx, client, markSystem, w.settings.System())
+}
+
+func (w *world) awaitSystem(ctx context.Context, step *engine.Step, client *kube.Client) error {
+	// The user has yet to bring a pod network, without which CoreDNS cannot start.
+	if w.File.Kubernetes.CNI == v1.CNINone && !w.networked() {
+		return nil
+	}
+	for _, m := range filter(w.members, (*member).managed) {
+		if err := client.WaitReady(ctx, m.Name, "", readyTimeout); err != nil {
+			return err
+		}
+	}
+	return client.WaitSystemPods(ctx, step, readyTimeout)
+}
+
+// restartKubeProxy does what `kubectl rollout restart` does. kube-proxy reads its configuration only as it starts.
+func restartKubeProxy(ctx context.Context, client *kube.Client) error {
+	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`,
+		time.Now().Format(time.RFC3339))
+	_, err := client.AppsV1().DaemonSets(metav1.NamespaceSystem).Patch(ctx, "kube-proxy", types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("restart kube-proxy: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+package kubeadm
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/kube"
+)
+
+// discoveryPath holds the CA for a join. Discovery by token would wait seconds for cluster-info to be signed.
+const discoveryPath = "/run/strake-kubeadm/discovery.conf"
+
+// Node is what kubeadm is told of one node.
+type Node struct {
+	Name         string
+	Address      netip.Addr
+	ControlPlane bool
+	// Taints are set as the node registers, so that no pod lands on it first.
+	Taints []corev1.Taint
+}
+
+func (s *Settings) registration(node Node) object {
+	args := []any{arg("node-ip", node.Address.String())}
+	// Strake checks for etcd's data itself; a disk mounted there has a lost+found.
+	ignored := []string{"DirAvailable--var-lib-etcd"}
+	if s.containers {
+		// A container has neither its kernel's modules nor, on most hosts, its configuration.
+		ignored = append(ignored, "SystemVerification")
+	}
+	return object{
+		"name": node.Name, "criSocket": criSocket, "kubeletExtraArgs": args,
+		"taints": list(node.Taints), "ignorePreflightErrors": list(ignored),
+	}
+}
+
+func localEndpoint(node Node) object {
+	return object{"advertiseAddress": node.Address.String(), "bindPort": APIPort}
+}
+
+func (s *Settings) initDocument(node Node) v1.Object {
+	return merge(object{
+		"apiVersion":       kubeadmAPI,
+		"kind":             "InitConfiguration",
+		"localAPIEndpoint": localEndpoint(node),
+		"nodeRegistration": s.registration(node),
+		// kubeadm insists on making a token. Nothing uses it.
+		"bootstrapTokens": []any{object{"description": kube.TokenDescription(node.Name), "ttl": "5m"}},
+	}, s.file.Kubernetes.Kubeadm.Init)
+}
+
+func (s *Settings) joinDocument(node Node, token string) v1.Object {
+	join := object{
+		"apiVersion":       kubeadmAPI,
+		"kind":             "JoinConfiguration",
+		"nodeRegistration": s.registration(node),
+		"discovery":        object{"file": object{"kubeConfigPath": discoveryPath}, "tlsBootstrapToken": token},
+	}
+	if node.ControlPlane {
+		join["controlPlane"] = object{"localAPIEndpoint": localEndpoint(node)}
+	}
+	return merge(join, s.file.Kubernetes.Kubeadm.Join)
+}
+
+// nodeDocument returns the document that a node came in by: init for the founder, join for every other.
+func (s *Settings) nodeDocument(node Node, founder bool) v1.Object {
+	if founder {
+		return s.initDocument(node)
+	}
+	return s.joinDocument(node, "")
+}
+
+func (s *Settings) kubeletArgs(node Node, founder bool) []any {
+	return lookup[[]any](s.nodeDocument(node, founder), "nodeRegistration", "kubeletExtraArgs")
+}
+
+// InitConfig returns the configuration for `kubeadm init`, and for its phases, on a control plane.
+func (s *Settings) InitConfig(node Node) string {
+	return render(s.initDocument(node), s.cluster, s.kubelet, s.kubeProxy)
+}
+
+// JoinConfig returns the configuration for `kubeadm join`.
+func (s *Settings) JoinConfig(node Node, token string) string {
+	return render(s.joinDocument(node, token))
+}
+
+func discoveryConfig(ca []byte) string {
+	cluster := object{"server": "https://" + Endpoint, "certificate-authority-data": ca}
+	return render(object{"apiVersion": "v1", "kind": "Config", "clusters": []any{object{"name": "", "cluster": cluster}}})
+}
+
+// kubeletFlags returns the file that kubeadm writes at init and join, and has no command to write again.
+func (s *Settings) kubeletFlags(node Node, founder bool) string {
+	flags := []string{"--container-runtime-endpoint=" + criSocket, "--hostname-override=" + node.Name}
+	for _, item := range s.kubeletArgs(node, founder) {
+		mapping, _ := item.(object)
+		flags = append(flags, fmt.Sprintf("--%s=%v", nameOf(item), mapping["value"]))
+	}
+	return fmt.Sprintf("KUBELET_KUBEADM_ARGS=%q\n", strings.Join(flags, " "))
+}
+
+func render(documents ...v1.Object) string {
+	texts := make([]string, len(documents))
+	for i, document := range documents {
+		// All values came out of YAML or JSON, so they go back into it.
+		data, _ := yaml.Marshal(document)
+		texts[i] = string(data)
+	}
+	return strings.Join(texts, "---\n")
+}

@@ -1,0 +1,135 @@
+package kubeadm
+
+import (
+	"context"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/strake-k8s/strake/internal/remote"
+)
+
+//go:embed scripts/reset.sh
+var resetScript string
+
+// PKI holds the files that all control planes share, by their paths below /etc/kubernetes/pki.
+type PKI map[string][]byte
+
+func sharedPKI() []string {
+	return []string{
+		"ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key",
+	}
+}
+
+// ReadPKI reads the shared files from a control plane.
+func ReadPKI(ctx context.Context, run remote.Runner) (PKI, error) {
+	names := sharedPKI()
+	output, err := run.Run(ctx, remote.Command{
+		Step:   "read the cluster's keys",
+		Script: fmt.Sprintf(`cd %s; for f in %s; do base64 -w0 "$f"; echo; done`, pkiDir, remote.Quote(names...)),
+	})
+	if err != nil {
+		return nil, err
+	}
+	lines := strings.Fields(string(output))
+	if len(lines) != len(names) {
+		return nil, fmt.Errorf("read the cluster's keys: one of %s in %s is empty", strings.Join(names, ", "), pkiDir)
+	}
+	pki := PKI{}
+	for i, name := range names {
+		if pki[name], err = base64.StdEncoding.DecodeString(lines[i]); err != nil {
+			return nil, fmt.Errorf("read %s: %w", name, err)
+		}
+	}
+	return pki, nil
+}
+
+// Check returns an error if a shared file is missing.
+func (p PKI) Check() error {
+	if i := slices.IndexFunc(sharedPKI(), func(name string) bool { return len(p[name]) == 0 }); i >= 0 {
+		return fmt.Errorf("%s is missing from the cluster's keys", sharedPKI()[i])
+	}
+	return nil
+}
+
+func (p PKI) put(s *script) {
+	for _, name := range sharedPKI() {
+		mode := "644"
+		if strings.HasSuffix(name, ".key") {
+			mode = "600"
+		}
+		s.put(pkiDir+"/"+name, mode, string(p[name]))
+	}
+}
+
+// checked begins a script with the init configuration, and checks the join configuration too: a mistake in either
+// then shows before the cluster exists.
+func (m Machine) checked() *script {
+	s := configure(m.InitConfig(m.Node))
+	s.put("$work/join.yaml", "600", m.JoinConfig(m.Node, PlaceholderToken))
+	s.line("kubeadm config validate --config $work/join.yaml")
+	return s
+}
+
+// PlaceholderToken has the form of a bootstrap token, and opens nothing.
+const PlaceholderToken = "000000.0000000000000000"
+
+// Init makes a new cluster on this node.
+func (m Machine) Init(ctx context.Context) error {
+	s := m.checked()
+	s.line(`[ ! -d /var/lib/etcd/member ] || { echo "/var/lib/etcd holds a cluster's data" >&2; exit 1; }`)
+	s.put("$own/began", "600", "init")
+	m.init(s)
+	return m.do(ctx, "kubeadm init", s)
+}
+
+// Restore makes this node the one control plane of a cluster from a backup. data is a gzipped tar of etcd's data folder.
+func (m Machine) Restore(ctx context.Context, pki PKI, data io.Reader) error {
+	s := m.checked()
+	s.put("$own/began", "600", "init")
+	s.line("mkdir -p /var/lib/etcd; tar -xz --no-same-owner -C /var/lib/etcd; sync -f /var/lib/etcd")
+	pki.put(s)
+	m.init(s)
+	_, err := m.run(ctx, "kubeadm init from a backup", s, data)
+	return err
+}
+
+func (m Machine) init(s *script) {
+	m.putOIDCCA(s)
+	s.line("use_binaries")
+	s.line("kubeadm init --config $work/config.yaml --skip-token-print")
+	m.finish(s, true)
+}
+
+// Join adds this node to the cluster. A worker needs only ca.crt of pki.
+func (m Machine) Join(ctx context.Context, token string, pki PKI) error {
+	s := configure(m.JoinConfig(m.Node, token))
+	s.put("$own/began", "600", "join")
+	s.put(discoveryPath, "600", discoveryConfig(pki["ca.crt"]))
+	if m.Node.ControlPlane {
+		pki.put(s)
+		m.putOIDCCA(s)
+	}
+	s.line("use_binaries")
+	s.line("kubeadm join --config $work/config.yaml")
+	m.finish(s, false)
+	return m.do(ctx, "kubeadm join", s)
+}
+
+func (m Machine) finish(s *script, founder bool) {
+	m.recordKubelet(s, founder)
+	if m.Node.ControlPlane {
+		m.recordControlPlane(s)
+	}
+	s.put("$own/done", "600", "")
+}
+
+// Reset takes Kubernetes and etcd's data off this node. then is a script that clears what the pod network left.
+func (m Machine) Reset(ctx context.Context, then string) error {
+	var s script
+	s.line("%s\n%s\nrm -rf $own", resetScript, then)
+	return m.do(ctx, "kubeadm reset", &s)
+}

@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Prints what kubeadm left on this node, as blocks that each begin with "@@ NAME".
+own=/var/lib/strake/kubeadm kube=/etc/kubernetes
+
+show() { if [ -r "$2" ]; then printf '@@ %s\n%s\n' "$1" "$(<"$2")"; fi; }
+flag() { printf '@@ %s\n' "$1"; }
+
+[ ! -d /var/lib/etcd/member ] || flag etcd-data
+[ -d $own ] || exit 0
+show began $own/began
+[ ! -e $own/done ] || flag "done"
+[ ! -e $kube/kubelet.conf ] || flag enrolled
+show kubelet-values $own/kubelet.json
+show controlplane-values $own/controlplane.json
+! systemctl is-active --quiet kubelet || flag kubelet-active
+flag kubelet-link
+readlink /usr/local/bin/kubelet || true
+flag drifted
+while IFS= read -r -d '' copy; do
+  cmp -s "$copy" "${copy#"$own/copy"}" || echo "${copy#"$own/copy"}"
+done < <(find $own/copy -type f -print0 2>/dev/null)
+show cert:ca $kube/pki/ca.crt
+# The same file holds the kubelet's key, which stays here.
+flag cert:kubelet-client
+sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' /var/lib/kubelet/pki/kubelet-client-current.pem 2>/dev/null || true
+
+[ -e $own/controlplane.json ] || exit 0
+show apiserver-manifest $kube/manifests/kube-apiserver.yaml
+show admin $kube/admin.conf
+show etcd-key $kube/pki/etcd/healthcheck-client.key
+for cert in apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-{ca,client} \
+  etcd/{ca,server,peer,healthcheck-client}; do
+  show "cert:$cert" "$kube/pki/$cert.crt"
+done
+flag kubeconfig-certs
+grep -sH client-certificate-data: $kube/{admin,super-admin,controller-manager,scheduler}.conf || true

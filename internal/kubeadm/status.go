@@ -1,0 +1,128 @@
+package kubeadm
+
+import (
+	"crypto/x509"
+	_ "embed"
+	"encoding/base64"
+	"encoding/pem"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/strake-k8s/strake/internal/host"
+)
+
+//go:embed scripts/status.sh
+var statusScript string
+
+// SectionName is the name of Section among a host's facts.
+const SectionName = "kubeadm"
+
+// Section reads a node's Status along with its other facts.
+func Section() host.Section { return host.Section{Name: SectionName, Script: statusScript} }
+
+// Status is what kubeadm left on a node.
+type Status struct {
+	// Began is set from the start of an init or a join until a reset has ended. Founder says that it was an init.
+	Began, Founder bool
+	// Done is set once that init or join has ended well.
+	Done bool
+	// Enrolled says that the kubelet has its kubeconfig.
+	Enrolled      bool
+	EtcdData      bool
+	KubeletActive bool
+	// KubeletVersion and APIServerVersion are read from what is installed, so they hold after an upgrade by hand.
+	KubeletVersion, APIServerVersion string
+	// Kubelet and ControlPlane are what the node was last brought to.
+	Kubelet, ControlPlane Values
+	// Drifted are the kubelet's files and static pods that differ from what kubeadm wrote.
+	Drifted      []string
+	Certificates []Certificate
+	// Credentials are secret, and never saved. A worker has only the CA.
+	Credentials Credentials
+}
+
+// Certificate is one of a node's certificates.
+type Certificate struct {
+	Name     string    `json:"name"`
+	NotAfter time.Time `json:"notAfter"`
+	// Authority marks a CA, which renewal leaves alone.
+	Authority bool `json:"authority"`
+}
+
+// Credentials open the API and etcd on a control plane. All are PEM but Admin, a kubeconfig.
+type Credentials struct {
+	Admin, CA                 []byte
+	EtcdCA, EtcdCert, EtcdKey []byte
+}
+
+// Joined reports whether the node is a whole member of a cluster.
+func (s Status) Joined() bool { return s.Done && s.Enrolled }
+
+// Mendable returns the drifted files whose copies are still right. After an upgrade by hand, none is.
+func (s Status) Mendable() []string {
+	if s.KubeletVersion != s.Kubelet.Version() || s.APIServerVersion != "" && s.APIServerVersion != s.ControlPlane.Version() {
+		return nil
+	}
+	return s.Drifted
+}
+
+var apiServerTag = regexp.MustCompile(`image: \S+:v(\d+\.\d+\.\d+)`)
+
+// ParseStatus reads Section's output.
+func ParseStatus(output string) Status {
+	blocks := map[string]string{}
+	for block := range strings.SplitSeq("\n"+output, "\n@@ ") {
+		name, body, _ := strings.Cut(block, "\n")
+		blocks[name] = strings.TrimSpace(body)
+	}
+	has := func(name string) bool { _, ok := blocks[name]; return ok }
+	status := Status{
+		Began: has("began"), Founder: blocks["began"] == "init", Done: has("done"), Enrolled: has("enrolled"),
+		EtcdData: has("etcd-data"), KubeletActive: has("kubelet-active"),
+		Kubelet: ParseValues(blocks["kubelet-values"]), ControlPlane: ParseValues(blocks["controlplane-values"]),
+		Drifted:      strings.Fields(blocks["drifted"]),
+		Certificates: parseCertificates(blocks),
+		Credentials: Credentials{
+			Admin: []byte(blocks["admin"]), CA: []byte(blocks["cert:ca"]), EtcdCA: []byte(blocks["cert:etcd/ca"]),
+			EtcdCert: []byte(blocks["cert:etcd/healthcheck-client"]), EtcdKey: []byte(blocks["etcd-key"]),
+		},
+	}
+	slices.Sort(status.Drifted)
+	if link := blocks["kubelet-link"]; link != "" {
+		status.KubeletVersion = path.Base(path.Dir(link))
+	}
+	if tag := apiServerTag.FindStringSubmatch(blocks["apiserver-manifest"]); tag != nil {
+		status.APIServerVersion = tag[1]
+	}
+	return status
+}
+
+func parseCertificates(blocks map[string]string) []Certificate {
+	texts := map[string][]byte{}
+	for name, body := range blocks {
+		if name, ok := strings.CutPrefix(name, "cert:"); ok {
+			texts[name] = []byte(body)
+		}
+	}
+	// Each line is PATH: client-certificate-data: BASE64.
+	for line := range strings.Lines(blocks["kubeconfig-certs"]) {
+		if words := strings.Fields(line); len(words) == 3 {
+			texts[path.Base(strings.TrimSuffix(words[0], ":"))], _ = base64.StdEncoding.DecodeString(words[2])
+		}
+	}
+	var certificates []Certificate
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		block, _ := pem.Decode(texts[name])
+		if block == nil {
+			continue
+		}
+		if parsed, err := x509.ParseCertificate(block.Bytes); err == nil {
+			certificates = append(certificates, Certificate{Name: name, NotAfter: parsed.NotAfter, Authority: parsed.IsCA})
+		}
+	}
+	return certificates
+}

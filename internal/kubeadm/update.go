@@ -1,0 +1,117 @@
+package kubeadm
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+
+	"github.com/strake-k8s/strake/internal/remote"
+)
+
+//go:embed scripts/restart.sh
+var restartScript string
+
+// Upload puts the shared settings into the cluster, from this control plane.
+func (m Machine) Upload(ctx context.Context) error {
+	s := m.checked()
+	s.line("kubeadm init phase upload-config all --config $work/config.yaml")
+	return m.do(ctx, "upload kubeadm's configuration", s)
+}
+
+// UpdateSystem brings kube-proxy and CoreDNS to the settings, from this control plane.
+func (m Machine) UpdateSystem(ctx context.Context) error {
+	s := configure(m.InitConfig(m.Node))
+	s.line("kubeadm init phase addon all --config $work/config.yaml")
+	return m.do(ctx, "update kube-proxy and CoreDNS", s)
+}
+
+// patches returns the flag that applies the patches which the node came in with, if it had any.
+func (m Machine) patches(founder bool) string {
+	if dir := lookup[string](m.nodeDocument(m.Node, founder), "patches", "directory"); dir != "" {
+		return " --patches " + remote.Quote(dir)
+	}
+	return ""
+}
+
+// UpdateControlPlane brings this node's serving certificate and static pods to the settings, which must have been
+// uploaded. kubeadm swaps one pod at a time, waits for it, and puts the old one back if it does not come up.
+func (m Machine) UpdateControlPlane(ctx context.Context, status Status) error {
+	changes := status.ControlPlane.Changes(m.ControlPlane())
+	var s script
+	m.putOIDCCA(&s)
+	if touches(changes, pathSANs) {
+		m.reissue(&s, "apiserver", "apiserver")
+	}
+	if touches(changes, pathEtcd+"local.serverCertSANs") {
+		m.reissue(&s, "etcd-server", "etcd/server")
+	}
+	if touches(changes, pathEtcd+"local.peerCertSANs") {
+		m.reissue(&s, "etcd-peer", "etcd/peer")
+	}
+	if RestartsPods(changes) {
+		s.line("kubeadm upgrade node phase control-plane --etcd-upgrade=%t%s",
+			touches(changes, pathEtcd, "cluster.imageRepository"), m.patches(status.Founder))
+		// Each upgrade leaves a whole copy of etcd's data. Strake has taken a backup of its own.
+		s.line("rm -rf /etc/kubernetes/tmp/kubeadm-backup-etcd-*")
+	}
+	m.recordControlPlane(&s)
+	return m.do(ctx, "update the control plane", &s)
+}
+
+// reissue makes a certificate anew beside the old one, and then swaps it in. Renewing would keep the old names.
+func (m Machine) reissue(s *script, phase, file string) {
+	elsewhere := merge(m.cluster, object{"certificatesDir": "/run/strake-kubeadm/pki"})
+	s.put("$work/certs.yaml", "600", render(m.initDocument(m.Node), elsewhere))
+	s.line("cp -aT %s $work/pki; rm -f $work/pki/%[2]s.crt $work/pki/%[2]s.key", pkiDir, file)
+	s.line("kubeadm init phase certs %s --config $work/certs.yaml", phase)
+	s.line("put %[1]s/%[2]s.key 600 <$work/pki/%[2]s.key; put %[1]s/%[2]s.crt 644 <$work/pki/%[2]s.crt", pkiDir, file)
+}
+
+// UpdateKubelet brings this node's kubelet to the settings, which must have been uploaded, and restarts it.
+func (m Machine) UpdateKubelet(ctx context.Context, status Status) error {
+	var s script
+	s.line("kubeadm upgrade node --skip-phases preflight,control-plane,addon%s", m.patches(status.Founder))
+	if touches(status.Kubelet.Changes(m.Kubelet(m.Node, status.Founder)), pathArgs) {
+		s.put("/var/lib/kubelet/kubeadm-flags.env", "644", m.kubeletFlags(m.Node, status.Founder))
+	}
+	s.line("use_binaries; systemctl restart kubelet")
+	m.recordKubelet(&s, status.Founder)
+	return m.do(ctx, "update the kubelet", &s)
+}
+
+// Mend puts back files that drifted from what kubeadm wrote, and restarts the kubelet. It needs no API.
+func (m Machine) Mend(ctx context.Context, files []string) error {
+	var s script
+	for _, file := range files {
+		s.line(`put %[1]s 600 <"$own/copy"%[1]s`, remote.Quote(file))
+	}
+	s.line("systemctl restart kubelet")
+	return m.do(ctx, "restart the kubelet", &s)
+}
+
+// RenewControlPlane renews this node's certificates and restarts what reads them. It needs no API.
+func (m Machine) RenewControlPlane(ctx context.Context) error {
+	s := configure(m.InitConfig(m.Node))
+	s.line("kubeadm certs renew all --config $work/config.yaml")
+	// etcd reads its certificates at each handshake.
+	s.line("%s", restartScript)
+	return m.do(ctx, "renew certificates", s)
+}
+
+// IssueKubeletCertificate has this control plane make a certificate and key, in PEM, for a node's kubelet.
+func (m Machine) IssueKubeletCertificate(ctx context.Context, node string) ([]byte, error) {
+	s := configure(m.InitConfig(m.Node))
+	s.line(`"$bin/kubeadm" kubeconfig user --config $work/config.yaml --org system:nodes --client-name %s |`,
+		remote.Quote("system:node:"+node))
+	s.line(`  sed -n 's/^ *client-\(certificate\|key\)-data: //p' | while read -r data; do base64 -d <<<"$data"; done`)
+	return m.run(ctx, fmt.Sprintf("issue a certificate for %s", node), s, nil)
+}
+
+// InstallKubeletCertificate gives this node's kubelet a certificate and key, as its own rotation would.
+func (m Machine) InstallKubeletCertificate(ctx context.Context, pem []byte) error {
+	const dir = "/var/lib/kubelet/pki"
+	var s script
+	s.put(dir+"/kubelet-client-renewed.pem", "600", string(pem))
+	s.line("ln -sfn %[1]s/kubelet-client-renewed.pem %[1]s/kubelet-client-current.pem; systemctl restart kubelet", dir)
+	return m.do(ctx, "renew the kubelet's certificate", &s)
+}
