@@ -224,12 +224,18 @@ func boolean(at spot) bool {
 }
 
 func integer(at spot) int64 {
-	// A number out of range becomes the largest there is, and so meets the field's own limit.
-	n, err := strconv.ParseInt(at.value.Text, 10, 0)
-	if err != nil && !errors.Is(err, strconv.ErrRange) {
+	n, ok := wholeNumber(at.value.Text)
+	if !ok {
 		at.reject("%s must be a whole number, not %s", label(at.name), quoted(at.value.Text))
 	}
-	return n
+	return int64(n)
+}
+
+// wholeNumber reads 22 or, as some programs write JSON, 22.0. One out of range becomes the largest there is, and so
+// meets the field's own limit.
+func wholeNumber(text string) (int, bool) {
+	n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
+	return n, err == nil || errors.Is(err, strconv.ErrRange)
 }
 
 func text(at spot, t reflect.Type, multiline bool) string {

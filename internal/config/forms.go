@@ -177,8 +177,8 @@ func urlRule(schemes ...string) rule {
 func webURLRule(text string) string { return urlRule("https", "http")(text) }
 
 func portRule(text string) string {
-	port, err := strconv.Atoi(text)
-	return unless(err == nil && port >= 1 && port <= 65535, "is not a port, from 1 to 65535")
+	port, _ := wholeNumber(text)
+	return unless(port >= 1 && port <= 65535, "is not a port, from 1 to 65535")
 }
 
 func durationRule(text string) string {

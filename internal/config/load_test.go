@@ -169,6 +169,7 @@ defaults:
   labels: {a: 1.10, b: true, c: 007, d: , 1.20: no}
   annotations: {note: "two\nlines"}
   swap: off
+  liveness: {port: 80.0}
   machine: {cpu: 2, memory: 4GiB}
   sysctls: {vm.swappiness: 010}
   services:
@@ -177,6 +178,7 @@ defaults:
 	same(t, "version", c.Kubernetes.Version, "1.32.10")
 	same(t, "labels", n.Labels, map[string]string{"a": "1.10", "b": "true", "c": "007", "d": "", "1.20": "no"})
 	same(t, "annotation", n.Annotations["note"], "two\nlines")
+	same(t, "port", n.Liveness.Port, 80)
 	same(t, "swap", n.Swap, v1.SwapOff)
 	same(t, "machine", []int64{n.Machine.CPU.Milli(), n.Machine.Memory.Value()}, []int64{2000, 4 << 30})
 	same(t, "sysctl", n.Sysctls["vm.swappiness"], "010")
@@ -359,4 +361,18 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheManualsExampleIsValid(t *testing.T) {
+	page, err := os.ReadFile("../../docs/file.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, example, _ := strings.Cut(string(page), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	c, err := Parse("cluster.yaml", []byte(example), testRules())
+	if err != nil {
+		t.Fatal(err)
+	}
+	same(t, "labels", c.node(t, "batch").Labels, map[string]string{"tier": "batch"})
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
@@ -32,8 +31,7 @@ func (l *loader) withinNodeLimit() bool {
 	total := 0
 	for _, pool := range l.root.at("pools").each() {
 		where := pool.at("count")
-		// Atoi gives 0 for what is no number, and the largest int for one that is too large.
-		n, _ := strconv.Atoi(where.text())
+		n, _ := wholeNumber(where.text())
 		if named := pool.at("nodes"); named.ok() && len(named.value.Entries) > n {
 			where, n = named, len(named.value.Entries)
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/token"
@@ -92,7 +93,7 @@ func scalar(node ast.Node) *Value {
 	case *ast.NullNode:
 		return &Value{}
 	case *ast.LiteralNode:
-		v.Text = unmask(n.Value.GetToken().Value)
+		v.Text = unmask(blockText(n))
 	case *ast.BoolNode:
 		v.Kind = Bool
 	case *ast.IntegerNode, *ast.FloatNode, *ast.InfinityNode, *ast.NanNode:
@@ -103,6 +104,16 @@ func scalar(node ast.Node) *Value {
 		}
 	}
 	return v
+}
+
+// blockText gives back the spaces at the end of the last line, which the scanner strips along with the line break.
+func blockText(n *ast.LiteralNode) string {
+	t := n.Value.GetToken()
+	if t.Value == "" || !strings.Contains(n.Start.Value, "-") {
+		return t.Value
+	}
+	spaces, _, _ := strings.Cut(t.Origin[len(strings.TrimRight(t.Origin, " \n")):], "\n")
+	return strings.TrimRight(t.Value, " ") + spaces
 }
 
 func (b *builder) anchor(n *ast.AnchorNode, depth int) *Value {

@@ -108,8 +108,17 @@ func stride(text string, budget int) int {
 }
 
 func syntaxMistake(at *token.Token, message string) *Mistake {
-	if strings.Contains(message, "'\t'") || strings.Contains(message, "tab character") {
+	switch {
+	case strings.Contains(message, "'\t'"), strings.Contains(message, "tab character"):
 		message = "a tab cannot indent a line: use spaces"
+	case at != nil && strings.ContainsRune(at.Origin, '\u00a0'):
+		message = "there is a no-break space (U+00A0) here: use an ordinary one"
+	case at != nil && strings.HasPrefix(strings.TrimSpace(at.Origin), "//"):
+		message = "a comment starts with #"
+	case message == "unexpected key name", message == "non-map value is specified":
+		message = "a key is expected here, with a colon and a space after it"
+	case strings.Contains(message, "value is not allowed in this context"):
+		message = "this does not fit with the lines around it: check their indentation, and quote text that has a colon"
 	}
 	return &Mistake{position(at), "not valid YAML: " + unmask(message)}
 }
