@@ -79,6 +79,7 @@ func (s *step) runHelm(ctx context.Context, definitions []object.Object) error {
 	if err := s.writer.Apply(ctx, definitions); err != nil {
 		return err
 	}
+	s.writer.AwaitSchemas(ctx, definitions, s.Objects)
 	cfg, _ := s.configuration(ctx, a.namespace)
 	// Helm refuses a release that a killed run left. The state's lock says that this run is the only one.
 	if r := s.release; r != nil && (r.Info.Status.IsPending() || r.Info.Status == releasecommon.StatusUninstalling) {

@@ -32,8 +32,6 @@ const (
 	newValue = "(new value)"
 )
 
-func address(name string) engine.Address { return engine.At(PodNetwork.Kind(), name) }
-
 // Resources compares the add-ons with what was seen, which is nil if there is no cluster yet.
 func (s *Set) Resources(seen *Observed, opts Options) ([]engine.Resource, error) {
 	if seen == nil {
@@ -55,7 +53,7 @@ func (s *Set) Resources(seen *Observed, opts Options) ([]engine.Resource, error)
 		}
 		errs = append(errs, v.blame(p.vet(v, seen)))
 		r := p.resource(v, seen)
-		r.Layer, r.Needs, r.After = v.order(seen, opts)
+		r.Layer, r.Needs, r.After = seen.order(v, opts)
 		resources, changing[v.name] = append(resources, r), r.Action != engine.None
 		errs = append(errs, all.addAll(v))
 	}
@@ -104,27 +102,6 @@ func (s *Set) unseen() *Observed {
 		}
 	}
 	return seen
-}
-
-func (v *view) order(seen *Observed, opts Options) (layer engine.Layer, needs, after []engine.Address) {
-	if address(v.name) == PodNetwork {
-		return engine.Kubernetes, slices.Clone(opts.PodNetworkNeeds), nil
-	}
-	earlier := v.record.After
-	if v.addon != nil {
-		earlier = v.addon.after
-	}
-	needs = append(slices.Clone(opts.Needs), PodNetwork)
-	for _, name := range earlier {
-		needs = append(needs, address(name))
-	}
-	// An add-on that stays may first have to drop what it used of one that goes.
-	for _, other := range seen.views {
-		if v.addon == nil && other.addon != nil && slices.Contains(other.record.After, v.name) {
-			after = append(after, address(other.name))
-		}
-	}
-	return engine.Addons, needs, after
 }
 
 // plan is what a step takes from planning. It looks at the cluster afresh for the rest.

@@ -4,6 +4,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -20,6 +21,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/state"
 )
 
 // Source is where a chart comes from.
@@ -40,19 +42,12 @@ type Source struct {
 // Open reads a chart that is a folder, and only takes note of any other.
 func Open(helm v1.Helm, cacheDir string) (*Source, error) {
 	if helm.Repo == "" && !strings.HasPrefix(helm.Chart, "oci://") {
-		return openFolder(helm)
+		return openFolder(helm.Chart)
 	}
-	address := helm.Repo
-	if address == "" {
-		address = helm.Chart
-	}
-	location, err := url.Parse(address)
+	location, err := url.Parse(cmp.Or(helm.Repo, helm.Chart))
 	if err != nil {
 		// The parser's error quotes the URL with its password.
 		return nil, errors.New("the chart's address is not a URL: percent-encode special characters in a password")
-	}
-	if helm.Repo != "" && location.Scheme == "oci" {
-		location = location.JoinPath(helm.Chart)
 	}
 	s := &Source{Name: public(location), Version: helm.Version, location: location, chart: helm.Chart}
 	if location.Scheme != "oci" {
@@ -72,17 +67,17 @@ func digest(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func openFolder(helm v1.Helm) (*Source, error) {
-	loaded, err := loader.Load(helm.Chart)
+func openFolder(path string) (*Source, error) {
+	loaded, err := loader.Load(path)
 	if errors.Is(err, os.ErrNotExist) {
-		return nil, fmt.Errorf("%s: there is no such chart folder: correct the path, or give the chart's repo", helm.Chart)
+		return nil, fmt.Errorf("%s: there is no such chart folder: correct the path, or give the chart's repo", path)
 	}
 	var folder *Chart
 	if err == nil {
-		folder, err = accept(loaded, helm.Version)
+		folder, err = accept(loaded)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", helm.Chart, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return &Source{Name: loaded.Name() + " from a folder", Version: loaded.Metadata.Version, Digest: folder.Digest, folder: folder}, nil
 }
@@ -99,10 +94,7 @@ type Chart struct {
 // SameVersion compares versions with or without their v.
 func SameVersion(a, b string) bool { return strings.TrimPrefix(a, "v") == strings.TrimPrefix(b, "v") }
 
-func accept(loaded *chartv2.Chart, version string) (*Chart, error) {
-	if version != "" && !SameVersion(loaded.Metadata.Version, version) {
-		return nil, fmt.Errorf("the chart has version %s, not %s", loaded.Metadata.Version, version)
-	}
+func accept(loaded *chartv2.Chart) (*Chart, error) {
 	if loaded.Metadata.Type == "library" {
 		return nil, errors.New("a library chart cannot be installed")
 	}
@@ -158,7 +150,10 @@ func (s *Source) unpack(data []byte) (*Chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	return accept(loaded, s.Version)
+	if !SameVersion(loaded.Metadata.Version, s.Version) {
+		return nil, fmt.Errorf("the archive holds version %s", loaded.Metadata.Version)
+	}
+	return accept(loaded)
 }
 
 // Keep puts a downloaded chart into the cache.
@@ -169,14 +164,5 @@ func (s *Source) Keep(c *Chart) error {
 	if err := os.MkdirAll(filepath.Dir(s.cache), 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(s.cache), ".partial-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(c.downloaded)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), s.cache)
+	return state.WriteFile(s.cache, c.downloaded)
 }

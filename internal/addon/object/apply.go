@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
@@ -14,12 +15,17 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
-const pollInterval = 250 * time.Millisecond
+const (
+	pollInterval = 250 * time.Millisecond
+	// schemaLag bounds how long a server goes on with a kind's old schema.
+	schemaLag = 5 * time.Second
+)
 
 func (c *Client) send(ctx context.Context, o Object, manager string, dryRun ...string) (*unstructured.Unstructured, error) {
 	resource, err := c.resource(o.Ref(), o.GroupVersionKind().Version)
@@ -54,7 +60,11 @@ func (w Writer) Until(ctx context.Context, try func(context.Context) error) erro
 		err := try(ctx)
 		if err != nil && ctx.Err() == nil && err.Error() != noted {
 			noted = err.Error()
-			w.Note(noted)
+			first, rest, more := strings.Cut(noted, "\n")
+			if more {
+				first += fmt.Sprintf(" (and %d more)", strings.Count(rest, "\n")+1)
+			}
+			w.Note(first)
 		}
 		return err
 	})
@@ -74,6 +84,7 @@ func (w Writer) Apply(ctx context.Context, objects []Object) error {
 			if err := w.awaitKinds(ctx, batch); err != nil {
 				return err
 			}
+			w.AwaitSchemas(ctx, batch, objects)
 		}
 	}
 	return nil
@@ -115,6 +126,24 @@ func (w Writer) awaitKinds(ctx context.Context, objects []Object) error {
 			}
 		}
 		return nil
+	})
+}
+
+// AwaitSchemas gives the server a moment to take up definitions that have just changed, which nothing announces. An
+// object that it still refuses then is left for its apply to report.
+func (w Writer) AwaitSchemas(ctx context.Context, definitions, objects []Object) {
+	var kinds []schema.GroupVersionKind
+	for _, definition := range definitions {
+		kinds = append(kinds, definition.Defines()...)
+	}
+	users := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return !slices.Contains(kinds, o.GroupVersionKind()) })
+	_ = wait.Until(ctx, schemaLag, wait.Interval, func(ctx context.Context) error {
+		return Each(users, func(_ int, o Object) error {
+			if _, err := w.send(ctx, o, w.Manager, metav1.DryRunAll); Invalid(o.Ref(), err) {
+				return err
+			}
+			return nil
+		})
 	})
 }
 

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -34,8 +35,28 @@ func declared(source string, document []byte) ([]Object, error) {
 		for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
 			unstructured.RemoveNestedField(o.Object, "metadata", field)
 		}
+		o.encodeStringData()
 	}
 	return objects, nil
+}
+
+// encodeStringData moves a Secret's stringData into its data. The server does not track the keys of stringData, so it
+// would keep one that the file has dropped.
+func (o Object) encodeStringData() {
+	plain, _ := o.Object["stringData"].(map[string]any)
+	if len(plain) == 0 || !o.Ref().is("", "Secret") {
+		return
+	}
+	data, _ := o.Object["data"].(map[string]any)
+	if data == nil {
+		data = map[string]any{}
+	}
+	for key, value := range plain {
+		text, _ := value.(string)
+		data[key] = base64.StdEncoding.EncodeToString([]byte(text))
+	}
+	o.Object["data"] = data
+	delete(o.Object, "stringData")
 }
 
 func decode(source string, document []byte) ([]Object, error) {

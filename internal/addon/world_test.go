@@ -1,0 +1,431 @@
+package addon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/state"
+	"github.com/strake-k8s/strake/internal/testenv/cplane"
+	"github.com/strake-k8s/strake/internal/wait"
+)
+
+// TestCluster runs its cases in turn on one control plane, since a plan covers all of a cluster's add-ons.
+func TestCluster(t *testing.T) {
+	plane := cplane.Start(t, cplane.WithControllers("namespace-controller", "persistentvolumeclaim-protection-controller"))
+	for _, c := range slices.Concat(manifestCases(), helmCases(), killCases()) {
+		t.Run(c.name, func(t *testing.T) {
+			w := &world{t: t, plane: plane, dir: t.TempDir(), cache: t.TempDir()}
+			c.run(w)
+			w.apply("")
+		})
+	}
+}
+
+type testCase struct {
+	name string
+	run  func(*world)
+}
+
+// world is a user with a folder and a cluster.
+type world struct {
+	t          *testing.T
+	plane      *cplane.Plane
+	dir, cache string
+
+	mu sync.Mutex
+	// requests are as METHOD PATH. A dry run's method is TRY.
+	requests []string
+	notes    []string
+	// onNote, if set, plays a controller.
+	onNote func(string)
+	// writesLeft, if positive, counts down to the write after which kill is called and nothing more is sent.
+	writesLeft int
+	kill       func()
+	dead       bool
+}
+
+func (w *world) must(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) write(name, content string) {
+	w.t.Helper()
+	path := filepath.Join(w.dir, name)
+	w.must(os.MkdirAll(filepath.Dir(path), 0o755))
+	w.must(os.WriteFile(path, []byte(content), 0o644))
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// config names a port that nothing listens on, so that only its Dial reaches the server.
+func (w *world) config() *rest.Config {
+	cfg := rest.CopyConfig(w.plane.Config)
+	server := strings.TrimPrefix(cfg.Host, "https://")
+	cfg.Host = "https://" + cplane.FreeAddress(w.t)
+	cfg.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, network, server)
+	}
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			last, err := w.admit(r)
+			if err != nil {
+				return nil, err
+			}
+			response, err := next.RoundTrip(r)
+			if last && err == nil {
+				w.kill()
+				return nil, errors.Join(errors.New("killed"), response.Body.Close())
+			}
+			return response, err
+		})
+	})
+	return cfg
+}
+
+func (w *world) admit(r *http.Request) (last bool, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.dead {
+		return false, errors.New("killed")
+	}
+	method := r.Method
+	if r.URL.Query().Has("dryRun") {
+		method = "TRY"
+	}
+	w.requests = append(w.requests, method+" "+r.URL.Path)
+	if method != http.MethodGet && method != "TRY" && w.writesLeft > 0 {
+		w.writesLeft--
+		w.dead = w.writesLeft == 0
+	}
+	return w.dead, nil
+}
+
+// sent returns the requests since it was last called that begin with one of the prefixes.
+func (w *world) sent(prefixes ...string) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	found := slices.DeleteFunc(w.requests, func(request string) bool {
+		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(request, prefix) })
+	})
+	w.requests = nil
+	return found
+}
+
+func (w *world) writes() []string { return w.sent("POST", "PUT", "PATCH", "DELETE") }
+
+// load takes the addons section of a file, in which ./ stands for its folder.
+func (w *world) load(addons string) (*Set, error) {
+	w.t.Helper()
+	var c config.Cluster
+	w.must(yaml.UnmarshalStrict([]byte(strings.ReplaceAll(addons, "./", w.dir+"/")), &c.Addons))
+	return Load(&c, w.cache)
+}
+
+func (w *world) resources(set *Set) ([]engine.Resource, error) {
+	w.t.Helper()
+	w.sent()
+	seen, err := set.Observe(w.t.Context(), w.config())
+	w.mu.Lock()
+	for _, request := range w.requests {
+		if !strings.HasPrefix(request, "GET") && !strings.HasPrefix(request, "TRY") {
+			w.t.Errorf("observing sent %s", request)
+		}
+	}
+	w.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	return set.Resources(seen, w.options())
+}
+
+func (w *world) options() Options {
+	return Options{Connect: func(context.Context) (*rest.Config, error) { return w.config(), nil }}
+}
+
+func (w *world) tryPlan(addons string) (*engine.Plan, error) {
+	w.t.Helper()
+	set, err := w.load(addons)
+	if err != nil {
+		return nil, err
+	}
+	resources, err := w.resources(set)
+	if err != nil {
+		return nil, err
+	}
+	return engine.NewPlan("test", resources, engine.Addons)
+}
+
+func (w *world) plan(addons string) *engine.Plan {
+	w.t.Helper()
+	plan, err := w.tryPlan(addons)
+	w.must(err)
+	return plan
+}
+
+// firstPlan is the plan of a file whose cluster does not exist yet.
+func (w *world) firstPlan(addons string) *engine.Plan {
+	w.t.Helper()
+	set, err := w.load(addons)
+	w.must(err)
+	resources, err := set.Resources(nil, w.options())
+	w.must(err)
+	plan, err := engine.NewPlan("test", resources, engine.Addons)
+	w.must(err)
+	return plan
+}
+
+func (w *world) run(ctx context.Context, plan *engine.Plan) error {
+	w.t.Helper()
+	result, err := plan.Apply(ctx, state.Memory(), w, nil)
+	w.must(err)
+	return result.Err()
+}
+
+// apply makes the file true, checks that the next plan is empty, and returns the plan as text.
+func (w *world) apply(addons string) string {
+	w.t.Helper()
+	plan := w.plan(addons)
+	w.must(w.run(w.t.Context(), plan))
+	w.mu.Lock()
+	requests := w.requests
+	w.requests = nil
+	w.mu.Unlock()
+	w.settled(addons)
+	w.requests = requests
+	return show(plan)
+}
+
+func (w *world) settled(addons string) {
+	w.t.Helper()
+	if again := w.plan(addons); !again.Empty() {
+		w.t.Fatalf("the plan is not empty:\n%s", show(again))
+	}
+}
+
+func show(plan *engine.Plan) string {
+	var text strings.Builder
+	for _, change := range plan.Changes {
+		fmt.Fprintf(&text, "%s %s: %s", change.Action, change.Address, change.Reason)
+		if change.Destructive {
+			text.WriteString(" DESTRUCTIVE")
+		}
+		text.WriteString("\n")
+		for _, field := range change.Fields {
+			fmt.Fprintf(&text, "  %s: %s > %s\n", field.Path, field.From, field.To)
+		}
+	}
+	return text.String()
+}
+
+// same compares lines, whatever their indentation.
+func (w *world) same(got, want string) {
+	w.t.Helper()
+	if !slices.Equal(strings.Fields(got), strings.Fields(want)) {
+		w.t.Fatalf("got:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func (w *world) has(text string, parts ...string) {
+	w.t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			w.t.Fatalf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+func (w *world) refuses(addons string, parts ...string) string {
+	w.t.Helper()
+	plan, err := w.tryPlan(addons)
+	if err == nil {
+		w.t.Fatalf("want an error, got the plan:\n%s", show(plan))
+	}
+	w.has(err.Error(), parts...)
+	return err.Error()
+}
+
+func (w *world) eventually(holds func() bool) {
+	w.t.Helper()
+	w.must(wait.Until(w.t.Context(), 2*time.Minute, wait.Interval, func(context.Context) error {
+		if !holds() {
+			return errors.New("it does not hold")
+		}
+		return nil
+	}))
+}
+
+// inOrder checks that each part is in a request, and first so after the part before it.
+func (w *world) inOrder(requests []string, parts ...string) {
+	w.t.Helper()
+	last := -1
+	for _, part := range parts {
+		i := slices.IndexFunc(requests, func(request string) bool { return strings.HasSuffix(request, part) })
+		if i <= last {
+			w.t.Fatalf("%q is missing or too early in:\n%s", part, strings.Join(requests, "\n"))
+		}
+		last = i
+	}
+}
+
+// get returns nil if there is nothing at an API path.
+func (w *world) get(path string) *unstructured.Unstructured {
+	w.t.Helper()
+	body, err := w.plane.Client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(w.t.Context())
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	w.must(err)
+	u := &unstructured.Unstructured{}
+	w.must(json.Unmarshal(body, &u.Object))
+	return u
+}
+
+func (w *world) field(path string, fields ...string) string {
+	w.t.Helper()
+	u := w.get(path)
+	if u == nil {
+		w.t.Fatalf("%s does not exist", path)
+	}
+	value, _, _ := unstructured.NestedFieldNoCopy(u.Object, fields...)
+	return fmt.Sprint(value)
+}
+
+func (w *world) gone(paths ...string) {
+	w.t.Helper()
+	for _, path := range paths {
+		if w.get(path) != nil {
+			w.t.Fatalf("%s still exists", path)
+		}
+	}
+}
+
+func (w *world) patchAs(manager, path, patch string) error {
+	return w.plane.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath(path).Param("fieldManager", manager).
+		Body([]byte(patch)).Do(w.t.Context()).Error()
+}
+
+func (w *world) edit(path, patch string) {
+	w.t.Helper()
+	w.must(w.patchAs("kubectl-edit", path, patch))
+}
+
+func (w *world) create(path, manifest string) {
+	w.t.Helper()
+	body, err := yaml.YAMLToJSON([]byte(manifest))
+	w.must(err)
+	w.must(w.plane.Client.Discovery().RESTClient().Post().AbsPath(path).SetHeader("Content-Type", "application/json").
+		Body(body).Do(w.t.Context()).Error())
+}
+
+func (w *world) delete(path string) {
+	w.t.Helper()
+	w.must(w.plane.Client.Discovery().RESTClient().Delete().AbsPath(path).Param("propagationPolicy", "Background").Do(w.t.Context()).Error())
+}
+
+func (*world) Began(*engine.Step) {}
+
+func (*world) Ended(*engine.Step, error) {}
+
+func (w *world) Noted(_ *engine.Step, text string) {
+	w.mu.Lock()
+	w.notes = append(w.notes, text)
+	w.mu.Unlock()
+	if w.onNote != nil {
+		w.onNote(text)
+	}
+}
+
+const (
+	configMaps  = "/api/v1/namespaces/default/configmaps/"
+	definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"
+)
+
+func configMap(name, data string) string {
+	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\ndata: {%s}\n", name, data)
+}
+
+// definition defines KINDs.test.example, whose spec has the fields given.
+func definition(kind, scope string, fields ...string) string {
+	var properties []string
+	for _, field := range fields {
+		properties = append(properties, field+": {type: string}")
+	}
+	return fmt.Sprintf(`---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %[1]ss.test.example}
+spec:
+  group: test.example
+  scope: %[3]s
+  names: {kind: %[2]s, plural: %[1]ss}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: { %[4]s }}}}
+`, strings.ToLower(kind), kind, scope, strings.Join(properties, ", "))
+}
+
+func custom(kind, name, spec string) string {
+	return fmt.Sprintf("---\napiVersion: test.example/v1\nkind: %s\nmetadata: {name: %s}\nspec: { %s }\n", kind, name, spec)
+}
+
+func deployment(name, app string) string {
+	return fmt.Sprintf(`---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: %s}
+spec:
+  replicas: 1
+  selector: {matchLabels: {app: %[2]s}}
+  template:
+    metadata: {labels: {app: %[2]s}}
+    spec:
+      containers:
+      - name: main
+        image: example.invalid/app:1
+        resources: {requests: {cpu: 0.5, memory: 1024Mi}}
+        ports: [{containerPort: 80}]
+`, name, app)
+}
+
+// readyOnRequest plays the controller of a Deployment, once a step says that it is waiting for it.
+func (w *world) readyOnRequest(name string) {
+	path := "/apis/apps/v1/namespaces/default/deployments/" + name
+	w.onNote = func(text string) {
+		if !strings.Contains(text, "Deployment default/"+name+" is not ready") {
+			return
+		}
+		err := w.patchAs("kube-controller-manager", path+"/status", `{"status": {"observedGeneration": `+w.field(path, "metadata", "generation")+`,
+			"replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1, "conditions": [
+			{"type": "Available", "status": "True"}, {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"}]}}`)
+		if err != nil {
+			w.t.Error(err)
+		}
+	}
+}
