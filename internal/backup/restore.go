@@ -25,7 +25,7 @@ type Member struct {
 // Restore builds etcd's data folder for a cluster of one member, here, since nodes may have no etcdutl. It returns a
 // gzipped tar of member/, to be unpacked in the empty data folder; the reader is good until Close.
 //
-// The storage version stays that of the snapshot, so it needs an etcd no older than the one that wrote it.
+// The database keeps the snapshot's storage version, whatever the version of etcd's libraries here.
 func (a *Archive) Restore(member Member) (*io.SectionReader, error) {
 	stream, err := a.restore(member)
 	if err != nil {

@@ -60,7 +60,7 @@ func restoreOntoANewMember(t *testing.T, from, to string) {
 	_, err = old.Put(ctx, "/A", "before")
 	ok(t, err)
 	ok(t, Write(ctx, path, contents(), nil, func(ctx context.Context, w io.Writer) error {
-		snapshot, err := old.Snapshot(ctx) //nolint:staticcheck // Its successor differs only in telling the version.
+		snapshot, err := old.Snapshot(ctx)
 		if err != nil {
 			return err
 		}

@@ -57,6 +57,21 @@ func works(container corev1.Container) corev1.ContainerState {
 	return exited(0, "")
 }
 
+// verify returns the checks, one a line, and fails the test if anything is left behind.
+func verify(ctx context.Context, t *testing.T, c *Client, step *engine.Step) (string, error) {
+	var lines []string
+	err := c.Verify(ctx, step, "busybox", func(check Check) { lines = append(lines, fmt.Sprintf("%s: %v", check.Name, check.Err)) })
+	for _, n := range must(c.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{LabelSelector: verifyMark}))(t).Items {
+		if n.DeletionTimestamp == nil {
+			t.Errorf("namespace %s is left", n.Name)
+		}
+	}
+	if pods := must(c.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{}))(t).Items; len(pods) > 0 {
+		t.Errorf("%d pods are left", len(pods))
+	}
+	return strings.Join(lines, "\n"), err
+}
+
 func TestVerify(t *testing.T) {
 	t.Parallel()
 	c := connect(t, cplane.Start(t))
@@ -64,20 +79,6 @@ func TestVerify(t *testing.T) {
 	addNode(t, c, "a", corev1.ConditionTrue)
 	addNode(t, c, "b", corev1.ConditionTrue)
 	addNode(t, c, "dead", corev1.ConditionUnknown)
-
-	verify := func(ctx context.Context, t *testing.T, step *engine.Step) (string, error) {
-		var lines []string
-		err := c.Verify(ctx, step, "busybox", func(check Check) { lines = append(lines, fmt.Sprintf("%s: %v", check.Name, check.Err)) })
-		for _, n := range must(c.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{LabelSelector: verifyMark}))(t).Items {
-			if n.DeletionTimestamp == nil {
-				t.Errorf("namespace %s is left", n.Name)
-			}
-		}
-		if pods := must(c.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{}))(t).Items; len(pods) > 0 {
-			t.Errorf("%d pods are left", len(pods))
-		}
-		return strings.Join(lines, "\n"), err
-	}
 
 	t.Run("passes", func(t *testing.T) {
 		standIn(t, c, func(pod *corev1.Pod, container corev1.Container) corev1.ContainerState {
@@ -96,7 +97,7 @@ func TestVerify(t *testing.T) {
 			}
 			return works(container)
 		})
-		checks, err := verify(t.Context(), t, nil)
+		checks, err := verify(t.Context(), t, c, nil)
 		if err != nil || checks != "pods start: <nil>\npod to pod: <nil>\nService: <nil>\nDNS: <nil>" {
 			t.Errorf("%v\n%s", err, checks)
 		}
@@ -108,7 +109,7 @@ func TestVerify(t *testing.T) {
 			}
 			return works(container)
 		})
-		checks, err := verify(t.Context(), t, nil)
+		checks, err := verify(t.Context(), t, c, nil)
 		fails(t, err, "checks failed: pod to pod")
 		if checks != "pods start: <nil>\npod to pod: from b to a: no answer within 3 s\nService: <nil>\nDNS: <nil>" {
 			t.Error(checks)
@@ -116,7 +117,7 @@ func TestVerify(t *testing.T) {
 	})
 	t.Run("stops at a server that exits", func(t *testing.T) {
 		standIn(t, c, func(*corev1.Pod, corev1.Container) corev1.ContainerState { return exited(127, "httpd: not found") })
-		checks, err := verify(t.Context(), t, nil)
+		checks, err := verify(t.Context(), t, c, nil)
 		fails(t, err, "pods start")
 		fails(t, errors.New(checks), "pods start: ", "status 127", "httpd: not found")
 	})
@@ -137,7 +138,7 @@ func TestVerify(t *testing.T) {
 		})
 		ctx, interrupt := context.WithTimeout(t.Context(), long)
 		defer interrupt()
-		checks, err := verify(ctx, t, engine.Aside(func(note string) {
+		checks, err := verify(ctx, t, c, engine.Aside(func(note string) {
 			if strings.Contains(note, "server on b: ImagePullBackOff") {
 				interrupt()
 			}
