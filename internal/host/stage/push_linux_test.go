@@ -12,6 +12,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/host/stage"
 )
 
@@ -35,6 +36,10 @@ func TestOnlyWhatANodeLacksIsSent(t *testing.T) {
 	n.withContainerd().converge(spec, engine.Create, version, allBinaries, someImages)
 	n.wantImages("images", spec.Profile.Refs(false)...)
 	n.wantImages("pinned", spec.Profile.Refs(false)...)
+
+	if item := stage.Item(spec, bundletest.Must(host.Observe(t.Context(), n.Host, stage.Section()))); item.Action != engine.None {
+		t.Errorf("among the host's other facts: %+v", item.Diff)
+	}
 
 	// A changed stamp is drift, but a sound file is not sent again.
 	n.Sh("cd " + stage.Dir(version) + "; chmod -x kubeadm; printf '#' | dd of=kubelet bs=1 seek=10 conv=notrunc status=none")
