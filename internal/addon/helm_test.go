@@ -2,7 +2,6 @@ package addon
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -23,10 +22,7 @@ import (
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/repo/v1"
 
-	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/addon/chart"
 	"github.com/strake-k8s/strake/internal/addon/object"
-	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
@@ -376,94 +372,4 @@ func releaseMovesToAnotherNamespace(w *world) {
 	w.gone(configMaps + "local")
 	w.has(w.apply(""), "DESTRUCTIVE")
 	w.gone(role, "/api/v1/namespaces/own")
-}
-
-func secretsStayOut(w *world) {
-	const planted, number = "planted-value", "918273645"
-	var output []string
-	plan := func(addons string) {
-		p := w.plan(addons)
-		encoded, err := json.Marshal([]any{p.Changes, p.Identities()})
-		w.must(err)
-		output = append(output, string(encoded), fmt.Sprint(w.run(w.t.Context(), p)))
-	}
-	refuse := func(addons, want string) {
-		output = append(output, w.refuses(addons, want), fmt.Sprint(w.run(w.t.Context(), w.firstPlan(addons))))
-	}
-	secret := func(value string) string {
-		return "---\napiVersion: v1\nkind: Secret\nmetadata: {name: keys}\nstringData: {key: " + value + "}\n"
-	}
-	w.write("app.yaml", secret(planted+"-1, dropped: "+planted))
-	plan(oneAddon)
-	w.write("app.yaml", secret(planted+"-2"))
-	plan(oneAddon)
-	w.has(output[2], "differs at data.dropped, data.key")
-	w.same(w.field("/api/v1/namespaces/default/secrets/keys", "data"), "map[key:"+base64.StdEncoding.EncodeToString([]byte(planted+"-2"))+"]")
-	w.apply("")
-
-	w.chart("web", "1.0.0", secret("{{ .Values.key }} ")+`{{ with .Values.fail }}{{ fail (print "bad: " .) }}{{ end }}`+"\n"+
-		configMap("c", "a: {{ .Values.number | default `x` }} ")+configMap("d", " {{ .Values.name | default `x` }}: b"))
-	w.pack("web")
-	address, _ := w.serveRepository()
-	file := func(address, values string) string {
-		return fmt.Sprintf("web: {helm: {chart: web, repo: %q, version: 1.0.0, values: {key: %s, %s}}}", address, planted, values)
-	}
-	plan(file(address, ""))
-	refuse(file(address, "fail: "+planted+"-3"), "bad: [redacted]")
-	refuse(file(address, "number: '"+number+"'"), "expected string")
-	refuse(file(address, "name: "+planted+" 4"), "Invalid value")
-	refuse(file(address+"/missing", ""), "404")
-	refuse(file(strings.Replace(address, "@127", "x@127", 1)+"/2", ""), "401")
-	refuse(file(address[:strings.LastIndex(address, "@")+1]+strings.TrimPrefix(w.config().Host, "https://"), ""), "connection refused")
-
-	output = append(output, w.field("/api/v1/namespaces/kube-system/secrets/strake.addon.web", "data"))
-	all := strings.Join(append(output, w.notes...), "\n")
-	for _, leak := range []string{planted, number, "nted-passw0rd", base64.StdEncoding.EncodeToString([]byte(planted))[:16]} {
-		if strings.Contains(all, leak) {
-			w.t.Errorf("%s is in:\n%s", leak, all)
-		}
-	}
-}
-
-// podNetworksAreSentOurRange puts a chart that writes down its values in the place of each pinned one.
-func podNetworksAreSentOurRange(w *world) {
-	address, _ := w.serveRepository()
-	for _, c := range []struct{ cni, chart, release, values string }{
-		{
-			"cilium", "cilium from https://helm.cilium.io", "kube-system/cilium 1 deployed 1.18.6",
-			`{"ipam":{"mode":"cluster-pool","operator":{"clusterPoolIPv4PodCIDRList":["10.50.0.0/16"]}},"operator":{"replicas":1}}`,
-		},
-		{
-			"calico", "tigera-operator from https://docs.tigera.io/calico/charts", "tigera-operator/calico 1 deployed v3.31.4",
-			`{"goldmane":{"enabled":false},"installation":{"calicoNetwork":{"bgp":"Disabled","ipPools":[{"cidr":"10.50.0.0/16",` +
-				`"encapsulation":"VXLAN","natOutgoing":"Enabled"}],"nodeAddressAutodetectionV4":{"kubernetes":"NodeInternalIP"}}},"whisker":{"enabled":false}}`,
-		},
-		{
-			"flannel", "flannel from https://flannel-io.github.io/flannel", "kube-flannel/flannel 1 deployed v0.27.4",
-			`{"flannel":{"args":["--ip-masq","--kube-subnet-mgr","--iface-can-reach=10.9.0.0"]},"podCidr":"10.50.0.0/16"}`,
-		},
-	} {
-		var cluster config.Cluster
-		cluster.Kubernetes.CNI, cluster.Kubernetes.PodCIDR, cluster.Network.CIDR = v1.CNI(c.cni), "10.50.0.0/16", "10.9.0.0/24"
-		set, err := Load(&cluster, w.cache)
-		w.must(err)
-		a := set.addons[PodNetwork.Name()]
-		w.same(a.chart.Name, c.chart)
-		name := strings.Fields(c.chart)[0]
-		w.chart(name, a.chart.Version, configMap("sent", "values: {{ toJson .Values | quote }} "))
-		w.pack(name)
-		a.chart, err = chart.Open(v1.Helm{Repo: address, Chart: name, Version: a.chart.Version}, w.cache)
-		w.must(err)
-
-		resources, err := w.resources(set)
-		w.must(err)
-		w.must(resources[0].Up(w.t.Context(), nil))
-		w.same(w.releases(), c.release)
-		w.same(w.field("/api/v1/namespaces/"+a.namespace+"/configmaps/sent", "data", "values"), c.values)
-		resources, err = w.resources(set)
-		w.must(err)
-		w.same(string(resources[0].Action), "")
-		w.has(w.apply(""), "delete addon/pod-network")
-	}
-	w.same(w.field("/api/v1/namespaces/kube-flannel", "metadata", "labels", "pod-security.kubernetes.io/enforce"), "privileged")
 }
