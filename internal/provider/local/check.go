@@ -15,9 +15,8 @@ import (
 
 const (
 	mebibyte = 1 << 20
-	// Below these the kernel refuses the limit, or systemd and sshd do not fit.
-	leastMilliCPU = 10
-	leastMemory   = 64 * mebibyte
+	// leastMemory is what systemd and sshd fit in.
+	leastMemory = 64 * mebibyte
 )
 
 func check(c *config.Cluster) []config.Problem {
@@ -76,11 +75,8 @@ func checkNode(node config.Node, cidr string) []config.Problem {
 	if node.Image != "" && !slices.Contains(image.Names(), node.Image) {
 		object(fmt.Sprintf("the local provider has no image %q: use one of %s", node.Image, strings.Join(image.Names(), ", ")), "image")
 	}
-	if cpu := node.Machine.CPU.Milli(); cpu > 0 && cpu < leastMilliCPU {
-		object(fmt.Sprintf("cpu must be at least %dm", leastMilliCPU), "machine", "cpu")
-	}
 	if memory := node.Machine.Memory.Value(); memory > 0 && memory < leastMemory {
-		object("memory must be at least 64Mi for a machine to boot; a number alone is bytes", "machine", "memory")
+		object("memory must be at least 64Mi for a machine to boot", "machine", "memory")
 	}
 	if address := fixedAddress(node); address.IsValid() {
 		subnet, _ := netip.ParsePrefix(cidr)

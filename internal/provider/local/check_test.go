@@ -45,7 +45,6 @@ func TestCheck(t *testing.T) {
 	for settings, want := range map[string]string{
 		node("image: debian-13-bare, machine: {cpu: 500m, memory: 1GiB}"): "",
 		node("image: ubuntu"):                                                "4:32: the local provider has no image \"ubuntu\": use one of debian-12, debian-12-bare,",
-		node("machine: {cpu: 5m}"):                                           "at least 10m",
 		node("machine: {memory: 4Mi}"):                                       "at least 64Mi",
 		node("address: 10.0.0.1"):                                            "cannot honour address",
 		node("privateAddress: 10.9.0.5"):                                     "needs network.cidr",

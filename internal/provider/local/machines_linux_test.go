@@ -23,9 +23,10 @@ import (
 
 const withDisk = "pools: {p: {nodes: {a: {disks: {data: {size: 4Mi}}}}}}"
 
-func (r *run) device(node, disk string) string {
+// device returns the loop device of a disk of the node a.
+func (r *run) device(disk string) string {
 	r.Helper()
-	device, attached := loop.In(r.file(node, "disks"))[disk]
+	device, attached := loop.In(r.file("a", "disks"))[disk]
 	if !attached {
 		r.Fatalf("the disk %s is not attached", disk)
 	}
@@ -64,7 +65,7 @@ func TestFirstBoot(t *testing.T) {
 func TestStopKeepsData(t *testing.T) {
 	c := newComputer(t)
 	r := c.begin("demo", withDisk).apply()
-	m, device := r.find("a"), r.device("a", "data")
+	m, device := r.find("a"), r.device("data")
 	equal(t, "the disk's path", m.Disks["data"], "/dev/disk/by-id/strake-data")
 	for _, file := range []string{r.file("a", "rootfs/etc/hostname"), r.file("a", "var/lib/mine"), "/dev/" + device} {
 		c.must(os.WriteFile(file, []byte("written"), 0o600))
@@ -94,7 +95,7 @@ func TestStopKeepsData(t *testing.T) {
 
 	r.apply()
 	equal(t, "id", r.find("a").ID, m.ID)
-	for _, file := range []string{r.file("a", "rootfs/etc/hostname"), r.file("a", "var/lib/mine"), "/dev/" + r.device("a", "data")} {
+	for _, file := range []string{r.file("a", "rootfs/etc/hostname"), r.file("a", "var/lib/mine"), "/dev/" + r.device("data")} {
 		equal(t, file, c.read(file)[:7], "written")
 	}
 }
@@ -129,7 +130,7 @@ func TestKilledMachineAndRestartedHost(t *testing.T) {
 func TestHardwareChangesInPlace(t *testing.T) {
 	c := newComputer(t)
 	r := c.begin("demo", withDisk).apply()
-	pid, data := r.pid("a"), r.device("a", "data")
+	pid, data := r.pid("a"), r.device("data")
 	c.must(os.WriteFile("/dev/"+data, []byte("written"), 0))
 	limits := func() (found []string) {
 		for _, top := range cgroup.Find(r.find("a").ID) {
@@ -147,7 +148,7 @@ func TestHardwareChangesInPlace(t *testing.T) {
 	equal(t, "limits", fmt.Sprint(slices.Sorted(slices.Values(limits()))), "[1073741824 150000]")
 	equal(t, "pool", r.find("a").Pool, "q")
 	equal(t, "sectors", c.read("/sys/block/"+data+"/size"), "16384\n")
-	dev, more := fmt.Sprintf("/proc/%d/root/dev/", pid), r.device("a", "more")
+	dev, more := fmt.Sprintf("/proc/%d/root/dev/", pid), r.device("more")
 	equal(t, "the grown disk", c.read(dev + "disk/by-id/strake-data")[:7], "written")
 	equal(t, "the new disk's size", len(c.read(dev+"disk/by-id/strake-more")), 2*mebibyte)
 

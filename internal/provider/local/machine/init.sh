@@ -47,6 +47,4 @@ if [ -e /etc/fstab ]; then
   mount --all --test-opts no_netdev --types nonfs,nfs4,cifs || true
 fi
 
-# A container's systemd takes its arguments for the kernel's command line. This one lets version 256 and later run
-# where the host has cgroup v1.
-exec /lib/systemd/systemd SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1
+exec /lib/systemd/systemd

@@ -17,10 +17,11 @@ const stage = `
 root=$1 device=$2 init=$3 systemd=$4
 mount -t tmpfs tmpfs "$root"
 cd "$root"
-mkdir usr proc sys dev run etc data
-ln -s usr/bin usr/sbin usr/lib usr/lib64 .
+mkdir -p usr proc sys dev run etc data lib/systemd
+ln -s usr/bin usr/sbin usr/lib64 .
+find /usr/lib -mindepth 1 -maxdepth 1 ! -name systemd -exec ln -s -t lib {} +
+cp "$systemd" lib/systemd/systemd
 mount --bind -o ro /usr usr
-mount --bind "$systemd" usr/lib/systemd/systemd
 mount -t proc proc proc
 mount -t sysfs -o ro sysfs sys
 cp -a /dev/null "/dev/$device" dev/
@@ -48,7 +49,7 @@ umount /data
 
 func TestFirstProcess(t *testing.T) {
 	testenv.Root(t)
-	for _, program := range []string{"sfdisk", "partx", "mkfs.ext4", "/usr/lib/systemd/systemd"} {
+	for _, program := range []string{"sfdisk", "partx", "mkfs.ext4"} {
 		testenv.Program(t, program)
 	}
 	folder, err := filepath.EvalSymlinks(t.TempDir())

@@ -55,9 +55,12 @@ func (h Held) tearDown(ctx context.Context) error {
 	if err := group.Remove(ctx); err != nil {
 		return err
 	}
-	// With its cgroups gone, runc's state is all that `runc delete` would remove.
-	if err := errors.Join(mounts.Release(h.path(runcFolder)), mounts.Release(h.path(rootFolder))); err != nil {
-		return err
+	// With the cgroups gone, runc's state is all that `runc delete` would remove. A runc that was killed may also have
+	// left a draft of the pid file, which would fail each later one.
+	for _, name := range []string{runcFolder, "." + pidFile, rootFolder} {
+		if err := mounts.Release(h.path(name)); err != nil {
+			return err
+		}
 	}
 	if err := h.detachDisks(ctx); err != nil {
 		return err
