@@ -82,7 +82,7 @@ func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*Pl
 	if err != nil {
 		return nil, err
 	}
-	if err := w.observeHosts(ctx, true); err != nil {
+	if err := w.examineHosts(ctx, true); err != nil {
 		return nil, err
 	}
 	if err := w.checkArchive(archive); err != nil {

@@ -19,13 +19,6 @@ func (w *world) owner(s *site) host.Owner { return host.Owner{Cluster: w.File.Na
 
 // hosts plans the way into each machine, and then the items that prepare it.
 func (p *planner) hosts() error {
-	var sites []*site
-	for _, m := range p.active() {
-		sites = append(sites, m.site)
-	}
-	if err := p.check(sites...); err != nil {
-		return err
-	}
 	roster := p.roster()
 	var errs []error
 	var disrupted []engine.Address
@@ -54,6 +47,14 @@ func (p *planner) hosts() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// examineHosts reads the machines for a plan, and checks all that stay before anything changes.
+func (w *world) examineHosts(ctx context.Context, patient bool) error {
+	if err := w.observeHosts(ctx, patient); err != nil {
+		return err
+	}
+	return w.check(w.staying()...)
 }
 
 // check raises every objection to the machines that have been read.

@@ -85,6 +85,11 @@ func (w *world) sites() []*site {
 	return filter(append(staying, outgoing...), func(s *site) bool { return s.get().exists() })
 }
 
+// staying returns those of sites that the file still wants.
+func (w *world) staying() []*site {
+	return slices.DeleteFunc(w.sites(), w.isOutgoing)
+}
+
 // observeHosts reads every machine that has been set up, with one command each. A machine that does not answer is
 // away, which is no error. With patient, an existing host that is new to the cluster is waited for.
 func (w *world) observeHosts(ctx context.Context, patient bool) error {

@@ -41,7 +41,7 @@ func (c *Cluster) Plan(ctx context.Context, request Request) (*Plan, error) {
 		request.Until = engine.Infrastructure
 	}
 	if request.Until.Reaches(engine.Hosts) {
-		if err := w.observeHosts(ctx, request.Patient); err != nil {
+		if err := w.examineHosts(ctx, request.Patient); err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +53,11 @@ func (c *Cluster) Plan(ctx context.Context, request Request) (*Plan, error) {
 			return nil, err
 		}
 	}
-	return w.plan(request.Until)
+	p := w.newPlanner(request.Until)
+	if err := p.compare(); err != nil {
+		return nil, err
+	}
+	return p.result(w.writeInventory)
 }
 
 // Apply runs the plan, as engine.Plan.Apply does. An empty plan still brings the state and the inventory up to date.
@@ -95,22 +99,19 @@ func (w *world) newPlanner(until engine.Layer) *planner {
 	return &planner{world: w, until: until, byAddress: map[engine.Address]*engine.Resource{}, items: map[string][]engine.Address{}}
 }
 
-func (w *world) plan(until engine.Layer) (*Plan, error) {
-	p := w.newPlanner(until)
+// compare plans each layer up to the one that was asked for.
+func (p *planner) compare() error {
 	if err := p.refuseLosses(); err != nil {
-		return nil, err
+		return err
 	}
 	p.hold()
-	stages := []func() error{p.infrastructure, p.hosts, p.kubernetes}
-	for i, layer := range []engine.Layer{engine.Infrastructure, engine.Hosts, engine.Kubernetes} {
-		if !until.Reaches(layer) {
-			break
-		}
-		if err := stages[i](); err != nil {
-			return nil, err
-		}
+	if err := p.infrastructure(); err != nil || !p.until.Reaches(engine.Hosts) {
+		return err
 	}
-	return p.result(w.writeInventory)
+	if err := p.hosts(); err != nil || !p.until.Reaches(engine.Kubernetes) {
+		return err
+	}
+	return p.kubernetes()
 }
 
 func (p *planner) result(finish func() error) (*Plan, error) {

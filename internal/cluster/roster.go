@@ -74,8 +74,7 @@ func (r roster) known() roster {
 
 // spreadAddresses brings the items that follow the roster up to date on every node that has them already.
 func (w *world) spreadAddresses(ctx context.Context, step *engine.Step) error {
-	staying := filter(w.sites(), func(s *site) bool { return s.get().facts != nil && !w.isOutgoing(s) })
-	return each(ctx, staying, func(ctx context.Context, s *site) error {
+	return each(ctx, filter(w.staying(), func(s *site) bool { return s.get().facts != nil }), func(ctx context.Context, s *site) error {
 		s.following.Lock()
 		defer s.following.Unlock()
 		step.Note("telling the other nodes")

@@ -90,9 +90,9 @@ func (s Screen) group(g *group) {
 	if g.Destructive {
 		most = 20
 	}
-	names := strings.Join(g.names[:min(most, len(g.names))], ", ")
-	if len(g.names) > most {
-		names += fmt.Sprintf(" and %d more", len(g.names)-most)
+	names := strings.Join(g.names, ", ")
+	if len(g.names) > most+1 {
+		names = fmt.Sprintf("%s and %d more", strings.Join(g.names[:most], ", "), len(g.names)-most)
 	}
 	switch {
 	case len(g.kinds) > 1:

@@ -1,0 +1,179 @@
+package cluster
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/strake-k8s/strake/internal/engine"
+)
+
+// TestMain fixes the seed. -rapid.seed and -rapid.checks explore further.
+func TestMain(m *testing.M) {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "300")); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+func aSecond(*engine.Step) error { time.Sleep(time.Second); return nil }
+
+func rehearsal(t *testing.T, s *scene, text string, replace ...string) (line timeline) {
+	t.Helper()
+	p, err := s.compare(text, Request{Replace: replace})
+	must(t, err)
+	synctest.Test(t, func(t *testing.T) { line, _ = p.rehearse(t, aSecond) })
+	return line
+}
+
+func TestOrderOfANewCluster(t *testing.T) {
+	line := rehearsal(t, empty(t), ha())
+	line.inOrder(t, "create machine/c1", "create host/c1", "create bundle/c1", "create cluster/demo",
+		"create node/c2", "create node/c3", "create system/demo")
+	line.inOrder(t, "create host/c3", "create apiproxy/a", "create node/a")
+	if !line["create node/a"].Began.Equal(line["create node/b"].Began) {
+		t.Fatal("the workers did not join together")
+	}
+}
+
+func TestP9OrderOfAnUpgrade(t *testing.T) {
+	rehearsal(t, running(t, strings.Replace(ha(), v134, v133, 1)), ha()).inOrder(t,
+		"update cluster/demo", "update controlplane/c1", "update controlplane/c2", "update controlplane/c3",
+		"update node/c1", "update node/c2", "update node/c3", "update node/a", "update node/b", "update system/demo")
+}
+
+func TestOrderOfReplacements(t *testing.T) {
+	line := rehearsal(t, running(t, ha()), ha(), "c1", "a")
+	line.inOrder(t, "create machine/c1", "create bundle/c1", "delete node/c1", "create node/c1", "create machine/a", "delete node/a")
+	line.inOrder(t, "delete node/c1", "delete machine/c1")
+
+	fixed := strings.Replace(ha(), "a: {}", "a: {privateAddress: 10.77.0.11}", 1)
+	rehearsal(t, running(t, fixed), fixed, "a").inOrder(t, "delete node/a", "delete machine/a", "create machine/a", "create node/a")
+}
+
+func TestP11OneToThreeAndBack(t *testing.T) {
+	one := file(v134, planes("c1: {}"), workers("a: {}, b: {}"))
+	rehearsal(t, running(t, one), ha()).inOrder(t, "create node/c2", "create node/c3")
+	rehearsal(t, running(t, ha()), one).inOrder(t, "delete node/c2", "delete machine/c2", "delete node/c3", "delete machine/c3")
+
+	// The only control plane hands over to another.
+	other := strings.Replace(one, "c1", "c9", 1)
+	rehearsal(t, running(t, one), other).inOrder(t, "create node/c9", "delete node/c1")
+}
+
+func TestP8AFailedDrainTouchesNoFurtherNode(t *testing.T) {
+	p, err := running(t, small()).compare(file(v134, planes("c1: {}")), Request{})
+	must(t, err)
+	line, result := p.rehearse(t, func(step *engine.Step) error {
+		if step.Address == "node/a" {
+			return errSilent
+		}
+		return nil
+	})
+	for _, step := range []string{"delete machine/a", "delete node/b", "delete node/c"} {
+		if line[step] != nil {
+			t.Errorf("%s ran", step)
+		}
+	}
+	if len(result.Failures) != 1 {
+		t.Fatalf("failures: %v", result.Err())
+	}
+}
+
+func drawFile(t *rapid.T, version string, width int) string {
+	nodes := func(prefix string, counts ...int) string {
+		count := rapid.SampledFrom(counts).Draw(t, "count")
+		var entries []string
+		for _, i := range rapid.Permutation([]int{1, 2, 3, 4, 5}).Draw(t, "names")[:count] {
+			settings := rapid.SampledFrom([]string{"", "", "", "image: debian-13", "labels: {a: b}",
+				fmt.Sprintf("extraHostnames: [alias-%s%d]", prefix, i), fmt.Sprintf("privateAddress: 10.77.%d.%d", prefix[0], i+1),
+			}).Draw(t, "settings")
+			entries = append(entries, fmt.Sprintf("%s%d: {%s}", prefix, i, settings))
+		}
+		return strings.Join(entries, ", ")
+	}
+	extra := rapid.SampledFrom([]string{"", ", kubeadm: {kubelet: {maxPods: 50}}", ", apiServer: {extraSANs: [api.invalid]}"}).Draw(t, "extra")
+	return file(version+extra, planes(nodes("c", 1, 3, 3, 5)),
+		fmt.Sprintf("workers: {maxUnavailable: %d, nodes: {%s}}", width, nodes("w", 1, 2, 4, 5)))
+}
+
+// Whatever the edit, the damage and the speed of each step, a plan is refused or runs to its end, and never takes down
+// more than one control plane or maxUnavailable workers.
+func TestAnyEditTakesDownLittleAtATime(t *testing.T) {
+	planned := 0
+	rapid.Check(t, func(t *rapid.T) {
+		width := rapid.IntRange(1, 3).Draw(t, "maxUnavailable")
+		s := running(t, drawFile(t, rapid.SampledFrom([]string{v133, v134, v134}).Draw(t, "version"), width))
+		victim := rapid.SampledFrom(s.machines).Draw(t, "victim").ID
+		rapid.SampledFrom([]func(string){func(string) {}, func(string) {}, s.lose, s.wipe, func(name string) { s.cutOff(name, errStopped) }}).
+			Draw(t, "damage")(victim)
+		p, err := s.compare(drawFile(t, v134, width), Request{})
+		if err != nil {
+			return
+		}
+		planned++
+		seed := rapid.Uint64().Draw(t, "speeds")
+		rapid.SyncTest(t, func(t *rapid.T) {
+			line, result := p.rehearse(t, func(step *engine.Step) error {
+				hash := seed
+				for _, b := range []byte(string(step.Action) + string(step.Address)) {
+					hash = hash*31 + uint64(b)
+				}
+				time.Sleep(time.Duration(1+hash%97) * time.Second)
+				return nil
+			})
+			if result.Err() != nil || result.NotRun > 0 {
+				t.Fatalf("%+v", result)
+			}
+			checkOutages(t, p, line, width)
+		})
+	})
+	if planned < 100 {
+		t.Fatalf("only %d edits were not refused", planned)
+	}
+}
+
+func checkOutages(t *rapid.T, p *planner, line timeline, width int) {
+	type outage struct {
+		address  engine.Address
+		from, to time.Time
+	}
+	outages := map[engine.Address]*outage{}
+	for _, step := range line {
+		r := p.byAddress[step.Address]
+		if kind := step.Address.Kind(); kind != "node" && kind != "controlplane" || r.Disruption == "" {
+			continue
+		}
+		if o := outages[step.Address]; o == nil {
+			outages[step.Address] = &outage{step.Address, step.Began, step.Ended}
+		} else if step.Began.Before(o.from) {
+			o.from = step.Began
+		} else {
+			o.to = step.Ended
+		}
+		if machine := line["delete machine/"+step.Address.Name()]; step.Action == engine.Delete && machine != nil && machine.Began.Before(step.Ended) {
+			t.Fatalf("the machine of %s was deleted before it was drained", step.Address)
+		}
+	}
+	for _, one := range outages {
+		var down []engine.Address
+		limit := width
+		for _, other := range outages {
+			if !other.from.After(one.from) && other.to.After(one.from) {
+				if down = append(down, other.address); strings.HasPrefix(other.address.Name(), "c") {
+					limit = 1
+				}
+			}
+		}
+		if len(down) > limit {
+			t.Fatalf("down together: %v", down)
+		}
+	}
+}
