@@ -16,7 +16,7 @@ func TestOneMistakeGivesOneMessage(t *testing.T) {
 	long := strings.Repeat("a", 40)
 	for _, test := range [][2]string{
 		// Shape.
-		{"kubernetes: {»verison: 1.34.3}", `unknown key "verison"; did you mean "version"?`},
+		{"kubernetes: {»vrsion: 1.34.3}", `unknown key "vrsion"; did you mean "version"?`},
 		{"kubernetes: {version: 1.34.3, »pod_cidr: 10.1.0.0/16}", `did you mean "podCIDR"?`},
 		{"pools: {a: {»rol: control-plane, count: 1}}", `did you mean "role"?`},
 		{"pools: {a: {»roles: [control-plane], count: 1}}", `did you mean "role"?`},

@@ -50,7 +50,7 @@ func TestSchema(t *testing.T) {
 		}
 	}
 	for fragment, want := range map[string]string{
-		"nmae: x":                          "nmae",
+		"title: x":                         "title",
 		"kind: Pod":                        "/kind",
 		"pools: {a: {role: master}}":       "control-plane",
 		"pools: {a: {count: many}}":        "integer",

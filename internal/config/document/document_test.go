@@ -57,6 +57,7 @@ func TestValues(t *testing.T) {
 		{"as written", "a: 1.30\nb: 0644\nc: off\nd: ~\ne: 1e3\nf: '1'", `{a=1.30 b=0644 c="off" d=null e=1e3 f="1"}`},
 		{"keys as written", "1.10: a\nnull: b\ntrue: c", `{1.10="a" null="b" true="c"}`},
 		{"colons in braces", "a: {b: [x=y:NoSchedule, ::1, http://m:5000], c:d: 1}", `{a={b=["x=y:NoSchedule" "::1" "http://m:5000"] c:d=1}}`},
+		{"keys alone in braces", "a: {b, 'c', d: , e: {f}, g:,}", `{a={b=null c=null d=null e={f=null} g=null}}`},
 		{"compact JSON", `{"a":1,"b" :[true,null],"c":{"d":"x:y\/\ud83d\ude00"}}`, `{a=1 b=[true null] c={d="x:y/😀"}}`},
 		{"JSON with tabs", "{\n\t\"a\":\t{\n\t\t\"b\": 1\n\t},\n\t\"c\": [\n\t\t2\n\t]\n}\n", `{a={b=1} c=[2]}`},
 		{"block text", "a: |\n  x:y <<< z\n  \tw\nb: >-\n  p\n  q\n", `{a="x:y <<< z\n\tw\n" b="p q"}`},

@@ -62,12 +62,31 @@ func survey(tokens token.Tokens) (*outline, *Mistake) {
 		case boundary != nil:
 			return nil, &Mistake{position(boundary), "a second document starts here, but the file must hold exactly one"}
 		default:
+			o.fillNull(t)
 			if message := o.add(t); message != "" {
 				return nil, &Mistake{position(t), message}
 			}
 		}
 	}
 	return o, nil
+}
+
+// fillNull spells out the null in {a, b:} before the comma or brace. The parser would move all later tokens for each.
+func (o *outline) fillNull(next *token.Token) {
+	endsEntry := next.Type == token.CollectEntryType || next.Type == token.MappingEndType
+	if !endsEntry || len(o.flows) == 0 || o.flows[len(o.flows)-1] != token.MappingStartType {
+		return
+	}
+	last := o.tokens[len(o.tokens)-1]
+	bareKey := !o.keyed && last.Indicator != token.FlowCollectionIndicator
+	if bareKey {
+		o.tokens = append(o.tokens, token.MappingValue(last.Position))
+	}
+	if bareKey || last.Type == token.MappingValueType {
+		null := token.New("null", "", last.Position)
+		null.Type = token.ImplicitNullType
+		o.tokens = append(o.tokens, null)
+	}
 }
 
 // add takes the next token, and says what is wrong if the file cannot be read past it.

@@ -29,10 +29,12 @@ type page struct {
 func reference(comments map[string]string) ([]byte, error) {
 	p := &page{comments: comments, sections: []reflect.Type{reflect.TypeFor[v1.Cluster]()}}
 	p.WriteString(preface)
-	for i := 0; i < len(p.sections); i++ {
-		if err := p.section(p.sections[i]); err != nil {
+	// Writing a section adds those that it links to.
+	for done := 0; done < len(p.sections); {
+		if err := p.section(p.sections[done]); err != nil {
 			return nil, err
 		}
+		done++
 	}
 	return p.Bytes(), nil
 }
