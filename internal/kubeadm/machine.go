@@ -36,6 +36,12 @@ func (s *script) put(path, mode, content string) {
 	s.line(`printf %%s %s | put %s %s`, remote.Quote(content), path, mode)
 }
 
+// checked writes a configuration into $work, and has kubeadm check it.
+func (s *script) checked(name, config string) {
+	s.put("$work/"+name, "600", config)
+	s.line("kubeadm config validate --config $work/%s", name)
+}
+
 func (m Machine) run(ctx context.Context, step string, body *script, stdin io.Reader) ([]byte, error) {
 	text := "bin=" + remote.Quote(m.Bin) + "\n" + preludeScript + body.String()
 	return m.Runner.Run(ctx, remote.Command{Step: step, Script: text, Stdin: stdin, Timeout: scriptTimeout})
@@ -54,11 +60,10 @@ func (m Machine) Status(ctx context.Context) (Status, error) {
 	return ParseStatus(string(output)), err
 }
 
-// configure begins a script with a configuration that kubeadm has checked, at $work/config.yaml.
-func configure(config string) *script {
+// configured begins a script with this control plane's configuration, at $work/config.yaml.
+func (m Machine) configured() *script {
 	var s script
-	s.put("$work/config.yaml", "600", config)
-	s.line("kubeadm config validate --config $work/config.yaml")
+	s.checked("config.yaml", m.InitConfig(m.Node))
 	return &s
 }
 

@@ -65,12 +65,12 @@ func (p PKI) put(s *script) {
 	}
 }
 
-// checked begins a script with the init configuration, and checks the join configuration too: a mistake in either
+// configuredForAll is configured, and checks the join configuration too: a mistake in either
 // then shows before the cluster exists.
-func (m Machine) checked() *script {
-	s := configure(m.InitConfig(m.Node))
-	s.put("$work/join.yaml", "600", m.JoinConfig(m.Node, PlaceholderToken))
-	s.line("kubeadm config validate --config $work/join.yaml")
+func (m Machine) configuredForAll() *script {
+	s := m.configured()
+	s.put(discoveryPath, "600", discoveryConfig(nil))
+	s.checked("join.yaml", m.JoinConfig(m.Node, PlaceholderToken))
 	return s
 }
 
@@ -79,7 +79,7 @@ const PlaceholderToken = "000000.0000000000000000"
 
 // Init makes a new cluster on this node.
 func (m Machine) Init(ctx context.Context) error {
-	s := m.checked()
+	s := m.configuredForAll()
 	s.line(`[ ! -d /var/lib/etcd/member ] || { echo "/var/lib/etcd holds a cluster's data" >&2; exit 1; }`)
 	s.put("$own/began", "600", "init")
 	m.init(s)
@@ -88,7 +88,7 @@ func (m Machine) Init(ctx context.Context) error {
 
 // Restore makes this node the one control plane of a cluster from a backup. data is a gzipped tar of etcd's data folder.
 func (m Machine) Restore(ctx context.Context, pki PKI, data io.Reader) error {
-	s := m.checked()
+	s := m.configuredForAll()
 	s.put("$own/began", "600", "init")
 	s.line("mkdir -p /var/lib/etcd; tar -xz --no-same-owner -C /var/lib/etcd; sync -f /var/lib/etcd")
 	pki.put(s)
@@ -106,15 +106,16 @@ func (m Machine) init(s *script) {
 
 // Join adds this node to the cluster. A worker needs only ca.crt of pki.
 func (m Machine) Join(ctx context.Context, token string, pki PKI) error {
-	s := configure(m.JoinConfig(m.Node, token))
-	s.put("$own/began", "600", "join")
+	s := &script{}
 	s.put(discoveryPath, "600", discoveryConfig(pki["ca.crt"]))
+	s.checked("join.yaml", m.JoinConfig(m.Node, token))
+	s.put("$own/began", "600", "join")
 	if m.Node.ControlPlane {
 		pki.put(s)
 		m.putOIDCCA(s)
 	}
 	s.line("use_binaries")
-	s.line("kubeadm join --config $work/config.yaml")
+	s.line("kubeadm join --config $work/join.yaml")
 	m.finish(s, false)
 	return m.do(ctx, "kubeadm join", s)
 }

@@ -13,14 +13,14 @@ var restartScript string
 
 // Upload puts the shared settings into the cluster, from this control plane.
 func (m Machine) Upload(ctx context.Context) error {
-	s := m.checked()
+	s := m.configuredForAll()
 	s.line("kubeadm init phase upload-config all --config $work/config.yaml")
 	return m.do(ctx, "upload kubeadm's configuration", s)
 }
 
 // UpdateSystem brings kube-proxy and CoreDNS to the settings, from this control plane.
 func (m Machine) UpdateSystem(ctx context.Context) error {
-	s := configure(m.InitConfig(m.Node))
+	s := m.configured()
 	s.line("kubeadm init phase addon all --config $work/config.yaml")
 	return m.do(ctx, "update kube-proxy and CoreDNS", s)
 }
@@ -91,7 +91,7 @@ func (m Machine) Mend(ctx context.Context, files []string) error {
 
 // RenewControlPlane renews this node's certificates and restarts what reads them. It needs no API.
 func (m Machine) RenewControlPlane(ctx context.Context) error {
-	s := configure(m.InitConfig(m.Node))
+	s := m.configured()
 	s.line("kubeadm certs renew all --config $work/config.yaml")
 	// etcd reads its certificates at each handshake.
 	s.line("%s", restartScript)
@@ -100,7 +100,7 @@ func (m Machine) RenewControlPlane(ctx context.Context) error {
 
 // IssueKubeletCertificate has this control plane make a certificate and key, in PEM, for a node's kubelet.
 func (m Machine) IssueKubeletCertificate(ctx context.Context, node string) ([]byte, error) {
-	s := configure(m.InitConfig(m.Node))
+	s := m.configured()
 	s.line(`"$bin/kubeadm" kubeconfig user --config $work/config.yaml --org system:nodes --client-name %s |`,
 		remote.Quote("system:node:"+node))
 	s.line(`  sed -n 's/^ *client-\(certificate\|key\)-data: //p' | while read -r data; do base64 -d <<<"$data"; done`)

@@ -1,0 +1,247 @@
+package kubeadm_test
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/testenv"
+	"github.com/strake-k8s/strake/internal/testenv/sandboxed"
+	"github.com/strake-k8s/strake/internal/wait"
+)
+
+const bin = "/opt/strake/kubernetes/1.34.3"
+
+// No kubelet runs here, so init is the real kubeadm's phases that write files, and what needs a cluster is recorded.
+const filesOnly = `#!/bin/bash
+set -e
+echo "$*" >>/run/kubeadm-calls
+[ ! -e /run/kubeadm-hook ] || . /run/kubeadm-hook
+case "$1 $2" in
+"init --config")
+  for phase in "certs all" "kubeconfig all" "etcd local" "control-plane all" kubelet-start; do
+    REAL init phase $phase --config "$3"
+  done ;;
+"join --config" | "upgrade node") ;;
+"reset --force") rm -rf /etc/kubernetes /var/lib/kubelet ;;
+*) exec REAL "$@" ;;
+esac
+`
+
+func machine(t *testing.T, extra string) (kubeadm.Machine, *sandboxed.Host) {
+	t.Helper()
+	h := sandboxed.New(t)
+	h.Write(bin+"/kubeadm", strings.ReplaceAll(filesOnly, "REAL", remote.Quote(testenv.Program(t, "kubeadm"))))
+	h.Sh("chmod +x " + bin + "/kubeadm; touch " + bin + "/{kubelet,kubectl}")
+	return kubeadm.Machine{Settings: settings(t, extra), Node: plane(), Runner: h, Bin: bin}, h
+}
+
+func status(t *testing.T, m kubeadm.Machine) kubeadm.Status {
+	t.Helper()
+	got, err := m.Status(t.Context())
+	must(t, err)
+	return got
+}
+
+func served(t *testing.T, h *sandboxed.Host) *x509.Certificate {
+	t.Helper()
+	pair, err := tls.X509KeyPair([]byte(h.Read("/etc/kubernetes/pki/apiserver.crt")), []byte(h.Read("/etc/kubernetes/pki/apiserver.key")))
+	must(t, err)
+	return pair.Leaf
+}
+
+func authority(status kubeadm.Status) *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(status.Credentials.CA)
+	return pool
+}
+
+func TestInitLeavesARecordThatMatchesTheFile(t *testing.T) {
+	m, h := machine(t, "apiServer: {"+oidc(t)+"}, kubeadm: {kubelet: {maxPods: 150}}")
+	if got := status(t, m); got.Began || got.Joined() {
+		t.Fatalf("a blank node is %+v", got)
+	}
+	must(t, m.Init(t.Context()))
+	h.Sh("systemctl start kubelet")
+
+	facts, err := host.Observe(t.Context(), h, kubeadm.Section())
+	must(t, err)
+	got := kubeadm.ParseStatus(facts.Sections[kubeadm.SectionName])
+	if !got.Joined() || !got.Founder || !got.KubeletActive || got.KubeletVersion != "1.34.3" || got.APIServerVersion != "1.34.3" {
+		t.Errorf("got %+v", got)
+	}
+	if changes := append(got.ControlPlane.Changes(m.ControlPlane()), got.Kubelet.Changes(m.Kubelet(m.Node, true))...); len(changes)+len(got.Drifted) > 0 {
+		t.Errorf("changes: %v, drifted: %v", changes, got.Drifted)
+	}
+	if len(got.Certificates) != 14 || !strings.Contains(string(got.Credentials.Admin), "https://"+kubeadm.Endpoint) {
+		t.Errorf("certificates: %v", got.Certificates)
+	}
+	_, err = tls.X509KeyPair(got.Credentials.EtcdCert, got.Credentials.EtcdKey)
+	must(t, err)
+	_, err = served(t, h).Verify(x509.VerifyOptions{Roots: authority(got), DNSName: "127.0.0.1"})
+	must(t, err)
+
+	manifest := h.Read("/etc/kubernetes/manifests/kube-apiserver.yaml")
+	for _, flag := range []string{"--oidc-client-id=it's $(me)", "--oidc-required-claim=a=b", "--oidc-required-claim=c=d"} {
+		if !strings.Contains(manifest, flag) {
+			t.Errorf("the API server lacks %s", flag)
+		}
+	}
+	_, rest, _ := strings.Cut(manifest, "--oidc-ca-file=")
+	if !strings.Contains(h.Read(strings.Fields(rest)[0]), "CERTIFICATE") || !strings.Contains(h.Read("/var/lib/kubelet/config.yaml"), "maxPods: 150") {
+		t.Error("the issuer's CA or the kubelet's setting did not arrive")
+	}
+}
+
+func TestKubeadmChecksPassThroughBeforeAnythingIsMade(t *testing.T) {
+	for _, section := range []string{"init", "cluster", "join", "kubelet", "kubeProxy"} {
+		m, _ := machine(t, "kubeadm: {"+section+": {noSuchField: 1}}")
+		if err := m.Init(t.Context()); err == nil || !strings.Contains(err.Error(), "noSuchField") {
+			t.Errorf("%s: got %v", section, err)
+		}
+		if status(t, m).Began {
+			t.Errorf("%s: init began", section)
+		}
+	}
+}
+
+func TestInitNeverRunsOverEtcdsData(t *testing.T) {
+	m, h := machine(t, "")
+	h.Write("/var/lib/etcd/member/snap/db", "data")
+	if err := m.Init(t.Context()); err == nil || status(t, m).Began || h.Read("/var/lib/etcd/member/snap/db") != "data" {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestStatusWaitsForAnInitThatIsStillRunning(t *testing.T) {
+	m, h := machine(t, "")
+	h.Sh("mkfifo /run/go-on")
+	h.Write("/run/kubeadm-hook", `[ "$1" != init ] || { touch /run/paused; read -r </run/go-on; }`)
+	ended := make(chan error, 1)
+	go func() { ended <- m.Init(t.Context()) }()
+	until := func(script string) {
+		must(t, wait.Until(t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
+			_, err := h.Run(ctx, remote.Command{Script: script})
+			return err
+		}))
+	}
+	until("test -e /run/paused")
+	read := make(chan kubeadm.Status, 1)
+	go func() { got, _ := m.Status(t.Context()); read <- got }()
+	until("grep -qx flock /proc/[0-9]*/comm")
+	h.Sh("echo >/run/go-on")
+	must(t, <-ended)
+	if got := <-read; !got.Done {
+		t.Fatalf("got %+v", got)
+	}
+}
+
+func TestDriftIsSeenAndMended(t *testing.T) {
+	m, h := machine(t, "")
+	must(t, m.Init(t.Context()))
+	want := h.Read("/etc/kubernetes/manifests/etcd.yaml")
+	h.Sh("rm /etc/kubernetes/manifests/etcd.yaml; echo 'maxPods: 1' >>/var/lib/kubelet/config.yaml")
+	drifted := status(t, m).Mendable()
+	if !slices.Equal(drifted, []string{"/etc/kubernetes/manifests/etcd.yaml", "/var/lib/kubelet/config.yaml"}) {
+		t.Fatalf("got %q", drifted)
+	}
+	must(t, m.Mend(t.Context(), drifted))
+	if got := status(t, m); len(got.Drifted) > 0 || !got.KubeletActive || h.Read("/etc/kubernetes/manifests/etcd.yaml") != want {
+		t.Fatalf("got %+v", got)
+	}
+
+	h.Sh("sed -i s/v1.34.3/v1.34.4/ /etc/kubernetes/manifests/kube-apiserver.yaml")
+	if got := status(t, m); got.APIServerVersion != "1.34.4" || got.Mendable() != nil {
+		t.Fatalf("an upgrade by hand would be undone: %+v", got)
+	}
+}
+
+func TestP10NamesReachTheCertificate(t *testing.T) {
+	m, h := machine(t, "apiServer: {extraSANs: [old.invalid]}")
+	must(t, m.Init(t.Context()))
+	before := status(t, m)
+	m.Settings = settings(t, "apiServer: {extraSANs: [new.invalid, 192.0.2.7]}")
+	must(t, m.UpdateControlPlane(t.Context(), before))
+	for name, valid := range map[string]bool{"new.invalid": true, "192.0.2.7": true, "10.77.0.11": true, "old.invalid": false} {
+		if _, err := served(t, h).Verify(x509.VerifyOptions{Roots: authority(before), DNSName: name}); (err == nil) != valid {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	if strings.Contains(h.Read("/run/kubeadm-calls"), "upgrade") || len(status(t, m).ControlPlane.Changes(m.ControlPlane())) > 0 {
+		t.Error("pods were restarted, or the record is behind")
+	}
+}
+
+func TestP7ExpiredCertificatesAreRenewed(t *testing.T) {
+	m, h := machine(t, "kubeadm: {cluster: {certificateValidityPeriod: 1ms}}")
+	must(t, m.Init(t.Context()))
+	expired := func() (names []string) {
+		for _, certificate := range status(t, m).Certificates {
+			if time.Until(certificate.NotAfter) < time.Minute {
+				names = append(names, certificate.Name)
+			}
+		}
+		return names
+	}
+	if len(expired()) != 11 {
+		t.Fatalf("expired at first: %q", expired())
+	}
+
+	m.Settings = settings(t, "")
+	h.Stub("ctr", `[ "$3" != containers ] || echo id`)
+	must(t, m.RenewControlPlane(t.Context()))
+	issued, err := m.IssueKubeletCertificate(t.Context(), "c1")
+	must(t, err)
+	must(t, m.InstallKubeletCertificate(t.Context(), issued))
+	if left := expired(); left != nil || strings.Count(h.Calls(), "tasks kill") != 3 {
+		t.Fatalf("still expired: %q", left)
+	}
+	current := []byte(h.Sh("cat /var/lib/kubelet/pki/kubelet-client-current.pem"))
+	pair, err := tls.X509KeyPair(current, current)
+	if err != nil || pair.Leaf.Subject.String() != "CN=system:node:c1,O=system:nodes" {
+		t.Fatalf("got %+v, %v", pair.Leaf, err)
+	}
+}
+
+func TestP20AFailedJoinShowsAndKeepsNoSecret(t *testing.T) {
+	const token = "abc123.0123456789abcdef"
+	first, _ := machine(t, "")
+	must(t, first.Init(t.Context()))
+	pki, err := kubeadm.ReadPKI(t.Context(), first.Runner)
+	must(t, err)
+	must(t, pki.Check())
+
+	m, h := machine(t, "")
+	h.Write("/run/kubeadm-hook", `[ "$1" != join ] || { cat /proc/[0-9]*/cmdline >/run/arguments; cp "$3" /run/seen; echo "no route"; exit 1; }`)
+	err = m.Join(t.Context(), token, pki)
+	if err == nil || !strings.Contains(err.Error(), "no route") || !strings.Contains(h.Read("/run/seen"), token) {
+		t.Fatalf("got %v", err)
+	}
+	key, _ := pem.Decode(pki["ca.key"])
+	if arguments := h.Read("/run/arguments"); key == nil || strings.Contains(arguments, token) || strings.Contains(arguments, "PRIVATE KEY") {
+		t.Error("a secret was in a command line")
+	}
+	if left := h.Sh("grep -rlF " + token + " /run/strake* /var/lib/strake /etc/kubernetes || true"); left != "" {
+		t.Errorf("the token is left in %s", left)
+	}
+	if mode := h.Sh("stat -c %a /etc/kubernetes/pki/ca.key"); strings.TrimSpace(mode) != "600" {
+		t.Errorf("the CA's key has mode %s", mode)
+	}
+	if got := status(t, m); !got.Began || got.Done {
+		t.Fatalf("got %+v", got)
+	}
+
+	h.Write("/var/lib/etcd/member/snap/db", "half")
+	must(t, m.Reset(t.Context(), ""))
+	if got := status(t, m); got.Began || got.EtcdData || h.Exists("/usr/local/bin/kubelet") {
+		t.Fatalf("after a reset: %+v", got)
+	}
+}
