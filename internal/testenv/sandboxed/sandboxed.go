@@ -71,12 +71,8 @@ func New(t testing.TB) *Host {
 	}
 	t.Cleanup(end)
 
-	child, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", holder.Process.Pid))
-	if err != nil {
-		t.Fatal(err)
-	}
 	h := &Host{t: t}
-	if h.pid, err = strconv.Atoi(strings.TrimSpace(string(child))); err != nil {
+	if h.pid, err = childOf(holder.Process.Pid); err != nil {
 		t.Fatal(err)
 	}
 	script := install("/usr/bin/systemctl", systemctl) +
@@ -87,6 +83,14 @@ func New(t testing.TB) *Host {
 	}
 	h.Sh(script)
 	return h
+}
+
+func childOf(pid int) (int, error) {
+	child, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(string(child)))
 }
 
 func install(path, content string) string {
@@ -103,10 +107,16 @@ func (h *Host) Run(ctx context.Context, command remote.Command) ([]byte, error) 
 	defer cancel()
 	reader := fmt.Sprintf(`set -euo pipefail; IFS= read -r -N %d script; eval "$script"`, len(command.Script))
 	cmd := exec.CommandContext(ctx, "nsenter", "--target", strconv.Itoa(h.pid), "--mount", "--uts", "--ipc", "--net", "--pid",
-		"setpriv", "--bounding-set=-sys_module,-sys_time,-sys_boot,-sys_rawio,-mknod", "bash", "-c", reader)
+		"setsid", "setpriv", "--bounding-set=-sys_module,-sys_time,-sys_boot,-sys_rawio,-mknod", "bash", "-c", reader)
 	cmd.Env = []string{searchPath, "LC_ALL=C", "HOME=/root"}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	// nsenter must live to reap the script: the namespace cannot end while it has a process that nobody has reaped.
+	cmd.Cancel = func() error {
+		script, err := childOf(cmd.Process.Pid)
+		if err != nil {
+			return err
+		}
+		return syscall.Kill(-script, syscall.SIGKILL)
+	}
 	cmd.WaitDelay = 10 * time.Second
 	cmd.Stdin = strings.NewReader(command.Script)
 	if command.Stdin != nil {
