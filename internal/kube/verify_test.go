@@ -121,17 +121,7 @@ func TestVerify(t *testing.T) {
 		fails(t, err, "pods start")
 		fails(t, errors.New(checks), "pods start: ", "status 127", "httpd: not found")
 	})
-	t.Run("sweeps up after a killed run, but not a live one", func(t *testing.T) {
-		must((&verifier{api: c, namespace: "other-run"}).prepare(t.Context()))(t)
-		for _, stale := range []time.Duration{verifyLife, 0} {
-			ok(t, (&verifier{api: c, namespace: "this-run"}).clean(t.Context(), stale))
-			for name, want := range map[string]bool{"other-run": stale == 0, "kube-node-lease": false} {
-				if n := must(c.CoreV1().Namespaces().Get(t.Context(), name, metav1.GetOptions{}))(t); (n.DeletionTimestamp != nil) != want {
-					t.Errorf("past %s, %s is %s", stale, name, n.Status.Phase)
-				}
-			}
-		}
-	})
+	t.Run("sweeps up after a killed run, but not a live one", func(t *testing.T) { sweepsUp(t, c) })
 	t.Run("cleans up when interrupted", func(t *testing.T) {
 		standIn(t, c, func(*corev1.Pod, corev1.Container) corev1.ContainerState {
 			return waiting("ImagePullBackOff").ContainerStatuses[0].State
@@ -147,6 +137,18 @@ func TestVerify(t *testing.T) {
 			t.Errorf("%v\n%s", err, checks)
 		}
 	})
+}
+
+func sweepsUp(t *testing.T, c *Client) {
+	must((&verifier{api: c, namespace: "other-run"}).prepare(t.Context()))(t)
+	for _, stale := range []time.Duration{verifyLife, 0} {
+		ok(t, (&verifier{api: c, namespace: "this-run"}).clean(t.Context(), stale))
+		for name, want := range map[string]bool{"other-run": stale == 0, "kube-node-lease": false} {
+			if n := must(c.CoreV1().Namespaces().Get(t.Context(), name, metav1.GetOptions{}))(t); (n.DeletionTimestamp != nil) != want {
+				t.Errorf("past %s, %s is %s", stale, name, n.Status.Phase)
+			}
+		}
+	}
 }
 
 func TestSampleSpreadsOverReadyNodes(t *testing.T) {
