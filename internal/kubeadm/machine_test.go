@@ -40,6 +40,8 @@ func machine(t *testing.T, extra string) (kubeadm.Machine, *sandboxed.Host) {
 	t.Helper()
 	h := sandboxed.New(t)
 	h.Write(bin+"/kubeadm", strings.ReplaceAll(filesOnly, "REAL", remote.Quote(testenv.Program(t, "kubeadm"))))
+	unit := kubeadm.KubeletPart("c1").Files[0]
+	h.Write(unit.Path, string(unit.Content))
 	h.Sh("chmod +x " + bin + "/kubeadm; touch " + bin + "/{kubelet,kubectl}")
 	return kubeadm.Machine{Settings: settings(t, extra), Node: plane(), Runner: h, Bin: bin}, h
 }

@@ -49,9 +49,10 @@ take_block() {
   fi
   ip address replace "${1%/*}/32" dev $link
   mkdir -p "${conf%/*}"
+  # 0.4.0 is the latest that Ubuntu 22.04's plugins know.
   cat >$conf.new <<JSON
 {
-  "cniVersion": "1.0.0",
+  "cniVersion": "0.4.0",
   "name": "strake",
   "plugins": [
     {
