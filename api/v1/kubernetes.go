@@ -66,7 +66,7 @@ type OIDC struct {
 type Drain struct {
 	// How long to wait for them. The default is 5m.
 	Timeout Duration `json:"timeout,omitempty"`
-	// After the timeout, delete the pods that a PodDisruptionBudget still holds, and pods that have no controller.
+	// Evict pods that have no controller too, and after the timeout delete those that are still held.
 	Force bool `json:"force,omitempty"`
 }
 

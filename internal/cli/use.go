@@ -63,7 +63,7 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		}
 		path, err := kube.Merge(kubeconfig)
 		if err == nil {
-			a.out.Linef("%s has the context %s.", path, c.File.Name)
+			a.out.Linef("%s has the context %s. To select it: kubectl config use-context %[2]s", path, c.File.Name)
 		}
 		return err
 	})

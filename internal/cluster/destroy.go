@@ -16,6 +16,12 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 	if err != nil {
 		return nil, nil, err
 	}
+	// With no state, only the hosts themselves can tell whether they are this cluster's.
+	if c.Provider.Adopts && !w.known {
+		if err := w.observeHosts(ctx, false); err != nil {
+			return nil, nil, err
+		}
+	}
 	skipped, err := w.condemn()
 	if err != nil {
 		return nil, nil, err
