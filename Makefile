@@ -1,0 +1,37 @@
+export STRAKE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/strake-tools
+
+.PHONY: build demo test test-cluster bench lint cross
+
+build: ## bin/strake
+	CGO_ENABLED=0 go build -o bin/strake ./cmd/strake
+
+demo: build ## a cluster on this computer
+	scripts/demo
+
+test: ## every test that boots no machine
+	scripts/install test
+	scripts/test ./...
+
+test-cluster: cache ## real clusters on local machines; needs root
+	scripts/test -tags cluster -p 1 -timeout 60m ./internal/bundle ./test/e2e
+
+bench: cache ## Strake beside stock kubeadm; needs root
+	go build -o bin/bench-create ./bench/create
+	test/isolate bin/bench-create -strake bin/strake
+
+lint:
+	scripts/install lint
+	go vet -tags cluster ./...
+	$(STRAKE_TOOLS)/lint/bin/golangci-lint run
+	git ls-files -z '*.sh' scripts test/isolate .ci/run | xargs -0 shellcheck
+
+cross: ## the other platforms still compile
+	for target in linux/arm64 darwin/amd64 darwin/arm64; do \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -o /dev/null ./cmd/strake || exit; \
+	done
+
+# Real clusters run with no route out, so all that they need is fetched first.
+.PHONY: cache
+cache: build
+	scripts/install test local
+	STRAKE_BUNDLE_FROM=packages bin/strake bundle create -f examples/local.yaml

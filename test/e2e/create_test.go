@@ -1,0 +1,58 @@
+//go:build cluster && linux
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestOneControlPlane(t *testing.T) {
+	c := example(t, "local.yaml")
+	c.strake("apply", "--yes")
+	c.works("demo-workers-1", "demo-workers-2")
+	c.strake("verify")
+	if tokens := c.kubectl("-n", "kube-system", "get", "secrets", "--field-selector", "type=bootstrap.kubernetes.io/token", "-o", "name"); tokens != "" {
+		t.Errorf("join tokens are left: %s", tokens)
+	}
+
+	logins := func() int {
+		return strings.Count(c.strake("ssh", "demo-control-1", "--", "journalctl --sync; journalctl -u ssh"), "Accepted publickey")
+	}
+	before := logins()
+	if drift := c.drift(); drift != "" {
+		t.Fatalf("the second plan changes %s", drift)
+	}
+	// Counting takes one login itself.
+	if used := logins() - before - 1; used != 1 {
+		t.Errorf("a plan made %d connections to one node", used)
+	}
+
+	c.kubectl("label", "--overwrite", "node", "demo-workers-1", "tier=other")
+	c.mends("node/demo-workers-1")
+	c.strake("ssh", "demo-workers-2", "--", "systemctl stop kubelet")
+	c.mends("node/demo-workers-2")
+	c.kill("demo-workers-1")
+	c.mends("machine/demo-workers-1")
+	c.works("demo-workers-1", "demo-workers-2")
+}
+
+func TestThreeControlPlanesThroughKills(t *testing.T) {
+	c := example(t, "local-ha.yaml")
+	for _, moment := range []string{"create host/", "create cluster/ha: kubeadm init", "create node/ha-control-2: kubeadm join"} {
+		c.killApplyAt(moment)
+	}
+	c.mends("node/ha-control-3")
+	c.works("web", "batch")
+	if pods := c.kubectl("get", "node", "web", "-o", "jsonpath={.status.capacity.pods}"); pods != "150" {
+		t.Errorf("the kubelet takes %s pods", pods)
+	}
+
+	c.kill("ha-control-1")
+	must(t, c.FetchKubeconfig(t.Context()))
+	// By the time the dead node is NotReady, any other that had lost the API would be too.
+	c.kubectl("wait", "--for=condition=Ready=Unknown", "node/ha-control-1", "--timeout="+(3*time.Minute).String())
+	c.kubectl("wait", "--for=condition=Ready", "--timeout=1s", "node/ha-control-2", "node/ha-control-3", "node/web", "node/batch")
+	c.mends("machine/ha-control-1")
+}
