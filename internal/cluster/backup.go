@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -20,8 +21,11 @@ import (
 	"github.com/strake-k8s/strake/internal/kubeadm"
 )
 
-// settingsFile is the control plane's settings in a backup, beside the PKI.
-const settingsFile = "strake-settings.json"
+// What a backup holds beside the PKI: the control plane's settings, and the names of Strake's nodes, one a line.
+const (
+	settingsFile = "strake-settings.json"
+	nodesFile    = "strake-nodes.txt"
+)
 
 func (c *Cluster) backupFolder() string { return c.Folder.Path("backups") }
 
@@ -35,12 +39,12 @@ func (c *Cluster) Backup(ctx context.Context, path string, recipients []string) 
 }
 
 // backupAside takes a backup that nobody asked for, before a step that may go wrong.
-func (w *world) backupAside(ctx context.Context, occasion string) (string, error) {
+func (w *world) backupAside(ctx context.Context, occasion string) error {
 	path := filepath.Join(w.backupFolder(), time.Now().UTC().Format("20060102T150405Z-")+occasion+".backup")
 	if err := os.MkdirAll(w.backupFolder(), 0o700); err != nil {
-		return "", err
+		return err
 	}
-	return path, w.backup(ctx, path, w.File.Backup.Recipients)
+	return w.backup(ctx, path, w.File.Backup.Recipients)
 }
 
 func (w *world) backup(ctx context.Context, path string, recipients []string) error {
@@ -66,6 +70,9 @@ func (w *world) backup(ctx context.Context, path string, recipients []string) er
 	}
 	settings := source.get().status.ControlPlane
 	files[settingsFile] = []byte(settings.String())
+	for _, m := range w.members {
+		files[nodesFile] = fmt.Appendln(files[nodesFile], m.Name)
+	}
 	contents := backup.Contents{Cluster: w.File.Name, KubernetesVersion: settings.Version(), Time: time.Now().UTC(), Files: files}
 	return backup.Write(ctx, path, contents, recipients, func(ctx context.Context, to io.Writer) error {
 		return w.withEtcd(ctx, source, func(client *etcd.Client) error { return client.Snapshot(ctx, to) })
@@ -139,7 +146,7 @@ func (w *world) restore(ctx context.Context, step *engine.Step, archive *backup.
 	}
 	if _, err := w.observeEtcd(ctx); err == nil {
 		step.Note("taking a backup of the cluster as it is")
-		if _, err := w.backupAside(ctx, "before-restore"); err != nil {
+		if err := w.backupAside(ctx, "before-restore"); err != nil {
 			return err
 		}
 	}
@@ -160,12 +167,23 @@ func (w *world) restore(ctx context.Context, step *engine.Step, archive *backup.
 	if err := w.onMachine(ctx, founder, func(m kubeadm.Machine) error { return m.Restore(ctx, pki, data) }); err != nil {
 		return err
 	}
+	return w.reunite(ctx, step, strings.Fields(string(archive.Files[nodesFile])))
+}
+
+// reunite squares a restored cluster, which had the nodes then, with the nodes that there are now.
+func (w *world) reunite(ctx context.Context, step *engine.Step, then []string) error {
 	if err := w.completeCluster(ctx, step); err != nil {
 		return err
 	}
+	// With a record, the next plan deletes the Node of each that has left the file since.
+	for _, name := range then {
+		if err := w.amend(name, func(*nodeRecord) {}); err != nil {
+			return err
+		}
+	}
 	// Kubelets hold what the old cluster told them.
 	workers := filter(w.sites(), func(s *site) bool { return !s.node.ControlPlane() })
-	err = each(ctx, workers, func(ctx context.Context, s *site) error { _, err := w.repair(ctx, step, s, true); return err })
+	err := each(ctx, workers, func(ctx context.Context, s *site) error { _, err := w.repair(ctx, step, s, true); return err })
 	if err != nil {
 		return err
 	}

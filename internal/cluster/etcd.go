@@ -29,7 +29,12 @@ func (e etcdView) at(address netip.Addr) (etcd.Member, bool) {
 }
 
 func (w *world) withEtcd(ctx context.Context, s *site, use func(*etcd.Client) error) error {
-	keys := s.get().status.Credentials
+	planes := w.controlPlanes()
+	if len(planes) == 0 {
+		return errNoControlPlane
+	}
+	// Every member trusts the same CA, and one that is still joining has shown no keys of its own.
+	keys := planes[0].get().status.Credentials
 	client, err := etcd.Connect(ctx, "https://127.0.0.1:2379", keys.EtcdCA, keys.EtcdCert, keys.EtcdKey, w.tunnel(s))
 	if err != nil {
 		return fmt.Errorf("etcd on %s: %w", s.node.Name, err)
@@ -38,14 +43,19 @@ func (w *world) withEtcd(ctx context.Context, s *site, use func(*etcd.Client) er
 	return use(client)
 }
 
-// observeEtcd asks every control plane at once. The list is that of a healthy member, where there is one.
+// etcdSites returns the machines on which a member may run. One votes well before its join has ended.
+func (w *world) etcdSites() []*site {
+	return filter(w.sites(), func(s *site) bool { return s.node.ControlPlane() && s.get().status.Began })
+}
+
+// observeEtcd asks every member at once. The list is that of a healthy one, where there is one.
 func (w *world) observeEtcd(ctx context.Context) (etcdView, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	var mu sync.Mutex
 	var members []etcd.Member
 	var healthy []netip.Addr
-	err := each(ctx, w.controlPlanes(), func(ctx context.Context, s *site) error {
+	err := each(ctx, w.etcdSites(), func(ctx context.Context, s *site) error {
 		return w.withEtcd(ctx, s, func(client *etcd.Client) error {
 			list, err := client.Members(ctx)
 			if err != nil {
@@ -110,7 +120,7 @@ func (e etcdView) canStop(address netip.Addr) error {
 
 // moveLeaderAway saves an election. If it fails, there is one.
 func (w *world) moveLeaderAway(ctx context.Context, s *site) {
-	if !slices.Contains(w.controlPlanes(), s) {
+	if !slices.Contains(w.etcdSites(), s) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)

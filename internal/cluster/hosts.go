@@ -128,25 +128,19 @@ func (w *world) hostItems(s *site, roster roster) ([]host.Item, error) {
 	if w.File.Bundle.Path != "" {
 		spec.Repository = stage.Repository(w.bundles)
 	}
-	var staged []host.Item
 	if w.File.InstallsKubernetes() {
 		spec.NoProxy = []string{k.PodCIDR, k.ServiceCIDR}
 		spec.Extra = []host.Part{kubeadm.KubeletPart(node.Name), kubeadm.ProxyPart(node.Name, roster.controlPlanes)}
 		if k.CNI == v1.CNIVXLAN {
 			spec.Extra = append(spec.Extra, podnet.Part(node.Name, v.address, k))
 		}
-		staged = append(staged,
-			stage.Item(stage.Spec{Node: node, Profile: w.profile, Store: w.bundles, Transfer: w.File.Bundle.Transfer}, v.facts))
 	}
 	items, err := host.Items(spec, v.facts)
-	disks, diskErr := disk.Items(disk.Spec{Cluster: w.File.Name, Node: node, Attached: v.machine.Disks}, v.facts)
-	// A disk may be where containerd keeps its images.
-	if i := slices.IndexFunc(items, func(item host.Item) bool { return item.Address.Kind() == "runtime" }); i >= 0 {
-		for _, d := range disks {
-			items[i].Needs = append(slices.Clone(items[i].Needs), d.Address)
-		}
+	if w.File.InstallsKubernetes() {
+		items = stage.Add(items, stage.Spec{Node: node, Profile: w.profile, Store: w.bundles, Transfer: w.File.Bundle.Transfer}, v.facts)
 	}
-	return slices.Concat(items, disks, staged), errors.Join(err, diskErr)
+	disks, diskErr := disk.Items(disk.Spec{Cluster: w.File.Name, Node: node, Attached: v.machine.Disks}, v.facts)
+	return append(items, disks...), errors.Join(err, diskErr)
 }
 
 func (p *planner) item(s *site, planned host.Item, roster roster) engine.Resource {

@@ -90,6 +90,7 @@ func (w *world) completeCluster(ctx context.Context, step *engine.Step) error {
 			return err
 		}
 	}
+	// The token that init made.
 	for _, s := range filter(w.controlPlanes(), func(s *site) bool { return s.get().status.Founder }) {
 		if err := client.DeleteTokens(ctx, s.node.Name); err != nil {
 			return err
@@ -116,9 +117,6 @@ func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 		if err := w.runJoin(ctx, step, client, s); err != nil {
 			return err
 		}
-	}
-	if err := client.DeleteTokens(ctx, m.Name); err != nil {
-		return err
 	}
 	return w.admit(ctx, step, client, s, "")
 }
@@ -185,7 +183,8 @@ func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Cli
 func (w *world) admit(ctx context.Context, step *engine.Step, client *kube.Client, s *site, version string) error {
 	name := s.node.Name
 	step.Note("waiting for the node to be Ready")
-	if err := client.SetMetadata(ctx, name, w.metadata(s.node)); err != nil {
+	// A join that a killed apply left to finish by itself has left its token too.
+	if err := errors.Join(client.DeleteTokens(ctx, name), client.SetMetadata(ctx, name, w.metadata(s.node))); err != nil {
 		return err
 	}
 	if w.networked() {
@@ -208,9 +207,12 @@ func (w *world) leave(ctx context.Context, step *engine.Step, m *member) error {
 			return err
 		}
 	}
-	evicted, err := w.drain(ctx, step, client, m.Name)
-	if err != nil {
-		return err
+	var evicted []kube.Workload
+	// A Node whose machine is gone has no pod to spare.
+	if len(m.outgoing) > 0 {
+		if evicted, err = w.drain(ctx, step, client, m.Name); err != nil {
+			return err
+		}
 	}
 	for _, s := range planes {
 		w.moveLeaderAway(ctx, s)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -23,8 +24,14 @@ func (c *Cluster) metadata(node config.Node) kube.Metadata {
 		taint, _ := config.ParseTaint(text)
 		metadata.Taints = append(metadata.Taints, taint)
 	}
+	if !node.ControlPlane() {
+		return metadata
+	}
+	// kubeadm sets the label once, and a Node that is registered again lacks it.
+	metadata.Labels = map[string]string{controlPlaneRole: ""}
+	maps.Copy(metadata.Labels, node.Labels)
 	own := corev1.Taint{Key: controlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
-	if node.ControlPlane() && slices.ContainsFunc(c.File.Nodes, func(n config.Node) bool { return !n.ControlPlane() }) &&
+	if slices.ContainsFunc(c.File.Nodes, func(n config.Node) bool { return !n.ControlPlane() }) &&
 		!slices.ContainsFunc(metadata.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&own) }) {
 		metadata.Taints = append(metadata.Taints, own)
 	}
@@ -58,7 +65,8 @@ func (p *planner) nodeResource(m *member, diff engine.Diff) engine.Resource {
 }
 
 func (p *planner) joining(m *member, reason string) engine.Resource {
-	r := p.nodeResource(m, engine.Diff{Action: engine.Create, Reason: reason, Fields: kube.Node{}.Compare(p.metadata(m.Node))})
+	fields := filter(kube.Node{}.Compare(p.metadata(m.Node)), func(f engine.Field) bool { return !strings.Contains(f.Path, controlPlaneRole) })
+	r := p.nodeResource(m, engine.Diff{Action: engine.Create, Reason: reason, Fields: fields})
 	r.Up = func(ctx context.Context, step *engine.Step) error { return p.join(ctx, step, m) }
 	return r
 }
@@ -182,7 +190,11 @@ func (p *planner) leaving(m *member) (engine.Resource, task) {
 	}
 	r := p.nodeResource(m, engine.Diff{Action: engine.Delete, Reason: "it is not in the file", Disruption: "drains the node"})
 	r.Down = func(ctx context.Context, step *engine.Step) error { return p.leave(ctx, step, m) }
-	p.warnOfBudgets(m)
+	if len(m.outgoing) == 0 {
+		r.Reason, r.Disruption = "it is not in the file, and has no machine", ""
+	} else {
+		p.warnOfBudgets(m)
+	}
 	if m.ControlPlane() && !p.works(m) {
 		return r, taskRejoin
 	}

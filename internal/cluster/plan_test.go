@@ -253,3 +253,20 @@ func TestAMovedPoolKeepsItsNodes(t *testing.T) {
 		"create host/demo-old-3", "create node/demo-old-3")
 	s.refuses(file(v134, planes("c1: {}"), "new: {count: 2}", "old: {count: 1}"), Request{}, "would both have a node demo-old-1")
 }
+
+func TestAMemberThatIsStillJoiningIsAskedToo(t *testing.T) {
+	s := running(t, ha())
+	s.views["c2"].status = kubeadm.Status{Began: true}
+	p, err := s.compare(ha(), Request{})
+	must(t, err)
+	if asked, whole := len(p.etcdSites()), len(p.controlPlanes()); asked != 3 || whole != 2 {
+		t.Fatalf("%d are asked, and %d hold the cluster", asked, whole)
+	}
+}
+
+func TestANodeThatARestoreBroughtBackIsDeleted(t *testing.T) {
+	s := running(t, small())
+	s.api.nodes["old"], s.api.nodes["joined-by-hand"] = kube.Node{Name: "old"}, kube.Node{Name: "joined-by-hand"}
+	must(t, nodeRecords.Put(s.store, "old", nodeRecord{}))
+	s.expect(small(), "delete node/old")
+}

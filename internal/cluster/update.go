@@ -33,7 +33,7 @@ func (w *world) onControlPlane(ctx context.Context, do func(kubeadm.Machine) err
 func (w *world) configure(ctx context.Context, step *engine.Step) error {
 	if from := w.api.shared.Version(); from != "" && from != w.settings.Version() {
 		step.Note("taking a backup")
-		if _, err := w.backupAside(ctx, "before-"+w.settings.Version()); err != nil {
+		if err := w.backupAside(ctx, "before-"+w.settings.Version()); err != nil {
 			return err
 		}
 	}
@@ -75,26 +75,46 @@ func (w *world) mend(ctx context.Context, step *engine.Step, s *site, wasAway bo
 	return w.admit(ctx, step, client, s, "")
 }
 
+// readyForKubeadm puts right what would fail `kubeadm upgrade node`.
+func (w *world) readyForKubeadm(ctx context.Context, step *engine.Step, s *site) (*kube.Client, error) {
+	if _, err := w.repair(ctx, step, s, !w.api.has(s.node.Name)); err != nil {
+		return nil, err
+	}
+	client, err := w.awaitAPI(ctx, step)
+	if err != nil {
+		return nil, err
+	}
+	return client, client.NoteCRISocket(ctx, s.node.Name, kubeadm.CRISocket)
+}
+
+// updateControlPlane records the new settings only once they are seen to work. Until then the next apply starts with
+// this node again and reaches no other, and if the file is put back, the old manifests count as drift and return.
 func (w *world) updateControlPlane(ctx context.Context, step *engine.Step, s *site) error {
-	if _, err := w.repair(ctx, step, s, false); err != nil {
+	client, err := w.readyForKubeadm(ctx, step, s)
+	if err != nil {
 		return err
 	}
 	if err := w.spare(ctx, step, s); err != nil {
 		return err
 	}
 	step.Note("kubeadm is swapping the control plane's pods")
-	if err := w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.UpdateControlPlane(ctx, s.get().status) }); err != nil {
-		return err
-	}
-	return w.awaitControlPlane(ctx, step, s)
+	return w.onMachine(ctx, s, func(m kubeadm.Machine) error {
+		if err := m.UpdateControlPlane(ctx, s.get().status); err != nil {
+			return err
+		}
+		if err := w.awaitControlPlane(ctx, step, s); err != nil {
+			return err
+		}
+		if err := client.WaitControlPlanePods(ctx, step, s.node.Name, readyTimeout); err != nil {
+			return err
+		}
+		return m.KeepControlPlane(ctx)
+	})
 }
 
 // updateKubelet upgrades or reconfigures a node's kubelet.
 func (w *world) updateKubelet(ctx context.Context, step *engine.Step, s *site, drain bool) error {
-	if _, err := w.repair(ctx, step, s, false); err != nil {
-		return err
-	}
-	client, err := w.awaitAPI(ctx, step)
+	client, err := w.readyForKubeadm(ctx, step, s)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func (s *Settings) registration(node Node) object {
 		ignored = append(ignored, "SystemVerification")
 	}
 	return object{
-		"name": node.Name, "criSocket": criSocket, "kubeletExtraArgs": args,
+		"name": node.Name, "criSocket": CRISocket, "kubeletExtraArgs": args,
 		"taints": list(node.Taints), "ignorePreflightErrors": list(ignored),
 	}
 }
@@ -95,7 +95,7 @@ func discoveryConfig(ca []byte) string {
 
 // kubeletFlags returns the file that kubeadm writes at init and join, and has no command to write again.
 func (s *Settings) kubeletFlags(node Node, founder bool) string {
-	flags := []string{"--container-runtime-endpoint=" + criSocket, "--hostname-override=" + node.Name}
+	flags := []string{"--container-runtime-endpoint=" + CRISocket, "--hostname-override=" + node.Name}
 	for _, item := range s.kubeletArgs(node, founder) {
 		mapping, _ := item.(object)
 		flags = append(flags, fmt.Sprintf("--%s=%v", nameOf(item), mapping["value"]))

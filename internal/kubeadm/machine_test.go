@@ -115,11 +115,20 @@ func TestKubeadmChecksPassThroughBeforeAnythingIsMade(t *testing.T) {
 	}
 }
 
-func TestInitNeverRunsOverEtcdsData(t *testing.T) {
+func TestAnotherEtcdsDataIsNeverUsedOrDeleted(t *testing.T) {
 	m, h := machine(t, "")
 	h.Write("/var/lib/etcd/member/snap/db", "data")
-	if err := m.Init(t.Context()); err == nil || status(t, m).Began || h.Read("/var/lib/etcd/member/snap/db") != "data" {
-		t.Fatalf("got %v", err)
+	for _, err := range []error{
+		m.Init(t.Context()), m.Join(t.Context(), kubeadm.PlaceholderToken, nil), m.Restore(t.Context(), nil, strings.NewReader("")),
+	} {
+		if err == nil || !strings.Contains(err.Error(), "another etcd") || status(t, m).Began {
+			t.Errorf("got %v", err)
+		}
+	}
+	m.Node.ControlPlane = false
+	must(t, m.Reset(t.Context(), ""))
+	if h.Read("/var/lib/etcd/member/snap/db") != "data" {
+		t.Fatal("the data changed")
 	}
 }
 
@@ -172,6 +181,10 @@ func TestP10NamesReachTheCertificate(t *testing.T) {
 	before := status(t, m)
 	m.Settings = settings(t, "apiServer: {extraSANs: [new.invalid, 192.0.2.7]}")
 	must(t, m.UpdateControlPlane(t.Context(), before))
+	if len(status(t, m).ControlPlane.Changes(m.ControlPlane())) == 0 {
+		t.Error("the settings were recorded before they were seen to work")
+	}
+	must(t, m.KeepControlPlane(t.Context()))
 	for name, valid := range map[string]bool{"new.invalid": true, "192.0.2.7": true, "10.77.0.11": true, "old.invalid": false} {
 		if _, err := served(t, h).Verify(x509.VerifyOptions{Roots: authority(before), DNSName: name}); (err == nil) != valid {
 			t.Errorf("%s: %v", name, err)
@@ -243,7 +256,7 @@ func TestP20AFailedJoinShowsAndKeepsNoSecret(t *testing.T) {
 
 	h.Write("/var/lib/etcd/member/snap/db", "half")
 	must(t, m.Reset(t.Context(), ""))
-	if got := status(t, m); got.Began || got.EtcdData || h.Exists("/usr/local/bin/kubelet") {
+	if got := status(t, m); got.Began || h.Exists("/var/lib/etcd/member") || h.Exists("/usr/local/bin/kubelet") {
 		t.Fatalf("after a reset: %+v", got)
 	}
 }

@@ -15,6 +15,8 @@ import (
 //go:embed scripts/reset.sh
 var resetScript string
 
+const etcdData = "/var/lib/etcd/member"
+
 // PKI holds the files that all control planes share, by their paths below /etc/kubernetes/pki.
 type PKI map[string][]byte
 
@@ -80,8 +82,7 @@ const PlaceholderToken = "000000.0000000000000000"
 // Init makes a new cluster on this node.
 func (m Machine) Init(ctx context.Context) error {
 	s := m.configuredForAll()
-	s.line(`[ ! -d /var/lib/etcd/member ] || { echo "/var/lib/etcd holds a cluster's data" >&2; exit 1; }`)
-	s.put("$own/began", "600", "init")
+	m.begin(s, "init")
 	m.init(s)
 	return m.do(ctx, "kubeadm init", s)
 }
@@ -89,12 +90,20 @@ func (m Machine) Init(ctx context.Context) error {
 // Restore makes this node the one control plane of a cluster from a backup. data is a gzipped tar of etcd's data folder.
 func (m Machine) Restore(ctx context.Context, pki PKI, data io.Reader) error {
 	s := m.configuredForAll()
-	s.put("$own/began", "600", "init")
+	m.begin(s, "init")
 	s.line("mkdir -p /var/lib/etcd; tar -xz --no-same-owner -C /var/lib/etcd; sync -f /var/lib/etcd")
 	pki.put(s)
 	m.init(s)
 	_, err := m.run(ctx, "kubeadm init from a backup", s, data)
 	return err
+}
+
+// begin marks the node as Strake's to reset. So a control plane must have no etcd data before.
+func (m Machine) begin(s *script, how string) {
+	if m.Node.ControlPlane {
+		s.line(`[ ! -d %s ] || { echo "%[1]s holds the data of another etcd: move it away" >&2; exit 1; }`, etcdData)
+	}
+	s.put("$own/began", "600", how)
 }
 
 func (m Machine) init(s *script) {
@@ -109,7 +118,7 @@ func (m Machine) Join(ctx context.Context, token string, pki PKI) error {
 	s := &script{}
 	s.put(discoveryPath, "600", discoveryConfig(pki["ca.crt"]))
 	s.checked("join.yaml", m.JoinConfig(m.Node, token))
-	s.put("$own/began", "600", "join")
+	m.begin(s, "join")
 	if m.Node.ControlPlane {
 		pki.put(s)
 		m.putOIDCCA(s)
@@ -131,6 +140,10 @@ func (m Machine) finish(s *script, founder bool) {
 // Reset takes Kubernetes and etcd's data off this node. then is a script that clears what the pod network left.
 func (m Machine) Reset(ctx context.Context, then string) error {
 	var s script
-	s.line("%s\n%s\nrm -rf $own", resetScript, then)
+	s.line("%s\n%s", resetScript, then)
+	if m.Node.ControlPlane {
+		s.line("rm -rf --one-file-system %s", etcdData)
+	}
+	s.line("rm -rf $own")
 	return m.do(ctx, "kubeadm reset", &s)
 }

@@ -16,9 +16,10 @@ import (
 
 const (
 	kubeadmAPI = "kubeadm.k8s.io/v1beta4"
-	criSocket  = "unix:///run/containerd/containerd.sock"
 	pkiDir     = "/etc/kubernetes/pki"
 
+	// CRISocket is containerd's.
+	CRISocket = "unix:///run/containerd/containerd.sock"
 	// APIPort is the port of each API server.
 	APIPort = 6443
 	// Endpoint is where every node finds the API: its own proxy.

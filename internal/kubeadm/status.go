@@ -32,7 +32,6 @@ type Status struct {
 	Done bool
 	// Enrolled says that the kubelet has its kubeconfig.
 	Enrolled      bool
-	EtcdData      bool
 	KubeletActive bool
 	// KubeletVersion and APIServerVersion are read from what is installed, so they hold after an upgrade by hand.
 	KubeletVersion, APIServerVersion string
@@ -82,8 +81,8 @@ func ParseStatus(output string) Status {
 	has := func(name string) bool { _, ok := blocks[name]; return ok }
 	status := Status{
 		Began: has("began"), Founder: blocks["began"] == "init", Done: has("done"), Enrolled: has("enrolled"),
-		EtcdData: has("etcd-data"), KubeletActive: has("kubelet-active"),
-		Kubelet: ParseValues(blocks["kubelet-values"]), ControlPlane: ParseValues(blocks["controlplane-values"]),
+		KubeletActive: has("kubelet-active"),
+		Kubelet:       ParseValues(blocks["kubelet-values"]), ControlPlane: ParseValues(blocks["controlplane-values"]),
 		Drifted:      strings.Fields(blocks["drifted"]),
 		Certificates: parseCertificates(blocks),
 		Credentials: Credentials{

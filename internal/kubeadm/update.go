@@ -34,7 +34,7 @@ func (m Machine) patches(founder bool) string {
 }
 
 // UpdateControlPlane brings this node's serving certificate and static pods to the settings, which must have been
-// uploaded. kubeadm swaps one pod at a time, waits for it, and puts the old one back if it does not come up.
+// uploaded. kubeadm swaps one pod at a time, and puts the old one back if the new does not start.
 func (m Machine) UpdateControlPlane(ctx context.Context, status Status) error {
 	changes := status.ControlPlane.Changes(m.ControlPlane())
 	var s script
@@ -54,8 +54,14 @@ func (m Machine) UpdateControlPlane(ctx context.Context, status Status) error {
 		// Each upgrade leaves a whole copy of etcd's data. Strake has taken a backup of its own.
 		s.line("rm -rf /etc/kubernetes/tmp/kubeadm-backup-etcd-*")
 	}
-	m.recordControlPlane(&s)
 	return m.do(ctx, "update the control plane", &s)
+}
+
+// KeepControlPlane records that the node runs with the settings, and takes its manifests as those to mend drift by.
+func (m Machine) KeepControlPlane(ctx context.Context) error {
+	var s script
+	m.recordControlPlane(&s)
+	return m.do(ctx, "record the control plane's settings", &s)
 }
 
 // reissue makes a certificate anew beside the old one, and then swaps it in. Renewing would keep the old names.

@@ -31,6 +31,8 @@ func TestOnlyWhatANodeLacksIsSent(t *testing.T) {
 			t.Fatalf("on a bare host: %+v, after %d requests", item, u.Requests.Load())
 		}
 	}
+	// The root is this computer's, which may have containerd.
+	n.Sh("rm -f /usr/bin/ctr /usr/local/bin/ctr")
 	bundletest.WantError(t, n.apply(spec), "look for the bundle", "ctr: command not found")
 
 	n.withContainerd().converge(spec, engine.Create, version, allBinaries, someImages)

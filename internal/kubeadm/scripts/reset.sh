@@ -8,10 +8,10 @@ rm -f /etc/kubernetes/{admin,super-admin,kubelet}.conf
 [ ! -x /usr/local/bin/kubeadm ] || bin=/usr/local/bin
 [ ! -x "$bin/kubeadm" ] ||
   kubeadm reset --force --skip-phases remove-etcd-member --cri-socket unix:///run/containerd/containerd.sock
-rm -rf --one-file-system /var/lib/etcd/member /etc/kubernetes/tmp
+rm -rf --one-file-system /etc/kubernetes/tmp
 for family in iptables ip6tables; do
   if rules=$("$family-save" 2>/dev/null) && [[ $rules == *KUBE-* ]]; then
-    grep -v -e KUBE- -e CNI- <<<"$rules" | "$family-restore"
+    grep -v KUBE- <<<"$rules" | "$family-restore"
   fi
 done
 for name in kubeadm kubectl kubelet; do

@@ -8,3 +8,5 @@ for name in kube-apiserver kube-controller-manager kube-scheduler; do
     ctr -n k8s.io tasks kill --signal SIGTERM "$id" 2>/dev/null || true
   done
 done
+# One that has been crashing on an expired certificate would sit out a back-off of minutes, which the kubelet forgets.
+systemctl restart kubelet

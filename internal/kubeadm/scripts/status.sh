@@ -5,7 +5,6 @@ own=/var/lib/strake/kubeadm kube=/etc/kubernetes
 show() { if [ -r "$2" ]; then printf '@@ %s\n%s\n' "$1" "$(<"$2")"; fi; }
 flag() { printf '@@ %s\n' "$1"; }
 
-[ ! -d /var/lib/etcd/member ] || flag etcd-data
 [ -d $own ] || exit 0
 show began $own/began
 [ ! -e $own/done ] || flag "done"

@@ -1,0 +1,26 @@
+package stage_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/host/stage"
+)
+
+func TestANewSandboxImageComesBeforeContainerdIsToldOfIt(t *testing.T) {
+	for _, c := range []struct{ survey, field, want string }{
+		{"containerd", "sandboxImage", "[bundle/a] []"},
+		{"containerd", "cgroupDriver", "[] [runtime/a]"},
+		{"", "sandboxImage", "[] [runtime/a]"},
+	} {
+		runtime := host.Item{Address: "runtime/a", Diff: engine.Diff{Action: engine.Update, Fields: []engine.Field{{Path: c.field}}}}
+		facts := &host.Facts{Sections: map[string]string{stage.Section().Name: c.survey}}
+		items := stage.Add([]host.Item{runtime}, stage.Spec{Node: config.Node{Name: "a"}}, facts)
+		if got := fmt.Sprint(items[0].Needs, items[1].Needs); got != c.want {
+			t.Errorf("%+v: the runtime and the bundle need %s", c, got)
+		}
+	}
+}
