@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/state"
@@ -73,7 +74,7 @@ func (a *Access) makeSecrets(withClientKey bool) (seed string, err error) {
 		}
 	}
 	if a.options.KeyDir != "" {
-		if err := WriteFile(a.copyPath(key), []byte(key), 0o600); err != nil {
+		if err := atomicfile.Write(a.copyPath(key), []byte(key), 0o600); err != nil {
 			return "", fmt.Errorf("keep a copy of the cluster's SSH key: %w", err)
 		}
 	}

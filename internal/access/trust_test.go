@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/state"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
@@ -110,8 +111,8 @@ func TestUsualKeyAndKnownHostsInHome(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("HOME", home)
 	t.Setenv("SSH_AUTH_SOCK", "")
-	must(t, WriteFile(filepath.Join(home, ".ssh", "id_ed25519"), server.Key.PEM, 0o600))
-	must(t, WriteFile(filepath.Join(home, ".ssh", "known_hosts"), []byte(known(server.Address(), server.HostKey)), 0o600))
+	must(t, atomicfile.Write(filepath.Join(home, ".ssh", "id_ed25519"), server.Key.PEM, 0o600))
+	must(t, atomicfile.Write(filepath.Join(home, ".ssh", "known_hosts"), []byte(known(server.Address(), server.HostKey)), 0o600))
 	node, m := existing(t, server, "")
 	node.SSH = v1.SSH{Port: server.Port}
 	connect(t, newWorld(t, true).run(), node, m)

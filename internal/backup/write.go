@@ -17,6 +17,8 @@ import (
 	"strings"
 
 	"filippo.io/age"
+
+	"github.com/strake-k8s/strake/internal/atomicfile"
 )
 
 // Write makes a backup at path, with mode 0600, encrypted if there are age recipients. snapshot streams etcd's
@@ -39,14 +41,10 @@ func write(ctx context.Context, path string, contents Contents, recipients []str
 			return fmt.Errorf("backup.recipients must be age public keys: %w", err)
 		}
 	}
-	// Renaming would put the backup in the place of a device or a pipe.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return errors.New("it exists and is not a regular file")
-	}
 
 	// tar needs the size first. The spool has no name, so that a killed run leaves no secrets in the clear.
-	dir, pattern := filepath.Dir(path), "."+filepath.Base(path)+".*"
-	spool, err := os.CreateTemp(dir, pattern)
+	dir := filepath.Dir(path)
+	spool, err := os.CreateTemp(dir, ".strake-spool-")
 	if err != nil {
 		return err
 	}
@@ -65,16 +63,9 @@ func write(ctx context.Context, path string, contents Contents, recipients []str
 		return err
 	}
 
-	out, err := os.CreateTemp(dir, pattern)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(out.Name())
-	defer out.Close()
-	if err := seal(out, keys, m, io.NewSectionReader(spool, 0, size)); err != nil {
-		return err
-	}
-	return commit(out, path)
+	return atomicfile.Fill(dir, 0o600, func(w io.Writer) (string, error) {
+		return path, seal(w, keys, m, io.NewSectionReader(spool, 0, size))
+	})
 }
 
 func newManifest(contents Contents) (manifest, error) {
@@ -131,20 +122,4 @@ func pack(w io.Writer, m manifest, snapshot *io.SectionReader) error {
 		}
 	}
 	return errors.Join(archive.Close(), zipped.Close())
-}
-
-// commit gives a finished file its name, durably.
-func commit(file *os.File, path string) error {
-	if err := errors.Join(file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }

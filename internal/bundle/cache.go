@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
@@ -130,7 +131,7 @@ func (w *workspace) release() {
 // put stores what r holds. A checksum that is not empty must match.
 func (w *workspace) put(r io.Reader, want string) (Blob, error) {
 	var blob Blob
-	err := writeAtomically(w.scratch, func(file io.Writer) (string, error) {
+	err := atomicfile.Fill(w.scratch, 0o644, func(file io.Writer) (string, error) {
 		var err error
 		blob, err = checksum(file, r)
 		if err == nil && want != "" && blob.SHA256 != want {
@@ -151,7 +152,7 @@ func (w *workspace) putFile(path string) (Blob, error) {
 }
 
 func (w *workspace) save(m manifest) error {
-	return writeAtomically(w.scratch, func(file io.Writer) (string, error) {
+	return atomicfile.Fill(w.scratch, 0o644, func(file io.Writer) (string, error) {
 		return w.manifestPath(w.key), json.NewEncoder(file).Encode(m)
 	})
 }
@@ -160,22 +161,4 @@ type checksumError struct{ got, want string }
 
 func (e checksumError) Error() string {
 	return fmt.Sprintf("wrong checksum: its SHA-256 is %s and should be %s", e.got, e.want)
-}
-
-// writeAtomically has write fill a temporary file in dir, and then moves it to the path that write returns.
-func writeAtomically(dir string, write func(io.Writer) (string, error)) error {
-	file, err := os.CreateTemp(dir, ".strake-partial-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
-	path, err := write(file)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(file.Chmod(0o644), file.Sync()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/bundle/apt"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/host"
@@ -50,7 +51,9 @@ func (s *Store) Export(ctx context.Context, file string, archs, systems []string
 		}
 	}
 	note("writing " + file)
-	err := writeAtomically(filepath.Dir(file), func(w io.Writer) (string, error) { return file, s.writeArchive(ctx, w, m) })
+	err := atomicfile.Fill(filepath.Dir(file), 0o644, func(w io.Writer) (string, error) {
+		return file, s.writeArchive(ctx, w, m)
+	})
 	if err != nil {
 		return fmt.Errorf("write %s: %w", file, err)
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/state"
 )
 
 // requestFlags adds the flags that plan and apply share, and returns a way to read them.
@@ -60,7 +60,7 @@ func save(plan *cluster.Plan, request cluster.Request, path string) error {
 	if err != nil {
 		return err
 	}
-	return state.WriteFile(path, data)
+	return atomicfile.Write(path, data, 0o600)
 }
 
 func (a *app) show(plan *cluster.Plan) {

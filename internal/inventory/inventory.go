@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/access"
+	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 )
@@ -118,7 +119,7 @@ func replace(path string, text []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return access.WriteFile(path, text, 0o644)
+	return atomicfile.Write(path, text, 0o644)
 }
 
 func kubesprayVariables(host Host) []variable {

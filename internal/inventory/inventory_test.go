@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/access"
+	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/state"
@@ -120,7 +121,7 @@ func TestAnsibleReachesMachinesAndChecksTheirKeys(t *testing.T) {
 			must(t, err)
 			gate, otherGate := sshd.Start(t, sshd.Options{}), sshd.Start(t, sshd.Options{})
 			gateKey := filepath.Join(dir, "gate")
-			must(t, access.WriteFile(gateKey, gate.Key.PEM, 0o600))
+			must(t, atomicfile.Write(gateKey, gate.Key.PEM, 0o600))
 
 			var hosts []Host
 			servers := map[string]*sshd.Server{}

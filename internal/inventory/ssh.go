@@ -16,6 +16,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/strake-k8s/strake/internal/access"
+	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/remote"
 )
 
@@ -32,12 +33,12 @@ func (f *sshFiles) keyFile() string        { return filepath.Join(f.dir, "id_ed2
 
 func (f *sshFiles) write() error {
 	if f.key != "" {
-		if err := access.WriteFile(f.keyFile(), []byte(f.key), 0o600); err != nil {
+		if err := atomicfile.Write(f.keyFile(), []byte(f.key), 0o600); err != nil {
 			return err
 		}
 	}
 	lines := strings.Join(slices.Sorted(maps.Keys(f.knownHosts)), "")
-	return access.WriteFile(f.knownHostsFile(), []byte(lines), 0o644)
+	return atomicfile.Write(f.knownHostsFile(), []byte(lines), 0o644)
 }
 
 // add takes in an endpoint's keys, and returns the file of its private key, if it has one.

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/strake-k8s/strake/internal/atomicfile"
 )
 
 // Folder is the Backend that keeps state in a folder on this computer.
@@ -61,10 +63,10 @@ func (f Folder) Append(entry []byte) error {
 
 // Replace implements Backend.
 func (f Folder) Replace(snapshot []byte) error {
-	if err := WriteFile(f.snapshot(), snapshot); err != nil {
+	if err := atomicfile.Write(f.snapshot(), snapshot, 0o600); err != nil {
 		return err
 	}
-	return WriteFile(f.journal(), nil)
+	return atomicfile.Write(f.journal(), nil, 0o600)
 }
 
 // Remove implements Backend.
@@ -85,26 +87,4 @@ func (f Folder) SetAside() error {
 		}
 	}
 	return nil
-}
-
-// WriteFile replaces a file atomically and durably, with mode 0600.
-func WriteFile(path string, data []byte) error {
-	dir := filepath.Dir(path)
-	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.Write(data)
-	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temp.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

@@ -21,7 +21,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/state"
+	"github.com/strake-k8s/strake/internal/atomicfile"
 )
 
 // Source is where a chart comes from.
@@ -161,8 +161,5 @@ func (s *Source) Keep(c *Chart) error {
 	if c.downloaded == nil {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(s.cache), 0o700); err != nil {
-		return err
-	}
-	return state.WriteFile(s.cache, c.downloaded)
+	return atomicfile.Write(s.cache, c.downloaded, 0o600)
 }

@@ -168,7 +168,7 @@ func (l *local) Delete(ctx context.Context, step *engine.Step, m provider.Machin
 		if err := held.Erase(); err != nil {
 			return fmt.Errorf("remove the machine's files: %w", err)
 		}
-		return errors.Join(os.RemoveAll(l.machineFile(record.ID)+".new"), os.Remove(l.machineFile(record.ID)))
+		return os.Remove(l.machineFile(record.ID))
 	})
 	if errors.Is(err, errGone) {
 		return nil
