@@ -48,7 +48,7 @@ func (l *loader) forbidWithoutKubernetes() {
 	forbid(l.root, "kubernetes.podCIDR", "kubernetes.serviceCIDR", "kubernetes.cni", "kubernetes.apiServer",
 		"kubernetes.drain", "kubernetes.kubeadm", "addons", "backup", "bundle.transfer", "bundle.mirrors")
 	for _, level := range l.levels() {
-		forbid(level, "labels", "annotations", "taints", "registryMirrors")
+		forbid(level, "labels", "annotations", "taints", "swap", "registryMirrors")
 	}
 }
 

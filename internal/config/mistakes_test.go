@@ -100,6 +100,7 @@ func TestOneMistakeGivesOneMessage(t *testing.T) {
 		{"kubernetes: {version: 1.34.3, kubeadm: {kubeProxy: {»kind: X}}}", "Strake sets kind itself"},
 		{"kubernetes: {install: false, »kubeadm: {kubelet: {cgroupDriver: x}}}", "means nothing with kubernetes.install: false"},
 		{"kubernetes: {install: false}\npools: {w: {count: 2, »labels: {a: b c}}}", "labels means nothing"},
+		{"kubernetes: {install: false}\ndefaults: {»swap: off}", "swap means nothing"},
 		{"kubernetes: {install: false}\n»addons: {a: {}}", "addons means nothing"},
 
 		// Settings.
