@@ -46,7 +46,7 @@ func (h Held) Install(ctx context.Context, user string, boot FirstBoot) error {
 	if err == nil {
 		err = h.personalise(ctx, user, boot)
 	}
-	return errors.Join(err, mounts.Release(h.path(rootFolder)))
+	return errors.Join(err, mounts.Release(ctx, h.path(rootFolder)))
 }
 
 func (h Held) personalise(ctx context.Context, user string, boot FirstBoot) error {

@@ -2,15 +2,23 @@
 package mounts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/strake-k8s/strake/internal/wait"
 )
+
+// busyTimeout is how long a mount may stay in use. A child that any goroutine starts has a copy of every open file
+// until it runs its program, so a mount can be busy for a moment after its last file was closed.
+const busyTimeout = 5 * time.Second
 
 // Below lists the mount points at or under a path that has no symbolic link in it, deepest first.
 func Below(path string) ([]string, error) {
@@ -36,18 +44,24 @@ func Below(path string) ([]string, error) {
 
 // Release unmounts all that is at or under path, and removes it. Removing a mount point also ends the copies of its
 // mount that other mount namespaces took.
-func Release(path string) error {
+func Release(ctx context.Context, path string) error {
 	points, err := Below(path)
 	if err != nil {
 		return err
 	}
 	for _, point := range points {
-		err := unix.Unmount(point, unix.UMOUNT_NOFOLLOW)
-		if errors.Is(err, unix.EBUSY) {
-			return fmt.Errorf("a process is using %s: find it with `fuser -vm`, end it, and try again", point)
-		}
+		err := wait.Until(ctx, busyTimeout, 10*time.Millisecond, func(context.Context) error {
+			err := unix.Unmount(point, unix.UMOUNT_NOFOLLOW)
+			if errors.Is(err, unix.EBUSY) {
+				return fmt.Errorf("a process is using %s: find it with `fuser -vm`, end it, and try again", point)
+			}
+			if err != nil {
+				return wait.Final(&fs.PathError{Op: "unmount", Path: point, Err: err})
+			}
+			return nil
+		})
 		if err != nil {
-			return &fs.PathError{Op: "unmount", Path: point, Err: err}
+			return err
 		}
 	}
 	return RemoveAll(path)

@@ -81,7 +81,7 @@ func (n Namespace) Remove() error {
 			return &fs.PathError{Op: "unmount", Path: string(n), Err: err}
 		}
 	}
-	return Release(string(n))
+	return RemoveAll(string(n))
 }
 
 // elsewhere runs work on a thread that it may move to another network namespace, and then brings the thread back.
