@@ -62,12 +62,17 @@ type run struct {
 	stdout, stderr bytes.Buffer
 }
 
-func (p project) start(args ...string) *run {
-	p.t.Helper()
+func (p project) command(args ...string) *run {
 	r := &run{t: p.t, Cmd: exec.CommandContext(p.t.Context(), os.Args[0], args...)}
 	r.Dir, r.Stdout, r.Stderr = p.dir, &r.stdout, &r.stderr
 	r.Env = append(os.Environ(), "BE_STRAKE=1", "HOME="+p.path("home"), "XDG_CONFIG_HOME=", "XDG_CACHE_HOME=",
 		"STRAKE_CACHE_DIR=", "STRAKE_BUNDLE_FROM=")
+	return r
+}
+
+func (p project) start(args ...string) *run {
+	p.t.Helper()
+	r := p.command(args...)
 	must(p.t, r.Start())
 	return r
 }

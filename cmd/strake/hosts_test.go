@@ -163,7 +163,7 @@ func TestP3LostStateIsRecovered(t *testing.T) {
 		func() { p.write(".strake/rack/state.json", `{"formatVersion":1,"tab`) },
 	} {
 		lose()
-		for _, command := range []string{"plan", "apply --yes", "destroy --yes"} {
+		for _, command := range []string{"plan", "apply --yes", "destroy --yes", "status"} {
 			p.strake(1, command, "strake state recover")
 		}
 		p.strake(0, "state recover --yes", "SHA256:")
@@ -193,4 +193,37 @@ func TestP20APasswordReachesTheHostAndNothingElse(t *testing.T) {
 	if !strings.Contains(machines[0].Sh("cat /etc/apt/apt.conf.d/*"), password) {
 		t.Error("the proxy did not reach apt")
 	}
+}
+
+func TestASkippedHostOutlivesDestroyWithItsState(t *testing.T) {
+	p, machines, describe := rack(t)
+	describe(greeting)
+	p.strake(0, "apply --yes")
+	p.write("cluster.yaml", strings.Replace(p.read("cluster.yaml"), "two: {", "two: {skip: true, ", 1))
+	machines[1].connections.Store(0)
+	p.strake(0, "status", "it is skipped")
+	p.strake(0, "destroy --yes", "Kept: two")
+	if machines[1].connections.Load() != 0 {
+		t.Fatal("a skipped host was contacted")
+	}
+	describe(greeting)
+	if p.strake(0, "destroy --yes", "- machine/two"); machines[1].Exists("/etc/greeting") {
+		t.Fatal("the host was not cleaned")
+	}
+}
+
+func TestAChangedHostKeyStopsAPlanAndIsOneRowOfStatus(t *testing.T) {
+	p, machines, describe := rack(t)
+	describe("")
+	p.strake(0, "apply --yes")
+	machines[1].Sh("rm /run/host_key*; ssh-keygen -q -t ed25519 -N '' -f /run/host_key")
+	p.strake(1, "plan", "SHA256:")
+	p.strake(0, "status", "192.0.2.11", "NotReady", "SHA256:")
+	p.strake(1, "kubeconfig", "kubernetes.install is false")
+}
+
+func TestAServiceIsNotDoneWhileItsCheckFails(t *testing.T) {
+	p, _, describe := rack(t)
+	describe(`services: {broken: {script: "true", check: "echo no luck >&2; false"}}`)
+	p.strake(1, "apply --yes", "create service/one/broken", "no luck")
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,7 +59,8 @@ pools:
 func TestBadCommandLinesFail(t *testing.T) {
 	p := newProject(t)
 	for args, want := range map[string]string{
-		"aply": "apply", "state": "show, unlock", "state shw": "unknown command", "render nothing": "unknown command",
+		"aply": "apply", "state": "show, unlock", "state shw": "show, unlock", "completion sh": "bash", "validate my.yaml": "-f",
+		"state mv":     "OLD NEW",
 		"plan -o yaml": "text, json", "plan --until all": "infrastructure", "init nowhere": "local, hosts", "apply none.json": "none.json",
 	} {
 		p.strake(1, args, want)
@@ -74,4 +76,24 @@ func TestSchemaVersionAndCompletion(t *testing.T) {
 		t.Errorf("got %q", version)
 	}
 	p.strake(0, "completion bash", "__start_strake")
+}
+
+func TestNoOutputReplacesTheClusterFile(t *testing.T) {
+	p := newProject(t)
+	p.strake(0, "init hosts")
+	before := p.read("cluster.yaml")
+	for _, command := range []string{"plan --out", "backup -o", "bundle create -o"} {
+		if p.strake(1, command+" ./cluster.yaml", "is the cluster file"); p.read("cluster.yaml") != before {
+			t.Fatalf("%s changed the file", command)
+		}
+	}
+}
+
+func TestOutputThatIsLostIsAFailure(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	must(t, errors.Join(err, reader.Close()))
+	r := newProject(t).command("version")
+	r.Stdout = writer
+	must(t, errors.Join(r.Start(), writer.Close()))
+	r.ends(1, "broken pipe")
 }

@@ -29,6 +29,9 @@ func (a *app) planCommand() *cobra.Command {
 	out := command.Flags().String("out", "", "save the plan in this `file`, for apply")
 	detailed := command.Flags().Bool("detailed-exitcode", false, "exit with 2 if changes are pending")
 	command.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		if err := checkOutput(*out, c); err != nil {
+			return err
+		}
 		plan, err := c.Plan(ctx, request())
 		if err != nil {
 			return err
@@ -93,7 +96,11 @@ func (a *app) converge(ctx context.Context, c *cluster.Cluster, request cluster.
 		if err != nil {
 			return err
 		}
-		if err := a.carryOut(ctx, plan, yes, "Apply these changes?"); err != nil || !plan.Partial {
+		err = a.carryOut(ctx, plan, yes, "Apply these changes?")
+		if errors.Is(err, errReported) && len(request.Replace) > 0 {
+			a.err.Linef("Leave out --replace for a node whose machine was created above, or it is replaced again.")
+		}
+		if err != nil || !plan.Partial {
 			return err
 		}
 		a.err.Linef("\nPlanning the rest.")
@@ -131,6 +138,10 @@ func (a *app) carryOut(ctx context.Context, plan *cluster.Plan, yes bool, questi
 		_, err := plan.Apply(ctx, nil, nil)
 		return err
 	}
+	// Nobody can agree to a plan that went into a file.
+	if !yes && a.interactive() && !a.out.Terminal() {
+		a.err.Plan(plan.Plan)
+	}
 	if err := a.confirm(ctx, yes, question); err != nil {
 		return err
 	}
@@ -148,7 +159,7 @@ func (a *app) carryOut(ctx context.Context, plan *cluster.Plan, yes bool, questi
 	for _, failure := range result.Failures {
 		a.fail(failure)
 	}
-	a.err.Linef("\n%d steps done, %d failed, %d not run. Run the same command again to go on from here.",
+	a.err.Linef("\n%d steps done, %d failed, %d not run. The next run goes on from here.",
 		result.Done, len(result.Failures), result.NotRun)
 	return errReported
 }

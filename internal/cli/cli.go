@@ -7,12 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/strake-k8s/strake/internal/cli/view"
 	"github.com/strake-k8s/strake/internal/config"
@@ -37,6 +41,8 @@ type app struct {
 
 	// applying is set while steps run.
 	applying atomic.Pointer[applying]
+	// unechoed is the terminal's state from before a passphrase prompt, during one.
+	unechoed atomic.Pointer[term.State]
 }
 
 // Main runs the command in os.Args, and returns the exit status.
@@ -46,7 +52,13 @@ func Main(providers ...provider.Definition) int {
 	defer cancel(nil)
 	go a.handleInterrupts(cancel)
 
+	// A closed pipe then fails a write, where it would end the process in the middle of an apply.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
 	err := a.root().ExecuteContext(ctx)
+	if lost := a.out.Err(); lost != nil && (err == nil || errors.Is(err, errPending)) {
+		err = lost
+	}
 	diagnostics, inFile := errors.AsType[config.Diagnostics](err)
 	switch {
 	case err == nil:
@@ -67,6 +79,7 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "strake",
 		Short:         "Take one file to a running Kubernetes cluster, and keep it there",
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -99,19 +112,39 @@ func (a *app) root() *cobra.Command {
 			a.out.Linef("strake %s %s/%s", version(), runtime.GOOS, runtime.GOARCH)
 		},
 	})
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		checkArguments(command)
+	}
 	return root
 }
 
-// parent returns a command that only holds others. Left to cobra, an unknown one of those would exit with 0.
-func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
-	command.RunE = func(*cobra.Command, []string) error {
-		var names []string
-		for _, child := range children {
-			names = append(names, child.Name())
-		}
-		return fmt.Errorf("`%s` needs one of: %s", command.CommandPath(), strings.Join(names, ", "))
+// checkArguments has a command, and those below it, answer wrong arguments with the right ones. Left to cobra, one
+// that only holds others would print its help for an unknown one, and exit with 0.
+func checkArguments(command *cobra.Command) {
+	var names []string
+	for _, child := range command.Commands() {
+		checkArguments(child)
+		names = append(names, child.Name())
 	}
+	if !command.Runnable() {
+		command.Args = cobra.ArbitraryArgs
+		command.RunE = func(*cobra.Command, []string) error {
+			return fmt.Errorf("`%s` needs one of: %s", command.CommandPath(), strings.Join(names, ", "))
+		}
+	} else if check := command.Args; check != nil {
+		command.Args = func(cmd *cobra.Command, args []string) error {
+			if check(cmd, args) != nil {
+				return fmt.Errorf("wrong arguments for `%s`; a cluster file is given with -f", cmd.UseLine())
+			}
+			return nil
+		}
+	}
+}
+
+// parent returns a command that only holds others.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{Use: use, Short: short}
 	command.AddCommand(children...)
 	return command
 }
@@ -133,13 +166,11 @@ func (c *choice) String() string { return c.value }
 func (c *choice) Type() string   { return strings.Join(c.allowed, "|") }
 
 func (c *choice) Set(value string) error {
-	for _, allowed := range c.allowed {
-		if value == allowed {
-			c.value = value
-			return nil
-		}
+	if !slices.Contains(c.allowed, value) {
+		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
 	}
-	return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
+	c.value = value
+	return nil
 }
 
 // outputFlag adds -o, whose first format is the default.

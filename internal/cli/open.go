@@ -39,6 +39,15 @@ func (a *app) provider(name string) (provider.Definition, bool) {
 
 func folderOf(file *config.Cluster) state.Folder { return state.Beside(file.Path, file.Name) }
 
+// checkOutput refuses the slip of an output flag for -f.
+func checkOutput(path string, c *cluster.Cluster) error {
+	output, _ := os.Stat(path)
+	if file, _ := os.Stat(c.File.Path); os.SameFile(output, file) {
+		return fmt.Errorf("%s is the cluster file: name another file to write", path)
+	}
+	return nil
+}
+
 // stateError says what to do about state that cannot be opened.
 func stateError(folder state.Folder, err error) error {
 	if errors.Is(err, state.ErrDamaged) {
@@ -53,7 +62,7 @@ type use func(ctx context.Context, c *cluster.Cluster, args []string) error
 func (a *app) withStore(ctx context.Context, file *config.Cluster, store *state.Store, do use, args []string) error {
 	// The file is valid, so its provider is one of ours.
 	definition, _ := a.provider(file.ProviderName)
-	options := cluster.Options{File: file, Provider: definition, Store: store, Folder: folderOf(file), Redactor: &a.redactor}
+	options := cluster.Options{File: file, Provider: definition, Store: store, Folder: folderOf(file), Redactor: &a.redactor, Note: a.note}
 	var err error
 	if options.CacheDir, err = bundle.CacheDir(); err != nil {
 		return err

@@ -85,7 +85,11 @@ func (a *app) recoverState(ctx context.Context, file *config.Cluster, yes bool) 
 	if err != nil {
 		return stateError(folder, err)
 	}
-	return errors.Join(store.Merge(draft), store.Close())
+	if err := errors.Join(store.Merge(draft), store.Close()); err != nil {
+		return err
+	}
+	a.out.Linef("Saved the state in %s.", folder)
+	return nil
 }
 
 func (a *app) showFound(found []cluster.Found) error {

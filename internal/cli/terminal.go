@@ -37,15 +37,21 @@ func (a *app) handleInterrupts(cancel context.CancelCauseFunc) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	<-signals
-	if running := a.applying.Load(); running != nil {
-		close(running.stop)
-		// A prompt may have the screen, and must not keep the second signal waiting.
-		go a.aside(func() { a.err.Warning("letting the running steps finish. Interrupt again to exit at once") })
-	} else {
-		cancel(engine.ErrInterrupted)
+	// A passphrase prompt cannot be called off.
+	if a.unechoed.Load() == nil {
+		if running := a.applying.Load(); running != nil {
+			close(running.stop)
+			go a.aside(func() { a.err.Warning("letting the running steps finish. Interrupt again to exit at once") })
+		} else {
+			cancel(engine.ErrInterrupted)
+		}
+		<-signals
 	}
-	<-signals
-	a.err.Error("interrupted. The next apply goes on from here")
+	if before := a.unechoed.Load(); before != nil {
+		_ = term.Restore(int(a.in.Fd()), before)
+		a.err.Linef("")
+	}
+	a.err.Error("interrupted")
 	os.Exit(1)
 }
 
@@ -84,6 +90,9 @@ func (a *app) confirm(ctx context.Context, yes bool, question string) error {
 
 func (a *app) askPassphrase(keyFile string) (passphrase []byte, err error) {
 	a.aside(func() {
+		before, _ := term.GetState(int(a.in.Fd()))
+		a.unechoed.Store(before)
+		defer a.unechoed.Store(nil)
 		fmt.Fprintf(a.err, "Passphrase for %s: ", keyFile)
 		passphrase, err = term.ReadPassword(int(a.in.Fd()))
 		a.err.Linef("")

@@ -22,6 +22,9 @@ func (a *app) backupCommand() *cobra.Command {
 		if *path == "" {
 			return errors.New("name the file to write with -o")
 		}
+		if err := checkOutput(*path, c); err != nil {
+			return err
+		}
 		if err := c.Backup(ctx, *path, *recipients); err != nil {
 			return err
 		}
@@ -106,6 +109,9 @@ func (a *app) bundleCommand() *cobra.Command {
 	systems := create.Flags().StringSlice("system", []string{"debian-12"},
 		"with -o, the nodes' `systems`: debian-12, debian-13, ubuntu-22.04, ubuntu-24.04")
 	create.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		if err := checkOutput(*path, c); err != nil {
+			return err
+		}
 		if *path != "" {
 			if err := c.ExportBundle(ctx, *path, *archs, *systems, a.note); err != nil {
 				return err

@@ -31,7 +31,7 @@ func (c *Cluster) backupFolder() string { return c.Folder.Path("backups") }
 
 // Backup writes a snapshot of etcd and the PKI to path, encrypted for the file's recipients and those given.
 func (c *Cluster) Backup(ctx context.Context, path string, recipients []string) error {
-	w, err := c.look(ctx)
+	w, err := c.lookAtKubernetes(ctx)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*Pl
 	if err != nil {
 		return nil, err
 	}
-	if err := w.examineHosts(ctx, true); err != nil {
+	if err := w.examineHosts(ctx, patient); err != nil {
 		return nil, err
 	}
 	if err := w.checkArchive(archive); err != nil {

@@ -78,7 +78,7 @@ type CertificateReport struct {
 
 // Certificates reads the certificates from the nodes' files. It needs no API.
 func (c *Cluster) Certificates(ctx context.Context) (*CertificateReport, error) {
-	w, err := c.look(ctx)
+	w, err := c.lookAtKubernetes(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -92,12 +92,9 @@ func (c *Cluster) Certificates(ctx context.Context) (*CertificateReport, error) 
 // PlanRenewal plans new certificates for every control plane, and for each kubelet that has not renewed its own in
 // time. It needs no API, so it works after they have expired.
 func (c *Cluster) PlanRenewal(ctx context.Context) (*Plan, error) {
-	w, err := c.look(ctx)
+	w, err := c.lookAtKubernetes(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if len(w.controlPlanes()) == 0 {
-		return nil, errNoControlPlane
 	}
 	_, down := w.askAPI(ctx)
 	p := w.newPlanner(engine.Addons)

@@ -29,6 +29,8 @@ type Options struct {
 	// KeyDir keeps a copy of the cluster's SSH key, away from the state.
 	KeyDir   string
 	Redactor *secret.Redactor
+	// Note tells the user of a wait outside a plan's steps.
+	Note func(string)
 	// Passphrase asks for that of a key file. It is nil with no terminal.
 	Passphrase func(keyFile string) ([]byte, error)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
@@ -16,11 +17,8 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 	if err != nil {
 		return nil, nil, err
 	}
-	// With no state, only the hosts themselves can tell whether they are this cluster's.
-	if c.Provider.Adopts && !w.known {
-		if err := w.observeHosts(ctx, false); err != nil {
-			return nil, nil, err
-		}
+	if err := w.refuseLostHosts(ctx); err != nil {
+		return nil, nil, err
 	}
 	skipped, err := w.condemn()
 	if err != nil {
@@ -28,7 +26,7 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 	}
 	// A machine that is deleted takes all on it along. An existing host has to be cleaned.
 	if c.Provider.Adopts {
-		if err := w.observeHosts(ctx, false); err != nil {
+		if err := w.observeHosts(ctx, strict); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -73,9 +71,6 @@ func (w *world) condemn() (skipped []config.Node, err error) {
 		}
 		m.site, m.outgoing = nil, ours
 		m.diff = engine.Diff{Action: engine.Delete, Reason: "the cluster is destroyed"}
-		if w.Provider.Adopts {
-			m.diff.Reason = "Kubernetes and Strake's files are taken off it"
-		}
 	}
 	return skipped, errors.Join(protected...)
 }
@@ -83,7 +78,7 @@ func (w *world) condemn() (skipped []config.Node, err error) {
 func (w *world) kept(skipped []config.Node) []string {
 	var kept []string
 	for _, node := range skipped {
-		kept = append(kept, node.Name+", which is skipped")
+		kept = append(kept, node.Name+", which is skipped, and its state")
 	}
 	if w.Provider.Adopts {
 		kept = append(kept, "the hosts, with their data disks and the packages that were installed")
@@ -94,10 +89,11 @@ func (w *world) kept(skipped []config.Node) []string {
 	return kept
 }
 
-// forget drops the state, unless a machine is left that only the state lets Strake reach.
+// forget drops the state, unless a skipped machine is left for it to account for.
 func (w *world) forget(skipped []config.Node) error {
-	if len(skipped) > 0 && !w.Provider.Adopts {
-		return nil
+	if len(skipped) > 0 {
+		founded := w.founded && slices.ContainsFunc(skipped, config.Node.ControlPlane)
+		return clusterRecords.Put(w.Store, w.File.Name, clusterRecord{Founded: founded})
 	}
 	return errors.Join(w.access.Erase(), os.RemoveAll(w.sshFolder()), w.Store.Erase())
 }

@@ -50,8 +50,8 @@ func (p *planner) hosts() error {
 }
 
 // examineHosts reads the machines for a plan, and checks all that stay before anything changes.
-func (w *world) examineHosts(ctx context.Context, patient bool) error {
-	if err := w.observeHosts(ctx, patient); err != nil {
+func (w *world) examineHosts(ctx context.Context, how manner) error {
+	if err := w.observeHosts(ctx, how); err != nil {
 		return err
 	}
 	return w.check(w.staying()...)
@@ -93,12 +93,14 @@ func (p *planner) host(m *member) engine.Resource {
 // enter waits for a machine, checks it, and marks it as this cluster's.
 func (w *world) enter(ctx context.Context, step *engine.Step, m *member) error {
 	s, machine := m.site, m.site.get().machine
-	conn, err := w.access.Await(ctx, step, m.Node, machine)
+	waiting, done := step.Waiting(ctx)
+	defer done()
+	conn, err := w.access.Await(waiting, step, m.Node, machine)
 	if err != nil {
 		return err
 	}
 	// cloud-init may still write host keys, so it ends first.
-	if err := host.Settle(ctx, step, conn); err != nil {
+	if err := host.Settle(waiting, step, conn); err != nil {
 		return err
 	}
 	if !w.access.Settled(machine) {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
@@ -21,8 +22,20 @@ func (p *planner) infrastructure() error {
 		if !p.frozen(m) {
 			p.add(p.machine(m))
 		}
+		p.protection(m)
 	}
 	return nil
+}
+
+// protection shows a change that only the state takes up, as every apply begins. Without it, a pipeline that skips
+// empty plans would never record that a node is protected.
+func (p *planner) protection(m *member) {
+	if record, known := nodeRecords.Get(p.Store, m.Name); known && m.site != nil && record.Protect != m.Protected() {
+		p.add(engine.Resource{Address: engine.At("protection", m.Name), Layer: engine.Infrastructure, Diff: engine.Diff{
+			Action: engine.Update, Reason: "it is remembered, to hold if the node leaves the file",
+			Fields: []engine.Field{{Path: "protect", From: strconv.FormatBool(record.Protect), To: strconv.FormatBool(m.Protected())}},
+		}})
+	}
 }
 
 func (p *planner) machine(m *member) engine.Resource {
@@ -34,7 +47,9 @@ func (p *planner) machine(m *member) engine.Resource {
 		ids = append(ids, s.get().machine.ID)
 	}
 	if len(m.outgoing) > 0 {
-		r.Destructive = !p.Provider.Adopts
+		if r.Destructive = !p.Provider.Adopts; !r.Destructive {
+			r.Disruption = "takes all that Strake put there off the host; data disks and packages stay"
+		}
 		r.Down = func(ctx context.Context, step *engine.Step) error { return p.deleteMachines(ctx, step, m) }
 		// An existing host is one machine, and a fixed address is one machine's.
 		r.UpFirst = !p.Provider.Adopts && m.PrivateAddress == ""
@@ -73,7 +88,7 @@ func (p *planner) power(m *member, r *engine.Resource) {
 func (p *planner) warnOfLeftovers(m *member) {
 	for _, s := range m.outgoing {
 		if away := s.get().away; away != nil && p.Provider.Adopts {
-			p.warnf("%s does not answer, so whatever Strake put on it stays there: %v", m.Name, away)
+			p.warnf("%s cannot be read, so whatever Strake put on it stays there, and its pinned host key is forgotten: %v", m.Name, away)
 		}
 	}
 }

@@ -90,10 +90,19 @@ func (w *world) staying() []*site {
 	return slices.DeleteFunc(w.sites(), w.isOutgoing)
 }
 
-// observeHosts reads every machine that has been set up, with one command each. A machine that does not answer is
-// away, which is no error. With patient, an existing host that is new to the cluster is waited for.
-func (w *world) observeHosts(ctx context.Context, patient bool) error {
-	err := each(ctx, w.sites(), func(ctx context.Context, s *site) error { return w.observeHost(ctx, s, patient) })
+// manner is how a command takes a machine that it cannot read. One that has been set up and does not answer is always
+// away, which is no error.
+type manner int
+
+const (
+	strict  manner = iota // any other cause is an error
+	patient               // as strict, but an existing host that is new to the cluster is waited for
+	lenient               // whatever the cause, the machine is away
+)
+
+// observeHosts reads every machine that has been set up, with one command each.
+func (w *world) observeHosts(ctx context.Context, how manner) error {
+	err := each(ctx, w.sites(), func(ctx context.Context, s *site) error { return w.observeHost(ctx, s, how) })
 	if err != nil {
 		return err
 	}
@@ -116,7 +125,7 @@ func (w *world) observeHosts(ctx context.Context, patient bool) error {
 	return nil
 }
 
-func (w *world) observeHost(ctx context.Context, s *site, patient bool) error {
+func (w *world) observeHost(ctx context.Context, s *site, how manner) error {
 	machine := s.get().machine
 	// Nothing is done to a new machine before its host key is replaced, so there is nothing to read.
 	if !w.access.Settled(machine) {
@@ -127,8 +136,8 @@ func (w *world) observeHost(ctx context.Context, s *site, patient bool) error {
 	switch {
 	case machine.Status == provider.Stopped:
 		err = errStopped
-	case stranger && patient:
-		_, err = w.access.Await(ctx, nil, s.node, machine)
+	case stranger && how == patient:
+		err = w.awaitStranger(ctx, s)
 	}
 	if err == nil {
 		err = w.read(ctx, s)
@@ -138,11 +147,32 @@ func (w *world) observeHost(ctx context.Context, s *site, patient bool) error {
 	}
 	// A machine that answers as someone else can be given up, but never worked on.
 	_, wrongKey := errors.AsType[*remote.HostKeyError](err)
-	if !isAbsence(err) && (!wrongKey || !w.isOutgoing(s)) {
+	if how != lenient && !isAbsence(err) && (!wrongKey || !w.isOutgoing(s)) {
 		return err
 	}
 	s.set(func(v *view) { v.away = err })
 	return nil
+}
+
+func (w *world) awaitStranger(ctx context.Context, s *site) error {
+	_, err := w.connect(ctx, s)
+	if !isAbsence(err) {
+		return err
+	}
+	w.Note(fmt.Sprintf("waiting up to %s for %s: %v", s.node.Liveness.Timeout, s.node.Name, err))
+	if _, err := w.access.Await(ctx, nil, s.node, s.get().machine); err != nil {
+		return fmt.Errorf("%s: %w", hostAddress(s.node.Name), err)
+	}
+	return nil
+}
+
+// refuseLostHosts returns ErrNoState if there is no state and an existing host says that it is this cluster's. Only
+// the hosts themselves can tell.
+func (w *world) refuseLostHosts(ctx context.Context) error {
+	if w.known || !w.Provider.Adopts {
+		return nil
+	}
+	return w.observeHosts(ctx, strict)
 }
 
 func isAbsence(err error) bool {

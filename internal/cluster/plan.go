@@ -41,7 +41,11 @@ func (c *Cluster) Plan(ctx context.Context, request Request) (*Plan, error) {
 		request.Until = engine.Infrastructure
 	}
 	if request.Until.Reaches(engine.Hosts) {
-		if err := w.examineHosts(ctx, request.Patient); err != nil {
+		how := strict
+		if request.Patient {
+			how = patient
+		}
+		if err := w.examineHosts(ctx, how); err != nil {
 			return nil, err
 		}
 	}

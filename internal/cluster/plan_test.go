@@ -160,6 +160,10 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestProtectionShowsInThePlan(t *testing.T) {
+	running(t, ha()).expect(strings.Replace(ha(), "a: {}", "a: {protect: true}", 1), "update protection/a")
+}
+
 func TestP1TwoMachinesWithOneName(t *testing.T) {
 	s := running(t, small())
 	twin := s.machines[0]

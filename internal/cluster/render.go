@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -15,7 +14,7 @@ import (
 // plane's, followed by that of the first worker or else of the second control plane.
 func (c *Cluster) RenderKubeadm(name string) (string, error) {
 	if !c.File.InstallsKubernetes() {
-		return "", errors.New("there is nothing to render: kubernetes.install is false")
+		return "", errNoKubernetes
 	}
 	profile, err := bundle.Describe(c.File)
 	if err != nil {

@@ -47,11 +47,34 @@ func (c *Cluster) look(ctx context.Context) (*world, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := w.refuseLostHosts(ctx); err != nil {
+		return nil, err
+	}
 	if !w.known {
 		return nil, fmt.Errorf("the cluster %s has not been made yet: run `strake apply`", c.File.Name)
 	}
 	w.asItIs()
-	return w, w.observeHosts(ctx, false)
+	return w, w.observeHosts(ctx, lenient)
+}
+
+var errNoKubernetes = errors.New("this cluster has no Kubernetes: kubernetes.install is false")
+
+// lookAtKubernetes is look for a command that needs a control plane to answer.
+func (c *Cluster) lookAtKubernetes(ctx context.Context) (*world, error) {
+	if !c.File.InstallsKubernetes() {
+		return nil, errNoKubernetes
+	}
+	w, err := c.look(ctx)
+	if err != nil || len(w.controlPlanes()) > 0 {
+		return w, err
+	}
+	errs := []error{errNoControlPlane}
+	for _, s := range w.sites() {
+		if away := s.get().away; away != nil && s.node.ControlPlane() {
+			errs = append(errs, fmt.Errorf("%s: %w", s.node.Name, away))
+		}
+	}
+	return nil, errors.Join(errs...)
 }
 
 // asItIs forgets what the file would change: each node's site becomes the machine that it runs on now.
@@ -103,6 +126,8 @@ func (w *world) nodeStatus(m *member, v view, nodes map[string]kube.Node) NodeSt
 		status.Problem = "it has no machine yet"
 	case v.away != nil:
 		status.Problem = w.Redactor.Redact(v.away.Error())
+	case m.Skipped() && !registered:
+		status.Problem = "it is skipped, so it is not asked"
 	case v.facts == nil && !m.Skipped():
 		status.Problem = "it has not been set up"
 	case !w.File.InstallsKubernetes():
@@ -121,7 +146,7 @@ func (w *world) nodeStatus(m *member, v view, nodes map[string]kube.Node) NodeSt
 
 // Kubeconfig returns an administrator's kubeconfig for a control plane that serves now.
 func (c *Cluster) Kubeconfig(ctx context.Context) ([]byte, error) {
-	w, err := c.look(ctx)
+	w, err := c.lookAtKubernetes(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -153,10 +178,7 @@ func kubeconfigFor(name string, v view) ([]byte, error) {
 
 // Verify proves pod-to-pod traffic, Services and DNS with real pods.
 func (c *Cluster) Verify(ctx context.Context, step *engine.Step, report func(kube.Check)) error {
-	if !c.File.InstallsKubernetes() {
-		return errors.New("there is nothing to verify: kubernetes.install is false")
-	}
-	w, err := c.look(ctx)
+	w, err := c.lookAtKubernetes(ctx)
 	if err != nil {
 		return err
 	}

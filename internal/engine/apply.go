@@ -81,7 +81,7 @@ func (p *Plan) Apply(ctx context.Context, store *state.Store, progress Progress,
 			w.ready = w.ready[1:]
 			running++
 			result.NotRun--
-			go func() { outcomes <- run(ctx, v, store, progress) }()
+			go func() { outcomes <- run(ctx, v, store, progress, stop) }()
 		}
 		if running == 0 {
 			break
@@ -146,8 +146,8 @@ func (w *walk) release(v *vertex, by *trail) {
 	}
 }
 
-func run(ctx context.Context, v *vertex, store *state.Store, progress Progress) outcome {
-	step := &Step{Address: v.resource.Address, Action: v.action, Began: time.Now()}
+func run(ctx context.Context, v *vertex, store *state.Store, progress Progress, stop <-chan struct{}) outcome {
+	step := &Step{Address: v.resource.Address, Action: v.action, Began: time.Now(), stop: stop}
 	step.note = func(note string) { progress.Noted(step, note) }
 	progress.Began(step)
 	var err error

@@ -101,6 +101,24 @@ func TestInterruptLetsRunningStepsFinish(t *testing.T) {
 	})
 }
 
+func TestInterruptEndsAMereWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r recorder
+		stop := make(chan struct{})
+		time.AfterFunc(time.Second, func() { close(stop) })
+		waiting := r.resource("host/a", engine.Update, 0)
+		waiting.Up = func(ctx context.Context, step *engine.Step) error {
+			ctx, done := step.Waiting(ctx)
+			defer done()
+			<-ctx.Done()
+			return context.Cause(ctx)
+		}
+		if err := r.apply(t, stop, []engine.Resource{waiting}).Err(); !errors.Is(err, engine.ErrInterrupted) {
+			t.Fatalf("got %v", err)
+		}
+	})
+}
+
 func TestReplacementOrders(t *testing.T) {
 	t.Run("old first", func(t *testing.T) {
 		var r recorder

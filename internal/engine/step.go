@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"time"
 )
@@ -17,6 +18,7 @@ type Step struct {
 	Began, Ended time.Time
 
 	note func(string)
+	stop <-chan struct{}
 }
 
 // Notef tells the user what the step is doing or waiting for. It may be called on a nil Step.
@@ -28,6 +30,19 @@ func (s *Step) Notef(format string, args ...any) {
 
 // Note is Notef for plain text.
 func (s *Step) Note(text string) { s.Notef("%s", text) }
+
+// Waiting returns a context for a wait that changes nothing. It also ends when the apply is asked to stop.
+func (s *Step) Waiting(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		select {
+		case <-s.stop:
+			cancel(ErrInterrupted)
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
 
 // Aside returns a step for work outside a plan, whose notes go to note.
 func Aside(note func(string)) *Step { return &Step{note: note} }

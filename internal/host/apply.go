@@ -84,6 +84,9 @@ func (c change) apply(ctx context.Context, step *engine.Step, run remote.Runner)
 		verb = "reload-or-restart"
 	}
 	script += c.startUnits(verb)
+	if p.Check != "" {
+		script += call("await_check", p.Check)
+	}
 	if p.verify != "" {
 		script += call("run_script", "the last check", "exec >&2\n"+p.verify)
 	}

@@ -29,8 +29,6 @@ type Facts struct {
 	Hostname, MachineID string
 	// Owner is zero on a host that no cluster has claimed.
 	Owner Owner
-	// ResolvConf is the resolver file for the kubelet. It is PodResolvConf on every host.
-	ResolvConf string
 	// Memory is in bytes.
 	Memory int64
 	// Skew is how far the host's clock is known to be ahead of this computer's.
@@ -119,9 +117,9 @@ func parseFacts(blocks map[string]string) (*Facts, error) {
 		Arch:      line("arch"),
 		Container: line("container") != "",
 		Hostname:  line("hostname"), MachineID: line("machine-id"),
-		ResolvConf: PodResolvConf,
-		Routes:     parseRoutes(blocks["routes4"], blocks["routes6"]),
-		Sections:   map[string]string{},
+
+		Routes:   parseRoutes(blocks["routes4"], blocks["routes6"]),
+		Sections: map[string]string{},
 
 		paths:           map[string]bool{},
 		openFiles:       wordAfter(blocks["limits"], "Max open files", 1),

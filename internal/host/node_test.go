@@ -81,7 +81,7 @@ func TestP16PodsGetNoLoopbackResolver(t *testing.T) {
 	w.Write("/etc/resolv.conf", "nameserver 127.0.0.53\n")
 	w.Write("/run/systemd/resolve/resolv.conf", "nameserver 127.0.0.53\nnameserver 10.77.0.2\nnameserver ::1\nsearch dhcp.invalid\n")
 	w.apply()
-	w.holds(w.facts().ResolvConf, managed+"nameserver 10.77.0.2\nsearch dhcp.invalid\n")
+	w.holds(PodResolvConf, managed+"nameserver 10.77.0.2\nsearch dhcp.invalid\n")
 
 	w.Write("/run/systemd/resolve/resolv.conf", "nameserver 127.0.0.53\nsearch .\n")
 	w.mend(PodResolvConf)

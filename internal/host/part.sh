@@ -158,3 +158,13 @@ run_script() {
   rm -f "$log"
   [ $status = 0 ] || fail "$1 failed with status $status"
 }
+
+# await_check SCRIPT: a unit that has just started may need a moment to pass its check.
+await_check() {
+  local end=$((SECONDS + 10))
+  while [ $SECONDS -lt $end ]; do
+    if bash -euo pipefail <(printf %s "$1") </dev/null &>/dev/null; then return; fi
+    sleep 0.25
+  done
+  run_script "the check" "$1"
+}

@@ -86,13 +86,13 @@ func (s Screen) group(g *group) {
 		engine.Create: s.paint(green, "+"), engine.Update: s.paint(yellow, "~"),
 		engine.Replace: s.paint(red, "±"), engine.Delete: s.paint(red, "-"),
 	}[g.Action]
-	most := 4
+	most := 10
 	if g.Destructive {
-		most = 20
+		most = 30
 	}
 	names := strings.Join(g.names, ", ")
-	if len(g.names) > most+1 {
-		names = fmt.Sprintf("%s and %d more", strings.Join(g.names[:most], ", "), len(g.names)-most)
+	if len(g.names) > most {
+		names = fmt.Sprintf("%s and %d more (see -o json)", strings.Join(g.names[:most/2], ", "), len(g.names)-most/2)
 	}
 	switch {
 	case len(g.kinds) > 1:

@@ -33,9 +33,9 @@ func TestAPlanFoldsAlikeChangesAndMarksLosses(t *testing.T) {
 	var got strings.Builder
 	view.NewScreen(&got).Plan(plan)
 	const want = `infrastructure
-  + machine/w0, w1, w2, w3 and 96 more  (new)
+  + machine/w0, w1, w2, w3, w4 and 95 more (see -o json)  (new)
 hosts
-  + w0, w1, w2, w3 and 96 more
+  + w0, w1, w2, w3, w4 and 95 more (see -o json)
       host, hostname
   + disk/old/data  (wipe)
       ! destructive: data is lost

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,7 +35,7 @@ func (s Screen) Progress(total int, redact func(string) string) *Progress {
 		screen: s, redact: redact, total: total, began: time.Now(),
 		stop: make(chan struct{}), notes: map[*engine.Step]string{},
 	}
-	if s.terminal() {
+	if s.Terminal() {
 		go p.animate()
 	}
 	return p
@@ -88,13 +89,13 @@ func (p *Progress) Ended(step *engine.Step, err error) {
 		outcome = "failed after"
 	}
 	p.plainf("%s: %s %s (%d/%d)", label(step), outcome, seconds(step.Took()), p.ended, p.total)
-	if p.screen.terminal() {
+	if p.screen.Terminal() {
 		p.draw(fmt.Sprintf("%s %s %s\n", p.screen.Mark(err == nil), label(step), p.screen.paint(dim, seconds(step.Took()))))
 	}
 }
 
 func (p *Progress) plainf(format string, args ...any) {
-	if !p.screen.terminal() {
+	if !p.screen.Terminal() {
 		p.screen.Linef("[%6s] %s", seconds(time.Since(p.began)), fmt.Sprintf(format, args...))
 	}
 }
@@ -121,19 +122,21 @@ func (p *Progress) draw(lasting string) {
 		fmt.Fprint(p.screen, p.erase()+lasting)
 		return
 	}
-	// The cursor cannot go back up to a line that has scrolled off.
-	_, height, _ := term.GetSize(p.screen.fd)
-	shown := p.running[:min(len(p.running), max(height-3, 3))]
+	// The cursor goes back up by rows, so no line may wrap or scroll off.
+	width, height, _ := term.GetSize(p.screen.fd)
+	width, height = cmp.Or(width, 80), cmp.Or(height, 24)
+	fit := func(text string) string { return fmt.Sprintf("%.*s", width-1, text) }
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	elapsed := time.Since(p.began)
 	var lines []string
-	for _, step := range shown {
-		lines = append(lines, fmt.Sprintf("%c %s %s", spinner[int(elapsed/(100*time.Millisecond))%len(spinner)], label(step),
-			p.screen.paint(dim, strings.TrimSpace(seconds(time.Since(step.Began))+" "+p.notes[step]))))
+	for _, step := range p.running[:min(len(p.running), max(height-2, 0))] {
+		head := fit(fmt.Sprintf("%c %s", spinner[int(elapsed/(100*time.Millisecond))%len(spinner)], label(step)))
+		whole := fit(head + " " + seconds(time.Since(step.Began)) + " " + p.notes[step])
+		lines = append(lines, head+p.screen.paint(dim, whole[len(head):]))
 	}
-	lines = append(lines, p.screen.paint(bold, fmt.Sprintf("%d of %d steps done, %d running, %s", p.ended, p.total, len(p.running), seconds(elapsed))))
-	// With wrapping off, each live line takes one row however long it is.
-	fmt.Fprint(p.screen, p.erase()+lasting+"\x1b[?7l"+strings.Join(lines, "\n")+"\x1b[?7h\n")
+	summary := fmt.Sprintf("%d of %d steps done, %d running, %s", p.ended, p.total, len(p.running), seconds(elapsed))
+	lines = append(lines, p.screen.paint(bold, fit(summary)))
+	fmt.Fprint(p.screen, p.erase()+lasting+strings.Join(lines, "\n")+"\n")
 	p.drawn = len(lines)
 }
 

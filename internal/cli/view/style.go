@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 	"text/tabwriter"
 	"time"
 
@@ -25,22 +26,40 @@ const (
 
 // Screen is an output that may be a terminal.
 type Screen struct {
-	io.Writer
+	to io.Writer
 	// fd is that of the terminal, or negative.
 	fd     int
 	colour bool
+	failed *atomic.Pointer[error]
 }
 
 // NewScreen finds out what w can show.
 func NewScreen(w io.Writer) Screen {
-	file, ok := w.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
-		return Screen{Writer: w, fd: -1}
+	s := Screen{to: w, fd: -1, failed: &atomic.Pointer[error]{}}
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		s.fd, s.colour = int(file.Fd()), os.Getenv("NO_COLOR") == ""
 	}
-	return Screen{Writer: w, fd: int(file.Fd()), colour: os.Getenv("NO_COLOR") == ""}
+	return s
 }
 
-func (s Screen) terminal() bool { return s.fd >= 0 }
+func (s Screen) Write(data []byte) (int, error) {
+	n, err := s.to.Write(data)
+	if err != nil {
+		s.failed.CompareAndSwap(nil, &err)
+	}
+	return n, err
+}
+
+// Err returns the error of the first write that failed.
+func (s Screen) Err() error {
+	if err := s.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Terminal reports whether the output is one.
+func (s Screen) Terminal() bool { return s.fd >= 0 }
 
 func (s Screen) paint(with style, text string) string {
 	if !s.colour || text == "" {

@@ -15,7 +15,7 @@ images_here() {
   images "$verb" "$@" >/dev/null
 }
 
-# ready lists the images that are complete and unpacked. containerd files each blob under the checksum that it finds,
+# ready lists the images that are complete. containerd files each blob under the checksum that it finds,
 # so an image with an altered blob is not complete. One odd image of someone else's fails the command, not the list.
 ready() { images check -q || images ls -q >/dev/null; }
 
