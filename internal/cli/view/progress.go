@@ -113,7 +113,8 @@ func (p *Progress) erase() string {
 	if p.drawn = 0; lines == 0 {
 		return ""
 	}
-	return fmt.Sprintf("\r\x1b[%dA\x1b[J", lines)
+	// The first line is erased by itself: tmux copies a screen that is erased from its top into the history.
+	return fmt.Sprintf("\r\x1b[%dA\x1b[K\x1b[B\x1b[J\x1b[A", lines)
 }
 
 // draw replaces the live lines, in one write, with lasting text and new live lines.
