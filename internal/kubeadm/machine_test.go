@@ -13,7 +13,6 @@ import (
 	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/kubeadm"
 	"github.com/strake-k8s/strake/internal/remote"
-	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sandboxed"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -28,18 +27,19 @@ echo "$*" >>/run/kubeadm-calls
 case "$1 $2" in
 "init --config")
   for phase in "certs all" "kubeconfig all" "etcd local" "control-plane all" kubelet-start; do
-    REAL init phase $phase --config "$3"
+    /run/kubeadm init phase $phase --config "$3"
   done ;;
 "join --config" | "upgrade node") ;;
 "reset --force") rm -rf /etc/kubernetes /var/lib/kubelet ;;
-*) exec REAL "$@" ;;
+*) exec /run/kubeadm "$@" ;;
 esac
 `
 
 func machine(t *testing.T, extra string) (kubeadm.Machine, *sandboxed.Host) {
 	t.Helper()
 	h := sandboxed.New(t)
-	h.Write(bin+"/kubeadm", strings.ReplaceAll(filesOnly, "REAL", remote.Quote(testenv.Program(t, "kubeadm"))))
+	h.Bring("kubeadm", "/run/kubeadm")
+	h.Write(bin+"/kubeadm", filesOnly)
 	unit := kubeadm.KubeletPart("c1").Files[0]
 	h.Write(unit.Path, string(unit.Content))
 	h.Sh("chmod +x " + bin + "/kubeadm; touch " + bin + "/{kubelet,kubectl}")

@@ -52,8 +52,8 @@ func newRack(t *testing.T) rack {
 	go forward(t.Context(), listener, strings.TrimPrefix(r.plane.Config.Host, "https://"))
 	r.Write("/run/haproxy.cfg", "global\n maxconn 100\nlisten api\n bind :6443\n server api /run/api.sock\n")
 	r.Sh(`ip link add rack type bridge; ip address add 10.77.0.1/24 dev rack; ip link set rack up
-haproxy -D -f /run/haproxy.cfg >/dev/null 2>&1
-ln -s ` + remote.Quote(testenv.Program(t, "kubectl")) + ` /usr/local/bin/kubectl`)
+haproxy -D -f /run/haproxy.cfg >/dev/null 2>&1`)
+	r.Bring("kubectl", "/usr/local/bin/kubectl")
 	return r
 }
 

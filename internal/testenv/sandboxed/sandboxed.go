@@ -155,6 +155,20 @@ func (h *Host) Write(path, content string) {
 	h.Sh(fmt.Sprintf(`p=%s; mkdir -p "${p%%/*}/"; printf %%s %s >"$p"`, remote.Quote(path), remote.Quote(content)))
 }
 
+// Bring copies a program that needs no other file to path. The root shows only what is on this computer's first file
+// system, and nothing of /tmp.
+func (h *Host) Bring(program, path string) {
+	h.t.Helper()
+	file, err := os.Open(testenv.Program(h.t, program))
+	if err == nil {
+		defer file.Close()
+		_, err = h.Run(h.t.Context(), remote.Command{Script: "install -D /dev/stdin " + remote.Quote(path), Stdin: file})
+	}
+	if err != nil {
+		h.t.Fatal(err)
+	}
+}
+
 // Read returns a file's content.
 func (h *Host) Read(path string) string {
 	h.t.Helper()
