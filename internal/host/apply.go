@@ -19,15 +19,10 @@ var partScript string
 // partTimeout leaves time for a user's script that builds or downloads something.
 const partTimeout = 30 * time.Minute
 
-// call is one line of a script, with its arguments as text.
-func call(command string, arguments ...string) string {
-	return command + " " + remote.Quote(arguments...) + "\n"
-}
-
 func callEach(command string, arguments []string) string {
 	var lines strings.Builder
 	for _, argument := range arguments {
-		lines.WriteString(call(command, argument))
+		lines.WriteString(remote.Call(command, argument))
 	}
 	return lines.String()
 }
@@ -46,14 +41,14 @@ type change struct {
 }
 
 func runPart(ctx context.Context, run remote.Runner, step, key, script string) error {
-	_, err := run.Run(ctx, remote.Command{Step: step, Script: partScript + call("lock_part", key) + script, Timeout: partTimeout})
+	_, err := run.Run(ctx, remote.Command{Step: step, Script: partScript + remote.Call("lock_part", key) + script, Timeout: partTimeout})
 	return err
 }
 
 func (c change) apply(ctx context.Context, step *engine.Step, run remote.Runner) error {
 	p, old := c.part, c.facts.records[c.key]
 	name := "set up " + string(p.Address)
-	script := call("save_record", c.key, c.want.unfinished(old).text(p)) + callEach("take_unit", c.want.Units) + p.before
+	script := remote.Call("save_record", c.key, c.want.unfinished(old).text(p)) + callEach("take_unit", c.want.Units) + p.before
 	if missing := c.facts.missing(p.Packages); len(missing) > 0 {
 		if err := runPart(ctx, run, name, c.key, script); err != nil {
 			return err
@@ -67,9 +62,9 @@ func (c change) apply(ctx context.Context, step *engine.Step, run remote.Runner)
 	script += release(old, c.claims, "")
 	for i, file := range c.want.Files {
 		if file.Link != "" {
-			script += call("put_link", file.Path, file.Link)
+			script += remote.Call("put_link", file.Path, file.Link)
 		} else {
-			script += call("put_file", file.Path, file.Mode, file.Owner, base64.StdEncoding.EncodeToString(p.Files[i].Content))
+			script += remote.Call("put_file", file.Path, file.Mode, file.Owner, base64.StdEncoding.EncodeToString(p.Files[i].Content))
 		}
 	}
 	// Starting units begins with a reload, so only a script that deals with units itself needs an earlier one.
@@ -77,7 +72,7 @@ func (c change) apply(ctx context.Context, step *engine.Step, run remote.Runner)
 		script += daemonReload
 	}
 	if p.Script != "" {
-		script += call("run_script", "the script", p.Script)
+		script += remote.Call("run_script", "the script", p.Script)
 	}
 	verb := "restart"
 	if p.Reload {
@@ -85,12 +80,12 @@ func (c change) apply(ctx context.Context, step *engine.Step, run remote.Runner)
 	}
 	script += c.startUnits(verb)
 	if p.Check != "" {
-		script += call("await_check", p.Check)
+		script += remote.Call("await_check", p.Check)
 	}
 	if p.verify != "" {
-		script += call("run_script", "the last check", "exec >&2\n"+p.verify)
+		script += remote.Call("run_script", "the last check", "exec >&2\n"+p.verify)
 	}
-	return runPart(ctx, run, name, c.key, script+call("save_record", c.key, c.want.text(p)))
+	return runPart(ctx, run, name, c.key, script+remote.Call("save_record", c.key, c.want.text(p)))
 }
 
 // mendUnits enables and starts the units of a part that is otherwise as it should be.
@@ -105,7 +100,7 @@ func systemdReads(path string) bool { return strings.Contains(path, "/systemd/sy
 func (c change) startUnits(verb string) string {
 	var script string
 	if len(c.want.Units) > 0 {
-		script = call("systemctl enable --quiet --no-reload --", c.want.Units...) + daemonReload
+		script = remote.Call("systemctl enable --quiet --no-reload --", c.want.Units...) + daemonReload
 	}
 	return script + callEach("start_unit "+verb, c.part.Units) + c.part.await
 }
@@ -118,7 +113,7 @@ func release(old record, kept claims, undo string) string {
 		script += daemonReload
 	}
 	if undo != "" {
-		script += call("run_script", "the undo script", undo)
+		script += remote.Call("run_script", "the undo script", undo)
 	}
 	return script + callEach("release_unit", units)
 }
@@ -136,8 +131,8 @@ func removal(node, key string, old record, kept claims) Item {
 	}
 	item.Apply = func(ctx context.Context, _ *engine.Step, run remote.Runner) error {
 		// If this is cut off and the part is then wanted again, it must not pass for whole.
-		script := call("save_record", key, old.unfinished(old).text(Part{})) + release(old, kept, old.Undo)
-		return runPart(ctx, run, fmt.Sprint("remove ", item.Address), key, script+call("rm -f", Dir+"/parts/"+key))
+		script := remote.Call("save_record", key, old.unfinished(old).text(Part{})) + release(old, kept, old.Undo)
+		return runPart(ctx, run, fmt.Sprint("remove ", item.Address), key, script+remote.Call("rm -f", Dir+"/parts/"+key))
 	}
 	return item
 }

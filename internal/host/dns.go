@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/strake-k8s/strake/internal/remote"
 )
 
 const (
@@ -121,7 +123,7 @@ func dnsPart(s Spec, f *Facts) Part {
 	if dir := "/etc/dhcp/dhclient-enter-hooks.d"; f.paths[dir] {
 		p.Files = append(p.Files, File{Path: dir + "/zz-strake", Content: []byte(managed + "make_resolv_conf() { :; }\n")})
 	}
-	p.Script = blockScript + "[ ! -e /etc/dhcpcd.conf ] || " + call("set_block /etc/dhcpcd.conf 644", block("nohook resolv.conf"))
+	p.Script = blockScript + "[ ! -e /etc/dhcpcd.conf ] || " + remote.Call("set_block /etc/dhcpcd.conf 644", block("nohook resolv.conf"))
 	p.Undo = blockScript + "set_block /etc/dhcpcd.conf 644 ''\n"
 	if dir := "/etc/NetworkManager/conf.d"; f.paths[dir] {
 		const reload = "if systemctl is-active --quiet NetworkManager.service; then systemctl reload NetworkManager.service; fi\n"

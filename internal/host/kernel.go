@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/remote"
 )
 
 var (
@@ -98,8 +99,8 @@ func kernelPart(s Spec, f *Facts) Part {
 		value := sysctls[name]
 		p.Fields[name] = value
 		text += name + " = " + value + "\n"
-		p.Script += call("set_sysctl", name, sysctlPath(name), value)
-		p.verify += call("check_sysctl", name, sysctlPath(name), strings.Join(strings.Fields(value), " "))
+		p.Script += remote.Call("set_sysctl", name, sysctlPath(name), value)
+		p.verify += remote.Call("check_sysctl", name, sysctlPath(name), strings.Join(strings.Fields(value), " "))
 	}
 	p.Files = append(p.Files, File{Path: sysctlFile, Content: []byte(text)})
 	if f.Container {

@@ -87,8 +87,8 @@ func hostsfilePart(s Spec, f *Facts) Part {
 		}
 	}
 	p.Script = blockScript + "[ -s /etc/hosts ] || printf '127.0.0.1 localhost\\n::1 localhost\\n' >/etc/hosts\n" +
-		call("set_block /etc/hosts 644", block(lines...))
-	p.verify = blockScript + call("has_block /etc/hosts", block(lines...))
+		remote.Call("set_block /etc/hosts 644", block(lines...))
+	p.verify = blockScript + remote.Call("has_block /etc/hosts", block(lines...))
 	p.Undo = blockScript + "set_block /etc/hosts 644 ''"
 	if s.Cluster.InstallsKubernetes() {
 		p.Files = []File{{Path: PodResolvConf, Content: s.podResolver(f).text()}}

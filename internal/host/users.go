@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/strake-k8s/strake/internal/remote"
 )
 
 //go:embed users.sh
@@ -17,7 +19,7 @@ func usersPart(s Spec, _ *Facts) Part {
 	names := slices.Sorted(maps.Keys(s.Node.Users))
 	p := Part{
 		Address: s.at("users"), Fields: map[string]string{},
-		Script: library + call("keep_only", names...), verify: library, Undo: library + "keep_only",
+		Script: library + remote.Call("keep_only", names...), verify: library, Undo: library + "keep_only",
 	}
 	for _, name := range names {
 		var keys, shown []string
@@ -28,8 +30,8 @@ func usersPart(s Spec, _ *Facts) Part {
 			}
 		}
 		p.Fields[name] = strings.Join(firstFilled(shown, []string{"no keys"}), " ")
-		p.Script += call("give_keys", name, block(keys...))
-		p.verify += call("as_user", name, "read_keys", block(keys...))
+		p.Script += remote.Call("give_keys", name, block(keys...))
+		p.verify += remote.Call("as_user", name, "read_keys", block(keys...))
 	}
 	return p
 }

@@ -38,3 +38,8 @@ func Quote(words ...string) string {
 	}
 	return strings.Join(quoted, " ")
 }
+
+// Call returns one line of a script: a command, as written, with its arguments as text.
+func Call(command string, arguments ...string) string {
+	return command + " " + Quote(arguments...) + "\n"
+}

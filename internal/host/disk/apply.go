@@ -58,7 +58,7 @@ func (a approval) apply(ctx context.Context, step *engine.Step, run remote.Runne
 	step.Notef("%s", c.diff().Reason)
 	calls := c.script()
 	if !d.raw() {
-		calls = "expect " + remote.Quote(d.path, now.identity) + "\n" + calls
+		calls = remote.Call("expect", d.path, now.identity) + calls
 	}
 	_, err = run.Run(ctx, command("set up disk "+d.name, calls))
 	return err

@@ -39,7 +39,7 @@ type change struct {
 }
 
 func (c *change) call(in phase, function string, args ...string) {
-	text := strings.TrimSpace(function + " " + remote.Quote(args...))
+	text := strings.TrimSpace(remote.Call(function, args...))
 	if !slices.Contains(c.calls[in], text) {
 		c.calls[in] = append(c.calls[in], text)
 	}

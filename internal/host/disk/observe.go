@@ -101,7 +101,7 @@ func (d *device) at(n int) *contents {
 func probes(disks ...disk) string {
 	script := "lines\n"
 	for _, d := range disks {
-		script += "probe " + remote.Quote(append([]string{d.name, d.path}, d.mounts()...)...) + "\n"
+		script += remote.Call("probe", append([]string{d.name, d.path}, d.mounts()...)...)
 	}
 	return script
 }

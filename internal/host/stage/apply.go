@@ -34,7 +34,7 @@ func (s Spec) apply(ctx context.Context, step *engine.Step, run remote.Runner) e
 	}
 	out, err := run.Run(ctx, remote.Command{
 		Step:   "look for the bundle",
-		Script: s.script("uname -m\n" + call("begin", bundle.Binaries()...)),
+		Script: s.script("uname -m\n" + remote.Call("begin", bundle.Binaries()...)),
 	})
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func (s Spec) apply(ctx context.Context, step *engine.Step, run remote.Runner) e
 	if err != nil {
 		return err
 	}
-	_, err = run.Run(ctx, remote.Command{Step: "pin the images", Script: s.script(call("finish", s.refs()...))})
+	_, err = run.Run(ctx, remote.Command{Step: "pin the images", Script: s.script(remote.Call("finish", s.refs()...))})
 	return err
 }
 
@@ -69,7 +69,7 @@ func (s Spec) push(ctx context.Context, step *engine.Step, run remote.Runner, ar
 		for _, name := range missing.binaries {
 			blob := b.Binaries[name]
 			binaries.blobs = append(binaries.blobs, blob)
-			binaries.script += call("place", name, blob.SHA256, "take", strconv.FormatInt(blob.Size, 10))
+			binaries.script += remote.Call("place", name, blob.SHA256, "take", strconv.FormatInt(blob.Size, 10))
 		}
 		if _, err := binaries.send(ctx, step, run, s.Store); err != nil {
 			return err
@@ -80,7 +80,7 @@ func (s Spec) push(ctx context.Context, step *engine.Step, run remote.Runner, ar
 	}
 	_, err = shipment{
 		step:   "send images to containerd",
-		script: s.script(call("load", missing.images...)),
+		script: s.script(remote.Call("load", missing.images...)),
 		blobs:  b.ImageBlobs(missing.images),
 		write:  func(w io.Writer) error { return s.Store.WriteImages(w, b, missing.images) },
 	}.send(ctx, step, run, s.Store)

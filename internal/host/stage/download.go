@@ -28,14 +28,14 @@ func (s Spec) download(ctx context.Context, step *engine.Step, run remote.Runner
 	}
 	var binaries, images strings.Builder
 	for _, name := range missing.binaries {
-		binaries.WriteString(call("download", name, folder+"/"+name, curlLogin(user)))
+		binaries.WriteString(remote.Call("download", name, folder+"/"+name, curlLogin(user)))
 	}
 	for _, ref := range missing.images {
 		from, err := s.Store.PullRef(ref)
 		if err != nil {
 			return err
 		}
-		images.WriteString(call("pull", from, ref))
+		images.WriteString(remote.Call("pull", from, ref))
 	}
 	if err := fetch("download "+strings.Join(missing.binaries, ", ")+" from "+folder, binaries.String()); err != nil {
 		return err
@@ -58,7 +58,7 @@ func proxyEnvironment(proxy v1.Proxy) string {
 		return ""
 	}
 	direct := strings.Join(append([]string{"localhost", "127.0.0.1", "::1"}, proxy.NoProxy...), ",")
-	return call("export",
+	return remote.Call("export",
 		"http_proxy="+proxy.HTTP, "HTTP_PROXY="+proxy.HTTP,
 		"https_proxy="+proxy.HTTPS, "HTTPS_PROXY="+proxy.HTTPS,
 		"no_proxy="+direct, "NO_PROXY="+direct)

@@ -28,7 +28,7 @@ func Repository(store *bundle.Store) host.Repository {
 		}
 		script := fmt.Sprintf("repository=%s index=%s options=(%s)\n", repositoryDir, r.Index.SHA256, remote.Quote(aptOptions()...)) +
 			receiveScript + repositoryScript
-		ask := call("lacking", packages...)
+		ask := remote.Call("lacking", packages...)
 
 		const stale = "stale"
 		out, err := run.Run(ctx, remote.Command{
@@ -38,7 +38,7 @@ func Repository(store *bundle.Store) host.Repository {
 		if err == nil && strings.TrimSpace(string(out)) == stale {
 			out, err = shipment{
 				step:   "send the index of packages",
-				script: script + call("reindex", strconv.FormatInt(r.Index.Size, 10)) + ask,
+				script: script + remote.Call("reindex", strconv.FormatInt(r.Index.Size, 10)) + ask,
 				blobs:  []bundle.Blob{r.Index},
 			}.send(ctx, step, run, store)
 		}
@@ -51,7 +51,7 @@ func Repository(store *bundle.Store) host.Repository {
 		for _, deb := range r.Debs {
 			if slices.Contains(lacking, deb.SHA256) {
 				debs.blobs = append(debs.blobs, deb)
-				debs.script += call("accept", deb.SHA256+".deb", deb.SHA256, strconv.FormatInt(deb.Size, 10))
+				debs.script += remote.Call("accept", deb.SHA256+".deb", deb.SHA256, strconv.FormatInt(deb.Size, 10))
 			}
 		}
 		if len(debs.blobs) > 0 {

@@ -34,7 +34,7 @@ func Dir(version string) string { return "/opt/strake/kubernetes/" + version }
 
 // Section reads what a host has staged. It hashes nothing, and needs no containerd.
 func Section() host.Section {
-	return host.Section{Name: sectionName, Script: surveyScript + call("survey", bundle.Binaries()...)}
+	return host.Section{Name: sectionName, Script: surveyScript + remote.Call("survey", bundle.Binaries()...)}
 }
 
 // Item compares a node with its bundle. f is nil for a host that cannot be read yet.
@@ -95,9 +95,4 @@ func (s Spec) notStaged(survey []string) engine.Diff {
 		diff.Action = engine.Update
 	}
 	return diff
-}
-
-// call is a line of a script that calls a function.
-func call(function string, args ...string) string {
-	return function + " " + remote.Quote(args...) + "\n"
 }
