@@ -30,6 +30,13 @@ type member struct {
 // managed reports whether the node is in the file and Strake may touch it.
 func (m *member) managed() bool { return m.site != nil && !m.Skipped() }
 
+// keepMachine undoes a replacement that has not begun, for a command that works on the machines as they are.
+func (m *member) keepMachine() {
+	if m.site != nil && !m.site.get().exists() && len(m.outgoing) > 0 {
+		m.site, m.outgoing = m.outgoing[0], m.outgoing[1:]
+	}
+}
+
 // site is one machine of a node. Steps learn more of it as they run.
 type site struct {
 	node config.Node

@@ -46,15 +46,18 @@ type world struct {
 
 // observeMachines lists the machines, and contacts none.
 func (c *Cluster) observeMachines(ctx context.Context, replace []string) (*world, error) {
-	w, tagged, err := c.list(ctx, replace)
-	if err == nil && tagged && !w.known {
+	seen, err := c.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w, err := c.newWorld(seen.Machines, replace)
+	if err == nil && seen.Tagged && !w.known {
 		return nil, ErrNoState
 	}
 	return w, err
 }
 
-func (c *Cluster) list(ctx context.Context, replace []string) (w *world, tagged bool, err error) {
-	var seen provider.Observation
+func (c *Cluster) list(ctx context.Context) (seen provider.Observation, err error) {
 	err = engine.Observe(ctx, c.Store, c.Provider.ListingLag, func(ctx context.Context) (tokens []string, err error) {
 		seen, err = c.provider.Observe(ctx)
 		for _, machine := range seen.Machines {
@@ -62,13 +65,16 @@ func (c *Cluster) list(ctx context.Context, replace []string) (w *world, tagged 
 		}
 		return tokens, err
 	})
+	return seen, err
+}
+
+func (c *Cluster) newWorld(machines []provider.Machine, replace []string) (*world, error) {
+	members, err := c.match(machines, replace)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	record, known := c.record()
-	w = &world{Cluster: c, founded: record.Founded, known: known}
-	w.members, err = c.match(seen.Machines, replace)
-	return w, seen.Tagged, err
+	return &world{Cluster: c, members: members, founded: record.Founded, known: known}, nil
 }
 
 // sites returns the machines that exist and may be contacted, those that stay first.

@@ -54,9 +54,7 @@ func (c *Cluster) Inventory(ctx context.Context, format v1.InventoryFormat) ([]b
 		return nil, err
 	}
 	for _, m := range w.members {
-		if m.site != nil && !m.site.get().exists() && len(m.outgoing) > 0 {
-			m.site = m.outgoing[0]
-		}
+		m.keepMachine()
 	}
 	return inventory.Render(c.access, w.inventoryHosts(), format, c.sshFolder())
 }

@@ -24,14 +24,14 @@ type Found struct {
 
 // Recover rebuilds the state, in the store that the cluster was opened with, from tags and hosts. It changes neither.
 func (c *Cluster) Recover(ctx context.Context) ([]Found, error) {
-	seen, err := c.provider.Observe(ctx)
+	seen, err := c.list(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if err := c.recoverAliases(seen.Machines); err != nil {
 		return nil, err
 	}
-	w, _, err := c.list(ctx, nil)
+	w, err := c.newWorld(seen.Machines, nil)
 	if err != nil {
 		return nil, err
 	}

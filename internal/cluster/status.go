@@ -80,9 +80,7 @@ func (c *Cluster) lookAtKubernetes(ctx context.Context) (*world, error) {
 // asItIs forgets what the file would change: each node's site becomes the machine that it runs on now.
 func (w *world) asItIs() {
 	for _, m := range w.members {
-		if m.site != nil && !m.site.get().exists() && len(m.outgoing) > 0 {
-			m.site, m.outgoing = m.outgoing[0], m.outgoing[1:]
-		}
+		m.keepMachine()
 		if m.site != nil && m.site.get().machine.Token == "" {
 			m.site.set(func(v *view) { *v = view{} })
 		}
