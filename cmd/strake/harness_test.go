@@ -26,13 +26,6 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // project is a folder in which a user runs strake.
 type project struct {
 	t   *testing.T
@@ -45,13 +38,13 @@ func (p project) path(name string) string { return filepath.Join(p.dir, name) }
 
 func (p project) write(name, content string) {
 	p.t.Helper()
-	must(p.t, os.WriteFile(p.path(name), []byte(content), 0o600))
+	testenv.Must(p.t, os.WriteFile(p.path(name), []byte(content), 0o600))
 }
 
 func (p project) read(name string) string {
 	p.t.Helper()
 	data, err := os.ReadFile(p.path(name))
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	return string(data)
 }
 
@@ -73,7 +66,7 @@ func (p project) command(args ...string) *run {
 func (p project) start(args ...string) *run {
 	p.t.Helper()
 	r := p.command(args...)
-	must(p.t, r.Start())
+	testenv.Must(p.t, r.Start())
 	return r
 }
 
@@ -117,24 +110,11 @@ func newMachine(t *testing.T, number int, key sshd.Key) *machine {
 	m.Sh(fmt.Sprintf(`ssh-keygen -q -t ed25519 -N '' -f /run/host_key; mkdir -p /run/sshd; usermod -p '*' root
 ip link add eth0 type bridge; ip address add 192.0.2.%d/24 dev eth0; ip link set eth0 up`, number))
 
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	m.port = listener.Addr().(*net.TCPAddr).Port
 	serve := "exec " + testenv.Program(t, "sshd") + " -i -f /run/sshd_config -E /run/sshd.log"
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			m.connections.Add(1)
-			go func() {
-				defer conn.Close()
-				_, _ = m.Run(t.Context(), remote.Command{Script: serve, Stdin: conn, Stdout: conn})
-			}()
-		}
-	}()
+	m.port = testenv.Serve(t, func(conn net.Conn) {
+		m.connections.Add(1)
+		_, _ = m.Run(t.Context(), remote.Command{Script: serve, Stdin: conn, Stdout: conn})
+	}).Port
 	return m
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
@@ -46,14 +47,14 @@ func TestLifeOfExistingHosts(t *testing.T) {
 
 	one.Sh("echo other >/etc/greeting")
 	var plan engine.Plan
-	must(t, json.Unmarshal(p.strake(0, "plan -o json").stdout.Bytes(), &plan))
+	testenv.Must(t, json.Unmarshal(p.strake(0, "plan -o json").stdout.Bytes(), &plan))
 	if plan.Summary != (engine.Summary{Update: 1}) || plan.Changes[0].Address != "service/one/greet" {
 		t.Fatalf("got %+v", plan)
 	}
 	p.strake(0, "apply --yes")
 
 	var status cluster.Status
-	must(t, json.Unmarshal(p.strake(0, "status -o json").stdout.Bytes(), &status))
+	testenv.Must(t, json.Unmarshal(p.strake(0, "status -o json").stdout.Bytes(), &status))
 	if !status.Healthy || status.Nodes[1] != (cluster.NodeStatus{Name: "two", Pool: "all", Role: "worker", Address: "192.0.2.12", Ready: true}) {
 		t.Fatalf("got %+v", status)
 	}
@@ -110,7 +111,7 @@ func paused(t *testing.T) (project, [2]*machine, *run) {
 	describe(`services: {slow: {script: "touch /run/began; until [ -e /run/go-on ]; do sleep 0.05; done; touch /run/ended"},
     next: {after: [slow], script: "touch /run/next"}}`)
 	first := p.start("apply", "--yes")
-	must(t, wait.Until(t.Context(), 2*time.Minute, wait.Interval, func(context.Context) error {
+	testenv.Must(t, wait.Until(t.Context(), 2*time.Minute, wait.Interval, func(context.Context) error {
 		if !machines[0].Exists("/run/began") || !machines[1].Exists("/run/began") {
 			return errors.New("the script has not begun")
 		}
@@ -126,7 +127,7 @@ func TestP2OneApplyAtATimeAndAKillFreesTheLock(t *testing.T) {
 	p.strake(1, "state unlock", holder)
 	p.strake(0, "status")
 
-	must(t, first.Process.Kill())
+	testenv.Must(t, first.Process.Kill())
 	first.ends(-1)
 	for _, m := range machines {
 		m.Write("/run/go-on", "")
@@ -139,7 +140,7 @@ func TestP2OneApplyAtATimeAndAKillFreesTheLock(t *testing.T) {
 
 func TestTheFirstInterruptLetsStepsFinish(t *testing.T) {
 	p, machines, first := paused(t)
-	must(t, first.Process.Signal(os.Interrupt))
+	testenv.Must(t, first.Process.Signal(os.Interrupt))
 	// Signals are handled in order, and a run of the program takes far longer than that.
 	p.strake(0, "status")
 	for _, m := range machines {
@@ -158,7 +159,7 @@ func TestP3LostStateIsRecovered(t *testing.T) {
 	p.strake(1, "state recover --yes", "nothing to recover")
 	p.strake(0, "apply --yes")
 	for _, lose := range []func(){
-		func() { must(t, os.RemoveAll(p.path(".strake"))) },
+		func() { testenv.Must(t, os.RemoveAll(p.path(".strake"))) },
 		func() { p.write(".strake/rack/state.json", "") },
 		func() { p.write(".strake/rack/state.json", `{"formatVersion":1,"tab`) },
 	} {

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 func TestExamplesAreValid(t *testing.T) {
@@ -16,7 +18,7 @@ func TestExamplesAreValid(t *testing.T) {
 	}
 	for _, example := range examples {
 		path, err := filepath.Abs(example)
-		must(t, err)
+		testenv.Must(t, err)
 		p := newProject(t)
 		p.start("validate", "-f", path).ends(0, "is valid")
 		p.start("render", "kubeadm", "-f", path).ends(0, "kind: ClusterConfiguration", "kind: JoinConfiguration")
@@ -91,9 +93,9 @@ func TestNoOutputReplacesTheClusterFile(t *testing.T) {
 
 func TestOutputThatIsLostIsAFailure(t *testing.T) {
 	reader, writer, err := os.Pipe()
-	must(t, errors.Join(err, reader.Close()))
+	testenv.Must(t, errors.Join(err, reader.Close()))
 	r := newProject(t).command("version")
 	r.Stdout = writer
-	must(t, errors.Join(r.Start(), writer.Close()))
+	testenv.Must(t, errors.Join(r.Start(), writer.Close()))
 	r.ends(1, "broken pipe")
 }

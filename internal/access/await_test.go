@@ -11,6 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
@@ -45,11 +46,11 @@ func TestAwaitOutlastsABoot(t *testing.T) {
 	w.dialled(server.Address(), 3)
 
 	boot, err := a.Boot(node)
-	must(t, err)
+	testenv.Must(t, err)
 	server = sshd.Start(t, sshd.Options{Port: server.Port, HostKeys: [][]byte{boot.HostKey(m.BootToken)}})
 	logged(t, server, "Failed publickey")
 	server.Authorize(t, boot.AuthorizedKey)
-	must(t, <-ended)
+	testenv.Must(t, <-ended)
 }
 
 func TestAwaitProbesTheLivenessPortFirst(t *testing.T) {
@@ -57,10 +58,10 @@ func TestAwaitProbesTheLivenessPortFirst(t *testing.T) {
 	w := newWorld(t, false)
 	a := w.run()
 	server, node, m := w.create(a, "m1", sshd.Options{})
-	node.Liveness = v1.Liveness{Address: "127.0.0.2", Port: sshd.FreePort(t, "127.0.0.2"), Interval: "10ms", Timeout: "200ms"}
+	node.Liveness = v1.Liveness{Address: "127.0.0.2", Port: testenv.FreePort(t, "127.0.0.2"), Interval: "10ms", Timeout: "200ms"}
 	probed := fmt.Sprintf("127.0.0.2:%d", node.Liveness.Port)
 	err := <-await(t, a, node, m)
-	says(t, err, "gave up after 200ms", "node1", probed)
+	testenv.WantError(t, err, "gave up after 200ms", "node1", probed)
 	_, unreachable := errors.AsType[*remote.UnreachableError](err)
 	equal(t, unreachable, true)
 	equal(t, w.network.Dials(probed) > 0, true)
@@ -69,9 +70,9 @@ func TestAwaitProbesTheLivenessPortFirst(t *testing.T) {
 	node.Liveness.Timeout = ""
 	ended := await(t, a, node, m)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", probed)
-	must(t, err)
+	testenv.Must(t, err)
 	defer listener.Close()
-	must(t, <-ended)
+	testenv.Must(t, <-ended)
 	equal(t, w.network.Dials(server.Address()), 1)
 }
 
@@ -80,16 +81,16 @@ func TestAwaitDoesNotWaitForWhatTimeCannotCure(t *testing.T) {
 	w := newWorld(t, false)
 	server, node, m := w.create(w.run(), "m1", sshd.Options{Config: []string{"AllowTcpForwarding no"}})
 	m.BootToken = "another"
-	says(t, <-await(t, w.run(), node, m), "has changed")
+	testenv.WantError(t, <-await(t, w.run(), node, m), "has changed")
 	equal(t, w.network.Dials(server.Address()), 1)
 
 	node.SSH.HostKeys, node.SSH.KnownHosts = v1.HostKeysAcceptNew, "/dev/null"
 	node.SSH.Bastion = &v1.Bastion{Address: server.Host, Port: server.Port}
-	says(t, <-await(t, w.run(), node, m), "sshd on the bastion forbids forwarding")
+	testenv.WantError(t, <-await(t, w.run(), node, m), "sshd on the bastion forbids forwarding")
 
 	// An existing host has had all the time that it needs to set up its accounts.
 	w = newWorld(t, true)
 	node.SSH.Bastion, node.SSH.PrivateKey = nil, sshd.NewKey(t).File
-	says(t, <-await(t, w.run(), node, m), "refused user")
+	testenv.WantError(t, <-await(t, w.run(), node, m), "refused user")
 	equal(t, w.network.Dials(server.Address()), 1)
 }

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
@@ -21,23 +22,11 @@ func lightServer(t *testing.T, hostKey ssh.Signer) int {
 		PublicKeyCallback: func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) { return nil, nil },
 	}
 	settings.AddHostKey(hostKey)
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				if _, _, requests, err := ssh.NewServerConn(conn, settings); err == nil {
-					ssh.DiscardRequests(requests)
-				}
-			}()
+	return testenv.Serve(t, func(conn net.Conn) {
+		if _, _, requests, err := ssh.NewServerConn(conn, settings); err == nil {
+			ssh.DiscardRequests(requests)
 		}
-	}()
-	return listener.Addr().(*net.TCPAddr).Port
+	}).Port
 }
 
 func TestP18ThirtyServersBehindABastionWithMaxStartups2(t *testing.T) {
@@ -57,7 +46,7 @@ func TestP18ThirtyServersBehindABastionWithMaxStartups2(t *testing.T) {
 		})
 	}
 	equal(t, execute(t, connect(t, a, node, m), "echo in"), "in\n")
-	must(t, group.Wait())
+	testenv.Must(t, group.Wait())
 	equal(t, w.network.Dials(gate.Address()), 1)
 	equal(t, w.network.Dials(server.Address()), 0)
 	equal(t, len(machinePins.Keys(a.options.Store)), 31)
@@ -76,8 +65,8 @@ func TestFilesAreReadOnceHoweverManyMachines(t *testing.T) {
 	w := newWorld(t, true)
 	a := w.run()
 	first := connect(t, a, node, m)
-	must(t, os.Remove(node.SSH.KnownHosts))
-	must(t, os.Remove(node.SSH.PrivateKey))
+	testenv.Must(t, os.Remove(node.SSH.KnownHosts))
+	testenv.Must(t, os.Remove(node.SSH.PrivateKey))
 	const machines = 200
 	var group errgroup.Group
 	for i := range 2 * machines {
@@ -86,7 +75,7 @@ func TestFilesAreReadOnceHoweverManyMachines(t *testing.T) {
 			return err
 		})
 	}
-	must(t, group.Wait())
+	testenv.Must(t, group.Wait())
 	equal(t, connect(t, a, node, m), first)
 	equal(t, w.network.Dials(server.Address()), 1+machines)
 }

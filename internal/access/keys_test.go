@@ -19,7 +19,7 @@ import (
 
 func (w *world) copies() []string {
 	files, err := filepath.Glob(filepath.Join(w.keyDir, "*", "*"))
-	must(w.t, err)
+	testenv.Must(w.t, err)
 	return files
 }
 
@@ -27,35 +27,35 @@ func TestBootIsTheSameFromRunToRun(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, false)
 	first, err := w.run().Boot(config.Node{})
-	must(t, err)
-	must(t, os.Remove(w.copies()[0]))
+	testenv.Must(t, err)
+	testenv.Must(t, os.Remove(w.copies()[0]))
 	second, err := w.run().Boot(config.Node{})
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, first.AuthorizedKey, second.AuthorizedKey)
 	equal(t, string(first.HostKey("a")), string(second.HostKey("a")))
 	equal(t, bytes.Equal(first.HostKey("a"), first.HostKey("b")), false)
 
 	// The copy is back, and OpenSSH reads it.
 	info, err := os.Stat(w.copies()[0])
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, info.Mode().Perm(), 0o600)
 	public, err := exec.CommandContext(t.Context(), testenv.Program(t, "ssh-keygen"), "-y", "-f", w.copies()[0]).Output()
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, string(public), first.AuthorizedKey+" strake-demo\n")
 
 	twin := newWorld(t, false)
 	twin.keyDir = w.keyDir
 	other, err := twin.run().Boot(config.Node{})
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, bytes.Equal(first.HostKey("a"), other.HostKey("a")), false)
 	equal(t, len(w.copies()), 2)
 	a := twin.run()
-	must(t, a.Erase())
+	testenv.Must(t, a.Erase())
 	equal(t, len(w.copies()), 1)
 	equal(t, a.options.Store.Empty(), true)
-	must(t, w.run().Erase())
+	testenv.Must(t, w.run().Erase())
 	left, err := os.ReadDir(w.keyDir)
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, len(left), 0)
 }
 
@@ -65,13 +65,13 @@ func TestPrivateKeyReplacesTheClustersKey(t *testing.T) {
 	var node config.Node
 	node.SSH.PrivateKey = key.File
 	boot, err := w.run().Boot(node)
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, boot.AuthorizedKey, key.Line)
 	equal(t, len(w.copies()), 0)
 
 	node.SSH.PrivateKey += ".missing"
 	_, err = w.run().Boot(node)
-	says(t, err, node.SSH.PrivateKey)
+	testenv.WantError(t, err, node.SSH.PrivateKey)
 }
 
 func TestP20KeysAreInTheSecretsTableOnlyAndAreRedacted(t *testing.T) {
@@ -79,22 +79,22 @@ func TestP20KeysAreInTheSecretsTableOnlyAndAreRedacted(t *testing.T) {
 	w := newWorld(t, false)
 	maker := w.run()
 	server, node, m := w.create(maker, "m1", sshd.Options{Config: []string{"LogLevel DEBUG3"}})
-	must(t, maker.Settle(t.Context(), node, m))
+	testenv.Must(t, maker.Settle(t.Context(), node, m))
 	hostKey, err := os.ReadFile(filepath.Join(server.Etc, "ssh_host_ed25519_key"))
-	must(t, err)
+	testenv.Must(t, err)
 	seed, _ := SecretsTable.Get(maker.options.Store, seedRow)
 	client, _ := SecretsTable.Get(maker.options.Store, clientKeyRow)
 
 	snapshot := maker.options.Store.Snapshot()
 	delete(snapshot.Tables, string(SecretsTable))
 	shown, err := json.Marshal(snapshot)
-	must(t, err)
+	testenv.Must(t, err)
 	texts := []string{string(shown), server.Log()}
 	for _, a := range []*Access{maker, w.run()} {
 		_, err := connect(t, a, node, m).Run(t.Context(), remote.Command{
 			Script: "printf '%s\\n' " + remote.Quote(seed, client) + " >&2; cat /etc/ssh/ssh_host_ed25519_key >&2; false",
 		})
-		says(t, err, "[redacted]")
+		testenv.WantError(t, err, "[redacted]")
 		texts = append(texts, err.Error())
 	}
 	for _, secret := range []string{seed, strings.Split(client, "\n")[4], strings.Split(string(hostKey), "\n")[4]} {
@@ -107,43 +107,43 @@ func TestRecoverAfterTheStateIsLost(t *testing.T) {
 	w := newWorld(t, false)
 	a := w.run()
 	server, node, m := w.create(a, "m1", sshd.Options{})
-	must(t, a.Settle(t.Context(), node, m))
+	testenv.Must(t, a.Settle(t.Context(), node, m))
 	fresh, freshNode, freshMachine := w.create(a, "m2", sshd.Options{})
 	// Other clusters of this name have left more keys than one login may try.
-	must(t, os.Rename(w.copies()[0], filepath.Join(w.keyDir, "demo", "z.key")))
+	testenv.Must(t, os.Rename(w.copies()[0], filepath.Join(w.keyDir, "demo", "z.key")))
 	for _, name := range strings.Split("abcdefg", "") {
-		must(t, os.WriteFile(filepath.Join(w.keyDir, "demo", name+".key"), sshd.NewKey(t).PEM, 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(w.keyDir, "demo", name+".key"), sshd.NewKey(t).PEM, 0o600))
 	}
 
 	w.disk = &disk{}
 	a = w.run()
 	_, err := a.Connect(t.Context(), node, m)
-	says(t, err, "strake state recover")
+	testenv.WantError(t, err, "strake state recover")
 	fingerprint, err := a.Recover(t.Context(), node, m)
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, fingerprint, "ssh-ed25519 "+ssh.FingerprintSHA256(served(t, server)))
 	_, err = a.Recover(t.Context(), freshNode, freshMachine)
-	must(t, err)
+	testenv.Must(t, err)
 
 	a = w.run()
 	equal(t, execute(t, connect(t, a, node, m), "echo in"), "in\n")
 	equal(t, a.Settled(m), true)
 	// The second still had the key from its user data.
 	equal(t, a.Settled(freshMachine), false)
-	must(t, a.Settle(t.Context(), freshNode, freshMachine))
+	testenv.Must(t, a.Settle(t.Context(), freshNode, freshMachine))
 	equal(t, keyLine(served(t, fresh)) == keyLine(fresh.HostKey), false)
 	connect(t, w.run(), freshNode, freshMachine)
 
 	w.disk, w.keyDir = &disk{}, t.TempDir()
 	a = w.run()
 	_, err = a.Recover(t.Context(), node, m)
-	says(t, err, "no key in "+w.keyDir, "ssh.privateKey")
+	testenv.WantError(t, err, "no key in "+w.keyDir, "ssh.privateKey")
 	equal(t, a.options.Store.Empty(), true)
 
 	key := sshd.NewKey(t)
 	server.Authorize(t, key.Line)
 	node.SSH.PrivateKey = key.File
 	_, err = a.Recover(t.Context(), node, m)
-	must(t, err)
+	testenv.Must(t, err)
 	connect(t, w.run(), node, m)
 }

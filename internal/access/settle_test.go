@@ -13,6 +13,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
@@ -23,29 +24,29 @@ func TestSettleReplacesTheOneTimeKeyOnOneConnection(t *testing.T) {
 	server, node, m := w.create(a, "m1", sshd.Options{Config: []string{"RekeyLimit 64K", "LogLevel DEBUG1"}})
 	keyFile := filepath.Join(server.Etc, "ssh_host_ed25519_key")
 	oneTime, err := os.ReadFile(keyFile)
-	must(t, err)
+	testenv.Must(t, err)
 	conn := connect(t, a, node, m)
 	equal(t, a.Settled(m), false)
 	equal(t, keyLine(served(t, server)), keyLine(server.HostKey))
 
-	must(t, a.Settle(t.Context(), node, m))
+	testenv.Must(t, a.Settle(t.Context(), node, m))
 	equal(t, a.Settled(m), true)
 	replacement := served(t, server)
 	equal(t, keyLine(replacement) == keyLine(server.HostKey), false)
 	equal(t, execute(t, conn, "cd /etc/ssh; stat -c '%n %a %U' ssh_host*"),
 		"ssh_host_ed25519_key 600 root\nssh_host_ed25519_key.pub 644 root\n")
-	must(t, a.Settle(t.Context(), node, m))
+	testenv.Must(t, a.Settle(t.Context(), node, m))
 	equal(t, keyLine(served(t, server)), keyLine(replacement))
 
 	exchanges := strings.Count(server.Log(), "SSH2_MSG_NEWKEYS received")
 	_, err = conn.Run(t.Context(), remote.Command{Script: "cat >/dev/null", Stdin: bytes.NewReader(make([]byte, 4<<20))})
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, strings.Count(server.Log(), "SSH2_MSG_NEWKEYS received") > exchanges, true)
 	equal(t, w.network.Dials(server.Address()), 1)
 
 	// The one-time key, which others can read, counts for nothing now.
 	connect(t, w.run(), node, m)
-	must(t, os.WriteFile(keyFile, oneTime, 0o600))
+	testenv.Must(t, os.WriteFile(keyFile, oneTime, 0o600))
 	execute(t, conn, "systemctl try-restart ssh.service")
 	refused(t, w.run(), node, m, ssh.FingerprintSHA256(replacement), ssh.FingerprintSHA256(server.HostKey), "--replace node1")
 }
@@ -58,7 +59,7 @@ func stall(t *testing.T, server *sshd.Server, program string, n int) (reached st
 	if os.Rename(path, path+".actual") == nil {
 		actual = path + ".actual"
 	}
-	must(t, os.WriteFile(path, fmt.Appendf(nil, `#!/bin/sh
+	testenv.Must(t, os.WriteFile(path, fmt.Appendf(nil, `#!/bin/sh
 echo >>%[1]s/calls
 if [ "$(wc -l <%[1]s/calls)" = %[2]d ]; then >%[1]s/reached; exec sleep 600; fi
 exec %[3]s "$@"
@@ -89,7 +90,7 @@ func TestSettleInterruptedAtEachPoint(t *testing.T) {
 			settle := func() { ended <- a.Settle(t.Context(), node, m) }
 			if w.disk.failAt = point.entry; point.entry != "" {
 				go settle()
-				says(t, <-ended, "killed")
+				testenv.WantError(t, <-ended, "killed")
 			} else {
 				reached := stall(t, server, point.program, point.call)
 				go settle()
@@ -98,7 +99,7 @@ func TestSettleInterruptedAtEachPoint(t *testing.T) {
 					return err
 				})
 				w.network.Cut()
-				says(t, <-ended, "node1: replace the one-time host key: the SSH connection was lost")
+				testenv.WantError(t, <-ended, "node1: replace the one-time host key: the SSH connection was lost")
 			}
 
 			// The machine can be entered as it is, and also after a restart has put the file's key in use.
@@ -106,11 +107,11 @@ func TestSettleInterruptedAtEachPoint(t *testing.T) {
 			equal(t, a.Settled(m), false)
 			execute(t, connect(t, a, node, m), "systemctl try-restart ssh.service")
 			a = w.run()
-			must(t, a.Settle(t.Context(), node, m))
+			testenv.Must(t, a.Settle(t.Context(), node, m))
 			a = w.run()
 			connect(t, a, node, m)
 			route, err := a.Route(node, m)
-			must(t, err)
+			testenv.Must(t, err)
 			equal(t, a.Settled(m), true)
 			equal(t, route.HostKeys.Has(server.HostKey), false)
 		})
@@ -122,8 +123,8 @@ func TestSettleKeepsTheOldKeyUntilSSHDServesTheNew(t *testing.T) {
 	w := newWorld(t, false)
 	a := w.run()
 	server, node, m := w.create(a, "m1", sshd.Options{})
-	must(t, os.WriteFile(filepath.Join(server.Bin, "systemctl"), []byte("#!/bin/sh\n"), 0o755))
-	says(t, a.Settle(t.Context(), node, m), "sshd does not serve the new host key")
+	testenv.Must(t, os.WriteFile(filepath.Join(server.Bin, "systemctl"), []byte("#!/bin/sh\n"), 0o755))
+	testenv.WantError(t, a.Settle(t.Context(), node, m), "sshd does not serve the new host key")
 	equal(t, a.Settled(m), false)
 	connect(t, w.run(), node, m)
 }
@@ -140,7 +141,7 @@ func TestHostKeyCutShortIsNotInstalled(t *testing.T) {
 		Script: "set -- " + remote.Quote(provider.HostKeyPath, keyLine(publicKey(key)), "22") + "\n" + settleScript,
 		Stdin:  bytes.NewReader(marshalKey(key, settledComment)[:300]),
 	})
-	says(t, err, "exit status")
+	testenv.WantError(t, err, "exit status")
 	equal(t, execute(t, conn, look), before)
 }
 
@@ -149,13 +150,13 @@ func TestP18ReplacedMachineAtTheSameAddressIsAccepted(t *testing.T) {
 	w := newWorld(t, false)
 	a := w.run()
 	old, node, first := w.create(a, "m1", sshd.Options{})
-	must(t, a.Settle(t.Context(), node, first))
+	testenv.Must(t, a.Settle(t.Context(), node, first))
 	old.Stop()
 	_, _, second := w.create(a, "m2", sshd.Options{Port: old.Port})
-	must(t, a.Settle(t.Context(), node, second))
+	testenv.Must(t, a.Settle(t.Context(), node, second))
 	refused(t, w.run(), node, first, "has changed")
 
-	must(t, a.Forget(first))
+	testenv.Must(t, a.Forget(first))
 	equal(t, strings.Join(machinePins.Keys(a.options.Store), ","), "m2")
 	equal(t, strings.Join(logins.Keys(a.options.Store), ","), "m2")
 	connect(t, w.run(), node, second)

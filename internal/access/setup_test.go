@@ -20,6 +20,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/remote"
 	"github.com/strake-k8s/strake/internal/state"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -69,7 +70,7 @@ func newWorld(t *testing.T, adopts bool) *world {
 func (w *world) run() *Access {
 	w.t.Helper()
 	store, err := state.Open(w.disk)
-	must(w.t, err)
+	testenv.Must(w.t, err)
 	a := New(Options{Cluster: "demo", Store: store, Dial: w.network.Dial, Adopts: w.adopts, KeyDir: w.keyDir})
 	w.t.Cleanup(func() { a.Close() })
 	return a
@@ -79,7 +80,7 @@ func (w *world) run() *Access {
 func (w *world) create(a *Access, id string, options sshd.Options) (*sshd.Server, config.Node, provider.Machine) {
 	w.t.Helper()
 	boot, err := a.Boot(config.Node{})
-	must(w.t, err)
+	testenv.Must(w.t, err)
 	options.HostKeys = [][]byte{boot.HostKey("token-" + id)}
 	options.Authorized = []string{boot.AuthorizedKey}
 	server := sshd.Start(w.t, options)
@@ -95,7 +96,7 @@ func existing(t *testing.T, server *sshd.Server, policy v1.HostKeyPolicy, lines 
 	node.SSH = v1.SSH{User: "root", Port: server.Port, PrivateKey: server.Key.File, HostKeys: policy,
 		KnownHosts: filepath.Join(t.TempDir(), "known_hosts")}
 	if lines != nil {
-		must(t, os.WriteFile(node.SSH.KnownHosts, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+		testenv.Must(t, os.WriteFile(node.SSH.KnownHosts, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 	}
 	return node, provider.Machine{ID: node.Name, Node: node.Name, Address: server.Host}
 }
@@ -124,14 +125,14 @@ func served(t *testing.T, server *sshd.Server) ssh.PublicKey {
 func execute(t *testing.T, conn *remote.Conn, script string) string {
 	t.Helper()
 	out, err := conn.Run(t.Context(), remote.Command{Step: "test", Script: script})
-	must(t, err)
+	testenv.Must(t, err)
 	return string(out)
 }
 
 func connect(t *testing.T, a *Access, node config.Node, m provider.Machine) *remote.Conn {
 	t.Helper()
 	conn, err := a.Connect(t.Context(), node, m)
-	must(t, err)
+	testenv.Must(t, err)
 	return conn
 }
 
@@ -141,12 +142,12 @@ func refused(t *testing.T, a *Access, node config.Node, m provider.Machine, part
 	if _, ok := errors.AsType[*remote.HostKeyError](err); !ok {
 		t.Fatalf("want a HostKeyError, got: %v", err)
 	}
-	says(t, err, parts...)
+	testenv.WantError(t, err, parts...)
 }
 
 func eventually(t *testing.T, try func(context.Context) error) {
 	t.Helper()
-	must(t, wait.Until(t.Context(), 2*time.Minute, 20*time.Millisecond, try))
+	testenv.Must(t, wait.Until(t.Context(), 2*time.Minute, 20*time.Millisecond, try))
 }
 
 func logged(t *testing.T, server *sshd.Server, text string) {
@@ -159,25 +160,9 @@ func logged(t *testing.T, server *sshd.Server, text string) {
 	})
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func equal[T comparable](t *testing.T, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("got %#v, want %#v", got, want)
-	}
-}
-
-func says(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("the error lacks %q: %v", part, err)
-		}
 	}
 }

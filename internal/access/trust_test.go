@@ -16,13 +16,14 @@ import (
 	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/state"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
 func TestP18KnownHosts(t *testing.T) {
 	t.Parallel()
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	testenv.Must(t, err)
 	second, stranger := sshd.KeyOf(t, private), sshd.NewKey(t).PublicKey()
 	server := sshd.Start(t, sshd.Options{HostKeys: [][]byte{sshd.NewKey(t).PEM, second.PEM}})
 	address, offered := server.Address(), ssh.FingerprintSHA256(server.HostKey)
@@ -43,7 +44,7 @@ func TestP18KnownHosts(t *testing.T) {
 			if c.refusal != nil {
 				refused(t, a, node, m, c.refusal...)
 				_, err := a.Recover(t.Context(), node, m)
-				says(t, err, c.refusal...)
+				testenv.WantError(t, err, c.refusal...)
 				return
 			}
 			connect(t, a, node, m)
@@ -59,9 +60,9 @@ func TestHostCertificate(t *testing.T) {
 	for principal, trusted := range map[string]bool{"127.0.0.1": true, "elsewhere.invalid": false} {
 		certificate := &ssh.Certificate{Key: hostKey.PublicKey(), CertType: ssh.HostCert,
 			ValidPrincipals: []string{principal}, ValidBefore: ssh.CertTimeInfinity}
-		must(t, certificate.SignCert(rand.Reader, authority))
+		testenv.Must(t, certificate.SignCert(rand.Reader, authority))
 		file := filepath.Join(t.TempDir(), "cert.pub")
-		must(t, os.WriteFile(file, ssh.MarshalAuthorizedKey(certificate), 0o600))
+		testenv.Must(t, os.WriteFile(file, ssh.MarshalAuthorizedKey(certificate), 0o600))
 		server := sshd.Start(t, sshd.Options{HostKeys: [][]byte{hostKey.PEM}, Config: []string{"HostCertificate " + file}})
 		node, m := existing(t, server, v1.HostKeysKnown, "@cert-authority "+known(server.Address(), authority.PublicKey()))
 		if a := newWorld(t, true).run(); trusted {
@@ -80,14 +81,14 @@ func TestAcceptNewPinsOnFirstLogin(t *testing.T) {
 
 	// Neither a plan nor a mistyped address leaves a pin.
 	readOnly, err := state.Read(w.disk)
-	must(t, err)
+	testenv.Must(t, err)
 	plan := New(Options{Store: readOnly, Dial: w.network.Dial, Adopts: true})
 	connect(t, plan, node, m)
-	must(t, plan.Close())
+	testenv.Must(t, plan.Close())
 	mistyped := node
 	mistyped.SSH.Port = sshd.Start(t, sshd.Options{}).Port
 	_, err = w.run().Connect(t.Context(), mistyped, m)
-	says(t, err, "refused user")
+	testenv.WantError(t, err, "refused user")
 	equal(t, w.disk.snapshot == nil, true)
 
 	connect(t, w.run(), node, m)
@@ -100,9 +101,9 @@ func TestAcceptNewPinsOnFirstLogin(t *testing.T) {
 		ssh.FingerprintSHA256(server.HostKey), ssh.FingerprintSHA256(reinstalled.HostKey))
 
 	// What the error advises works, and moves the pin.
-	must(t, os.WriteFile(node.SSH.KnownHosts, []byte(known(server.Address(), reinstalled.HostKey)), 0o600))
+	testenv.Must(t, os.WriteFile(node.SSH.KnownHosts, []byte(known(server.Address(), reinstalled.HostKey)), 0o600))
 	connect(t, w.run(), node, m)
-	must(t, os.Remove(node.SSH.KnownHosts))
+	testenv.Must(t, os.Remove(node.SSH.KnownHosts))
 	connect(t, w.run(), node, m)
 }
 
@@ -111,8 +112,8 @@ func TestUsualKeyAndKnownHostsInHome(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("HOME", home)
 	t.Setenv("SSH_AUTH_SOCK", "")
-	must(t, atomicfile.Write(filepath.Join(home, ".ssh", "id_ed25519"), server.Key.PEM, 0o600))
-	must(t, atomicfile.Write(filepath.Join(home, ".ssh", "known_hosts"), []byte(known(server.Address(), server.HostKey)), 0o600))
+	testenv.Must(t, atomicfile.Write(filepath.Join(home, ".ssh", "id_ed25519"), server.Key.PEM, 0o600))
+	testenv.Must(t, atomicfile.Write(filepath.Join(home, ".ssh", "known_hosts"), []byte(known(server.Address(), server.HostKey)), 0o600))
 	node, m := existing(t, server, "")
 	node.SSH = v1.SSH{Port: server.Port}
 	connect(t, newWorld(t, true).run(), node, m)
@@ -126,10 +127,10 @@ func TestInstallerUserWorksAndUserLogsIn(t *testing.T) {
 	a := w.run()
 	equal(t, execute(t, connect(t, a, node, m), "echo $SUDO_USER"), "admin\n")
 	conn, err := a.Login(t.Context(), node, m)
-	must(t, err)
+	testenv.Must(t, err)
 	var out strings.Builder
 	_, err = conn.Shell(t.Context(), []string{"id", "-un"}, nil, &out, &out)
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, out.String(), "asked\n")
 
 	// Once the node has left the file, it is reached as it last was.

@@ -17,21 +17,9 @@ import (
 	"time"
 
 	"filippo.io/age"
+
+	"github.com/strake-k8s/strake/internal/testenv"
 )
-
-func ok(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func fails(t testing.TB, err error, word string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), word) {
-		t.Errorf("got %v, want an error with %q", err, word)
-	}
-}
 
 func contents() Contents {
 	return Contents{
@@ -56,25 +44,25 @@ func stream(data []byte) func(context.Context, io.Writer) error {
 
 func save(t *testing.T, data []byte) string {
 	path := filepath.Join(t.TempDir(), "file")
-	ok(t, os.WriteFile(path, data, 0o600))
+	testenv.Must(t, os.WriteFile(path, data, 0o600))
 	return path
 }
 
 func written(t *testing.T, recipients ...string) []byte {
 	path := filepath.Join(t.TempDir(), "backup")
-	ok(t, Write(t.Context(), path, contents(), recipients, stream(pages())))
+	testenv.Must(t, Write(t.Context(), path, contents(), recipients, stream(pages())))
 	info, err := os.Stat(path)
-	if ok(t, err); info.Mode() != 0o600 {
+	if testenv.Must(t, err); info.Mode() != 0o600 {
 		t.Errorf("mode %s", info.Mode())
 	}
 	data, err := os.ReadFile(path)
-	ok(t, err)
+	testenv.Must(t, err)
 	return data
 }
 
 func newKey(t *testing.T) (recipient, identityFile string) {
 	identity, err := age.GenerateX25519Identity()
-	ok(t, err)
+	testenv.Must(t, err)
 	return identity.Recipient().String(), save(t, []byte("# a comment\n"+identity.String()+"\n"))
 }
 
@@ -98,15 +86,15 @@ func TestEncryption(t *testing.T) {
 	bob, bobFile := newKey(t)
 	_, strangerFile := newKey(t)
 	sealed := save(t, written(t, alice, bob))
-	ok(t, open(t, sealed, aliceFile))
-	ok(t, open(t, sealed, strangerFile, bobFile))
-	ok(t, open(t, save(t, written(t)), aliceFile))
+	testenv.Must(t, open(t, sealed, aliceFile))
+	testenv.Must(t, open(t, sealed, strangerFile, bobFile))
+	testenv.Must(t, open(t, save(t, written(t)), aliceFile))
 	if err := open(t, sealed); !errors.Is(err, ErrEncrypted) {
 		t.Errorf("with no key: %v", err)
 	}
-	fails(t, open(t, sealed, strangerFile), "not encrypted to any key in "+strangerFile)
-	fails(t, open(t, sealed, save(t, []byte(alice))), "not an age identity file")
-	fails(t, open(t, sealed, aliceFile+".missing"), "no such file")
+	testenv.WantError(t, open(t, sealed, strangerFile), "not encrypted to any key in "+strangerFile)
+	testenv.WantError(t, open(t, sealed, save(t, []byte(alice))), "not an age identity file")
+	testenv.WantError(t, open(t, sealed, aliceFile+".missing"), "no such file")
 }
 
 func TestP12EveryCutAndEveryChangedByte(t *testing.T) {
@@ -115,13 +103,13 @@ func TestP12EveryCutAndEveryChangedByte(t *testing.T) {
 		path, temporary := save(t, whole), t.TempDir()
 		t.Setenv("TMPDIR", temporary)
 		for i := range whole {
-			ok(t, os.WriteFile(path, whole[:i], 0o600))
+			testenv.Must(t, os.WriteFile(path, whole[:i], 0o600))
 			if open(t, path, identityFile) == nil {
 				t.Fatalf("%d of %d bytes were accepted", i, len(whole))
 			}
 			changed := slices.Clone(whole)
 			changed[i] ^= 0x10
-			ok(t, os.WriteFile(path, changed, 0o600))
+			testenv.Must(t, os.WriteFile(path, changed, 0o600))
 			// Some bytes, such as gzip's time stamp, mean nothing. open checks what it is given.
 			_ = open(t, path, identityFile)
 		}
@@ -129,22 +117,22 @@ func TestP12EveryCutAndEveryChangedByte(t *testing.T) {
 			t.Errorf("%d temporary folders are left", len(left))
 		}
 	}
-	fails(t, open(t, save(t, written(t)[:400])), "cut short")
+	testenv.WantError(t, open(t, save(t, written(t)[:400])), "cut short")
 }
 
 type entry struct{ name, data string }
 
 func unpack(t *testing.T, data []byte) (entries []entry) {
 	unzipped, err := gzip.NewReader(bytes.NewReader(data))
-	ok(t, err)
+	testenv.Must(t, err)
 	for archive := tar.NewReader(unzipped); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return entries
 		}
-		ok(t, err)
+		testenv.Must(t, err)
 		content, err := io.ReadAll(archive)
-		ok(t, err)
+		testenv.Must(t, err)
 		entries = append(entries, entry{header.Name, string(content)})
 	}
 }
@@ -154,11 +142,11 @@ func repack(t *testing.T, entries ...entry) []byte {
 	zipped := gzip.NewWriter(&out)
 	archive := tar.NewWriter(zipped)
 	for _, e := range entries {
-		ok(t, archive.WriteHeader(&tar.Header{Name: e.name, Size: int64(len(e.data))}))
+		testenv.Must(t, archive.WriteHeader(&tar.Header{Name: e.name, Size: int64(len(e.data))}))
 		_, err := io.WriteString(archive, e.data)
-		ok(t, err)
+		testenv.Must(t, err)
 	}
-	ok(t, errors.Join(archive.Close(), zipped.Close()))
+	testenv.Must(t, errors.Join(archive.Close(), zipped.Close()))
 	return out.Bytes()
 }
 
@@ -169,7 +157,7 @@ func TestAlteredAndForeignFiles(t *testing.T) {
 	rotten := entry{snapshot.name, "X" + snapshot.data[1:]}
 	outside := entry{"files/../../ca.key", key.data}
 
-	ok(t, open(t, save(t, repack(t, e...))))
+	testenv.Must(t, open(t, save(t, repack(t, e...))))
 	for _, c := range []struct {
 		want string
 		data []byte
@@ -189,7 +177,7 @@ func TestAlteredAndForeignFiles(t *testing.T) {
 		{"does not belong", repack(t, edited(key.name, outside.name), snapshot, outside, ca)},
 		{"its own checksum", repack(t, edited(checksum(pages()), checksum([]byte(rotten.data))), rotten, key, ca)},
 	} {
-		fails(t, open(t, save(t, c.data)), c.want)
+		testenv.WantError(t, open(t, save(t, c.data)), c.want)
 	}
 }
 
@@ -197,23 +185,23 @@ func TestFailedWriteKeepsTheOldBackup(t *testing.T) {
 	path, ctx := save(t, written(t)), t.Context()
 	_, identityFile := newKey(t)
 	identity, err := os.ReadFile(identityFile)
-	ok(t, err)
+	testenv.Must(t, err)
 	secret := strings.Fields(string(identity))[3]
 
 	cut := func(ctx context.Context, w io.Writer) error {
 		return errors.Join(stream(pages()[:512])(ctx, w), errors.New("connection lost"))
 	}
-	fails(t, Write(ctx, path, contents(), nil, cut), "connection lost")
-	fails(t, Write(ctx, path, contents(), nil, stream(pages()[:4096])), "incomplete")
-	fails(t, Write(ctx, path, contents(), nil, stream(append([]byte("X"), pages()[1:]...))), "its own checksum")
-	fails(t, Write(ctx, path, Contents{Files: map[string][]byte{"/etc/ca.key": nil}}, nil, stream(pages())), "not a relative path")
-	fails(t, Write(ctx, filepath.Dir(path), contents(), nil, stream(pages())), "not a regular file")
+	testenv.WantError(t, Write(ctx, path, contents(), nil, cut), "connection lost")
+	testenv.WantError(t, Write(ctx, path, contents(), nil, stream(pages()[:4096])), "incomplete")
+	testenv.WantError(t, Write(ctx, path, contents(), nil, stream(append([]byte("X"), pages()[1:]...))), "its own checksum")
+	testenv.WantError(t, Write(ctx, path, Contents{Files: map[string][]byte{"/etc/ca.key": nil}}, nil, stream(pages())), "not a relative path")
+	testenv.WantError(t, Write(ctx, filepath.Dir(path), contents(), nil, stream(pages())), "not a regular file")
 	err = Write(ctx, path, contents(), []string{secret}, stream(pages()))
-	if fails(t, err, "must be age public keys"); strings.Contains(err.Error(), secret) {
+	if testenv.WantError(t, err, "must be age public keys"); strings.Contains(err.Error(), secret) {
 		t.Errorf("a private key given by mistake is in the error")
 	}
 
-	ok(t, open(t, path))
+	testenv.Must(t, open(t, path))
 	if files, _ := os.ReadDir(filepath.Dir(path)); len(files) != 1 {
 		t.Errorf("the folder holds %v", files)
 	}

@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
 
@@ -26,7 +27,7 @@ func serve(t *testing.T, program, data string, m Member, join ...Member) (*clien
 	process := cplane.Run(t, program, "--name", m.Name, "--data-dir", data, "--listen-client-urls", url, "--advertise-client-urls", url,
 		"--listen-peer-urls", m.PeerURL, "--initial-advertise-peer-urls", m.PeerURL, "--initial-cluster", peers, "--initial-cluster-state", state)
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{url}, Logger: zap.NewNop()})
-	ok(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { client.Close() })
 	ready(t, client, process)
 	return client, process
@@ -56,10 +57,10 @@ func restoreOntoANewMember(t *testing.T, from, to string) {
 	newMember := func(name string) Member { return Member{Name: name, PeerURL: "http://" + cplane.FreeAddress(t)} }
 	old, process := serve(t, from, filepath.Join(t.TempDir(), "data"), newMember("old"))
 	_, err := old.MemberAddAsLearner(ctx, []string{newMember("").PeerURL})
-	ok(t, err)
+	testenv.Must(t, err)
 	_, err = old.Put(ctx, "/A", "before")
-	ok(t, err)
-	ok(t, Write(ctx, path, contents(), nil, func(ctx context.Context, w io.Writer) error {
+	testenv.Must(t, err)
+	testenv.Must(t, Write(ctx, path, contents(), nil, func(ctx context.Context, w io.Writer) error {
 		snapshot, err := old.Snapshot(ctx)
 		if err != nil {
 			return err
@@ -69,24 +70,24 @@ func restoreOntoANewMember(t *testing.T, from, to string) {
 		return err
 	}))
 	late, err := old.Put(ctx, "/B", "after")
-	ok(t, err)
+	testenv.Must(t, err)
 	process.Kill()
 
 	archive, err := Open(path, nil)
-	ok(t, err)
+	testenv.Must(t, err)
 	defer archive.Close()
 	member, data := newMember("new"), filepath.Join(t.TempDir(), "data")
-	ok(t, os.Mkdir(data, 0o700))
+	testenv.Must(t, os.Mkdir(data, 0o700))
 	untar := exec.CommandContext(ctx, "tar", "-xzf", "-", "-C", data)
 	untar.Stdin, err = archive.Restore(member)
-	ok(t, err)
+	testenv.Must(t, err)
 	if output, err := untar.CombinedOutput(); err != nil || len(output) > 0 {
 		t.Fatalf("tar: %v: %s", err, output)
 	}
 
 	restored, process := serve(t, to, data, member)
 	got, err := restored.Get(ctx, "/", clientv3.WithPrefix())
-	if ok(t, err); len(got.Kvs) != 1 || string(got.Kvs[0].Value) != "before" {
+	if testenv.Must(t, err); len(got.Kvs) != 1 || string(got.Kvs[0].Value) != "before" {
 		t.Errorf("the keys are %v", got.Kvs)
 	}
 	if got.Header.Revision <= late.Header.Revision || got.Header.ClusterId == late.Header.ClusterId {
@@ -96,22 +97,22 @@ func restoreOntoANewMember(t *testing.T, from, to string) {
 		t.Errorf("an old watcher is not told to list again: %v", change.Err())
 	}
 	members, err := restored.MemberList(ctx)
-	if ok(t, err); len(members.Members) != 1 || members.Members[0].PeerURLs[0] != member.PeerURL {
+	if testenv.Must(t, err); len(members.Members) != 1 || members.Members[0].PeerURLs[0] != member.PeerURL {
 		t.Errorf("the members are %v", members.Members)
 	}
 
 	// It survives a restart, and the other control planes can join it.
 	_, err = restored.Put(ctx, "/C", "new life")
-	ok(t, err)
+	testenv.Must(t, err)
 	process.Kill()
 	process.Start(t)
 	ready(t, restored, process)
 	second := newMember("second")
 	_, err = restored.MemberAddAsLearner(ctx, []string{second.PeerURL})
-	ok(t, err)
+	testenv.Must(t, err)
 	joined, _ := serve(t, to, filepath.Join(t.TempDir(), "data"), second, member)
 	got, err = joined.Get(ctx, "/", clientv3.WithPrefix(), clientv3.WithSerializable())
-	if ok(t, err); len(got.Kvs) != 2 {
+	if testenv.Must(t, err); len(got.Kvs) != 2 {
 		t.Errorf("a new member has %v", got.Kvs)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/strake-k8s/strake/internal/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 func export(t *testing.T, c *config.Cluster, archs []string, packages ...string) string {
@@ -93,15 +94,15 @@ func TestArchive(t *testing.T) {
 
 	t.Run("is refused for what it lacks", func(t *testing.T) {
 		_, err := bundle.Describe(reading(file, "1.33.4"))
-		bundletest.WantError(t, err, file, "holds Kubernetes 1.34.3", "asks for 1.33.4", "bundle create")
+		testenv.WantError(t, err, file, "holds Kubernetes 1.34.3", "asks for 1.33.4", "bundle create")
 		_, err = bundle.Describe(reading(file+".gone", version))
-		bundletest.WantError(t, err, "bundle.path", "no such file")
+		testenv.WantError(t, err, "bundle.path", "no such file")
 		store := bundle.NewStore(t.TempDir(), reading(file, version))
 		_, err = store.Ensure(t.Context(), "s390x", nil)
-		bundletest.WantError(t, err, "for amd64 and arm64, not for s390x")
+		testenv.WantError(t, err, "for amd64 and arm64, not for s390x")
 		_, err = store.Packages(t.Context(), "ubuntu-24.04", "amd64", nil)
-		bundletest.WantError(t, err, "debian-12 on amd64", "not for ubuntu-24.04 on amd64")
-		bundletest.WantError(t, store.Covers("debian-13", "amd64"), "not for debian-13")
+		testenv.WantError(t, err, "debian-12 on amd64", "not for ubuntu-24.04 on amd64")
+		testenv.WantError(t, store.Covers("debian-13", "amd64"), "not for debian-13")
 	})
 
 	t.Run("is refused when damaged", func(t *testing.T) {
@@ -128,7 +129,7 @@ func TestArchive(t *testing.T) {
 		} {
 			bundletest.WriteFile(t, copied, string(c.data))
 			_, err := bundle.NewStore(cache, reading(copied, version)).Ensure(t.Context(), "amd64", nil)
-			bundletest.WantError(t, err, copied, c.want)
+			testenv.WantError(t, err, copied, c.want)
 		}
 		if outside, inside := files(t, root), files(t, cache); !slices.Equal(outside, inside) {
 			t.Errorf("something left the cache: %q", outside)
@@ -144,7 +145,7 @@ func TestArchive(t *testing.T) {
 				t.Fatal(err)
 			}
 			_, err := bundle.Describe(reading(copied, version))
-			bundletest.WantError(t, err, "is truncated")
+			testenv.WantError(t, err, "is truncated")
 		}
 	})
 }
@@ -177,7 +178,7 @@ func TestArchiveHoldsEachNodesClosure(t *testing.T) {
 		t.Errorf("with no Kubernetes: %v, %v", p, err)
 	}
 	_, err := bundle.Describe(reading(file, version))
-	bundletest.WantError(t, err, "holds no Kubernetes")
+	testenv.WantError(t, err, "holds no Kubernetes")
 }
 
 func TestFailedExportKeepsTheOldArchive(t *testing.T) {
@@ -189,13 +190,13 @@ func TestFailedExportKeepsTheOldArchive(t *testing.T) {
 	try := func(file, arch string, systems ...string) error {
 		return store.Export(t.Context(), file, []string{arch}, systems, nil)
 	}
-	bundletest.WantError(t, try(file, "amd64", "fedora-42"), `"fedora-42"`, "ubuntu-24.04")
+	testenv.WantError(t, try(file, "amd64", "fedora-42"), `"fedora-42"`, "ubuntu-24.04")
 	store.AptSources = bundletest.AptSources(t, "app")
-	bundletest.WantError(t, try(file, "x86", "debian-12"), `"x86"`)
-	bundletest.WantError(t, try(file, "amd64"), "one system")
-	bundletest.WantError(t, try(dir, "amd64", "debian-12"), "not a regular file")
-	bundletest.WantError(t, try(dir+"/no/b.tar", "amd64", "debian-12"), "no such file")
-	bundletest.WantError(t, try(file, "amd64", "debian-12"), "debian-12", "Unable to locate package misspelt")
+	testenv.WantError(t, try(file, "x86", "debian-12"), `"x86"`)
+	testenv.WantError(t, try(file, "amd64"), "one system")
+	testenv.WantError(t, try(dir, "amd64", "debian-12"), "not a regular file")
+	testenv.WantError(t, try(dir+"/no/b.tar", "amd64", "debian-12"), "no such file")
+	testenv.WantError(t, try(file, "amd64", "debian-12"), "debian-12", "Unable to locate package misspelt")
 	if left := files(t, dir); len(left) != 1 || string(bundletest.Must(os.ReadFile(file))) != "old" {
 		t.Errorf("left %q", left)
 	}

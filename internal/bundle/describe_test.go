@@ -79,10 +79,10 @@ func TestWorkersNeedNoControlPlaneImages(t *testing.T) {
 func TestDescribeRefusesWhatItHasNoTableFor(t *testing.T) {
 	for _, version := range []string{"1.31.9", "1.35.0", "1.34", "v1.34.3", "1.34.3/../x", ""} {
 		_, err := bundle.Describe(cluster(v1.FromUpstream, version))
-		bundletest.WantError(t, err, fmt.Sprintf("%q", version), "1.32, 1.33 or 1.34")
+		testenv.WantError(t, err, fmt.Sprintf("%q", version), "1.32, 1.33 or 1.34")
 	}
 	_, err := bundle.Describe(cluster("conda", "1.34.3"))
-	bundletest.WantError(t, err, `"conda"`, "upstream or packages")
+	testenv.WantError(t, err, `"conda"`, "upstream or packages")
 }
 
 func TestFileWithNoSourceTakesTheEnvironments(t *testing.T) {

@@ -26,15 +26,15 @@ func TestPackagesSaysWhyItCannotAssemble(t *testing.T) {
 	store.AptSources = current
 
 	_, err := store.Ensure(t.Context(), "amd64", nil)
-	bundletest.WantError(t, err, "micromamba is not on PATH", "bundle.from to upstream")
+	testenv.WantError(t, err, "micromamba is not on PATH", "bundle.from to upstream")
 
 	bundletest.WriteFile(t, filepath.Join(bin, "micromamba"), "#!/bin/sh\necho \"no $* at https://me:s3cr3t@conda.invalid\" >&2; exit 1\n")
 	_, err = store.Ensure(t.Context(), "arm64", nil)
-	bundletest.WantError(t, err, "--platform linux-aarch64", "--override-channels --channel conda-forge",
+	testenv.WantError(t, err, "--platform linux-aarch64", "--override-channels --channel conda-forge",
 		"kubernetes-server==1.34.3", "me:[redacted]@", "only some releases")
 
 	bundletest.WriteFile(t, filepath.Join(bin, "micromamba"), "#!/bin/sh\n")
 	store.AptSources = newer
 	_, err = store.Ensure(t.Context(), "amd64", nil)
-	bundletest.WantError(t, err, "is now 3.5.160-1", "would tag it 3.5.16")
+	testenv.WantError(t, err, "is now 3.5.160-1", "would tag it 3.5.16")
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/bundle/bundletest"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 const version = "1.34.3"
@@ -90,7 +91,7 @@ func TestUpstreamIsDownloadedOnceForEachArchitecture(t *testing.T) {
 		}
 	}
 	_, err := bundle.NewStore(dir, u.Cluster(version)).Ensure(t.Context(), "riscv64", nil)
-	bundletest.WantError(t, err, "riscv64", "amd64 or arm64")
+	testenv.WantError(t, err, "riscv64", "amd64 or arm64")
 }
 
 func TestCallersAndStoresShareOneDownload(t *testing.T) {
@@ -161,7 +162,7 @@ func TestFailedDownloadIsNamedAndTheNextFinishes(t *testing.T) {
 		store := bundle.NewStore(dir, u.Cluster(version))
 		u.Break(c.file, c.fault)
 		_, err := store.Ensure(t.Context(), "amd64", nil)
-		bundletest.WantError(t, err, c.want...)
+		testenv.WantError(t, err, c.want...)
 		for _, path := range files(t, dir) {
 			blob := bundle.Blob{SHA256: filepath.Base(path), Size: bundletest.Must(os.Stat(path)).Size()}
 			if err := store.Verify([]bundle.Blob{blob}); err != nil {
@@ -181,7 +182,7 @@ func TestMirrorWithAnotherArchitectureIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, err := bundle.NewStore(t.TempDir(), u.Cluster(version)).Ensure(t.Context(), "arm64", nil)
-	bundletest.WantError(t, err, "pause:3.10.1", "for amd64, not for arm64")
+	testenv.WantError(t, err, "pause:3.10.1", "for amd64, not for arm64")
 }
 
 func TestDamagedCacheIsMended(t *testing.T) {
@@ -195,7 +196,7 @@ func TestDamagedCacheIsMended(t *testing.T) {
 	wantUpstream(t, store, "amd64")
 
 	bundletest.WriteFile(t, path, strings.Repeat("x", int(kubelet.Size)))
-	bundletest.WantError(t, store.Verify([]bundle.Blob{kubelet}), path, "wrong checksum")
+	testenv.WantError(t, store.Verify([]bundle.Blob{kubelet}), path, "wrong checksum")
 	wantUpstream(t, store, "amd64")
 
 	bundletest.WriteFile(t, files(t, filepath.Join(dir, "bundles/manifests"))[0], "{")
@@ -232,7 +233,7 @@ func TestP20MirrorPasswordIsInNoErrorNoteOrFile(t *testing.T) {
 		var shown strings.Builder
 		_, err := bundle.NewStore(dir, file).Ensure(t.Context(), "amd64", func(note string) { shown.WriteString(note) })
 		if c.want != "" {
-			bundletest.WantError(t, err, c.want)
+			testenv.WantError(t, err, c.want)
 			shown.WriteString(err.Error())
 		} else if err != nil {
 			t.Fatal(err)

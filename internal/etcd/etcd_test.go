@@ -16,24 +16,9 @@ import (
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
-
-func ok(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func fails(t testing.TB, err error, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if err == nil || !strings.Contains(err.Error(), word) {
-			t.Errorf("got %v, want an error with %q", err, word)
-		}
-	}
-}
 
 // A cluster is real etcd members that want client certificates, as kubeadm's do.
 type cluster struct {
@@ -57,7 +42,7 @@ func start(t *testing.T, size int) *cluster {
 	c.cert, c.key = ca.Issue(t, "etcd")
 	for flag, content := range map[string][]byte{"--trusted-ca-file": c.ca, "--cert-file": c.cert, "--key-file": c.key} {
 		path := filepath.Join(t.TempDir(), "pem")
-		ok(t, os.WriteFile(path, content, 0o600))
+		testenv.Must(t, os.WriteFile(path, content, 0o600))
 		c.flags = append(c.flags, flag, path)
 	}
 	for i := range size {
@@ -99,7 +84,7 @@ func (c *cluster) await(m *member) {
 	})
 	c.t.Cleanup(m.Close)
 	status, err := m.status(c.t.Context())
-	ok(c.t, err)
+	testenv.Must(c.t, err)
 	m.id = status.Header.MemberId
 }
 
@@ -126,7 +111,7 @@ func (c *cluster) join(name, peer string) {
 
 func (c *cluster) list() []Member {
 	members, err := c.members[0].Members(c.t.Context())
-	ok(c.t, err)
+	testenv.Must(c.t, err)
 	return members
 }
 
@@ -154,19 +139,19 @@ func TestP6StaleLearner(t *testing.T) {
 	if _, err := first.api.MemberAddAsLearner(ctx, []string{"http://" + cplane.FreeAddress(t)}); err == nil {
 		t.Fatal("the stale learner blocks nothing")
 	}
-	ok(t, first.MoveLeaderAway(ctx))
+	testenv.Must(t, first.MoveLeaderAway(ctx))
 
-	ok(t, CanRemove(members, map[uint64]bool{first.id: true}, stale.ID))
-	ok(t, first.Remove(ctx, stale.ID))
-	ok(t, first.Remove(ctx, stale.ID))
+	testenv.Must(t, CanRemove(members, map[uint64]bool{first.id: true}, stale.ID))
+	testenv.Must(t, first.Remove(ctx, stale.ID))
+	testenv.Must(t, first.Remove(ctx, stale.ID))
 	c.join("control-2", "http://"+cplane.FreeAddress(t))
 	c.wantMembersMatch()
 
 	// And back to one.
-	fails(t, first.Remove(ctx, first.id), "ask another")
-	ok(t, first.MoveLeaderAway(ctx))
+	testenv.WantError(t, first.Remove(ctx, first.id), "ask another")
+	testenv.Must(t, first.MoveLeaderAway(ctx))
 	c.members = c.members[1:]
-	ok(t, c.members[0].Remove(ctx, first.id))
+	testenv.Must(t, c.members[0].Remove(ctx, first.id))
 	c.wantMembersMatch()
 }
 
@@ -177,17 +162,17 @@ func TestP6DeadMember(t *testing.T) {
 			dead := c.members[2]
 			dead.process.Kill()
 			c.members = c.members[:2]
-			fails(t, dead.Healthy(ctx), "reach etcd")
+			testenv.WantError(t, dead.Healthy(ctx), "reach etcd")
 			healthy := map[uint64]bool{}
 			for _, m := range c.members {
 				m.process.Await(t, m.Healthy)
 				healthy[m.id] = true
 			}
-			fails(t, CanStop(c.list(), healthy, c.members[1].id), "stopping control-2", "unhealthy: control-3")
-			fails(t, CanRemove(c.list(), healthy, c.members[1].id), "removing control-2", "unhealthy: control-3")
-			ok(t, CanRemove(c.list(), healthy, dead.id))
+			testenv.WantError(t, CanStop(c.list(), healthy, c.members[1].id), "stopping control-2", "unhealthy: control-3")
+			testenv.WantError(t, CanRemove(c.list(), healthy, c.members[1].id), "removing control-2", "unhealthy: control-3")
+			testenv.Must(t, CanRemove(c.list(), healthy, dead.id))
 
-			ok(t, c.members[0].Remove(ctx, dead.id))
+			testenv.Must(t, c.members[0].Remove(ctx, dead.id))
 			if address == "new" {
 				dead.peer = "http://" + cplane.FreeAddress(t)
 			}
@@ -199,7 +184,7 @@ func TestP6DeadMember(t *testing.T) {
 
 func TestRemoveWaitsForAYoungCluster(t *testing.T) {
 	c := start(t, 3)
-	ok(t, c.members[0].Remove(t.Context(), c.members[2].id))
+	testenv.Must(t, c.members[0].Remove(t.Context(), c.members[2].id))
 	c.members = c.members[:2]
 	c.wantMembersMatch()
 }
@@ -208,11 +193,11 @@ func TestLeaderMovesPastADeadMember(t *testing.T) {
 	c, ctx := start(t, 3), t.Context()
 	slices.SortFunc(c.members, func(a, b *member) int { return strings.Compare(a.peer, b.peer) })
 	status, err := c.members[0].status(ctx)
-	ok(t, err)
+	testenv.Must(t, err)
 	at := slices.IndexFunc(c.members, func(m *member) bool { return m.id == status.Leader })
 	leader, others := c.members[at], slices.Delete(slices.Clone(c.members), at, at+1)
 	others[0].process.Kill()
-	ok(t, leader.MoveLeaderAway(ctx))
+	testenv.Must(t, leader.MoveLeaderAway(ctx))
 	if status, err = leader.status(ctx); err != nil || status.Leader != others[1].id {
 		t.Errorf("the leader is not the other live member: %v, %v", status, err)
 	}
@@ -222,7 +207,7 @@ func TestWithoutQuorum(t *testing.T) {
 	c, ctx := start(t, 2), t.Context()
 	survivor := c.members[0]
 	_, err := survivor.api.Put(ctx, "key", "acknowledged write")
-	ok(t, err)
+	testenv.Must(t, err)
 	c.members[1].process.Kill()
 	survivor.process.Await(t, func(ctx context.Context) error {
 		if status, err := survivor.status(ctx); err != nil || status.Leader != 0 {
@@ -230,12 +215,12 @@ func TestWithoutQuorum(t *testing.T) {
 		}
 		return nil
 	})
-	fails(t, survivor.Healthy(ctx), "no leader")
+	testenv.WantError(t, survivor.Healthy(ctx), "no leader")
 	c.await(survivor)
-	fails(t, CanRemove(c.list(), nil, c.members[1].id), "without its quorum", "restore a backup")
+	testenv.WantError(t, CanRemove(c.list(), nil, c.members[1].id), "without its quorum", "restore a backup")
 
 	var snapshot bytes.Buffer
-	ok(t, survivor.Snapshot(ctx, &snapshot))
+	testenv.Must(t, survivor.Snapshot(ctx, &snapshot))
 	db, trailer := snapshot.Bytes()[:snapshot.Len()-sha256.Size], snapshot.Bytes()[snapshot.Len()-sha256.Size:]
 	if sum := sha256.Sum256(db); !bytes.Equal(sum[:], trailer) || !bytes.Contains(db, []byte("acknowledged write")) {
 		t.Error("the snapshot lacks its checksum or the write")
@@ -246,22 +231,22 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	c, ctx := start(t, 1), t.Context()
 	m := c.members[0]
 	_, err := c.connect(ctx, m, cplane.NewCA(t).PEM)
-	fails(t, err, "unknown authority")
+	testenv.WantError(t, err, "unknown authority")
 	_, err = c.connect(ctx, m, nil)
-	fails(t, err, "etcd's CA")
+	testenv.WantError(t, err, "etcd's CA")
 
 	closed, err := os.CreateTemp(t.TempDir(), "")
-	ok(t, errors.Join(err, closed.Close()))
-	fails(t, m.Snapshot(ctx, closed), "already closed")
+	testenv.Must(t, errors.Join(err, closed.Close()))
+	testenv.WantError(t, m.Snapshot(ctx, closed), "already closed")
 
 	m.process.Kill()
 	_, err = c.connect(ctx, m, c.ca)
-	fails(t, err, "connection refused")
+	testenv.WantError(t, err, "connection refused")
 	m.process.Start(t)
 	m.process.Await(t, m.Healthy)
 
 	_, err = etcdserverpb.NewMaintenanceClient(m.api.ActiveConnection()).Alarm(ctx,
 		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: m.id, Alarm: etcdserverpb.AlarmType_NOSPACE})
-	ok(t, err)
-	fails(t, m.Healthy(ctx), "NOSPACE")
+	testenv.Must(t, err)
+	testenv.WantError(t, m.Healthy(ctx), "NOSPACE")
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 func TestQuorum(t *testing.T) {
@@ -44,6 +46,6 @@ func TestQuorum(t *testing.T) {
 		if err := CanRemove(members, healthy, 0); (err == nil) != c.remove {
 			t.Errorf("%s: remove: %v", c.members, err)
 		}
-		ok(t, errors.Join(CanStop(members, healthy, 99), CanRemove(members, healthy, 99)))
+		testenv.Must(t, errors.Join(CanStop(members, healthy, 99), CanRemove(members, healthy, 99)))
 	}
 }

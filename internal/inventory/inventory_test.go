@@ -24,13 +24,6 @@ import (
 // awkward is a folder's name that each reader on the way would act on.
 const awkward = `a b 'c' "d" \e #f %h $(id) ` + "`id`" + ` {{ 1+1 }} {% if %} {#é`
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // ansible runs one of Ansible's programs with Kubespray's lax SSH settings, which the inventory has to overrule.
 func ansible(t *testing.T, program string, args ...string) (string, error) {
 	t.Helper()
@@ -58,7 +51,7 @@ func list(t *testing.T, file string, hosts ...Host) listing {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "new", file)
 	a := access.New(access.Options{Store: state.Memory(), Adopts: true})
-	must(t, Write(a, hosts, v1.Inventory{Path: path}, t.TempDir()))
+	testenv.Must(t, Write(a, hosts, v1.Inventory{Path: path}, t.TempDir()))
 	out, err := ansible(t, "ansible-inventory", "-i", path, "--list")
 	var listed listing
 	// A warning would not parse.
@@ -118,10 +111,10 @@ func TestAnsibleReachesMachinesAndChecksTheirKeys(t *testing.T) {
 			a := access.New(access.Options{Cluster: "demo", Store: state.Memory(), Dial: new(sshd.Network).Dial})
 			defer a.Close()
 			boot, err := a.Boot(config.Node{})
-			must(t, err)
+			testenv.Must(t, err)
 			gate, otherGate := sshd.Start(t, sshd.Options{}), sshd.Start(t, sshd.Options{})
 			gateKey := filepath.Join(dir, "gate")
-			must(t, atomicfile.Write(gateKey, gate.Key.PEM, 0o600))
+			testenv.Must(t, atomicfile.Write(gateKey, gate.Key.PEM, 0o600))
 
 			var hosts []Host
 			servers := map[string]*sshd.Server{}
@@ -137,11 +130,11 @@ func TestAnsibleReachesMachinesAndChecksTheirKeys(t *testing.T) {
 				server := sshd.Start(t, sshd.Options{Host: c.address, HostKeys: [][]byte{boot.HostKey(c.name)}, Authorized: []string{boot.AuthorizedKey}})
 				h := host(c.name, "all", v1.RoleWorker, c.address, v1.SSH{User: sshd.Admin, Port: server.Port,
 					HostKeys: v1.HostKeysAcceptNew, KnownHosts: "/dev/null", Bastion: c.bastion})
-				must(t, a.Settle(t.Context(), h.Node, h.Machine))
+				testenv.Must(t, a.Settle(t.Context(), h.Node, h.Machine))
 				hosts, servers[c.name] = append(hosts, h), server
 			}
 			path := filepath.Join(dir, "inventory."+string(format))
-			must(t, Write(a, hosts, v1.Inventory{Path: path, Format: format}, dir))
+			testenv.Must(t, Write(a, hosts, v1.Inventory{Path: path, Format: format}, dir))
 			if info, err := os.Stat(filepath.Join(dir, "id_ed25519")); err != nil || info.Mode().Perm() != 0o600 {
 				t.Fatalf("the key file: %v, %v", info, err)
 			}
@@ -152,7 +145,7 @@ func TestAnsibleReachesMachinesAndChecksTheirKeys(t *testing.T) {
 
 			// Ansible would take braces in the path of the inventory itself for a template.
 			plain := filepath.Join(t.TempDir(), filepath.Base(path))
-			must(t, os.Rename(path, plain))
+			testenv.Must(t, os.Rename(path, plain))
 			out, _ := ansible(t, "ansible", "-i", plain, "k8s_cluster", "-m", "raw", "-a", `echo "$(id -un) at ${SSH_CONNECTION##* }"`)
 			for _, want := range []string{
 				fmt.Sprint("admin at ", servers["direct"].Port), fmt.Sprint("admin at ", servers["behind"].Port),
@@ -173,7 +166,7 @@ func TestWhatCannotBeWrittenIsRefused(t *testing.T) {
 	t.Parallel()
 	a := access.New(access.Options{Store: state.Memory(), Adopts: true})
 	path := filepath.Join(t.TempDir(), "hosts")
-	must(t, os.WriteFile(path, []byte("before"), 0o644))
+	testenv.Must(t, os.WriteFile(path, []byte("before"), 0o644))
 	for want, c := range map[string]struct {
 		key    string
 		format v1.InventoryFormat
@@ -192,10 +185,10 @@ func TestWriteReplacesAnEarlierInventoryThroughALink(t *testing.T) {
 	t.Parallel()
 	a := access.New(access.Options{Store: state.Memory(), Adopts: true})
 	file, link := filepath.Join(t.TempDir(), "hosts"), filepath.Join(t.TempDir(), "link")
-	must(t, os.Symlink(file, link))
+	testenv.Must(t, os.Symlink(file, link))
 	for _, path := range []string{file, link} {
 		hosts := []Host{host(filepath.Base(path), "p", v1.RoleWorker, "a.invalid", v1.SSH{KnownHosts: "/dev/null"})}
-		must(t, Write(a, hosts, v1.Inventory{Path: path}, t.TempDir()))
+		testenv.Must(t, Write(a, hosts, v1.Inventory{Path: path}, t.TempDir()))
 	}
 	if text, _ := os.ReadFile(file); !strings.Contains(string(text), "\n[pool_p]\nlink\n") {
 		t.Errorf("the inventory is:\n%s", text)

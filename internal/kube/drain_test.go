@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
 
@@ -92,7 +93,7 @@ func TestP8BudgetBlocksTheDrain(t *testing.T) {
 
 	var told notes
 	held := "PodDisruptionBudget shop/keep-db holds " + pod
-	fails(t, s.drain(told.step(), 0, DrainOptions{Timeout: 2 * brief}), held, "kubernetes.drain.force")
+	testenv.WantError(t, s.drain(told.step(), 0, DrainOptions{Timeout: 2 * brief}), held, "kubernetes.drain.force")
 	if !told.has(held) {
 		t.Errorf("the wait did not name the budget:\n%s", told.all)
 	}
@@ -103,9 +104,9 @@ func TestP8BudgetBlocksTheDrain(t *testing.T) {
 		t.Errorf("the cordon stayed: %+v", n)
 	}
 
-	ok(t, s.PolicyV1().PodDisruptionBudgets("shop").Delete(ctx, "keep-db", metav1.DeleteOptions{}))
+	testenv.Must(t, s.PolicyV1().PodDisruptionBudgets("shop").Delete(ctx, "keep-db", metav1.DeleteOptions{}))
 	evicted := must(s.Drain(ctx, nil, "shop-0", DrainOptions{Timeout: long}))(t)
-	ok(t, s.WaitEvictedReady(ctx, nil, evicted, long))
+	testenv.Must(t, s.WaitEvictedReady(ctx, nil, evicted, long))
 	if after := s.serving("db"); len(after) != 1 || !node(t, s.Client, "shop-0").CordonedByStrake {
 		t.Errorf("after the drain, db is %v and the node is %+v", after, node(t, s.Client, "shop-0"))
 	}
@@ -151,8 +152,8 @@ func keepsOneReplica(t *testing.T, s *site) {
 	})
 	told.await(t, "is the last Ready pod of ReplicaSet")
 	s.broken.Store(false)
-	ok(t, <-done)
-	ok(t, s.WaitEvictedReady(t.Context(), nil, evicted, long))
+	testenv.Must(t, <-done)
+	testenv.Must(t, s.WaitEvictedReady(t.Context(), nil, evicted, long))
 	if len(s.serving("web")) != 2 {
 		t.Errorf("the wait ended with %v", s.serving("web"))
 	}
@@ -169,7 +170,7 @@ func keepsOneStatefulPod(t *testing.T, s *site) {
 	}, metav1.CreateOptions{}))(t)
 	s.await("db", 2)
 	fewest := s.fewest("db")
-	ok(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
+	testenv.Must(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
 	s.wantAllOn("db", 1)
 	if least := fewest(); least != 1 {
 		t.Errorf("at worst %d pods were Ready, want 1", least)
@@ -178,13 +179,13 @@ func keepsOneStatefulPod(t *testing.T, s *site) {
 
 func keepsOneInParallel(t *testing.T, s *site) {
 	s.deploy("web", 1)
-	ok(t, s.cordon(t.Context(), s.nodes[0]))
+	testenv.Must(t, s.cordon(t.Context(), s.nodes[0]))
 	must(s.AppsV1().Deployments(s.namespace).Patch(t.Context(), "web", "application/merge-patch+json", []byte(`{"spec": {"replicas": 2}}`), metav1.PatchOptions{}))(t)
 	s.await("web", 2)
-	ok(t, s.cordon(t.Context(), s.nodes[1]))
+	testenv.Must(t, s.cordon(t.Context(), s.nodes[1]))
 	fewest := s.fewest("web")
 	other := background(func() error { return s.drain(nil, 1, DrainOptions{Timeout: long}) })
-	ok(t, errors.Join(s.drain(nil, 0, DrainOptions{Timeout: long}), <-other))
+	testenv.Must(t, errors.Join(s.drain(nil, 0, DrainOptions{Timeout: long}), <-other))
 	s.wantAllOn("web", 2)
 	if least := fewest(); least != 1 {
 		t.Errorf("at worst %d pods were Ready, want 1", least)
@@ -198,18 +199,18 @@ func namesABrokenReplica(t *testing.T, s *site) {
 	var told notes
 	done := background(func() error { return s.WaitEvictedReady(t.Context(), told.step(), evicted, long) })
 	told.await(t, "ImagePullBackOff")
-	fails(t, s.WaitEvictedReady(t.Context(), nil, evicted, brief), "solo", "0 of 1", "ImagePullBackOff")
+	testenv.WantError(t, s.WaitEvictedReady(t.Context(), nil, evicted, brief), "solo", "0 of 1", "ImagePullBackOff")
 	s.broken.Store(false)
-	ok(t, <-done)
+	testenv.Must(t, <-done)
 }
 
 func goesOnWithoutRoom(t *testing.T, s *site) {
 	s.deploy("web", 2)
-	ok(t, errors.Join(s.DeleteNode(t.Context(), s.nodes[1]), s.DeleteNode(t.Context(), s.nodes[2])))
+	testenv.Must(t, errors.Join(s.DeleteNode(t.Context(), s.nodes[1]), s.DeleteNode(t.Context(), s.nodes[2])))
 	s.patience = 200 * time.Millisecond
 	var told notes
 	evicted := must(s.Drain(t.Context(), told.step(), s.nodes[0], DrainOptions{Timeout: long}))(t)
-	ok(t, s.WaitEvictedReady(t.Context(), told.step(), evicted, long))
+	testenv.Must(t, s.WaitEvictedReady(t.Context(), told.step(), evicted, long))
 	if !told.has("since no other can start") || !told.has("not waiting for ReplicaSet") || len(s.serving("web")) != 0 {
 		t.Errorf("pods %v, notes:\n%s", s.serving("web"), told.all)
 	}
@@ -229,7 +230,7 @@ func goesOnWithoutQuota(t *testing.T, s *site) {
 	})
 	s.patience = 200 * time.Millisecond
 	var told notes
-	ok(t, s.drain(told.step(), 0, DrainOptions{Timeout: long}))
+	testenv.Must(t, s.drain(told.step(), 0, DrainOptions{Timeout: long}))
 	if !told.has("since no other can start (FailedCreate") {
 		t.Errorf("notes:\n%s", told.all)
 	}
@@ -245,11 +246,11 @@ func waitsForControllers(t *testing.T, p *cplane.Plane, _ *Client) {
 	for _, name := range []string{"web-1", "web-2"} {
 		pod := corev1.Pod{ObjectMeta: template("web").ObjectMeta, Spec: template("web").Spec}
 		pod.Name, pod.OwnerReferences = name, []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))}
-		ok(t, create(t.Context(), s.CoreV1().Pods(s.namespace).Create, &pod))
+		testenv.Must(t, create(t.Context(), s.CoreV1().Pods(s.namespace).Create, &pod))
 	}
 	s.await("web", 2)
 	s.patience = 0
-	fails(t, s.drain(nil, 0, DrainOptions{Timeout: brief}), "web-2 is the last Ready pod", "no new pod exists yet")
+	testenv.WantError(t, s.drain(nil, 0, DrainOptions{Timeout: brief}), "web-2 is the last Ready pod", "no new pod exists yet")
 	if left := s.serving("web"); len(left) != 1 {
 		t.Errorf("the Ready pods are %v", left)
 	}
@@ -259,7 +260,7 @@ func forcesAfterTimeout(t *testing.T, s *site) {
 	s.deploy("db", 1)
 	s.protect("db", "keep")
 	var told notes
-	ok(t, s.drain(told.step(), 0, DrainOptions{Timeout: brief, Force: true}))
+	testenv.Must(t, s.drain(told.step(), 0, DrainOptions{Timeout: brief, Force: true}))
 	s.await("db", 1)
 	s.wantAllOn("db", 1)
 	if !told.has("/keep holds") {
@@ -271,7 +272,7 @@ func namesTwoBudgets(t *testing.T, s *site) {
 	s.deploy("web", 2)
 	s.protect("web", "one")
 	s.protect("web", "two")
-	fails(t, s.drain(nil, 0, DrainOptions{Timeout: brief}), "overlap", "/one and ", "/two holds web-")
+	testenv.WantError(t, s.drain(nil, 0, DrainOptions{Timeout: brief}), "overlap", "/one and ", "/two holds web-")
 }
 
 func (s *site) addPod(name string, meta metav1.ObjectMeta) {
@@ -284,12 +285,12 @@ func (s *site) addPod(name string, meta metav1.ObjectMeta) {
 func refusesABarePod(t *testing.T, s *site) {
 	s.deploy("web", 1)
 	s.addPod("bare", metav1.ObjectMeta{})
-	fails(t, s.drain(nil, 0, DrainOptions{Timeout: long}), s.namespace+"/bare", "kubernetes.drain.force")
+	testenv.WantError(t, s.drain(nil, 0, DrainOptions{Timeout: long}), s.namespace+"/bare", "kubernetes.drain.force")
 	s.wantAllOn("web", 0)
 	if len(s.serving("web")) != 1 || len(s.serving("bare")) != 1 || node(t, s.Client, s.nodes[0]).Unschedulable {
 		t.Error("a refused drain changed something")
 	}
-	ok(t, s.drain(nil, 0, DrainOptions{Timeout: long, Force: true}))
+	testenv.Must(t, s.drain(nil, 0, DrainOptions{Timeout: long, Force: true}))
 	s.await("bare", 0)
 }
 
@@ -300,7 +301,7 @@ func leavesNodePods(t *testing.T, s *site) {
 	}, metav1.CreateOptions{}))(t)
 	s.addPod("agent", metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}})
 	s.addPod("static", metav1.ObjectMeta{Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "hash"}})
-	ok(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
+	testenv.Must(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
 	if len(s.serving("agent")) != 1 || len(s.serving("static")) != 1 {
 		t.Error("a DaemonSet's pod or a static pod was evicted")
 	}
@@ -309,20 +310,20 @@ func leavesNodePods(t *testing.T, s *site) {
 func outlivesADeadNode(t *testing.T, s *site) {
 	s.deploy("web", 2)
 	report(t, s.Client, s.nodes[0], corev1.ConditionUnknown, "v1.33.5")
-	ok(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
+	testenv.Must(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
 	s.await("web", 2)
 	s.wantAllOn("web", 1)
 
-	ok(t, s.DeleteNode(t.Context(), s.nodes[0]))
-	ok(t, errors.Join(s.drain(nil, 0, DrainOptions{Timeout: long}), s.Uncordon(t.Context(), s.nodes[0]), s.DeleteNode(t.Context(), s.nodes[0])))
+	testenv.Must(t, s.DeleteNode(t.Context(), s.nodes[0]))
+	testenv.Must(t, errors.Join(s.drain(nil, 0, DrainOptions{Timeout: long}), s.Uncordon(t.Context(), s.nodes[0]), s.DeleteNode(t.Context(), s.nodes[0])))
 }
 
 func keepsAPersonsCordon(t *testing.T, s *site) {
 	edit(t, s.Client, s.nodes[0], func(n *corev1.Node) { n.Spec.Unschedulable = true })
-	ok(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
-	ok(t, s.Uncordon(t.Context(), s.nodes[0]))
+	testenv.Must(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
+	testenv.Must(t, s.Uncordon(t.Context(), s.nodes[0]))
 	s.addPod("bare", metav1.ObjectMeta{})
-	fails(t, s.drain(nil, 0, DrainOptions{Timeout: long}), "bare")
+	testenv.WantError(t, s.drain(nil, 0, DrainOptions{Timeout: long}), "bare")
 	if n := node(t, s.Client, s.nodes[0]); !n.Unschedulable || n.CordonedByStrake {
 		t.Errorf("the node is %+v", n)
 	}
@@ -331,7 +332,7 @@ func keepsAPersonsCordon(t *testing.T, s *site) {
 func undoesAnEarlierCordon(t *testing.T, s *site) {
 	s.deploy("db", 1)
 	s.protect("db", "keep")
-	ok(t, connectAgain(s).cordon(t.Context(), s.nodes[0]))
+	testenv.Must(t, connectAgain(s).cordon(t.Context(), s.nodes[0]))
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	_, err := s.Drain(ctx, engine.Aside(func(string) { interrupt() }), s.nodes[0], DrainOptions{Timeout: long, Force: true})

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -25,37 +26,18 @@ const (
 	brief = 3 * time.Second
 )
 
-func ok(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // must(f())(t) is f's result.
 func must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
 		t.Helper()
-		ok(t, err)
+		testenv.Must(t, err)
 		return value
-	}
-}
-
-func fails(t testing.TB, err error, words ...string) {
-	t.Helper()
-	if err == nil {
-		t.Fatalf("no error, want one with %q", words)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("error lacks %q: %v", word, err)
-		}
 	}
 }
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	ok(t, wait.Until(t.Context(), long, 20*time.Millisecond, func(context.Context) error {
+	testenv.Must(t, wait.Until(t.Context(), long, 20*time.Millisecond, func(context.Context) error {
 		if !holds() {
 			return fmt.Errorf("waiting until %s", what)
 		}
@@ -136,7 +118,7 @@ func report(t testing.TB, c *Client, name string, ready corev1.ConditionStatus, 
 
 func edit(t testing.TB, c *Client, name string, change func(*corev1.Node)) {
 	t.Helper()
-	ok(t, c.call(t.Context(), "edit", func(ctx context.Context) error { return c.editNode(ctx, name, change) }))
+	testenv.Must(t, c.call(t.Context(), "edit", func(ctx context.Context) error { return c.editNode(ctx, name, change) }))
 }
 
 func node(t testing.TB, c *Client, name string) Node {
@@ -178,7 +160,7 @@ type site struct {
 
 func newSite(t *testing.T, p *cplane.Plane, namespace string, nodes int) *site {
 	s := &site{Client: connect(t, p), t: t, namespace: namespace}
-	ok(t, create(t.Context(), s.CoreV1().Namespaces().Create, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
+	testenv.Must(t, create(t.Context(), s.CoreV1().Namespaces().Create, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
 	for i := range nodes {
 		s.nodes = append(s.nodes, fmt.Sprintf("%s-%d", namespace, i))
 		addNode(t, s.Client, s.nodes[i], corev1.ConditionTrue)

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 const (
@@ -41,7 +43,7 @@ func TestMergeMakesAPrivateFile(t *testing.T) {
 
 func TestMergeKeepsAllElse(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "config")
-	ok(t, os.WriteFile(path, []byte(usersConf), 0o600))
+	testenv.Must(t, os.WriteFile(path, []byte(usersConf), 0o600))
 	t.Setenv("KUBECONFIG", path)
 	must(Merge(demo(t, "https://one.invalid")))(t)
 	got := must(clientcmd.LoadFromFile(path))(t)
@@ -55,8 +57,8 @@ func TestMergeReplacesAnEntryWhereItIs(t *testing.T) {
 	first, second := filepath.Join(t.TempDir(), "first"), filepath.Join(t.TempDir(), "second")
 	old := must(clientcmd.Load(demo(t, "https://one.invalid")))(t)
 	old.Contexts["demo"].Namespace = "chosen"
-	ok(t, clientcmd.WriteToFile(*old, second))
-	ok(t, os.WriteFile(first, []byte(usersConf), 0o600))
+	testenv.Must(t, clientcmd.WriteToFile(*old, second))
+	testenv.Must(t, os.WriteFile(first, []byte(usersConf), 0o600))
 	t.Setenv("KUBECONFIG", first+":"+second)
 	path := must(Merge(demo(t, "https://two.invalid")))(t)
 	got := must(clientcmd.LoadFromFile(second))(t)
@@ -71,13 +73,13 @@ func TestMergeReplacesAnEntryWhereItIs(t *testing.T) {
 func TestBrokenKubeconfigsAreRefused(t *testing.T) {
 	for _, broken := range []string{"", "[not: yaml", strings.Replace(adminConf, `"user": "kubernetes-admin"`, `"user": ""`, 1)} {
 		_, err := Retarget([]byte(broken), "demo", "https://one.invalid")
-		fails(t, err, "the cluster's kubeconfig")
+		testenv.WantError(t, err, "the cluster's kubeconfig")
 	}
 	path := filepath.Join(t.TempDir(), "config")
-	ok(t, os.WriteFile(path, []byte("[not: yaml"), 0o600))
+	testenv.Must(t, os.WriteFile(path, []byte("[not: yaml"), 0o600))
 	t.Setenv("KUBECONFIG", path)
 	_, err := Merge(demo(t, "https://one.invalid"))
-	fails(t, err, path)
+	testenv.WantError(t, err, path)
 	if string(must(os.ReadFile(path))(t)) != "[not: yaml" {
 		t.Error("an unreadable kubeconfig was overwritten")
 	}

@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
 
@@ -55,7 +56,7 @@ func listsAllPages(t *testing.T, _ *cplane.Plane, c *Client) {
 			return create(t.Context(), c.CoreV1().Nodes().Create, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("many-", i)}})
 		})
 	}
-	ok(t, creating.Wait())
+	testenv.Must(t, creating.Wait())
 	nodes := must(c.Nodes(t.Context()))(t)
 	for i := range pageSize + 1 {
 		if n := nodes[fmt.Sprint("many-", i)]; n.UID == "" || n.Ready {
@@ -71,12 +72,12 @@ func waitsForReady(t *testing.T, _ *cplane.Plane, c *Client) {
 	addNode(t, c, "late", corev1.ConditionTrue)
 	absent := background(func() error { return c.WaitReady(ctx, "absent", "", brief) })
 	sick := background(func() error { return c.WaitReady(ctx, "sick", "", brief) })
-	fails(t, c.WaitReady(ctx, "late", "1.34.3", brief), "reports 1.33.5, not 1.34.3")
-	fails(t, <-absent, "absent", "not registered")
-	fails(t, <-sick, "not Ready", "cni plugin not initialized")
-	ok(t, c.WaitReady(ctx, "late", "", long))
+	testenv.WantError(t, c.WaitReady(ctx, "late", "1.34.3", brief), "reports 1.33.5, not 1.34.3")
+	testenv.WantError(t, <-absent, "absent", "not registered")
+	testenv.WantError(t, <-sick, "not Ready", "cni plugin not initialized")
+	testenv.Must(t, c.WaitReady(ctx, "late", "", long))
 	report(t, c, "late", corev1.ConditionTrue, "v1.34.3")
-	ok(t, <-done)
+	testenv.Must(t, <-done)
 	if n := node(t, c, "late"); !n.Ready || n.KubeletVersion != "1.34.3" || n.InternalIP != netip.MustParseAddr("192.0.2.7") {
 		t.Errorf("the node is %+v", n)
 	}
@@ -91,10 +92,10 @@ func waitsForHeartbeat(t *testing.T, _ *cplane.Plane, c *Client) {
 	}, metav1.CreateOptions{}))(t)
 	after := background(func() error { return c.WaitAlive(ctx, "beating", beat.Add(time.Second), brief) })
 	silent := background(func() error { return c.WaitAlive(ctx, "silent", beat, brief) })
-	fails(t, c.WaitAlive(ctx, "beating", time.Time{}, brief), "last heartbeat")
-	fails(t, <-after, "last heartbeat")
-	fails(t, <-silent, "no heartbeat")
-	ok(t, c.WaitAlive(ctx, "beating", beat.Add(-time.Second), long))
+	testenv.WantError(t, c.WaitAlive(ctx, "beating", time.Time{}, brief), "last heartbeat")
+	testenv.WantError(t, <-after, "last heartbeat")
+	testenv.WantError(t, <-silent, "no heartbeat")
+	testenv.Must(t, c.WaitAlive(ctx, "beating", beat.Add(-time.Second), long))
 
 	every(t, func(ctx context.Context) {
 		lease.Spec.RenewTime.Time = lease.Spec.RenewTime.Add(time.Second)
@@ -102,7 +103,7 @@ func waitsForHeartbeat(t *testing.T, _ *cplane.Plane, c *Client) {
 			lease = renewed
 		}
 	})
-	ok(t, c.WaitAlive(ctx, "beating", time.Time{}, long))
+	testenv.Must(t, c.WaitAlive(ctx, "beating", time.Time{}, long))
 }
 
 func managesOnlyItsOwn(t *testing.T, _ *cplane.Plane, c *Client) {
@@ -120,7 +121,7 @@ func managesOnlyItsOwn(t *testing.T, _ *cplane.Plane, c *Client) {
 		metav1.SetMetaDataAnnotation(&n.ObjectMeta, "theirs", "2")
 		n.Spec.Taints = append(n.Spec.Taints, theirs)
 	})
-	ok(t, <-done)
+	testenv.Must(t, <-done)
 	if fields := node(t, c, "meta").Compare(want); fields != nil {
 		t.Errorf("still differs: %v", fields)
 	}
@@ -136,12 +137,12 @@ func managesOnlyItsOwn(t *testing.T, _ *cplane.Plane, c *Client) {
 	if fields := node(t, c, "meta").Compare(want); !slices.Equal(fields, drift) {
 		t.Errorf("got %v, want %v", fields, drift)
 	}
-	ok(t, c.SetMetadata(ctx, "meta", want))
+	testenv.Must(t, c.SetMetadata(ctx, "meta", want))
 	n := node(t, c, "meta")
 	if n.Compare(want) != nil || n.Labels["theirs"] != "1" || n.Annotations["theirs"] != "2" || !slices.Contains(n.Taints, theirs) {
 		t.Errorf("the node is %+v", n)
 	}
-	fails(t, c.SetMetadata(ctx, "meta", Metadata{Labels: map[string]string{"tier": "not valid"}}), "meta", "not valid")
+	testenv.WantError(t, c.SetMetadata(ctx, "meta", Metadata{Labels: map[string]string{"tier": "not valid"}}), "meta", "not valid")
 }
 
 func tokensAuthenticate(t *testing.T, p *cplane.Plane, c *Client) {
@@ -161,7 +162,7 @@ func tokensAuthenticate(t *testing.T, p *cplane.Plane, c *Client) {
 	if !regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`).MatchString(token) {
 		t.Fatalf("kubeadm would refuse %q", token)
 	}
-	ok(t, c.DeleteTokens(ctx, "node-1"))
+	testenv.Must(t, c.DeleteTokens(ctx, "node-1"))
 	eventually(t, "the token authenticates", func() bool { return slices.Contains(groups(token), "system:bootstrappers:kubeadm:default-node-token") })
 	left := must(c.CoreV1().Secrets("kube-system").List(ctx, metav1.ListOptions{}))(t).Items
 	if len(left) != 1 || left[0].Name != "bootstrap-token-"+token[:6] {
@@ -179,15 +180,15 @@ func nodesReadNodes(t *testing.T, p *cplane.Plane, c *Client) {
 		t.Fatalf("before the role, listing gave %v", err)
 	}
 	for _, spoil := range []string{`{"rules": []}`, `{"subjects": []}`} {
-		ok(t, c.EnsureNodeReader(ctx))
+		testenv.Must(t, c.EnsureNodeReader(ctx))
 		_, roleErr := c.RbacV1().ClusterRoles().Patch(ctx, nodeReader, "application/merge-patch+json", []byte(spoil), metav1.PatchOptions{})
 		_, bindingErr := c.RbacV1().ClusterRoleBindings().Patch(ctx, nodeReader, "application/merge-patch+json", []byte(spoil), metav1.PatchOptions{})
-		ok(t, errors.Join(roleErr, bindingErr))
+		testenv.Must(t, errors.Join(roleErr, bindingErr))
 		if must(c.HasNodeReader(ctx))(t) {
 			t.Errorf("%s went unnoticed", spoil)
 		}
 	}
-	ok(t, c.EnsureNodeReader(ctx))
+	testenv.Must(t, c.EnsureNodeReader(ctx))
 	if !must(c.HasNodeReader(ctx))(t) {
 		t.Error("the role was not mended")
 	}
@@ -206,10 +207,10 @@ func nodesReadNodes(t *testing.T, p *cplane.Plane, c *Client) {
 
 func fixesCoreDNS(t *testing.T, _ *cplane.Plane, c *Client) {
 	ctx, pods := t.Context(), c.CoreV1().Pods("kube-system")
-	ok(t, c.FixCoreDNS(ctx))
+	testenv.Must(t, c.FixCoreDNS(ctx))
 	const before, lines, after = ".:53 {\n    cache 30 {\n", "       disable success cluster.local\n       disable denial cluster.local\n", "    }\n    loop\n}\n"
 	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "coredns"}, Data: map[string]string{"Corefile": before + lines + after}}
-	ok(t, create(ctx, c.CoreV1().ConfigMaps("kube-system").Create, config))
+	testenv.Must(t, create(ctx, c.CoreV1().ConfigMaps("kube-system").Create, config))
 	add := func(name, app string, status corev1.PodStatus) {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"k8s-app": app}}, Spec: template("").Spec}
 		pod.Spec.NodeName = "one"
@@ -223,9 +224,9 @@ func fixesCoreDNS(t *testing.T, _ *cplane.Plane, c *Client) {
 	if !must(c.NeedsCoreDNSFix(ctx))(t) {
 		t.Error("the lines went unnoticed")
 	}
-	ok(t, c.FixCoreDNS(ctx))
+	testenv.Must(t, c.FixCoreDNS(ctx))
 	add("starting", "kube-dns", waiting("ContainerCreating"))
-	ok(t, c.FixCoreDNS(ctx))
+	testenv.Must(t, c.FixCoreDNS(ctx))
 	config = must(c.CoreV1().ConfigMaps("kube-system").Get(ctx, "coredns", metav1.GetOptions{}))(t)
 	if config.Data["Corefile"] != before+after || must(c.NeedsCoreDNSFix(ctx))(t) {
 		t.Errorf("the Corefile is\n%s", config.Data["Corefile"])
@@ -240,12 +241,12 @@ func fixesCoreDNS(t *testing.T, _ *cplane.Plane, c *Client) {
 func reportsRefusals(t *testing.T, p *cplane.Plane, _ *Client) {
 	stranger := p.Kubeconfig(t, "stranger")
 	_, forbidden := must(Connect(stranger, nil))(t).Nodes(t.Context())
-	fails(t, forbidden, "list nodes", "forbidden")
+	testenv.WantError(t, forbidden, "list nodes", "forbidden")
 
 	config := must(clientcmd.Load(stranger))(t)
 	config.Clusters["kubernetes"].CertificateAuthorityData = cplane.NewCA(t).PEM
 	_, untrusted := must(Connect(must(clientcmd.Write(*config))(t), nil))(t).Nodes(t.Context())
-	fails(t, untrusted, "unknown authority")
+	testenv.WantError(t, untrusted, "unknown authority")
 	if both := errors.Join(forbidden, untrusted); strings.Contains(both.Error(), "gave up") {
 		t.Errorf("a lasting refusal was retried to the end: %v", both)
 	}
@@ -255,25 +256,25 @@ func TestCallsOutlastARestart(t *testing.T) {
 	t.Parallel()
 	p, ctx := cplane.Start(t), t.Context()
 	// As in kubeadm's admin.conf, the rights come from a binding, which a starting API server does not know yet.
-	ok(t, create(ctx, p.Client.RbacV1().ClusterRoleBindings().Create, &rbacv1.ClusterRoleBinding{
+	testenv.Must(t, create(ctx, p.Client.RbacV1().ClusterRoleBindings().Create, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "admins"},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: "admins"}},
 	}))
 	addNode(t, connect(t, p), "one", corev1.ConditionTrue)
 	c := must(Connect(p.Kubeconfig(t, "admin", "admins"), nil))(t)
-	ok(t, c.Ping(ctx))
+	testenv.Must(t, c.Ping(ctx))
 
 	p.APIServer.Kill()
-	fails(t, c.Ping(ctx), "not ready")
+	testenv.WantError(t, c.Ping(ctx), "not ready")
 	want := Metadata{Labels: map[string]string{"a": "b"}}
 	done := background(func() error { return c.SetMetadata(ctx, "one", want) })
 	hurried, cancel := context.WithTimeout(ctx, brief)
 	defer cancel()
 	_, err := c.Nodes(hurried)
-	fails(t, err, "connection refused")
+	testenv.WantError(t, err, "connection refused")
 	p.APIServer.Start(t)
-	ok(t, <-done)
+	testenv.Must(t, <-done)
 	if fields := node(t, c, "one").Compare(want); fields != nil {
 		t.Errorf("still differs: %v", fields)
 	}

@@ -5,6 +5,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 func saysWhatSystemPodsLack(t *testing.T, s *site) {
@@ -26,12 +28,12 @@ func saysWhatSystemPodsLack(t *testing.T, s *site) {
 	done := background(func() error { return s.WaitSystemPods(ctx, told.step(), long) })
 	told.await(t, "ImagePullBackOff")
 	told.await(t, "Deployment coredns: 0 of 2 pods are available")
-	fails(t, s.WaitSystemPods(ctx, nil, brief), "pod coredns-", "ImagePullBackOff", "DaemonSet kube-proxy: the controller manager has not seen")
+	testenv.WantError(t, s.WaitSystemPods(ctx, nil, brief), "pod coredns-", "ImagePullBackOff", "DaemonSet kube-proxy: the controller manager has not seen")
 	s.broken.Store(false)
 	status(1, 2)
 	told.await(t, "waiting: DaemonSet kube-proxy: 1 of 2 pods are up to date\n")
 	status(2, 1)
 	told.await(t, "waiting: DaemonSet kube-proxy: 1 of 2 pods are available\n")
 	status(2, 2)
-	ok(t, <-done)
+	testenv.Must(t, <-done)
 }

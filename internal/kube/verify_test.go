@@ -75,7 +75,7 @@ func verify(ctx context.Context, t *testing.T, c *Client, step *engine.Step) (st
 func TestVerify(t *testing.T) {
 	t.Parallel()
 	c := connect(t, cplane.Start(t))
-	fails(t, c.Verify(t.Context(), nil, "busybox", nil), "no node is Ready")
+	testenv.WantError(t, c.Verify(t.Context(), nil, "busybox", nil), "no node is Ready")
 	addNode(t, c, "a", corev1.ConditionTrue)
 	addNode(t, c, "b", corev1.ConditionTrue)
 	addNode(t, c, "dead", corev1.ConditionUnknown)
@@ -110,7 +110,7 @@ func TestVerify(t *testing.T) {
 			return works(container)
 		})
 		checks, err := verify(t.Context(), t, c, nil)
-		fails(t, err, "checks failed: pod to pod")
+		testenv.WantError(t, err, "checks failed: pod to pod")
 		if checks != "pods start: <nil>\npod to pod: from b to a: no answer within 3 s\nService: <nil>\nDNS: <nil>" {
 			t.Error(checks)
 		}
@@ -118,8 +118,8 @@ func TestVerify(t *testing.T) {
 	t.Run("stops at a server that exits", func(t *testing.T) {
 		standIn(t, c, func(*corev1.Pod, corev1.Container) corev1.ContainerState { return exited(127, "httpd: not found") })
 		checks, err := verify(t.Context(), t, c, nil)
-		fails(t, err, "pods start")
-		fails(t, errors.New(checks), "pods start: ", "status 127", "httpd: not found")
+		testenv.WantError(t, err, "pods start")
+		testenv.WantError(t, errors.New(checks), "pods start: ", "status 127", "httpd: not found")
 	})
 	t.Run("sweeps up after a killed run, but not a live one", func(t *testing.T) { sweepsUp(t, c) })
 	t.Run("cleans up when interrupted", func(t *testing.T) {
@@ -142,7 +142,7 @@ func TestVerify(t *testing.T) {
 func sweepsUp(t *testing.T, c *Client) {
 	must((&verifier{api: c, namespace: "other-run"}).prepare(t.Context()))(t)
 	for _, stale := range []time.Duration{verifyLife, 0} {
-		ok(t, (&verifier{api: c, namespace: "this-run"}).clean(t.Context(), stale))
+		testenv.Must(t, (&verifier{api: c, namespace: "this-run"}).clean(t.Context(), stale))
 		for name, want := range map[string]bool{"other-run": stale == 0, "kube-node-lease": false} {
 			if n := must(c.CoreV1().Namespaces().Get(t.Context(), name, metav1.GetOptions{}))(t); (n.DeletionTimestamp != nil) != want {
 				t.Errorf("past %s, %s is %s", stale, name, n.Status.Phase)
@@ -166,7 +166,7 @@ func TestSampleSpreadsOverReadyNodes(t *testing.T) {
 func TestScriptsInBusybox(t *testing.T) {
 	busybox, bin := testenv.Program(t, "busybox"), t.TempDir()
 	for _, applet := range []string{"sh", "httpd", "wget", "timeout", "date", "sleep"} {
-		ok(t, os.Symlink(busybox, filepath.Join(bin, applet)))
+		testenv.Must(t, os.Symlink(busybox, filepath.Join(bin, applet)))
 	}
 	command := func(container corev1.Container) []string {
 		args := slices.Clone(container.Command)
@@ -187,8 +187,8 @@ func TestScriptsInBusybox(t *testing.T) {
 	address := cplane.FreeAddress(t)
 	page := func(name string) string { return "http://" + address + "/" + name }
 	refused, err := run("0", "a="+page("server-1"))
-	fails(t, err, "exit status 1")
-	fails(t, errors.New(refused), "a: wget: can't connect")
+	testenv.WantError(t, err, "exit status 1")
+	testenv.WantError(t, errors.New(refused), "a: wget: can't connect")
 
 	early := background(func() error {
 		_, err := run("180", "a="+page("server-1"), "service="+page("space"))
@@ -197,12 +197,12 @@ func TestScriptsInBusybox(t *testing.T) {
 	server := command(v.server("server-1", "a").Spec.Containers[0])
 	server[4], server[5] = t.TempDir(), address
 	cplane.Run(t, "env", append([]string{"-i", "PATH=" + bin}, server...)...)
-	ok(t, <-early)
+	testenv.Must(t, <-early)
 
 	mute := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
 	defer mute.Close()
 	message, err := run("0", "good="+page("server-1"), "stranger="+page("server-2"), "mute=http://"+mute.Addr().String()+"/")
-	fails(t, err, "exit status 1")
+	testenv.WantError(t, err, "exit status 1")
 	if want := "stranger: wget: server returned error: HTTP/1.1 404 Not Found; mute: no answer within 3 s\n"; message != want {
 		t.Errorf("got %q, want %q", message, want)
 	}

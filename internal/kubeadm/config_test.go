@@ -14,15 +14,9 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // settings returns those of a file whose kubernetes mapping has extra in it.
 func settings(t *testing.T, extra string) *kubeadm.Settings {
@@ -30,9 +24,9 @@ func settings(t *testing.T, extra string) *kubeadm.Settings {
 	text := fmt.Sprintf(`{apiVersion: strake/v1, kind: Cluster, name: demo, provider: {local: {}},
   pools: {control: {role: control-plane, nodes: {c1: {}}}}, kubernetes: {version: 1.34.3, %s}}`, extra)
 	file, err := config.Parse("/cluster.yaml", []byte(text), []config.Rules{{Name: "local"}})
-	must(t, err)
+	testenv.Must(t, err)
 	profile, err := bundle.Describe(file)
-	must(t, err)
+	testenv.Must(t, err)
 	return kubeadm.NewSettings(file, profile, true)
 }
 
@@ -58,7 +52,7 @@ func TestPassThroughIsMergedOverOurs(t *testing.T) {
 			ExtraArgs []arg
 		}
 	}
-	must(t, yaml.Unmarshal([]byte(documents[1]), &cluster))
+	testenv.Must(t, yaml.Unmarshal([]byte(documents[1]), &cluster))
 	wantArgs := []arg{{"oidc-issuer-url", "https://id.invalid"}, {"oidc-client-id", "theirs"}, {"v", "2"}}
 	if got := cluster.APIServer; !reflect.DeepEqual(got.ExtraArgs, wantArgs) || fmt.Sprint(got.CertSANs) != "[a.invalid b.invalid]" {
 		t.Errorf("got %+v", got)
@@ -69,7 +63,7 @@ func TestPassThroughIsMergedOverOurs(t *testing.T) {
 		FailSwapOn   *bool
 		EvictionHard map[string]string
 	}
-	must(t, yaml.Unmarshal([]byte(documents[2]), &kubelet))
+	testenv.Must(t, yaml.Unmarshal([]byte(documents[2]), &kubelet))
 	if kubelet.MaxPods != 150 || kubelet.FailSwapOn != nil || len(kubelet.EvictionHard) != 4 {
 		t.Errorf("got %+v", kubelet)
 	}

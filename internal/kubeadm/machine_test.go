@@ -13,6 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/kubeadm"
 	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sandboxed"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -49,14 +50,14 @@ func machine(t *testing.T, extra string) (kubeadm.Machine, *sandboxed.Host) {
 func status(t *testing.T, m kubeadm.Machine) kubeadm.Status {
 	t.Helper()
 	got, err := m.Status(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	return got
 }
 
 func served(t *testing.T, h *sandboxed.Host) *x509.Certificate {
 	t.Helper()
 	pair, err := tls.X509KeyPair([]byte(h.Read("/etc/kubernetes/pki/apiserver.crt")), []byte(h.Read("/etc/kubernetes/pki/apiserver.key")))
-	must(t, err)
+	testenv.Must(t, err)
 	return pair.Leaf
 }
 
@@ -71,11 +72,11 @@ func TestInitLeavesARecordThatMatchesTheFile(t *testing.T) {
 	if got := status(t, m); got.Began || got.Joined() {
 		t.Fatalf("a blank node is %+v", got)
 	}
-	must(t, m.Init(t.Context()))
+	testenv.Must(t, m.Init(t.Context()))
 	h.Sh("systemctl start kubelet")
 
 	facts, err := host.Observe(t.Context(), h, kubeadm.Section())
-	must(t, err)
+	testenv.Must(t, err)
 	got := kubeadm.ParseStatus(facts.Sections[kubeadm.SectionName])
 	if !got.Joined() || !got.Founder || !got.KubeletActive || got.KubeletVersion != "1.34.3" || got.APIServerVersion != "1.34.3" {
 		t.Errorf("got %+v", got)
@@ -87,9 +88,9 @@ func TestInitLeavesARecordThatMatchesTheFile(t *testing.T) {
 		t.Errorf("certificates: %v", got.Certificates)
 	}
 	_, err = tls.X509KeyPair(got.Credentials.EtcdCert, got.Credentials.EtcdKey)
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = served(t, h).Verify(x509.VerifyOptions{Roots: authority(got), DNSName: "127.0.0.1"})
-	must(t, err)
+	testenv.Must(t, err)
 
 	manifest := h.Read("/etc/kubernetes/manifests/kube-apiserver.yaml")
 	for _, flag := range []string{"--oidc-client-id=it's $(me)", "--oidc-required-claim=a=b", "--oidc-required-claim=c=d"} {
@@ -126,7 +127,7 @@ func TestAnotherEtcdsDataIsNeverUsedOrDeleted(t *testing.T) {
 		}
 	}
 	m.Node.ControlPlane = false
-	must(t, m.Reset(t.Context(), ""))
+	testenv.Must(t, m.Reset(t.Context(), ""))
 	if h.Read("/var/lib/etcd/member/snap/db") != "data" {
 		t.Fatal("the data changed")
 	}
@@ -139,7 +140,7 @@ func TestStatusWaitsForAnInitThatIsStillRunning(t *testing.T) {
 	ended := make(chan error, 1)
 	go func() { ended <- m.Init(t.Context()) }()
 	until := func(script string) {
-		must(t, wait.Until(t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
+		testenv.Must(t, wait.Until(t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
 			_, err := h.Run(ctx, remote.Command{Script: script})
 			return err
 		}))
@@ -149,7 +150,7 @@ func TestStatusWaitsForAnInitThatIsStillRunning(t *testing.T) {
 	go func() { got, _ := m.Status(t.Context()); read <- got }()
 	until("grep -qx flock /proc/[0-9]*/comm")
 	h.Sh("echo >/run/go-on")
-	must(t, <-ended)
+	testenv.Must(t, <-ended)
 	if got := <-read; !got.Done {
 		t.Fatalf("got %+v", got)
 	}
@@ -157,14 +158,14 @@ func TestStatusWaitsForAnInitThatIsStillRunning(t *testing.T) {
 
 func TestDriftIsSeenAndMended(t *testing.T) {
 	m, h := machine(t, "")
-	must(t, m.Init(t.Context()))
+	testenv.Must(t, m.Init(t.Context()))
 	want := h.Read("/etc/kubernetes/manifests/etcd.yaml")
 	h.Sh("rm /etc/kubernetes/manifests/etcd.yaml; echo 'maxPods: 1' >>/var/lib/kubelet/config.yaml")
 	drifted := status(t, m).Mendable()
 	if !slices.Equal(drifted, []string{"/etc/kubernetes/manifests/etcd.yaml", "/var/lib/kubelet/config.yaml"}) {
 		t.Fatalf("got %q", drifted)
 	}
-	must(t, m.Mend(t.Context(), drifted))
+	testenv.Must(t, m.Mend(t.Context(), drifted))
 	if got := status(t, m); len(got.Drifted) > 0 || !got.KubeletActive || h.Read("/etc/kubernetes/manifests/etcd.yaml") != want {
 		t.Fatalf("got %+v", got)
 	}
@@ -177,14 +178,14 @@ func TestDriftIsSeenAndMended(t *testing.T) {
 
 func TestP10NamesReachTheCertificate(t *testing.T) {
 	m, h := machine(t, "apiServer: {extraSANs: [old.invalid]}")
-	must(t, m.Init(t.Context()))
+	testenv.Must(t, m.Init(t.Context()))
 	before := status(t, m)
 	m.Settings = settings(t, "apiServer: {extraSANs: [new.invalid, 192.0.2.7]}")
-	must(t, m.UpdateControlPlane(t.Context(), before))
+	testenv.Must(t, m.UpdateControlPlane(t.Context(), before))
 	if len(status(t, m).ControlPlane.Changes(m.ControlPlane())) == 0 {
 		t.Error("the settings were recorded before they were seen to work")
 	}
-	must(t, m.KeepControlPlane(t.Context()))
+	testenv.Must(t, m.KeepControlPlane(t.Context()))
 	for name, valid := range map[string]bool{"new.invalid": true, "192.0.2.7": true, "10.77.0.11": true, "old.invalid": false} {
 		if _, err := served(t, h).Verify(x509.VerifyOptions{Roots: authority(before), DNSName: name}); (err == nil) != valid {
 			t.Errorf("%s: %v", name, err)
@@ -197,7 +198,7 @@ func TestP10NamesReachTheCertificate(t *testing.T) {
 
 func TestP7ExpiredCertificatesAreRenewed(t *testing.T) {
 	m, h := machine(t, "kubeadm: {cluster: {certificateValidityPeriod: 1ms}}")
-	must(t, m.Init(t.Context()))
+	testenv.Must(t, m.Init(t.Context()))
 	expired := func() (names []string) {
 		for _, certificate := range status(t, m).Certificates {
 			if time.Until(certificate.NotAfter) < time.Minute {
@@ -212,10 +213,10 @@ func TestP7ExpiredCertificatesAreRenewed(t *testing.T) {
 
 	m.Settings = settings(t, "")
 	h.Stub("ctr", `[ "$3" != containers ] || echo id`)
-	must(t, m.RenewControlPlane(t.Context()))
+	testenv.Must(t, m.RenewControlPlane(t.Context()))
 	issued, err := m.IssueKubeletCertificate(t.Context(), "c1")
-	must(t, err)
-	must(t, m.InstallKubeletCertificate(t.Context(), issued))
+	testenv.Must(t, err)
+	testenv.Must(t, m.InstallKubeletCertificate(t.Context(), issued))
 	if left := expired(); left != nil || strings.Count(h.Calls(), "tasks kill") != 3 {
 		t.Fatalf("still expired: %q", left)
 	}
@@ -229,10 +230,10 @@ func TestP7ExpiredCertificatesAreRenewed(t *testing.T) {
 func TestP20AFailedJoinShowsAndKeepsNoSecret(t *testing.T) {
 	const token = "abc123.0123456789abcdef"
 	first, _ := machine(t, "")
-	must(t, first.Init(t.Context()))
+	testenv.Must(t, first.Init(t.Context()))
 	pki, err := kubeadm.ReadPKI(t.Context(), first.Runner)
-	must(t, err)
-	must(t, pki.Check())
+	testenv.Must(t, err)
+	testenv.Must(t, pki.Check())
 
 	m, h := machine(t, "")
 	h.Write("/run/kubeadm-hook", `[ "$1" != join ] || { cat /proc/[0-9]*/cmdline >/run/arguments; cp "$3" /run/seen; echo "no route"; exit 1; }`)
@@ -255,7 +256,7 @@ func TestP20AFailedJoinShowsAndKeepsNoSecret(t *testing.T) {
 	}
 
 	h.Write("/var/lib/etcd/member/snap/db", "half")
-	must(t, m.Reset(t.Context(), ""))
+	testenv.Must(t, m.Reset(t.Context(), ""))
 	if got := status(t, m); got.Began || h.Exists("/var/lib/etcd/member") || h.Exists("/usr/local/bin/kubelet") {
 		t.Fatalf("after a reset: %+v", got)
 	}

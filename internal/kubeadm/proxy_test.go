@@ -40,10 +40,10 @@ func TestTheProxyFollowsReadiness(t *testing.T) {
 		addresses = append(addresses, netip.MustParseAddrPort(servers[i].Listener.Addr().String()))
 	}
 	listen, path := cplane.FreeAddress(t), filepath.Join(t.TempDir(), "haproxy.cfg")
-	must(t, os.WriteFile(path, []byte(kubeadm.ProxyConfig(listen, addresses)), 0o600))
+	testenv.Must(t, os.WriteFile(path, []byte(kubeadm.ProxyConfig(listen, addresses)), 0o600))
 	haproxy := exec.CommandContext(t.Context(), testenv.Program(t, "haproxy"), "-db", "-f", path)
 	haproxy.Stderr = t.Output()
-	must(t, haproxy.Start())
+	testenv.Must(t, haproxy.Start())
 	t.Cleanup(func() { _ = haproxy.Wait() })
 
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{
@@ -51,7 +51,7 @@ func TestTheProxyFollowsReadiness(t *testing.T) {
 	}}}
 	onlyReaches := func(want string) {
 		t.Helper()
-		must(t, wait.Until(t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
+		testenv.Must(t, wait.Until(t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
 			for range 6 {
 				if got, err := get(ctx, client, "https://"+listen); err != nil || got != want {
 					return fmt.Errorf("reached %q, want %s: %w", got, want, err)

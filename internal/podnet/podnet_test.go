@@ -24,13 +24,6 @@ import (
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // rack is a throw-away root with a bridge. Its nodes and pods are network namespaces, and their API is a real one.
 type rack struct {
 	*sandboxed.Host
@@ -42,12 +35,12 @@ func newRack(t *testing.T) rack {
 	r := rack{Host: sandboxed.New(t), t: t, plane: cplane.Start(t)}
 	testenv.Program(t, "/usr/lib/cni/bridge")
 	admin, err := kube.Connect(r.plane.Kubeconfig(t, "admin", "system:masters"), nil)
-	must(t, err)
-	must(t, admin.EnsureNodeReader(t.Context()))
+	testenv.Must(t, err)
+	testenv.Must(t, admin.EnsureNodeReader(t.Context()))
 
 	// The root has a network of its own, so the API comes in through a socket.
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", r.Socket("/run/api.sock"))
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
 	go forward(t.Context(), listener, strings.TrimPrefix(r.plane.Config.Host, "https://"))
 	r.Write("/run/haproxy.cfg", "global\n maxconn 100\nlisten api\n bind :6443\n server api /run/api.sock\n")
@@ -82,24 +75,24 @@ func (r rack) register(name, block, address string) {
 			{Type: corev1.NodeHostName, Address: name}, {Type: corev1.NodeInternalIP, Address: address},
 		}},
 	}, metav1.CreateOptions{})
-	must(r.t, err)
+	testenv.Must(r.t, err)
 }
 
 func (r rack) unregister(name string) {
 	r.t.Helper()
-	must(r.t, r.plane.Client.CoreV1().Nodes().Delete(r.t.Context(), name, metav1.DeleteOptions{}))
+	testenv.Must(r.t, r.plane.Client.CoreV1().Nodes().Delete(r.t.Context(), name, metav1.DeleteOptions{}))
 }
 
 // start runs the agent as its unit would. `ip netns exec` lays /etc/netns/NAME over /etc.
 func (r rack) start(name, address string) {
 	r.t.Helper()
 	config, err := clientcmd.Load(r.plane.Kubeconfig(r.t, "system:node:"+name, "system:nodes"))
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	for _, cluster := range config.Clusters {
 		cluster.Server, cluster.TLSServerName = "https://10.77.0.1:6443", "localhost"
 	}
 	kubeconfig, err := clientcmd.Write(*config)
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	r.Write("/etc/netns/"+name+"/kubernetes/kubelet.conf", string(kubeconfig))
 
 	part := podnet.Part(name, netip.MustParseAddr(address), v1.Kubernetes{PodCIDR: "10.244.0.0/16", ServiceCIDR: "10.96.0.0/16"})

@@ -18,20 +18,21 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
 func rsaKey(t *testing.T) *rsa.PrivateKey {
 	t.Helper()
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	must(t, err)
+	testenv.Must(t, err)
 	return key
 }
 
 func ecdsaKey(t *testing.T) *ecdsa.PrivateKey {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	testenv.Must(t, err)
 	return key
 }
 
@@ -58,7 +59,7 @@ func TestP18ChangedKeyIsRefusedOnceWithBothFingerprints(t *testing.T) {
 		for range 2 {
 			_, err := conn.Run(t.Context(), Command{Script: "true"})
 			is[*HostKeyError](t, err)
-			says(t, err, "node1", "has changed", ssh.FingerprintSHA256(old), ssh.FingerprintSHA256(server.HostKey))
+			testenv.WantError(t, err, "node1", "has changed", ssh.FingerprintSHA256(old), ssh.FingerprintSHA256(server.HostKey))
 		}
 		equal(t, network.Dials(server.Address()), 1)
 	}
@@ -78,7 +79,7 @@ func TestP18ParallelStepsFitMaxSessions2(t *testing.T) {
 			return err
 		})
 	}
-	must(t, group.Wait())
+	testenv.Must(t, group.Wait())
 	equal(t, network.Dials(server.Address()), 1)
 	equal(t, strings.Contains(server.Log(), "no more sessions"), true)
 }
@@ -87,7 +88,7 @@ func TestServerWithNoSessionsIsNamed(t *testing.T) {
 	t.Parallel()
 	conn := open(t, Options{}, targetOf(sshd.Start(t, sshd.Options{Config: []string{"MaxSessions 0"}}), "root"))
 	_, err := conn.Run(t.Context(), Command{Script: "true"})
-	says(t, err, "MaxSessions")
+	testenv.WantError(t, err, "MaxSessions")
 }
 
 func TestP18DroppedHandshakeIsRetried(t *testing.T) {
@@ -96,9 +97,9 @@ func TestP18DroppedHandshakeIsRetried(t *testing.T) {
 	others, network := new(sshd.Network), new(sshd.Network)
 	for range 2 {
 		conn, err := others.Dial(t.Context(), "tcp", server.Address())
-		must(t, err)
+		testenv.Must(t, err)
 		_, err = bufio.NewReader(conn).ReadString('\n')
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
 		if network.Dials(address) == 2 {
@@ -113,22 +114,7 @@ func TestP18DroppedHandshakeIsRetried(t *testing.T) {
 // listen serves each connection to a new loopback port with serve.
 func listen(t *testing.T, serve func(net.Conn)) string {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer conn.Close()
-				serve(conn)
-			}()
-		}
-	}()
-	return listener.Addr().String()
+	return testenv.Serve(t, serve).String()
 }
 
 func TestHandshakesAreCapped(t *testing.T) {
@@ -159,7 +145,7 @@ func TestHandshakesAreCapped(t *testing.T) {
 func TestNoSSHDIsUnreachable(t *testing.T) {
 	t.Parallel()
 	for want, address := range map[string]string{
-		"connection refused":           fmt.Sprintf("127.0.0.1:%d", sshd.FreePort(t, "127.0.0.1")),
+		"connection refused":           fmt.Sprintf("127.0.0.1:%d", testenv.FreePort(t, "127.0.0.1")),
 		"no SSH handshake within":      listen(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }),
 		"closes the connection during": listen(t, func(net.Conn) {}),
 	} {
@@ -168,7 +154,7 @@ func TestNoSSHDIsUnreachable(t *testing.T) {
 			target := Target{Name: "node1", Address: address, Identity: holding(), Trust: pin()}
 			err := open(t, Options{HandshakeTimeout: 3 * time.Second}, target).Connect(t.Context())
 			is[*UnreachableError](t, err)
-			says(t, err, "node1", address, want)
+			testenv.WantError(t, err, "node1", address, want)
 		})
 	}
 }
@@ -181,12 +167,12 @@ func TestRefusedKeyIsNamedAndNotRetried(t *testing.T) {
 	target.Identity = holding(sshd.NewKey(t))
 	err := open(t, Options{Dial: network.Dial}, target).Connect(t.Context())
 	is[*AuthError](t, err)
-	says(t, err, "node1", `refused user "admin" with the test's key`, "authorized_keys")
+	testenv.WantError(t, err, "node1", `refused user "admin" with the test's key`, "authorized_keys")
 	equal(t, network.Dials(server.Address()), 1)
 
 	target.Identity = holding(sshd.NewKey(t), sshd.NewKey(t), sshd.NewKey(t), server.Key)
 	err = open(t, Options{}, target).Connect(t.Context())
-	says(t, err, "only a few tries")
+	testenv.WantError(t, err, "only a few tries")
 }
 
 func TestIPv6(t *testing.T) {
@@ -194,6 +180,6 @@ func TestIPv6(t *testing.T) {
 	server := sshd.Start(t, sshd.Options{Host: "::1"})
 	conn := open(t, Options{}, targetOf(server, "root"))
 	equal(t, run(t, conn, `echo "${SSH_CLIENT%% *}"`), "::1\n")
-	must(t, conn.Close())
-	says(t, conn.Connect(t.Context()), "closed")
+	testenv.Must(t, conn.Close())
+	testenv.WantError(t, conn.Connect(t.Context()), "closed")
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
@@ -17,7 +18,7 @@ func TestTunnelCarriesGRPC(t *testing.T) {
 	t.Parallel()
 	conn := open(t, Options{}, targetOf(sshd.Start(t, sshd.Options{}), "root"))
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
+	testenv.Must(t, err)
 	server := grpc.NewServer()
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	go func() { _ = server.Serve(listener) }()
@@ -28,9 +29,9 @@ func TestTunnelCarriesGRPC(t *testing.T) {
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			return conn.Dial(ctx, "tcp", address)
 		}))
-	must(t, err)
+	testenv.Must(t, err)
 	reply, err := grpc_health_v1.NewHealthClient(client).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, reply.GetStatus(), grpc_health_v1.HealthCheckResponse_SERVING)
-	must(t, client.Close())
+	testenv.Must(t, client.Close())
 }

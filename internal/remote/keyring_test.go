@@ -22,17 +22,17 @@ func home(t *testing.T) string {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("SSH_AUTH_SOCK", "")
 	dir := filepath.Join(os.Getenv("HOME"), ".ssh")
-	must(t, os.Mkdir(dir, 0o700))
+	testenv.Must(t, os.Mkdir(dir, 0o700))
 	return dir
 }
 
 func encrypt(t *testing.T, key sshd.Key, path string) string {
 	t.Helper()
 	private, err := ssh.ParseRawPrivateKey(key.PEM)
-	must(t, err)
+	testenv.Must(t, err)
 	block, err := ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("sesame"))
-	must(t, err)
-	must(t, os.WriteFile(path, pem.EncodeToMemory(block), 0o600))
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(path, pem.EncodeToMemory(block), 0o600))
 	return path
 }
 
@@ -40,7 +40,7 @@ func startAgent(t *testing.T, key sshd.Key) {
 	t.Helper()
 	socket := filepath.Join(t.TempDir(), "a")
 	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "ssh-agent"), "-D", "-a", socket)
-	must(t, cmd.Start())
+	testenv.Must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
 	t.Setenv("SSH_AUTH_SOCK", socket)
 	eventually(t, func(ctx context.Context) error { return exec.CommandContext(ctx, "ssh-add", key.File).Run() })
@@ -70,44 +70,44 @@ func TestKeyFileWithPassphrase(t *testing.T) {
 	server := sshd.Start(t, sshd.Options{})
 	file := encrypt(t, server.Key, filepath.Join(home(t), "work"))
 	var asked atomic.Int32
-	must(t, login(t, server, answering("sesame", &asked).File(file)))
+	testenv.Must(t, login(t, server, answering("sesame", &asked).File(file)))
 	equal(t, asked.Load(), 1)
-	says(t, login(t, server, answering("barley", &asked).File(file)), "wrong passphrase", file)
+	testenv.WantError(t, login(t, server, answering("barley", &asked).File(file)), "wrong passphrase", file)
 	equal(t, asked.Load(), 2)
-	says(t, login(t, server, NewKeyring(nil).File(file)), file, "no terminal", "ssh-add")
+	testenv.WantError(t, login(t, server, NewKeyring(nil).File(file)), file, "no terminal", "ssh-add")
 
 	startAgent(t, server.Key)
-	must(t, os.WriteFile(file+".pub", []byte(server.Key.Line), 0o644))
+	testenv.Must(t, os.WriteFile(file+".pub", []byte(server.Key.Line), 0o644))
 	keyring := NewKeyring(nil)
 	for _, identity := range []Identity{keyring.File(file), keyring.File(file + ".pub"), keyring.Usual()} {
-		must(t, login(t, server, identity))
+		testenv.Must(t, login(t, server, identity))
 	}
-	must(t, keyring.Close())
+	testenv.Must(t, keyring.Close())
 }
 
 func TestUsualFilesAskOnlyForAKeyThatFits(t *testing.T) {
 	dir := home(t)
 	key := sshd.KeyOf(t, rsaKey(t))
 	server := sshd.Start(t, sshd.Options{Authorized: []string{key.Line}})
-	says(t, login(t, server, NewKeyring(nil).Usual()), "no SSH key", "ssh.privateKey")
+	testenv.WantError(t, login(t, server, NewKeyring(nil).Usual()), "no SSH key", "ssh.privateKey")
 
 	encrypt(t, sshd.NewKey(t), filepath.Join(dir, "id_ed25519"))
-	must(t, os.WriteFile(filepath.Join(dir, "id_rsa"), key.PEM, 0o600))
-	must(t, login(t, server, NewKeyring(nil).Usual()))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "id_rsa"), key.PEM, 0o600))
+	testenv.Must(t, login(t, server, NewKeyring(nil).Usual()))
 
 	encrypt(t, key, filepath.Join(dir, "id_rsa"))
 	var asked atomic.Int32
-	must(t, login(t, server, answering("sesame", &asked).Usual()))
+	testenv.Must(t, login(t, server, answering("sesame", &asked).Usual()))
 	equal(t, asked.Load(), 1)
-	says(t, login(t, server, NewKeyring(nil).Usual()), "id_rsa has a passphrase")
+	testenv.WantError(t, login(t, server, NewKeyring(nil).Usual()), "id_rsa has a passphrase")
 }
 
 func TestUnusableKeyFileIsNamed(t *testing.T) {
 	dir := home(t)
-	must(t, os.WriteFile(filepath.Join(dir, "notes"), []byte("hello"), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "id.pub"), []byte(sshd.NewKey(t).Line), 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "notes"), []byte("hello"), 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "id.pub"), []byte(sshd.NewKey(t).Line), 0o600))
 	for name, want := range map[string]string{"missing": "no such file", "notes": "cannot use", "id.pub": "is a public key"} {
 		_, err := NewKeyring(nil).File(filepath.Join(dir, name)).Signers()
-		says(t, err, name, want)
+		testenv.WantError(t, err, name, want)
 	}
 }

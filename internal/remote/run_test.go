@@ -45,7 +45,7 @@ func TestRunIsRootInBashWhateverTheAccount(t *testing.T) {
 			returned, err := conn.Run(t.Context(), Command{
 				Script: "printf %s " + Quote(text) + "; cat", Stdin: strings.NewReader("\x00in"), Stdout: &out,
 			})
-			must(t, err)
+			testenv.Must(t, err)
 			equal(t, len(returned), 0)
 			equal(t, out.String() == text+"\x00in", true)
 
@@ -63,11 +63,11 @@ func TestErrorNamesHostStepCauseAndLastLines(t *testing.T) {
 	conn := open(t, Options{}, targetOf(sshd.Start(t, sshd.Options{}), "root"))
 	_, err := conn.Run(t.Context(), Command{Step: "install packages",
 		Script: `echo on-stdout; seq 100000 >&2; printf '\033[2Jno space left\n' >&2; exit 100`})
-	says(t, err, "node1: install packages: exit status 100\n  99987\n", "\n  100000\n  [2Jno space left")
+	testenv.WantError(t, err, "node1: install packages: exit status 100\n  99987\n", "\n  100000\n  [2Jno space left")
 	equal(t, strings.Contains(err.Error(), "on-stdout"), false)
 
 	_, err = conn.Run(t.Context(), Command{Step: "write", Script: "echo \x00"})
-	says(t, err, "node1: write: the script holds a NUL byte")
+	testenv.WantError(t, err, "node1: write: the script holds a NUL byte")
 }
 
 func TestAccountThatCannotWorkIsNamed(t *testing.T) {
@@ -78,7 +78,7 @@ func TestAccountThatCannotWorkIsNamed(t *testing.T) {
 		sshd.NoLogin: {`user "jump" could not start bash`, "not available"},
 	} {
 		_, err := open(t, Options{}, targetOf(server, user)).Run(t.Context(), Command{Step: "look", Script: "true"})
-		says(t, err, want...)
+		testenv.WantError(t, err, want...)
 		isNot[*ExitError](t, err)
 	}
 }
@@ -91,7 +91,7 @@ func TestScriptCutShortIsNotRun(t *testing.T) {
 	whole := fmt.Sprintf("%d\n%s", len(script), script)
 	send := func(text string) int {
 		status, err := conn.Shell(t.Context(), []string{commandLine("root", patience)}, strings.NewReader(text), io.Discard, io.Discard)
-		must(t, err)
+		testenv.Must(t, err)
 		return status
 	}
 	for _, length := range []int{0, 1, 3, len(whole) - 7, len(whole) - 6, len(whole) - 1} {
@@ -121,11 +121,11 @@ func TestP20SecretsStayOutOfErrorsAndCommandLines(t *testing.T) {
 			for word in ` + Quote(forms[:4]...) + `; do printf %s "${word::5}"; sleep 0.01; echo "${word:5}"; done >&2
 			echo "last words" >&2; exit 1`,
 	})
-	says(t, err, "node1: join with [redacted]", "last words")
+	testenv.WantError(t, err, "node1: join with [redacted]", "last words")
 	equal(t, strings.Contains(processes.String(), "sudo"), true)
 	exit := as[*ExitError](t, err)
 	_, unreadable := conn.Run(t.Context(), Command{Script: "cat", Stdin: iotest.ErrReader(errors.New("fetch " + password))})
-	says(t, unreadable, "fetch [redacted]")
+	testenv.WantError(t, unreadable, "fetch [redacted]")
 	for place, text := range map[string]string{
 		"the error": fmt.Sprintf("%v %#v", err, *exit), "the processes": processes.String(), "sshd's log": server.Log(),
 	} {
@@ -143,13 +143,13 @@ func TestBulkTransferGoesBothWaysOverAESGCM(t *testing.T) {
 	sent, back := sha256.New(), sha256.New()
 	data := io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), 100<<20), sent)
 	_, err := conn.Run(t.Context(), Command{Script: "cat", Stdin: data, Stdout: back})
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, string(back.Sum(nil)), string(sent.Sum(nil)))
 	equal(t, conn.link.client.Conn.(ssh.AlgorithmsConnMetadata).Algorithms().Write.Cipher, ssh.CipherAES128GCM)
 
 	// A script need not read all of its input.
 	out, err := conn.Run(t.Context(), Command{Script: "head -c 10 | wc -c", Stdin: rand.NewChaCha8([32]byte{})})
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, string(out), "10\n")
 }
 
@@ -165,7 +165,7 @@ func TestCutConnectionFailsTheCommandAndTheNextRedials(t *testing.T) {
 		Script: "head -c 1000000 | wc -c; cat >/dev/null", Stdout: onOutput(network.Cut)})
 	is[*LostError](t, err)
 	isNot[*ExitError](t, err)
-	says(t, err, "node1: push the bundle: the SSH connection was lost")
+	testenv.WantError(t, err, "node1: push the bundle: the SSH connection was lost")
 	equal(t, run(t, conn, "echo back"), "back\n")
 	equal(t, network.Dials(server.Address()), 2)
 
@@ -176,7 +176,7 @@ func TestCutConnectionFailsTheCommandAndTheNextRedials(t *testing.T) {
 	is[*LostError](t, err)
 	_, err = conn.Run(t.Context(), Command{Step: "look", Script: "true"})
 	is[*UnreachableError](t, err)
-	says(t, err, "node1: look: ", "connection refused")
+	testenv.WantError(t, err, "node1: look: ", "connection refused")
 }
 
 func TestKeepAlivesTellADeadPeerFromAQuietOne(t *testing.T) {
@@ -186,7 +186,7 @@ func TestKeepAlivesTellADeadPeerFromAQuietOne(t *testing.T) {
 	_, err := conn.Run(t.Context(), Command{Step: "wait", Script: "sleep 4; echo quiet >&2; sleep 0.2; echo; sleep 600",
 		Stdout: onOutput(network.Silence)})
 	is[*LostError](t, err)
-	says(t, err, "no answer for 3s", "quiet")
+	testenv.WantError(t, err, "no answer for 3s", "quiet")
 
 	// One that died while idle is replaced before anything runs.
 	run(t, conn, "true")
@@ -207,7 +207,7 @@ func TestScriptIsStoppedWhenItsRunEnds(t *testing.T) {
 			})
 		}
 		_, err := conn.Run(t.Context(), Command{Step: "wait", Script: "sleep 600", Timeout: 300 * time.Millisecond})
-		says(t, err, "node1: wait: it did not end within 300ms")
+		testenv.WantError(t, err, "node1: wait: it did not end within 300ms")
 		equal(t, errors.Is(err, context.DeadlineExceeded), true)
 		gone()
 
@@ -222,14 +222,14 @@ func TestScriptIsStoppedWhenItsRunEnds(t *testing.T) {
 		reader, writer := io.Pipe()
 		_, err = conn.Run(t.Context(), Command{Script: "echo; cat; sleep 0.1; >" + file, Stdin: reader,
 			Stdout: onOutput(func() { writer.CloseWithError(errors.New("bad sector")) })})
-		says(t, err, "read its input: bad sector")
+		testenv.WantError(t, err, "read its input: bad sector")
 		gone()
 		absent(t, file)
 
 		reader, writer = io.Pipe()
 		reader.CloseWithError(errors.New("disk full"))
 		_, err = conn.Run(t.Context(), Command{Script: "yes", Stdout: writer})
-		says(t, err, "write its output: disk full")
+		testenv.WantError(t, err, "write its output: disk full")
 	}
 }
 
@@ -237,7 +237,7 @@ func TestMachineEnforcesTheDeadlineItself(t *testing.T) {
 	t.Parallel()
 	conn := open(t, Options{}, targetOf(sshd.Start(t, sshd.Options{}), sshd.Admin))
 	status, err := conn.Shell(t.Context(), []string{commandLine(sshd.Admin, 0)}, strings.NewReader("9\nsleep 600"), io.Discard, io.Discard)
-	must(t, err)
+	testenv.Must(t, err)
 	equal(t, status, 124)
 }
 
@@ -246,7 +246,7 @@ func TestCommandLineSuitsEveryLoginShell(t *testing.T) {
 	equal(t, strings.ContainsAny(loader, "'\\!\n"), false)
 	testenv.Program(t, "timeout")
 	bin := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(bin, "sudo"), []byte("#!/bin/sh\nshift 2\nexec \"$@\"\n"), 0o755))
+	testenv.Must(t, os.WriteFile(filepath.Join(bin, "sudo"), []byte("#!/bin/sh\nshift 2\nexec \"$@\"\n"), 0o755))
 	for _, shell := range []string{"sh", "bash", "zsh", "tcsh", "fish"} {
 		if _, err := exec.LookPath(shell); err != nil {
 			continue
@@ -256,7 +256,7 @@ func TestCommandLineSuitsEveryLoginShell(t *testing.T) {
 			cmd.Env = []string{"HOME=" + t.TempDir(), "PATH=" + bin + ":/usr/bin:/bin"}
 			cmd.Stdin = strings.NewReader("3\ncatinput")
 			out, err := cmd.Output()
-			must(t, err)
+			testenv.Must(t, err)
 			equal(t, markerLine.ReplaceAllString(string(out), "|"), "|input")
 		})
 	}

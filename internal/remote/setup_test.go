@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -51,30 +51,14 @@ func open(t *testing.T, options Options, target Target) *Conn {
 func run(t *testing.T, conn *Conn, script string) string {
 	t.Helper()
 	out, err := conn.Run(t.Context(), Command{Step: "test", Script: script})
-	must(t, err)
+	testenv.Must(t, err)
 	return string(out)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func equal[T comparable](t *testing.T, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("got %#v, want %#v", got, want)
-	}
-}
-
-func says(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("the error lacks %q: %v", part, err)
-		}
 	}
 }
 
@@ -101,7 +85,7 @@ func isNot[E error](t *testing.T, err error) {
 
 func eventually(t *testing.T, try func(context.Context) error) {
 	t.Helper()
-	must(t, wait.Until(t.Context(), patience, 20*time.Millisecond, try))
+	testenv.Must(t, wait.Until(t.Context(), patience, 20*time.Millisecond, try))
 }
 
 func absent(t *testing.T, path string) {

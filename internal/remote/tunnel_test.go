@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
@@ -32,11 +33,11 @@ func TestTunnelCarriesHTTP(t *testing.T) {
 		client.Transport.(*http.Transport).DialContext = conn.Dial
 		for range 2 {
 			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL, strings.NewReader(body))
-			must(t, err)
+			testenv.Must(t, err)
 			response, err := client.Do(request)
-			must(t, err)
+			testenv.Must(t, err)
 			got, err := io.ReadAll(response.Body)
-			must(t, errors.Join(err, response.Body.Close()))
+			testenv.Must(t, errors.Join(err, response.Body.Close()))
 			equal(t, string(got) == body, true)
 			equal(t, response.ProtoMajor == 2, h2)
 			client.CloseIdleConnections()
@@ -54,17 +55,17 @@ func TestTunnelHasDeadlinesAndEnds(t *testing.T) {
 		all, _ := io.ReadAll(c)
 		heard <- string(all)
 	}))
-	must(t, err)
-	must(t, tunnel.SetReadDeadline(time.Now().Add(10*time.Millisecond)))
+	testenv.Must(t, err)
+	testenv.Must(t, tunnel.SetReadDeadline(time.Now().Add(10*time.Millisecond)))
 	_, err = tunnel.Read(make([]byte, 1))
 	equal(t, errors.Is(err, os.ErrDeadlineExceeded), true)
 	_, err = io.WriteString(tunnel, "last words")
-	must(t, errors.Join(err, tunnel.Close()))
+	testenv.Must(t, errors.Join(err, tunnel.Close()))
 	equal(t, <-heard, "last words")
 
-	closed := fmt.Sprintf("127.0.0.1:%d", sshd.FreePort(t, "127.0.0.1"))
+	closed := fmt.Sprintf("127.0.0.1:%d", testenv.FreePort(t, "127.0.0.1"))
 	_, err = conn.Dial(t.Context(), "tcp", closed)
-	says(t, err, "node1 cannot connect to "+closed, "refused")
+	testenv.WantError(t, err, "node1 cannot connect to "+closed, "refused")
 	isNot[*UnreachableError](t, err)
 }
 
@@ -75,7 +76,7 @@ func TestForbiddenForwardingIsNamed(t *testing.T) {
 		conn := open(t, Options{}, targetOf(server, "root"))
 		_, err := conn.Dial(t.Context(), "tcp", server.Address())
 		is[*ForwardingError](t, err)
-		says(t, err, "sshd on node1 forbids forwarding", "AllowTcpForwarding")
+		testenv.WantError(t, err, "sshd on node1 forbids forwarding", "AllowTcpForwarding")
 	}
 }
 
@@ -102,5 +103,5 @@ func TestBastionFailuresAreToldFromTheMachines(t *testing.T) {
 	err = conn.Ping(t.Context())
 	is[*BastionError](t, err)
 	isNot[*UnreachableError](t, err)
-	says(t, err, "node1: cannot reach the bastion at "+gate.Address())
+	testenv.WantError(t, err, "node1: cannot reach the bastion at "+gate.Address())
 }

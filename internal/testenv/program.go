@@ -1,4 +1,4 @@
-// Package testenv gives tests the real programs that they run against.
+// Package testenv gives tests the real programs that they run against, loopback servers, and the checks that all share.
 package testenv
 
 import (

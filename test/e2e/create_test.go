@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 func TestOneControlPlane(t *testing.T) {
@@ -50,7 +52,7 @@ func TestThreeControlPlanesThroughKills(t *testing.T) {
 	}
 
 	c.kill("ha-control-1")
-	must(t, c.FetchKubeconfig(t.Context()))
+	testenv.Must(t, c.FetchKubeconfig(t.Context()))
 	// By the time the dead node is NotReady, any other that had lost the API would be too.
 	c.kubectl("wait", "--for=condition=Ready=Unknown", "node/ha-control-1", "--timeout="+(3*time.Minute).String())
 	c.kubectl("wait", "--for=condition=Ready", "--timeout=1s", "node/ha-control-2", "node/ha-control-3", "node/web", "node/batch")

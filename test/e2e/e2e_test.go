@@ -24,13 +24,6 @@ import (
 	"github.com/strake-k8s/strake/test/lab"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // cluster is one example's cluster. It is destroyed with its test, which fails if anything of it is left.
 type cluster struct {
 	lab.Lab
@@ -45,7 +38,7 @@ func example(t *testing.T, name string) cluster {
 		t.Fatalf("there is a route out, so run this with `make test-cluster`: %q, %v", routes, err)
 	}
 	l, err := lab.New("../../bin/strake", t.TempDir(), "../../examples/"+name)
-	must(t, err)
+	testenv.Must(t, err)
 	before := footprint(t.Context(), t)
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(t.Context())
@@ -65,21 +58,21 @@ func footprint(ctx context.Context, t *testing.T) string {
 	t.Helper()
 	listing, err := lab.Output(exec.CommandContext(ctx, "bash", "-c", `ip -brief link; ip netns; nft list ruleset; losetup -l
 findmnt -rno TARGET | grep -vx /run/netns; find /sys/fs/cgroup -type d -name 'strake-*'`))
-	must(t, err)
+	testenv.Must(t, err)
 	return listing
 }
 
 func (c cluster) strake(args ...string) string {
 	c.t.Helper()
 	output, err := c.Run(c.t.Context(), args...)
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	return output
 }
 
 func (c cluster) kubectl(args ...string) string {
 	c.t.Helper()
 	output, err := c.Kubectl(c.t.Context(), args...)
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	return output
 }
 
@@ -87,7 +80,7 @@ func (c cluster) kubectl(args ...string) string {
 func (c cluster) drift() string {
 	c.t.Helper()
 	var plan engine.Plan
-	must(c.t, json.Unmarshal([]byte(c.strake("plan", "-o", "json")), &plan))
+	testenv.Must(c.t, json.Unmarshal([]byte(c.strake("plan", "-o", "json")), &plan))
 	var addresses []string
 	for _, change := range plan.Changes {
 		addresses = append(addresses, string(change.Address))
@@ -112,19 +105,19 @@ func (c cluster) works(from, to string) {
 	c.t.Helper()
 	ctx := c.t.Context()
 	status, err := c.Status(ctx)
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	var nodes []string
 	for _, node := range status.Nodes {
 		nodes = append(nodes, node.Name)
 	}
-	must(c.t, errors.Join(c.FetchKubeconfig(ctx), c.AwaitReady(ctx, nodes)))
+	testenv.Must(c.t, errors.Join(c.FetchKubeconfig(ctx), c.AwaitReady(ctx, nodes)))
 	for pod, node := range map[string]string{"client": from, "server": to} {
 		c.kubectl("run", pod, "--image", "strake.invalid/busybox:1", "--overrides",
 			fmt.Sprintf(`{"spec": {"nodeName": %q, "terminationGracePeriodSeconds": 0}}`, node),
 			"--command", "--", "sh", "-c", "hostname >/tmp/index.html; exec httpd -f -p 8080 -h /tmp")
 	}
 	c.kubectl("expose", "pod", "server", "--port", "80", "--target-port", "8080")
-	must(c.t, wait.Until(ctx, 2*time.Minute, time.Second, func(ctx context.Context) error {
+	testenv.Must(c.t, wait.Until(ctx, 2*time.Minute, time.Second, func(ctx context.Context) error {
 		answer, err := c.Kubectl(ctx, "exec", "client", "--", "timeout", "3", "wget", "-qO-", "server.default.svc.cluster.local")
 		if err == nil && answer != "server\n" {
 			return fmt.Errorf("the answer is %q", answer)
@@ -138,20 +131,20 @@ func (c cluster) works(from, to string) {
 func (c cluster) kill(node string) {
 	c.t.Helper()
 	records, err := filepath.Glob(c.Path("machines", "*", "machines", "*.json"))
-	must(c.t, err)
+	testenv.Must(c.t, err)
 	for _, path := range records {
 		var record struct{ Node string }
 		data, err := os.ReadFile(path)
-		must(c.t, errors.Join(err, json.Unmarshal(data, &record)))
+		testenv.Must(c.t, errors.Join(err, json.Unmarshal(data, &record)))
 		if record.Node != node {
 			continue
 		}
 		data, err = os.ReadFile(filepath.Join(strings.TrimSuffix(path, ".json"), "pid"))
-		must(c.t, err)
+		testenv.Must(c.t, err)
 		pid, err := strconv.Atoi(strings.TrimSpace(string(data)))
-		must(c.t, err)
-		must(c.t, syscall.Kill(pid, syscall.SIGKILL))
-		must(c.t, wait.Until(c.t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
+		testenv.Must(c.t, err)
+		testenv.Must(c.t, syscall.Kill(pid, syscall.SIGKILL))
+		testenv.Must(c.t, wait.Until(c.t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
 			if _, err := c.Run(ctx, "ssh", node, "--", "true"); err != nil && strings.Contains(err.Error(), "is stopped") {
 				return nil
 			}
@@ -167,12 +160,12 @@ func (c cluster) killApplyAt(text string) {
 	c.t.Helper()
 	apply := c.Command(c.t.Context(), "apply", "--yes")
 	progress, err := apply.StderrPipe()
-	must(c.t, err)
-	must(c.t, apply.Start())
+	testenv.Must(c.t, err)
+	testenv.Must(c.t, apply.Start())
 	var seen strings.Builder
 	for lines := bufio.NewScanner(progress); lines.Scan(); {
 		if fmt.Fprintln(&seen, lines.Text()); strings.Contains(lines.Text(), text) {
-			must(c.t, apply.Process.Kill())
+			testenv.Must(c.t, apply.Process.Kill())
 			_ = apply.Wait()
 			return
 		}

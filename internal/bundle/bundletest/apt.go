@@ -54,16 +54,3 @@ func WriteFile(t testing.TB, path, content string) {
 		t.Fatal(err)
 	}
 }
-
-// WantError ends the test unless err says all of parts.
-func WantError(t testing.TB, err error, parts ...string) {
-	t.Helper()
-	if err == nil {
-		t.Fatalf("no error, and want one with %q", parts)
-	}
-	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			t.Fatalf("the error lacks %q:\n%v", part, err)
-		}
-	}
-}

@@ -12,6 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/host/disk"
 	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 const (
@@ -79,7 +80,7 @@ func TestBusyExt4IsLeftMountedWhereItCannotGrowOnline(t *testing.T) {
 	if item.Disruption != "unmounts /srv/data while it grows" {
 		t.Errorf("the disruption is %q", item.Disruption)
 	}
-	wantError(t, item.Apply(t.Context(), nil, m), "grows ext4 only unmounted")
+	testenv.WantError(t, item.Apply(t.Context(), nil, m), "grows ext4 only unmounted")
 	m.want("cat /srv/data/file; umount /srv/pod", "kept")
 	m.apply(file, engine.Update, harmless)
 }
@@ -327,6 +328,6 @@ func TestFilesThatNoDiskCouldSatisfy(t *testing.T) {
 		node := nodeWith(t, "n", file)
 		facts := &host.Facts{Container: true, Sections: map[string]string{disk.Section(node, nil).Name: "listed"}}
 		_, err := disk.Items(disk.Spec{Cluster: "demo", Node: node}, facts)
-		wantError(t, err, cause)
+		testenv.WantError(t, err, cause)
 	}
 }

@@ -231,14 +231,7 @@ func (m *machine) apply(disks string, action engine.Action, destructive bool) ho
 func (m *machine) refused(disks, cause string) {
 	m.t.Helper()
 	_, err := m.plan(disks)
-	wantError(m.t, err, cause)
-}
-
-func wantError(t *testing.T, err error, cause string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), cause) {
-		t.Fatalf("got error %v, want one with %q", err, cause)
-	}
+	testenv.WantError(m.t, err, cause)
 }
 
 // megabytes returns the size of the file system on a mount point.

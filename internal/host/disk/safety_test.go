@@ -8,6 +8,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 const (
@@ -55,7 +56,7 @@ func TestDiskInUseIsRefusedEvenWithWipe(t *testing.T) {
 
 	// A mount that findmnt cannot see, as in another namespace, is found just before the write.
 	m.prelude = `findmnt() { command findmnt "$@" | grep -v theirs; }`
-	wantError(t, m.only(file, engine.Create, destructive).Apply(t.Context(), nil, m), "is in use")
+	testenv.WantError(t, m.only(file, engine.Create, destructive).Apply(t.Context(), nil, m), "is in use")
 	m.want("cat /srv/theirs/file", "precious")
 }
 
@@ -95,7 +96,7 @@ func TestPartitionThatLostItsEntryKeepsItsData(t *testing.T) {
 	m.apply(file, engine.Create, harmless)
 	m.sh("umount /srv/a; sfdisk -q --no-tell-kernel --delete " + dataDisk + " 1")
 	before := m.checksum()
-	wantError(t, m.only(file, engine.Update, harmless).Apply(t.Context(), nil, m), "restore its partition")
+	testenv.WantError(t, m.only(file, engine.Update, harmless).Apply(t.Context(), nil, m), "restore its partition")
 	if m.checksum() != before {
 		t.Error("the disk changed")
 	}
@@ -112,11 +113,11 @@ func TestP17NamesSwapBetweenPlanAndApply(t *testing.T) {
 		file := "d: {device: /dev/disk/by-id/target, wipe: " + wipe + ", mount: /srv/d}"
 		item := m.only(file, engine.Create, harmless)
 		m.sh(swap)
-		wantError(t, item.Apply(t.Context(), nil, m), "/dev/disk/by-id/target")
+		testenv.WantError(t, item.Apply(t.Context(), nil, m), "/dev/disk/by-id/target")
 		m.sh(swap)
 
 		// The same, in the moment between Apply's own look and its first write.
-		wantError(t, item.Apply(t.Context(), nil, runner(func(ctx context.Context, command remote.Command) ([]byte, error) {
+		testenv.WantError(t, item.Apply(t.Context(), nil, runner(func(ctx context.Context, command remote.Command) ([]byte, error) {
 			if strings.HasPrefix(command.Step, "set up") {
 				m.sh(swap)
 			}
@@ -130,9 +131,9 @@ func TestP17NamesSwapBetweenPlanAndApply(t *testing.T) {
 	m.sh("mkfs.ext4 -q /dev/disk/by-id/target")
 	item := m.only(wipe, engine.Create, destructive)
 	m.sh(swap)
-	wantError(t, item.Apply(t.Context(), nil, m), "in the plan and is now")
+	testenv.WantError(t, item.Apply(t.Context(), nil, m), "in the plan and is now")
 	m.sh(swap + "; mkfs.ext4 -qF target")
-	wantError(t, item.Apply(t.Context(), nil, m), "which the plan did not show")
+	testenv.WantError(t, item.Apply(t.Context(), nil, m), "which the plan did not show")
 	if m.checksum() != before {
 		t.Error("the disk with data changed")
 	}
@@ -156,7 +157,7 @@ func TestP17FailedProbeIsNotBlank(t *testing.T) {
 	} {
 		m.prelude = broken
 		m.refused(file, "cannot tell what")
-		wantError(t, item.Apply(t.Context(), nil, m), "cannot tell what")
+		testenv.WantError(t, item.Apply(t.Context(), nil, m), "cannot tell what")
 	}
 	if m.checksum() != before {
 		t.Error("the disk changed")
@@ -177,7 +178,7 @@ func TestMountPointIsNotHidden(t *testing.T) {
 	} {
 		m.sh(c.do)
 		m.refused(file, c.cause)
-		wantError(t, item.Apply(t.Context(), nil, m), c.cause)
+		testenv.WantError(t, item.Apply(t.Context(), nil, m), c.cause)
 		m.sh(c.undo)
 	}
 	m.run(file, item)
@@ -230,7 +231,7 @@ func TestKillBetweenAnyTwoStepsIsFinishedByTheNextApply(t *testing.T) {
 					}
 					return
 				}
-				wantError(t, err, "killed")
+				testenv.WantError(t, err, "killed")
 				m.run(c.file, m.changes(c.file)...)
 				m.want("ls /srv/a", c.after)
 				m.sh("umount /srv/?; sed -i /^UUID/d /etc/fstab; rm -rf /run/strake /dev/loop*p?; partx -d --nr 1:2 " + dataDisk +
@@ -250,7 +251,7 @@ func TestKillInsideMkfsIsFinishedByTheNextApply(t *testing.T) {
 			item := m.only(file, engine.Create, harmless)
 			spoil := fmt.Sprintf("printf x | dd of=%s bs=1 seek=%d conv=fsync status=none", dataDisk, offset)
 			m.prelude = fmt.Sprintf(`mkfs.%s() { command mkfs.%[1]s "$@"; %s; kill -9 $$; }`, filesystem, spoil)
-			wantError(t, item.Apply(t.Context(), nil, m), "killed")
+			testenv.WantError(t, item.Apply(t.Context(), nil, m), "killed")
 			m.prelude = ""
 			m.apply(file, engine.Create, harmless)
 

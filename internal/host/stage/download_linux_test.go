@@ -74,7 +74,7 @@ func TestP20NodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 	fails := func(want ...string) {
 		t.Helper()
 		err := n.apply(spec)
-		bundletest.WantError(t, err, want...)
+		testenv.WantError(t, err, want...)
 		shown += err.Error()
 	}
 	for fault, want := range map[bundletest.Fault]string{

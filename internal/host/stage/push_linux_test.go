@@ -14,6 +14,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 const (
@@ -33,7 +34,7 @@ func TestOnlyWhatANodeLacksIsSent(t *testing.T) {
 	}
 	// The root is this computer's, which may have containerd.
 	n.Sh("rm -f /usr/bin/ctr /usr/local/bin/ctr")
-	bundletest.WantError(t, n.apply(spec), "look for the bundle", "ctr: command not found")
+	testenv.WantError(t, n.apply(spec), "look for the bundle", "ctr: command not found")
 
 	n.withContainerd().converge(spec, engine.Create, version, allBinaries, someImages)
 	n.wantImages("images", spec.Profile.Refs(false)...)
@@ -140,7 +141,7 @@ func TestFailedPushLeavesNoHalfAndTheNextFinishes(t *testing.T) {
 			t.Parallel()
 			n, spec := newNode(t).withContainerd(), specOf(u.Cluster(version), t.TempDir())
 			c.harm(n)
-			bundletest.WantError(t, n.apply(spec), c.want...)
+			testenv.WantError(t, n.apply(spec), c.want...)
 			n.wantFiles(c.files)
 			if images := strings.Fields(n.Sh("ctr -n k8s.io images ls -q")); len(images) != c.images {
 				t.Errorf("containerd has %q", images)
@@ -159,7 +160,7 @@ func TestDamagedCacheFailsOneApplyOnly(t *testing.T) {
 	spec := specOf(bundletest.NewUpstream(t, version).Cluster(version), cache)
 	kubeadm := bundletest.Must(spec.Store.Ensure(t.Context(), runtime.GOARCH, nil)).Binaries["kubeadm"]
 	bundletest.WriteFile(t, filepath.Join(cache, "bundles/blobs", kubeadm.SHA256), strings.Repeat("x", int(kubeadm.Size)))
-	bundletest.WantError(t, n.apply(spec), allBinaries, "kubeadm has a wrong checksum", "leaves the cache")
+	testenv.WantError(t, n.apply(spec), allBinaries, "kubeadm has a wrong checksum", "leaves the cache")
 	n.wantFiles("")
 	n.converge(spec, engine.Create, version, allBinaries, someImages)
 }

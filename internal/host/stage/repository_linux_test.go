@@ -15,6 +15,7 @@ import (
 	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/host/stage"
 	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 func archiveOf(t *testing.T, wanted []string, served ...string) host.Repository {
@@ -67,7 +68,7 @@ func TestArchiveInstallsPackagesWithRealApt(t *testing.T) {
 		return in
 	}
 	_, err := offer(first, "app")
-	bundletest.WantError(t, err, packages, "wrong checksum")
+	testenv.WantError(t, err, packages, "wrong checksum")
 	if left := n.Sh("ls -A /opt/strake/packages"); strings.Contains(left, "partial") || strings.Contains(left, ".deb") {
 		t.Errorf("left behind: %s", left)
 	}
@@ -80,17 +81,17 @@ func TestArchiveInstallsPackagesWithRealApt(t *testing.T) {
 	n.Sh("dpkg --remove --force-depends base tool; rm /opt/strake/packages/*.deb")
 	install(first, "tool", 2, packages)
 	_, err = offer(first, "added")
-	bundletest.WantError(t, err, "Unable to locate package added", "bundle create")
+	testenv.WantError(t, err, "Unable to locate package added", "bundle create")
 
 	// The node has base, in a newer version than this archive.
 	second := archiveOf(t, []string{"added", "rival"}, "added\nDepends: base", "base\nVersion: 0.9", "rival\nConflicts: app")
 	install(second, "added", 1, index, packages)
 	_, err = offer(second, "rival")
-	bundletest.WantError(t, err, "REMOVED", "cannot supply rival")
+	testenv.WantError(t, err, "REMOVED", "cannot supply rival")
 
 	facts.Release = "13"
 	_, err = offer(second, "added")
-	bundletest.WantError(t, err, "not for debian-13")
+	testenv.WantError(t, err, "not for debian-13")
 	if after := n.Sh(ownFiles); after != before {
 		t.Errorf("apt's own files were\n%s\nand are\n%s", before, after)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/state"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 const head = `apiVersion: strake/v1
@@ -29,16 +30,9 @@ func parse(t *testing.T, text string) (*config.Cluster, error) {
 	return config.Parse(filepath.Join(t.TempDir(), "cluster.yaml"), []byte(text), []config.Rules{Definition().Rules})
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestStarterIsValid(t *testing.T) {
 	c, err := parse(t, Definition().Starter)
-	must(t, err)
+	testenv.Must(t, err)
 	if len(c.Nodes) != 2 {
 		t.Errorf("it has %d nodes", len(c.Nodes))
 	}
@@ -76,11 +70,11 @@ func TestCheck(t *testing.T) {
 func apply(t *testing.T, store *state.Store, text string) (done []string, machines map[string]provider.Machine) {
 	t.Helper()
 	c, err := parse(t, text)
-	must(t, err)
+	testenv.Must(t, err)
 	p, err := Definition().Open(provider.Env{Cluster: c, State: store})
-	must(t, err)
+	testenv.Must(t, err)
 	seen, err := p.Observe(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	if seen.Tagged {
 		t.Error("existing hosts carry no tags")
 	}
@@ -89,20 +83,20 @@ func apply(t *testing.T, store *state.Store, text string) (done []string, machin
 		machines[m.ID] = m
 		i := slices.IndexFunc(c.Nodes, func(node config.Node) bool { return node.Name == m.Node })
 		if i < 0 {
-			must(t, p.Delete(t.Context(), nil, m))
+			testenv.Must(t, p.Delete(t.Context(), nil, m))
 			done = append(done, "delete "+m.Node)
 			continue
 		}
 		diff, err := p.Compare(c.Nodes[i], m)
-		must(t, err)
+		testenv.Must(t, err)
 		switch diff.Action {
 		case engine.Create:
 			_, err = p.Create(t.Context(), &engine.Step{Token: "token-" + m.Node}, c.Nodes[i], provider.Boot{})
-			must(t, err)
+			testenv.Must(t, err)
 			done = append(done, "create "+m.Node)
 		case engine.Update:
 			_, err = p.Update(t.Context(), nil, c.Nodes[i], m)
-			must(t, err)
+			testenv.Must(t, err)
 			done = append(done, fmt.Sprint("update ", m.Node, " ", diff.Fields))
 		}
 		if p.Stop(t.Context(), nil, m) == nil {

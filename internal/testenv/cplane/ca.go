@@ -13,6 +13,8 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
+
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 // CA is a throw-away certificate authority.
@@ -27,9 +29,9 @@ type CA struct {
 func NewCA(t testing.TB) *CA {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	testenv.Must(t, err)
 	cert, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: "test"}, key)
-	check(t, err)
+	testenv.Must(t, err)
 	return &CA{PEM: certificatePEM(cert.Raw), cert: cert, key: key}
 }
 
@@ -37,7 +39,7 @@ func NewCA(t testing.TB) *CA {
 func (ca *CA) Issue(t testing.TB, name string, groups ...string) (cert, key []byte) {
 	t.Helper()
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	testenv.Must(t, err)
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: name, Organization: groups},
 		DNSNames:    []string{"localhost"},
@@ -47,9 +49,9 @@ func (ca *CA) Issue(t testing.TB, name string, groups ...string) (cert, key []by
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}, ca.cert, private.Public(), ca.key)
-	check(t, err)
+	testenv.Must(t, err)
 	key, err = keyutil.MarshalPrivateKeyToPEM(private)
-	check(t, err)
+	testenv.Must(t, err)
 	return certificatePEM(der), key
 }
 

@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 // Plane is a running control plane. It ends with the test that started it.
@@ -53,7 +55,7 @@ func Start(t testing.TB, options ...Option) *Plane {
 	dir := t.TempDir()
 	file := func(name string, content []byte) string {
 		path := filepath.Join(dir, name)
-		check(t, os.WriteFile(path, content, 0o600))
+		testenv.Must(t, os.WriteFile(path, content, 0o600))
 		return path
 	}
 
@@ -63,7 +65,7 @@ func Start(t testing.TB, options ...Option) *Plane {
 
 	address := FreeAddress(t)
 	host, port, err := net.SplitHostPort(address)
-	check(t, err)
+	testenv.Must(t, err)
 	p := &Plane{ca: NewCA(t), server: "https://" + address}
 	cert, key := p.ca.Issue(t, "kube-apiserver")
 	caFile, keyFile := file("ca.crt", p.ca.PEM), file("server.key", key)
@@ -79,7 +81,7 @@ func Start(t testing.TB, options ...Option) *Plane {
 
 	p.Config = p.ConfigFor(t, "admin", "system:masters")
 	p.Client, err = kubernetes.NewForConfig(p.Config)
-	check(t, err)
+	testenv.Must(t, err)
 	p.Await(t)
 
 	if s.controllers != nil {
@@ -118,7 +120,7 @@ func (p *Plane) Kubeconfig(t testing.TB, user string, groups ...string) []byte {
 		Contexts:       map[string]*clientcmdapi.Context{current: {Cluster: "kubernetes", AuthInfo: user}},
 		CurrentContext: current,
 	})
-	check(t, err)
+	testenv.Must(t, err)
 	return data
 }
 
@@ -126,14 +128,7 @@ func (p *Plane) Kubeconfig(t testing.TB, user string, groups ...string) []byte {
 func (p *Plane) ConfigFor(t testing.TB, user string, groups ...string) *rest.Config {
 	t.Helper()
 	config, err := clientcmd.RESTConfigFromKubeConfig(p.Kubeconfig(t, user, groups...))
-	check(t, err)
+	testenv.Must(t, err)
 	config.QPS = -1
 	return config
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -3,7 +3,7 @@ package cplane
 import (
 	"context"
 	"errors"
-	"net"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,12 +40,12 @@ func Run(t testing.TB, program string, args ...string) *Process {
 func (p *Process) Start(t testing.TB) {
 	t.Helper()
 	log, err := os.OpenFile(p.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	check(t, err)
+	testenv.Must(t, err)
 	defer log.Close()
 	// It may outlive the subtest that starts it again.
 	cmd, ended := exec.CommandContext(context.WithoutCancel(t.Context()), p.path, p.args...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, diesWithParent()
-	check(t, cmd.Start())
+	testenv.Must(t, cmd.Start())
 	p.cmd, p.ended = cmd, ended
 	go func() {
 		_ = cmd.Wait() // The log says why.
@@ -62,7 +62,7 @@ func (p *Process) Kill() {
 // Await fails the test unless ready returns nil while the process lives.
 func (p *Process) Await(t testing.TB, ready func(context.Context) error) {
 	t.Helper()
-	check(t, wait.Until(t.Context(), 5*time.Minute, wait.Interval, func(ctx context.Context) error {
+	testenv.Must(t, wait.Until(t.Context(), 5*time.Minute, wait.Interval, func(ctx context.Context) error {
 		select {
 		case <-p.ended:
 			return wait.Final(errors.New(p.path + " exited"))
@@ -72,18 +72,8 @@ func (p *Process) Await(t testing.TB, ready func(context.Context) error) {
 	}))
 }
 
-// FreeAddress returns a loopback host:port to listen on. The port is left in TIME_WAIT, so the kernel hands it to
-// nobody else for a minute, while a server that asks for it by number gets it.
+// FreeAddress returns a loopback host:port to listen on.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	defer listener.Close()
-	client, err := new(net.Dialer).DialContext(t.Context(), "tcp", listener.Addr().String())
-	check(t, err)
-	defer client.Close()
-	server, err := listener.Accept()
-	check(t, err)
-	check(t, server.Close())
-	return listener.Addr().String()
+	return fmt.Sprint("127.0.0.1:", testenv.FreePort(t, "127.0.0.1"))
 }

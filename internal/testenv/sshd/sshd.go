@@ -88,7 +88,7 @@ type Key struct {
 func NewKey(t testing.TB) Key {
 	t.Helper()
 	_, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	testenv.Must(t, err)
 	return KeyOf(t, private)
 }
 
@@ -96,29 +96,13 @@ func NewKey(t testing.TB) Key {
 func KeyOf(t testing.TB, private crypto.PrivateKey) Key {
 	t.Helper()
 	block, err := ssh.MarshalPrivateKey(private, "")
-	must(t, err)
+	testenv.Must(t, err)
 	signer, err := ssh.NewSignerFromKey(private)
-	must(t, err)
+	testenv.Must(t, err)
 	key := Key{Signer: signer, File: filepath.Join(t.TempDir(), "key"), PEM: pem.EncodeToMemory(block),
 		Line: strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey())))}
-	must(t, os.WriteFile(key.File, key.PEM, 0o600))
+	testenv.Must(t, os.WriteFile(key.File, key.PEM, 0o600))
 	return key
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// FreePort returns a port on a loopback address that nothing listens on.
-func FreePort(t testing.TB, host string) int {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", net.JoinHostPort(host, "0"))
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }
 
 // Start starts a server, which ends with the test. It needs root.
@@ -128,10 +112,10 @@ func Start(t testing.TB, options Options) *Server {
 	testenv.Program(t, "sudo")
 	s := &Server{Host: cmp.Or(options.Host, "127.0.0.1"), dir: t.TempDir()}
 	s.Etc, s.Bin = filepath.Join(s.dir, "ssh"), filepath.Join(s.dir, "sbin")
-	must(t, os.Mkdir(s.Etc, 0o755))
-	must(t, os.Mkdir(s.Bin, 0o755))
-	must(t, os.WriteFile(filepath.Join(s.Bin, "systemctl"), []byte(systemctlScript), 0o755))
-	must(t, os.Symlink(testenv.Program(t, "sshd"), filepath.Join(s.Bin, "sshd")))
+	testenv.Must(t, os.Mkdir(s.Etc, 0o755))
+	testenv.Must(t, os.Mkdir(s.Bin, 0o755))
+	testenv.Must(t, os.WriteFile(filepath.Join(s.Bin, "systemctl"), []byte(systemctlScript), 0o755))
+	testenv.Must(t, os.Symlink(testenv.Program(t, "sshd"), filepath.Join(s.Bin, "sshd")))
 
 	if options.Authorized == nil {
 		s.Key = NewKey(t)
@@ -142,12 +126,12 @@ func Start(t testing.TB, options Options) *Server {
 		options.HostKeys = [][]byte{NewKey(t).PEM}
 	}
 	first, err := ssh.ParsePrivateKey(options.HostKeys[0])
-	must(t, err)
+	testenv.Must(t, err)
 	s.HostKey = first.PublicKey()
 	var config []string
 	for i, key := range options.HostKeys {
 		name := "ssh_host_ed25519_key" + strings.Repeat("_", i)
-		must(t, os.WriteFile(filepath.Join(s.Etc, name), key, 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(s.Etc, name), key, 0o600))
 		config = append(config, "HostKey /etc/ssh/"+name)
 	}
 	config = append(append(config, options.Config...), "AuthorizedKeysFile /etc/ssh/authorized_keys", "StrictModes no",
@@ -156,9 +140,9 @@ func Start(t testing.TB, options Options) *Server {
 
 	// Another test may take a free port first.
 	for range 5 {
-		s.Port = cmp.Or(options.Port, FreePort(t, s.Host))
+		s.Port = cmp.Or(options.Port, testenv.FreePort(t, s.Host))
 		text := fmt.Sprintf("ListenAddress %s\n%s\n", s.Address(), strings.Join(config, "\n"))
-		must(t, os.WriteFile(filepath.Join(s.Etc, "sshd_config"), []byte(text), 0o644))
+		testenv.Must(t, os.WriteFile(filepath.Join(s.Etc, "sshd_config"), []byte(text), 0o644))
 		if err = s.launch(t); err == nil {
 			t.Cleanup(s.Stop)
 			return s
@@ -176,10 +160,10 @@ func (s *Server) launch(t testing.TB) error {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
-	must(t, err)
+	testenv.Must(t, err)
 	stdout, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	testenv.Must(t, err)
+	testenv.Must(t, cmd.Start())
 	s.stop = func() {
 		stdin.Close()
 		_ = cmd.Wait() // A second call fails, and has nothing to wait for.
@@ -200,7 +184,7 @@ func (s *Server) Address() string { return net.JoinHostPort(s.Host, strconv.Itoa
 // Authorize replaces the lines of authorized_keys.
 func (s *Server) Authorize(t testing.TB, lines ...string) {
 	t.Helper()
-	must(t, os.WriteFile(filepath.Join(s.Etc, "authorized_keys"), []byte(strings.Join(lines, "\n")+"\n"), 0o644))
+	testenv.Must(t, os.WriteFile(filepath.Join(s.Etc, "authorized_keys"), []byte(strings.Join(lines, "\n")+"\n"), 0o644))
 }
 
 // Log returns what sshd has logged.
