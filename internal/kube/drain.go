@@ -74,7 +74,7 @@ type group struct {
 }
 
 func (d *drainer) run(ctx context.Context, timeout time.Duration) error {
-	if err := d.client.cordon(ctx, d.node); err != nil {
+	if err := d.client.Cordon(ctx, d.node); err != nil {
 		return err
 	}
 	err := d.client.until(ctx, d.step, "drain "+d.node, timeout, listInterval, d.pass)

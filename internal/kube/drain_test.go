@@ -179,10 +179,10 @@ func keepsOneStatefulPod(t *testing.T, s *site) {
 
 func keepsOneInParallel(t *testing.T, s *site) {
 	s.deploy("web", 1)
-	testenv.Must(t, s.cordon(t.Context(), s.nodes[0]))
+	testenv.Must(t, s.Cordon(t.Context(), s.nodes[0]))
 	must(s.AppsV1().Deployments(s.namespace).Patch(t.Context(), "web", "application/merge-patch+json", []byte(`{"spec": {"replicas": 2}}`), metav1.PatchOptions{}))(t)
 	s.await("web", 2)
-	testenv.Must(t, s.cordon(t.Context(), s.nodes[1]))
+	testenv.Must(t, s.Cordon(t.Context(), s.nodes[1]))
 	fewest := s.fewest("web")
 	other := background(func() error { return s.drain(nil, 1, DrainOptions{Timeout: long}) })
 	testenv.Must(t, errors.Join(s.drain(nil, 0, DrainOptions{Timeout: long}), <-other))
@@ -332,7 +332,7 @@ func keepsAPersonsCordon(t *testing.T, s *site) {
 func undoesAnEarlierCordon(t *testing.T, s *site) {
 	s.deploy("db", 1)
 	s.protect("db", "keep")
-	testenv.Must(t, connectAgain(s).cordon(t.Context(), s.nodes[0]))
+	testenv.Must(t, connectAgain(s).Cordon(t.Context(), s.nodes[0]))
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	_, err := s.Drain(ctx, engine.Aside(func(string) { interrupt() }), s.nodes[0], DrainOptions{Timeout: long, Force: true})

@@ -22,7 +22,9 @@ const cordonMark = prefix + "cordoned"
 // Node is what Strake reads of a Node object.
 type Node struct {
 	Name, UID string
-	Ready     bool
+	// ProviderID names its machine in a cloud.
+	ProviderID string
+	Ready      bool
 	// Problem says why the node is not Ready.
 	Problem                         string
 	Unschedulable, CordonedByStrake bool
@@ -38,6 +40,7 @@ func describe(object *corev1.Node) Node {
 	n := Node{
 		Name:             object.Name,
 		UID:              string(object.UID),
+		ProviderID:       object.Spec.ProviderID,
 		Problem:          "its kubelet has not reported",
 		Unschedulable:    object.Spec.Unschedulable,
 		CordonedByStrake: object.Spec.Unschedulable && metav1.HasAnnotation(object.ObjectMeta, cordonMark),
@@ -151,7 +154,8 @@ func (c *Client) DeleteNode(ctx context.Context, name string) error {
 	})
 }
 
-func (c *Client) cordon(ctx context.Context, name string) error {
+// Cordon keeps new pods off a node, and marks that as Strake's doing.
+func (c *Client) Cordon(ctx context.Context, name string) error {
 	return c.call(ctx, "cordon "+name, func(ctx context.Context) error {
 		return ignoreNotFound(c.editNode(ctx, name, func(n *corev1.Node) {
 			if !n.Spec.Unschedulable {
