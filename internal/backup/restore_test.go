@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"testing"
 	"time"
 
@@ -42,6 +43,39 @@ func ready(t *testing.T, client *clientv3.Client, process *cplane.Process) {
 	})
 }
 
+func newMember(t *testing.T, name string) Member {
+	return Member{Name: name, PeerURL: "http://" + cplane.FreeAddress(t)}
+}
+
+// restore returns the data folder that a backup gives a member.
+func restore(t *testing.T, path string, member Member) string {
+	archive, err := Open(path, nil)
+	testenv.Must(t, err)
+	defer archive.Close()
+	if !reflect.DeepEqual(archive.Contents, contents()) {
+		t.Errorf("the backup holds %+v", archive.Contents)
+	}
+	data := filepath.Join(t.TempDir(), "data")
+	testenv.Must(t, os.Mkdir(data, 0o700))
+	untar := exec.CommandContext(t.Context(), "tar", "-xzf", "-", "-C", data)
+	untar.Stdin, err = archive.Restore(member)
+	testenv.Must(t, err)
+	if output, err := untar.CombinedOutput(); err != nil || len(output) > 0 {
+		t.Fatalf("tar: %v: %s", err, output)
+	}
+	return data
+}
+
+// Users hold such files, so this one is never made again.
+func TestABackupOfFormat1IsRestored(t *testing.T) {
+	member := newMember(t, "new")
+	restored, _ := serve(t, "etcd", restore(t, "testdata/format1.backup", member), member)
+	got, err := restored.Get(t.Context(), "/A")
+	if testenv.Must(t, err); len(got.Kvs) != 1 || string(got.Kvs[0].Value) != "before" {
+		t.Errorf("the keys are %v", got.Kvs)
+	}
+}
+
 // STRAKE_TEST_ETCDS lists more etcd programs, oldest first. Each restores its own backup and that of the one before.
 func TestP12RestoreOntoANewMember(t *testing.T) {
 	programs := append([]string{"etcd"}, filepath.SplitList(os.Getenv("STRAKE_TEST_ETCDS"))...)
@@ -54,9 +88,8 @@ func TestP12RestoreOntoANewMember(t *testing.T) {
 
 func restoreOntoANewMember(t *testing.T, from, to string) {
 	ctx, path := t.Context(), filepath.Join(t.TempDir(), "backup")
-	newMember := func(name string) Member { return Member{Name: name, PeerURL: "http://" + cplane.FreeAddress(t)} }
-	old, process := serve(t, from, filepath.Join(t.TempDir(), "data"), newMember("old"))
-	_, err := old.MemberAddAsLearner(ctx, []string{newMember("").PeerURL})
+	old, process := serve(t, from, filepath.Join(t.TempDir(), "data"), newMember(t, "old"))
+	_, err := old.MemberAddAsLearner(ctx, []string{newMember(t, "").PeerURL})
 	testenv.Must(t, err)
 	_, err = old.Put(ctx, "/A", "before")
 	testenv.Must(t, err)
@@ -73,19 +106,8 @@ func restoreOntoANewMember(t *testing.T, from, to string) {
 	testenv.Must(t, err)
 	process.Kill()
 
-	archive, err := Open(path, nil)
-	testenv.Must(t, err)
-	defer archive.Close()
-	member, data := newMember("new"), filepath.Join(t.TempDir(), "data")
-	testenv.Must(t, os.Mkdir(data, 0o700))
-	untar := exec.CommandContext(ctx, "tar", "-xzf", "-", "-C", data)
-	untar.Stdin, err = archive.Restore(member)
-	testenv.Must(t, err)
-	if output, err := untar.CombinedOutput(); err != nil || len(output) > 0 {
-		t.Fatalf("tar: %v: %s", err, output)
-	}
-
-	restored, process := serve(t, to, data, member)
+	member := newMember(t, "new")
+	restored, process := serve(t, to, restore(t, path, member), member)
 	got, err := restored.Get(ctx, "/", clientv3.WithPrefix())
 	if testenv.Must(t, err); len(got.Kvs) != 1 || string(got.Kvs[0].Value) != "before" {
 		t.Errorf("the keys are %v", got.Kvs)
@@ -107,7 +129,7 @@ func restoreOntoANewMember(t *testing.T, from, to string) {
 	process.Kill()
 	process.Start(t)
 	ready(t, restored, process)
-	second := newMember("second")
+	second := newMember(t, "second")
 	_, err = restored.MemberAddAsLearner(ctx, []string{second.PeerURL})
 	testenv.Must(t, err)
 	joined, _ := serve(t, to, filepath.Join(t.TempDir(), "data"), second, member)

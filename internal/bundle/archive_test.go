@@ -3,6 +3,7 @@ package bundle_test
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -148,6 +149,18 @@ func TestArchive(t *testing.T) {
 			testenv.WantError(t, err, "is truncated")
 		}
 	})
+}
+
+// Users hold such files, so this one is never made again.
+func TestAnArchiveOfFormat1Opens(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "bundle.tar")
+	zipped := bundletest.Must(gzip.NewReader(bytes.NewReader(bundletest.Must(os.ReadFile("testdata/format1.tar.gz")))))
+	bundletest.WriteFile(t, file, string(bundletest.Must(io.ReadAll(zipped))))
+	store := bundle.NewStore(t.TempDir(), reading(file, version))
+	wantUpstream(t, store, "amd64")
+	testenv.Must(t, store.Covers("debian-12", "amd64"))
+	bundletest.Must(store.Packages(t.Context(), "debian-12", "amd64", nil))
 }
 
 func machinesOnly(packages ...[]string) *config.Cluster {

@@ -1,0 +1,14 @@
+package cluster
+
+import (
+	"testing"
+
+	"github.com/strake-k8s/strake/internal/state/statetest"
+)
+
+func TestStateOfFormat1(t *testing.T) {
+	statetest.OpensWhole(t, clusterRecords)
+	statetest.OpensWhole(t, nodeRecords)
+	statetest.OpensWhole(t, poolAliases)
+	statetest.OpensWhole(t, addonsGiven)
+}

@@ -1,0 +1,12 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/state/statetest"
+)
+
+func TestStateOfFormat1(t *testing.T) {
+	statetest.OpensWhole(t, engine.Intents)
+}
