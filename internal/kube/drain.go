@@ -77,6 +77,7 @@ func (d *drainer) run(ctx context.Context, timeout time.Duration) error {
 	if err := d.client.Cordon(ctx, d.node); err != nil {
 		return err
 	}
+	d.awaitControllers(ctx)
 	err := d.client.until(ctx, d.step, "drain "+d.node, timeout, listInterval, d.pass)
 	if err == nil || ctx.Err() != nil || !d.held {
 		return err
@@ -87,6 +88,25 @@ func (d *drainer) run(ctx context.Context, timeout time.Duration) error {
 	d.step.Notef("deleting the pods that are still held, as kubernetes.drain.force allows")
 	d.deleting = true
 	return d.client.until(ctx, d.step, "drain "+d.node+" by force", max(timeout, retryTimeout), listInterval, d.pass)
+}
+
+// awaitControllers waits until the controller manager has answered the cordon with its taint. After a control plane has
+// restarted there may be no leader for 15 s, and Services would go on sending calls to the pods that were evicted.
+// If it does not answer in a minute, the drain's own waits will say what is missing.
+func (d *drainer) awaitControllers(ctx context.Context) {
+	_ = d.client.until(ctx, d.step, "wait for the controllers", time.Minute, wait.Interval, func(ctx context.Context) error {
+		if _, err := d.client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-controller-manager", metav1.GetOptions{}); err != nil {
+			return ignoreNotFound(err)
+		}
+		node, err := d.client.CoreV1().Nodes().Get(ctx, d.node, metav1.GetOptions{})
+		if err != nil {
+			return ignoreNotFound(err)
+		}
+		if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnschedulable }) {
+			return errors.New("the controller manager has not seen the cordon")
+		}
+		return nil
+	})
 }
 
 func (d *drainer) helper(ctx context.Context) *drain.Helper {
