@@ -27,15 +27,16 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 5, "how many times each side runs")
 	flag.Parse()
 	benchmarks := map[string]func(context.Context) error{
-		"create":    func(ctx context.Context) error { return b.create(ctx, "examples/local.yaml") },
-		"create-ha": func(ctx context.Context) error { return b.create(ctx, "examples/local-ha.yaml") },
-		"workers":   b.workers,
-		"plan":      b.plan,
-		"upgrade":   b.upgrade,
+		"create":       func(ctx context.Context) error { return b.create(ctx, "examples/local.yaml") },
+		"create-ha":    func(ctx context.Context) error { return b.create(ctx, "examples/local-ha.yaml") },
+		"workers":      b.workers,
+		"plan":         b.plan,
+		"upgrade":      b.upgrade,
+		"availability": b.availability,
 	}
 	names := flag.Args()
 	if len(names) == 0 {
-		names = slices.Sorted(maps.Keys(benchmarks))
+		names = []string{"create", "create-ha", "workers", "plan", "upgrade"}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	var err error

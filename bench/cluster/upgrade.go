@@ -15,35 +15,47 @@ const (
 	oldVersion, newVersion = "1.33.4", "1.34.3"
 )
 
-// upgrade gives each side a cluster that Strake has made, and keeps two clients busy on it. After its upgrade, and off
-// the clock, Strake also replaces the first control plane.
 func (b bench) upgrade(ctx context.Context) error {
-	underLoad := func(name string, upgrade func(context.Context, lab.Lab) error, replace bool) side {
-		return side{name, func() (took time.Duration, err error) {
-			err = b.inLab(ctx, upgradeFile, func(l lab.Lab) error {
-				if err := applyToFinish(ctx, l); err != nil {
-					return err
-				}
-				c, err := reach(ctx, l)
-				if err != nil {
-					return err
-				}
-				seen, err := l.Under(ctx, c.file.Name, c.workers[0].Address, func() error {
-					if err := l.Edit(oldVersion, newVersion); err != nil {
-						return err
-					}
-					if took, err = timed(func() error { return upgrade(ctx, l) }); err != nil || !replace {
-						return err
-					}
-					return apply(ctx, l, "--replace", c.planes[0].Name)
-				})
-				fmt.Printf("  %s: %s\n", name, seen)
-				return err
-			})
-			return took, err
-		}}
+	return b.compare(b.underLoad(ctx, "kubeadm", upgradeWithKubeadm, false), b.underLoad(ctx, "Strake", applyToFinish, true))
+}
+
+// availability is Strake's side of upgrade alone.
+func (b bench) availability(ctx context.Context) error {
+	for range b.runs {
+		if _, err := b.underLoad(ctx, "Strake", applyToFinish, true).run(); err != nil {
+			return err
+		}
 	}
-	return b.compare(underLoad("kubeadm", upgradeWithKubeadm, false), underLoad("Strake", applyToFinish, true))
+	return nil
+}
+
+// underLoad times an upgrade of a cluster that Strake has made, with two clients busy on it. With replace, the first
+// control plane is then replaced too, off the clock.
+func (b bench) underLoad(ctx context.Context, name string, upgrade func(context.Context, lab.Lab) error, replace bool) side {
+	return side{name, func() (took time.Duration, err error) {
+		err = b.inLab(ctx, upgradeFile, func(l lab.Lab) error {
+			if err := applyToFinish(ctx, l); err != nil {
+				return err
+			}
+			c, err := reach(ctx, l)
+			if err != nil {
+				return err
+			}
+			seen, err := l.Under(ctx, c.file.Name, c.workers[0].Address, func() error {
+				if err := l.Edit(oldVersion, newVersion); err != nil {
+					return err
+				}
+				if took, err = timed(func() error { return upgrade(ctx, l) }); err != nil || !replace {
+					return err
+				}
+				fmt.Printf("  upgraded in %s, at %s\n", took.Round(time.Second), time.Now().Format(time.TimeOnly))
+				return apply(ctx, l, "--replace", c.planes[0].Name)
+			})
+			fmt.Printf("  %s: %s\n", name, seen)
+			return err
+		})
+		return took, err
+	}}
 }
 
 // upgradeWithKubeadm follows kubeadm's documentation, node by node. Strake stages the new programs and images, on all

@@ -107,9 +107,9 @@ func (l Lab) Under(ctx context.Context, cluster, address string, work func() err
 	maps, written := client.CoreV1().ConfigMaps("default"), map[string]bool{}
 	var clients sync.WaitGroup
 	done := make(chan struct{})
-	clients.Go(func() { a.ServiceGap = longestGap(ctx, done, callService) })
+	clients.Go(func() { a.ServiceGap = longestGap(ctx, "the Service", done, callService) })
 	clients.Go(func() {
-		a.APIGap = longestGap(ctx, done, func(ctx context.Context) error {
+		a.APIGap = longestGap(ctx, "the API", done, func(ctx context.Context) error {
 			made, err := maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "write-"}}, metav1.CreateOptions{})
 			if err == nil {
 				written[made.Name] = true
@@ -169,7 +169,7 @@ func callService(ctx context.Context) error {
 }
 
 // longestGap tries until done, and gives each try a second.
-func longestGap(ctx context.Context, done <-chan struct{}, try func(context.Context) error) (longest time.Duration) {
+func longestGap(ctx context.Context, what string, done <-chan struct{}, try func(context.Context) error) (longest time.Duration) {
 	ticks := time.Tick(100 * time.Millisecond)
 	for last := time.Now(); ; {
 		select {
@@ -179,6 +179,9 @@ func longestGap(ctx context.Context, done <-chan struct{}, try func(context.Cont
 		}
 		limited, cancel := context.WithTimeout(ctx, time.Second)
 		if try(limited) == nil {
+			if time.Since(last) > 2*time.Second {
+				fmt.Fprintf(os.Stderr, "  %s was away from %s to %s\n", what, last.Format(time.TimeOnly), time.Now().Format(time.TimeOnly))
+			}
 			longest, last = max(longest, time.Since(last)), time.Now()
 		}
 		cancel()
