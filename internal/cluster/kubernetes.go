@@ -62,7 +62,11 @@ func (p *planner) refuseLostCluster() error {
 		}
 	}
 	if len(silent) > 0 {
-		return fmt.Errorf("no control plane that holds the cluster answers, so nothing is changed:\n%w", errors.Join(silent...))
+		remedy := ""
+		if len(p.File.Access.SSH) > 0 {
+			remedy = "\nIf the firewall keeps you out, correct access.ssh and run `strake apply --until infrastructure` first"
+		}
+		return fmt.Errorf("no control plane that holds the cluster answers, so nothing is changed:\n%w%s", errors.Join(silent...), remedy)
 	}
 	return errors.New("no control plane holds this cluster's data any more, and Strake does not start it afresh by itself. " +
 		"Bring it back with `strake restore FILE`, or start again with `strake destroy`")

@@ -33,7 +33,13 @@ func TestUpCloud(t *testing.T) {
 	}
 	c.strake("apply", "--yes", "--until", "infrastructure")
 	c.must(c.Edit("ssh: [198.51.100.8]", "ssh: [198.51.100.7]"))
-	c.applies()
+	c.eventually(func(ctx context.Context) error {
+		if _, err := c.Run(ctx, "plan"); err == nil || !strings.Contains(err.Error(), "--until infrastructure") {
+			return errors.Join(errors.New("the plan does not say how to get back in"), err)
+		}
+		return nil
+	})
+	c.applies("--until", "infrastructure")
 
 	c.stage("resize a worker, and grow its disk")
 	c.on("harbour-web-1", "echo kept | sudo tee /srv/cache/mark")

@@ -95,6 +95,12 @@ func TestQuota(t *testing.T) {
 	a.applies()
 }
 
+func TestTrialAccount(t *testing.T) {
+	a := start(t)
+	a.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "CreateServer", Status: 403, Code: "TRIAL_PLAN"})
+	a.Strake(1, "apply --yes"+until, "a trial account cannot do this")
+}
+
 func TestZoneOutOfCapacity(t *testing.T) {
 	a := start(t)
 	full := sandbox.Fault{Kind: sandbox.Error, Action: "CreateServer", Code: "SERVER_RESOURCES_UNAVAILABLE", Times: -1}

@@ -2,11 +2,13 @@ package upcloud
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/upcloudsim"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
@@ -235,6 +237,31 @@ func TestSettingsChangeInPlace(t *testing.T) {
 	a.applies()
 	a.shows("server", "demo-a", a.object("server-group", "demo-one").ID)
 	a.shows("server", "demo-b", `"server_group":null`)
+}
+
+func TestABackendKeepsItsMembers(t *testing.T) {
+	a := start(t)
+	a.applies()
+	a.edit("zone: fi-hel1", "zone: fi-hel1\n    loadBalancerPlan: production-small", "30080", "30081")
+	counts := a.applies().Calls.Mutating().Counts()
+	if !maps.Equal(counts, map[string]int{"upcloud:ModifyLoadBalancer": 1, "upcloud:ModifyMember": 2}) {
+		t.Errorf("it took %v", counts)
+	}
+}
+
+func TestAnOverlappingNetworkIsNamed(t *testing.T) {
+	a := start(t)
+	for name, where := range map[string][2]string{"old": {"fi-hel1", "172.16.0.0/16"}, "far": {"fi-hel2", "172.16.0.0/24"}, "beside": {"fi-hel1", "172.17.0.0/24"}} {
+		a.byHand("POST", "/network", fmt.Sprintf(`{"network": {"name": %q, "zone": %q,
+			"ip_networks": {"ip_network": [{"address": %q, "family": "IPv4", "dhcp": "yes"}]}}}`, name, where[0], where[1]))
+	}
+	a.Strake(0, "plan"+until, "172.16.0.0/24 overlaps the private network old (172.16.0.0/16) in fi-hel1", "another network.cidr")
+	a.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "CreateNetwork", Status: 409, Code: "CONFLICT", Message: "It overlaps."})
+	a.Strake(1, "apply --yes"+until, "from POST /network): if the range overlaps")
+	a.edit("access:", "network: {cidr: 10.20.0.0/24}\naccess:")
+	if plan := a.Strake(0, "plan"+until); strings.Contains(plan.Stdout+plan.Stderr, "overlaps") {
+		t.Error(plan.Stdout, plan.Stderr)
+	}
 }
 
 func TestDrift(t *testing.T) {

@@ -3,6 +3,7 @@ package upcloud
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
@@ -28,6 +29,20 @@ func (u *upcloud) refuseMove() error {
 		return fmt.Errorf("network.cidr cannot change from %s to %s: %s", n.Subnets.List[0].Address, u.Cluster.Network.CIDR, remedy)
 	}
 	return nil
+}
+
+// overlapped names the zone's private networks that share addresses with the one that is to be made.
+func (u *upcloud) overlapped() (names []string) {
+	ours, _ := netip.ParsePrefix(u.Cluster.Network.CIDR) // The file has been checked.
+	for _, n := range u.neighbours {
+		for _, subnet := range n.Subnets.List {
+			theirs, err := netip.ParsePrefix(subnet.Address)
+			if err == nil && n.Type == client.Private && n.Zone == u.settings.Zone && theirs.Overlaps(ours) {
+				names = append(names, fmt.Sprintf("%s (%s)", n.Name, subnet.Address))
+			}
+		}
+	}
+	return names
 }
 
 func (u *upcloud) networkResource(wanted bool) engine.Resource {

@@ -13,6 +13,9 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
+// placeholder is what the starter file has for the user's address.
+const placeholder = "192.0.2.1"
+
 func (u *upcloud) Notes() provider.Notes { return u.notes }
 
 func (u *upcloud) takeNotes(nodes []config.Node) provider.Notes {
@@ -31,6 +34,11 @@ func (u *upcloud) takeNotes(nodes []config.Node) provider.Notes {
 	if len(nodes) == 0 {
 		return notes
 	}
+	// Only users' reports tell of this rule, so it refuses no plan.
+	if names := u.overlapped(); len(names) > 0 {
+		warnf("%s overlaps the private network %s in %s, which UpCloud is known to refuse: set another network.cidr",
+			u.Cluster.Network.CIDR, phrase(names), u.settings.Zone)
+	}
 	for _, storage := range u.loose() {
 		if u.keeps(storage) && !slices.ContainsFunc(nodes, func(n config.Node) bool { return u.heirloom(storage, n) }) {
 			warnf("%s, is on no server and is still billed. If its data is not needed, delete it in UpCloud", describeKept(storage))
@@ -39,7 +47,7 @@ func (u *upcloud) takeNotes(nodes []config.Node) provider.Notes {
 	if !*u.settings.Firewall.Enabled {
 		warnf("the firewall is not enabled, so every port of every server is open to the world, whatever access and firewall say")
 	} else if warning := u.lockout(nodes); warning != "" {
-		warnf("%s. Rules are set through UpCloud's API, so a later apply can let it in", warning)
+		warnf("%s. To get back in, correct access.ssh and run `strake apply --until infrastructure`", warning)
 	}
 	return notes
 }
@@ -103,6 +111,9 @@ func (u *upcloud) lockout(nodes []config.Node) string {
 		}
 		if len(from) > 0 && !slices.ContainsFunc(from, allowed.Contains) {
 			return fmt.Sprintf("access.ssh lacks %s address, %s, so this plan locks Strake itself out", who, from[0])
+		}
+		if len(from) == 0 && slices.Equal(u.Cluster.Access.SSH, []string{placeholder}) {
+			return "access.ssh has only the starter file's " + placeholder + ", so this plan locks Strake itself out"
 		}
 		if lost := without(before, allowed); len(from) == 0 && len(lost) > 0 {
 			return fmt.Sprintf("access.ssh no longer has %s. If Strake connects from there, this plan locks it out", phrase(lost))

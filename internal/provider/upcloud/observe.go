@@ -25,6 +25,8 @@ const (
 type world struct {
 	// network has no UUID until it exists.
 	network client.Network
+	// neighbours are all the networks that the account sees. They are read only while the cluster has none.
+	neighbours []client.Network
 	// groups and balancers are by name, and servers by UUID.
 	groups    map[string]client.Group
 	balancers map[string]client.Balancer
@@ -107,6 +109,9 @@ func (u *upcloud) Observe(ctx context.Context) (provider.Observation, error) {
 	}
 	if err == nil && u.needsCatalog(&w) {
 		w.catalog, err = u.readCatalog(ctx)
+	}
+	if err == nil && w.network.UUID == "" {
+		w.neighbours, err = u.api.Networks(ctx)
 	}
 	if err != nil {
 		return provider.Observation{}, explain(err)

@@ -194,7 +194,7 @@ func (u *upcloud) edits(have client.Balancer, want service) []edit {
 	return edits
 }
 
-// memberEdits lists none while the route's backend is missing.
+// memberEdits never leaves a backend empty on the way. It lists none while the route's backend is missing.
 func (u *upcloud) memberEdits(have client.Balancer, r route) []edit {
 	i := slices.IndexFunc(have.Backends, func(b client.Backend) bool { return b.Name == r.name })
 	if i < 0 {
@@ -202,21 +202,31 @@ func (u *upcloud) memberEdits(have client.Balancer, r route) []edit {
 	}
 	var edits []edit
 	present, wanted := have.Backends[i].Members, u.backend(r).Members
+	for _, m := range wanted {
+		at := "backends." + r.name + "." + m.Name
+		switch i := indexMember(present, m.Name); {
+		case i < 0:
+			edits = append(edits, edit{field(at, "", showMember(m)), false, func(ctx context.Context) error {
+				return u.api.CreateMember(ctx, have.UUID, r.name, m)
+			}})
+		case present[i] != m:
+			edits = append(edits, edit{field(at, showMember(present[i]), showMember(m)), false, func(ctx context.Context) error {
+				return u.api.ChangeMember(ctx, have.UUID, r.name, m.Name, m)
+			}})
+		}
+	}
 	for _, m := range present {
-		if !slices.Contains(wanted, m) {
+		if indexMember(wanted, m.Name) < 0 {
 			edits = append(edits, edit{field("backends."+r.name+"."+m.Name, showMember(m), ""), false, func(ctx context.Context) error {
 				return u.api.DeleteMember(ctx, have.UUID, r.name, m.Name)
 			}})
 		}
 	}
-	for _, m := range wanted {
-		if !slices.Contains(present, m) {
-			edits = append(edits, edit{field("backends."+r.name+"."+m.Name, "", showMember(m)), false, func(ctx context.Context) error {
-				return u.api.CreateMember(ctx, have.UUID, r.name, m)
-			}})
-		}
-	}
 	return edits
+}
+
+func indexMember(members []client.Member, name string) int {
+	return slices.IndexFunc(members, func(m client.Member) bool { return m.Name == name })
 }
 
 // showFrontend has all that Strake sets, since frontends are compared by it.

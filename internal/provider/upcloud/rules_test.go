@@ -1,6 +1,7 @@
 package upcloud
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -104,6 +105,7 @@ func TestLockout(t *testing.T) {
 	for _, c := range []struct{ name, before, after, here, more, want string }{
 		{name: "a new cluster behind NAT", after: "198.51.100.7"},
 		{name: "a new cluster that has this computer", after: "198.51.100.0/24", here: "198.51.100.7"},
+		{name: "the starter as it is", after: "192.0.2.1", want: "only the starter file's 192.0.2.1"},
 		{name: "everyone", after: "0.0.0.0/0", here: "198.51.100.7"},
 		{name: "no public source", after: "192.168.0.0/16, '2001:db8::1'", want: "no public IPv4 address"},
 		{name: "a new cluster that lacks it", after: "192.0.2.1", here: "198.51.100.7", want: "lacks this computer's address, 198.51.100.7, so this plan locks Strake itself out"},
@@ -132,10 +134,17 @@ func TestLockout(t *testing.T) {
 
 func TestPlanSaysThatItLocksOut(t *testing.T) {
 	a := start(t, "[198.51.100.7]", "[10.0.0.0/8]")
-	a.Strake(0, "plan"+until, "locks Strake itself out", "a later apply can let it in")
+	a.Strake(0, "plan"+until, "locks Strake itself out", "run `strake apply --until infrastructure`")
 }
 
 func TestMistakes(t *testing.T) {
+	var sources []string
+	for i := range 101 {
+		sources = append(sources, fmt.Sprint("198.51.100.", 2*i))
+	}
+	_, err := parse(t, "198.51.100.0/28", strings.Join(sources, ", "), "count: 1", "count: 3")
+	testenv.WantError(t, err, "access.api comes to more than 100 CIDRs")
+
 	for _, c := range [][3]string{
 		{"  upcloud:\n    zone: fi-hel1", "  upcloud: {}", "zone"},
 		{"  upcloud:\n    zone: fi-hel1", "  upcloud:", "zone"},

@@ -87,15 +87,15 @@ type BackendProperties struct {
 	ProxyProtocol string `json:"outbound_proxy_protocol,omitempty"`
 }
 
-// Member is one address of a backend.
+// Member is one address of a backend, or what is to change of one.
 type Member struct {
-	Name        string `json:"name"`
-	Type        string `json:"type"`
-	IP          string `json:"ip"`
-	Port        int    `json:"port"`
-	Weight      int    `json:"weight"`
-	MaxSessions int    `json:"max_sessions"`
-	Enabled     bool   `json:"enabled"`
+	Name        string `json:"name,omitempty"`
+	Type        string `json:"type,omitempty"`
+	IP          string `json:"ip,omitempty"`
+	Port        int    `json:"port,omitempty"`
+	Weight      int    `json:"weight,omitempty"`
+	MaxSessions int    `json:"max_sessions,omitempty"`
+	Enabled     bool   `json:"enabled,omitempty"`
 }
 
 // BalancerPlan is a size of load balancer.
@@ -168,6 +168,11 @@ func (c *Client) DeleteBackend(ctx context.Context, balancer, name string) error
 // CreateMember adds one to a backend.
 func (c *Client) CreateMember(ctx context.Context, balancer, backend string, member Member) error {
 	return c.do(ctx, http.MethodPost, balancerPath(balancer, "backends", backend, "members"), member)
+}
+
+// ChangeMember changes the fields that are set.
+func (c *Client) ChangeMember(ctx context.Context, balancer, backend, name string, change Member) error {
+	return c.do(ctx, http.MethodPatch, balancerPath(balancer, "backends", backend, "members", name), change)
 }
 
 // DeleteMember removes one from a backend.

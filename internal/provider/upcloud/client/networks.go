@@ -10,6 +10,7 @@ type Network struct {
 	UUID    string `json:"uuid,omitempty"`
 	Name    string `json:"name,omitempty"`
 	Zone    string `json:"zone,omitempty"`
+	Type    string `json:"type,omitempty"`
 	Labels  Labels `json:"labels,omitzero"`
 	Subnets struct {
 		List []Subnet `json:"ip_network"`

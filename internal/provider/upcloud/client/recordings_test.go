@@ -129,6 +129,8 @@ func repeat(ctx context.Context, c *Client, method string, r recorded) (any, err
 		return nil, c.CreateBackend(ctx, id, arg[Backend](r))
 	case "POST load-balancer/*/backends/*/members":
 		return nil, c.CreateMember(ctx, id, r.path[3], arg[Member](r))
+	case "PATCH load-balancer/*/backends/*/members/*":
+		return nil, c.ChangeMember(ctx, id, r.path[3], r.path[5], arg[Member](r))
 	case "DELETE load-balancer/*/backends/*/members/*":
 		return nil, c.DeleteMember(ctx, id, r.path[3], r.path[5])
 	}
