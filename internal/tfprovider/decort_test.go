@@ -42,7 +42,7 @@ const middleBlock = `
     cpu    = 1
     ram    = 1024
     disk   = 0
-    taints = ["spot=:NoSchedule"]
+    taints = ["spot:NoSchedule"]
   }`
 
 const everyAttribute = `

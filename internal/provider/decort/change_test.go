@@ -72,6 +72,7 @@ func TestTheSharedExampleApplies(t *testing.T) {
 func TestTheStarterApplies(t *testing.T) {
 	w := start(t, "")
 	w.Strake(0, "init decort -f starter.yaml")
+	w.Strake(0, "doctor -f starter.yaml", "logged in at "+w.URL)
 	w.Strake(0, "apply --yes -f starter.yaml")
 	w.Strake(0, "plan --detailed-exitcode -f starter.yaml")
 }

@@ -143,6 +143,28 @@ func TestALaterClusterOfTheNameIsNotTakenForALostOne(t *testing.T) {
 	same(t, len(w.Strake(0, "destroy --yes").Calls.Mutating()), 0)
 }
 
+func TestAClusterThatNoListingShowsIsNotReplaced(t *testing.T) {
+	w := start(t, oneGroup())
+	w.set("externalNetworkID: 5")
+	w.set("vinsID: 33")
+	w.create()
+	w.SetListingLag(time.Hour)
+	w.plans()
+}
+
+func TestAnotherPlatformDoesNotEraseTheState(t *testing.T) {
+	w := start(t, oneGroup())
+	w.create()
+	other := startWith(t, sandbox.Options{}, w.file)
+	other.Dir = w.Dir
+	other.Strake(2, "plan --detailed-exitcode", "was made at "+w.URL)
+	other.Env = []string{"DECORT_CONTROLLER_URL=" + strings.Replace(other.URL, "127.0.0.1", "localhost", 1)}
+	for _, command := range []string{"apply --yes", "destroy --yes"} {
+		other.Strake(1, command, "was made at "+w.URL, "check DECORT_CONTROLLER_URL")
+	}
+	w.plans()
+}
+
 func TestErrorPages(t *testing.T) {
 	w := start(t, oneGroup())
 	w.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "k8s/create", Status: 502})
@@ -165,6 +187,7 @@ func TestAnExpiredToken(t *testing.T) {
 	w := start(t, oneGroup())
 	w.Env = []string{"DECORT_JWT=" + w.sim.Token(-time.Hour)}
 	w.Strake(1, "plan", "The token expired at", "put a new one in DECORT_JWT")
+	w.Strake(1, "doctor", "The token expired at")
 
 	w.Env = nil
 	w.Inject(sandbox.Fault{Kind: sandbox.Lose, Action: "tasks/get", Then: func(sandbox.Call) { w.sim.Age(2 * time.Hour) }})

@@ -43,6 +43,7 @@ func DefinitionAt(pace Pace) provider.Definition {
 		Starter:     starter,
 		ListingLag:  pace.Lag,
 		OpenManaged: func(env provider.Env) (provider.Managed, error) { return open(env, pace) },
+		Doctor:      func(ctx context.Context, env provider.Env) []provider.Finding { return doctor(ctx, env, pace) },
 	}
 }
 
@@ -66,6 +67,27 @@ func open(env provider.Env, pace Pace) (*managed, error) {
 		return nil, err
 	}
 	return &managed{Manager: NewManager(specOf(env.Cluster), client, env.State, pace), file: env.Cluster}, nil
+}
+
+func doctor(ctx context.Context, env provider.Env, pace Pace) []provider.Finding {
+	// Whoever has no file for DECORT has no need of an account.
+	if env.Cluster == nil {
+		return nil
+	}
+	finding := provider.Finding{Subject: "DECORT's API"}
+	m, err := open(env, pace)
+	if err == nil {
+		err = m.reading(ctx, func(ctx context.Context) error {
+			_, err := m.client.ResourceGroup(ctx, m.ResourceGroup)
+			return err
+		})
+	}
+	if err != nil {
+		finding.Detail, finding.Remedy = fmt.Sprintf("cannot read resource group %d", env.Cluster.Provider.DECORT.ResourceGroupID), env.Redactor.Redact(err.Error())
+	} else {
+		finding.Detail = fmt.Sprintf("logged in at %s, and resource group %d is there", m.client.Controller(), m.ResourceGroup)
+	}
+	return []provider.Finding{finding}
 }
 
 func (m *managed) Observe(ctx context.Context, until engine.Layer) (provider.Observation, error) {

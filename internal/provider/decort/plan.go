@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,6 +58,7 @@ func (m *Manager) Plan(request provider.Request) (provider.Changes, error) {
 	if !m.seen.gone() {
 		p.cluster.Identity = fmt.Sprintf("%d %s", m.seen.ID, m.seen.Status)
 	}
+	p.checkController()
 	if request.Destroy {
 		p.destroy()
 	} else {
@@ -92,6 +94,29 @@ func (p *planner) refusef(format string, args ...any) {
 	p.refusals = append(p.refusals, fmt.Errorf(format, args...))
 }
 
+// checkController keeps a create or a destroy on the wrong platform from overwriting the record, which is all that ties
+// the cluster to Strake. Another port alone gets a warning, since each run of the sandbox has its own.
+func (p *planner) checkController() {
+	was, now := p.was.Controller, p.client.Controller()
+	if !p.seen.gone() || p.was.ID == 0 || was == now {
+		return
+	}
+	doubt := fmt.Sprintf("cluster %d was made at %s, and %s does not have it: check %s", p.was.ID, was, now, api.ControllerVariable)
+	if hostOf(was) == hostOf(now) {
+		p.Warnings = append(p.Warnings, doubt)
+	} else {
+		p.refusef("%s. If that cluster is gone for good, remove its state", doubt)
+	}
+}
+
+func hostOf(controller string) string {
+	parsed, err := url.Parse(controller)
+	if err != nil {
+		return controller
+	}
+	return parsed.Hostname()
+}
+
 func (p *planner) apply() {
 	p.checkReplace()
 	fixed := fields(p.FixedChanges())
@@ -121,10 +146,6 @@ func (p *planner) apply() {
 	}
 	if p.Partial && len(p.Resources) == 0 && len(p.replace) > 0 {
 		p.refusef("this plan can only %s: apply it without --replace first", p.cluster.Reason)
-	}
-	if p.seen.gone() && p.was.ID != 0 && p.was.Controller != p.client.Controller() {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("cluster %d was made at %s, and this is %s: check %s",
-			p.was.ID, p.was.Controller, p.client.Controller(), api.ControllerVariable))
 	}
 }
 
@@ -158,8 +179,13 @@ func (m *Manager) shapeChanges(cluster *api.Cluster, listing api.Listing) fields
 	if cluster.NetworkPlugin != "" || cluster.ID == 0 {
 		f.text("networkPlugin", cluster.NetworkPlugin, m.Plugin)
 	}
-	f.number("externalNetworkID", listing.ExtNetID, m.ExternalNetwork, "")
-	f.number("vinsID", listing.VINSID, m.VINS, "")
+	// Only the listing has the networks, and that it lacks one is no reason to replace a cluster.
+	if listing.ExtNetID != 0 || cluster.ID == 0 {
+		f.number("externalNetworkID", listing.ExtNetID, m.ExternalNetwork, "")
+	}
+	if listing.VINSID != 0 || cluster.ID == 0 {
+		f.number("vinsID", listing.VINSID, m.VINS, "")
+	}
 	if cluster.Status == api.Deleted {
 		return f
 	}

@@ -25,7 +25,7 @@ const (
 
 var (
 	pairShape  = regexp.MustCompile(`^[^=\s]+=`)
-	taintShape = regexp.MustCompile(`^[^=:\s]+(=[^=:\s]*)?:(NoSchedule|PreferNoSchedule|NoExecute)$`)
+	taintShape = regexp.MustCompile(`^[^=:\s]+=[^=:\s]*:(NoSchedule|PreferNoSchedule|NoExecute)$`)
 )
 
 func keyed(pairs []string) map[string]string {

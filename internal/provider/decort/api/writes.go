@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 )
 
 // Size describes the machines of a group. RAM is in MB and Disk in GB; a Disk of 0 is the image's size.
@@ -80,7 +81,13 @@ func (f form) group(nameKey string, group NewGroup) {
 	f.text(nameKey, group.Name)
 	f.size("worker", group.Size)
 	f.text("labels", group.Labels...)
-	f.text("taints", group.Taints...)
+	for _, taint := range group.Taints {
+		// The platform documents only key=value:Effect.
+		if !strings.Contains(taint, "=") {
+			taint = strings.Replace(taint, ":", "=:", 1)
+		}
+		f.text("taints", taint)
+	}
 	f.text("annotations", group.Annotations...)
 	f.text("userData", group.UserData)
 }
