@@ -2,6 +2,7 @@ package tfprovider
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/state"
 )
 
 // clusterResource is strake_cluster.
@@ -105,8 +107,13 @@ func (r clusterResource) ModifyPlan(ctx context.Context, request resource.Modify
 	diags.Append(request.State.Get(ctx, &prior)...)
 	// The earlier content may name files that are gone, and then only its name is known.
 	old, err := parse(r.definitions, prior.Directory.ValueString(), prior.Content.ValueString())
-	if !prior.ID.Equal(m.ID) || err == nil && old.home() != f.home() {
-		response.RequiresReplace = path.Paths{path.Root("content"), path.Root("directory")}
+	if !prior.ID.Equal(m.ID) || err == nil && old.ProviderName != f.ProviderName {
+		response.RequiresReplace = path.Paths{path.Root("content")}
+		return
+	}
+	if err == nil && old.Path != f.Path && leavesState(ctx, old, f) {
+		diags.AddAttributeError(path.Root("directory"), "Strake's state would stay behind",
+			fmt.Sprintf("Move %s to %s, and plan again.", state.Beside(old.Path, old.Name), state.Beside(f.Path, f.Name)))
 		return
 	}
 	plan, ok := makePlan(ctx, f, diags)
@@ -122,6 +129,13 @@ func (r clusterResource) ModifyPlan(ctx context.Context, request resource.Modify
 		prior.Nodes.IsNull() || prior.Kubeconfig.IsNull() && f.serves() {
 		m.Kubeconfig, m.Nodes = types.StringUnknown(), types.ListUnknown(nodeType())
 	}
+}
+
+// leavesState reports whether only the earlier file finds a state. One that cannot be read is for the plan to report.
+func leavesState(ctx context.Context, old, f file) bool {
+	had, _ := old.hasState(ctx)
+	has, err := f.hasState(ctx)
+	return had && !has && err == nil
 }
 
 func (f file) serves() bool { return f.InstallsKubernetes() && !f.Stopped }

@@ -60,6 +60,16 @@ output "kubeconfig" {
 	w.Applies(`pools = "(masters) web web"`)
 	w.wrote("workerAdd", "workerAdd")
 
+	// No change of directory costs the cluster, whether it names the same folder or another.
+	w.edit("  content", "  directory = path.cwd\n  content")
+	w.Tofu(2, "plan -detailed-exitcode", "0 to add, 1 to change, 0 to destroy")
+	w.edit("path.cwd", `"moved"`)
+	w.Tofu(1, "plan", "state would stay behind", "moved/.strake/shop")
+	testenv.Must(t, os.Mkdir(filepath.Join(w.Dir, "moved"), 0o700))
+	testenv.Must(t, os.Rename(filepath.Join(w.Dir, ".strake"), filepath.Join(w.Dir, "moved/.strake")))
+	w.Tofu(0, "apply -auto-approve", "0 added, 1 changed, 0 destroyed")
+	w.wrote()
+
 	w.edit("name: shop", "name: store")
 	w.Applies("1 added, 0 changed, 1 destroyed")
 	same(t, w.sim.Clusters()[0].Name, "store")

@@ -69,9 +69,6 @@ func (f file) hasState(ctx context.Context) (bool, error) {
 	return err == nil && !store.Empty(), err
 }
 
-// home is the same for two files that stand for one cluster.
-func (f file) home() [3]string { return [3]string{f.Path, f.Name, f.ProviderName} }
-
 // describe returns a line for each change.
 func describe(changes []engine.Change) []string {
 	lines := make([]string, len(changes))

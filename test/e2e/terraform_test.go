@@ -4,15 +4,19 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/tfprovider/tofutest"
+	"github.com/strake-k8s/strake/test/lab"
 )
 
 func TestOpenTofuBringsUpALocalCluster(t *testing.T) {
 	c := example(t, "local.yaml")
 	cache, err := bundle.CacheDir()
+	c.must(err)
+	_, err = lab.Output(exec.CommandContext(t.Context(), "go", "build", "-o", "../../bin/", "../../cmd/terraform-provider-strake"))
 	c.must(err)
 	home := tofutest.Install(t, "../../docs/terraform.md", "../../bin/terraform-provider-strake")
 	m := tofutest.New(t, home, "strake", append(c.Command(t.Context()).Env, "STRAKE_CACHE_DIR="+cache))
