@@ -160,6 +160,9 @@ func (s *Session) Caller(ctx context.Context) (account, arn string, err error) {
 	return sdk.ToString(out.Account), sdk.ToString(out.Arn), nil
 }
 
+// Place names an account's part of the session's region. States hold this text.
+func (s *Session) Place(account string) string { return "AWS account " + account + ", " + s.Region() }
+
 // Partition returns the part of ARNs that a region's name implies.
 func Partition(region string) string {
 	switch {

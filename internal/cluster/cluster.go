@@ -39,6 +39,9 @@ type Options struct {
 type Cluster struct {
 	Options
 
+	// place is where the provider has looked for the cluster.
+	place string
+
 	// Either managed is set, or the rest.
 	managed provider.Managed
 

@@ -31,7 +31,9 @@ func (c *Cluster) needMachines() error {
 
 func (c *Cluster) listManaged(ctx context.Context, until engine.Layer) (seen provider.Observation, err error) {
 	err = engine.Observe(ctx, c.Store, c.Provider.ListingLag, func(ctx context.Context) ([]string, error) {
-		seen, err = c.managed.Observe(ctx, until)
+		if seen, err = c.managed.Observe(ctx, until); err == nil {
+			err = c.settle(seen.Place)
+		}
 		return seen.Tokens, err
 	})
 	return seen, err

@@ -65,7 +65,9 @@ func (c *Cluster) observeMachines(ctx context.Context, replace []string) (*world
 
 func (c *Cluster) list(ctx context.Context) (seen provider.Observation, err error) {
 	err = engine.Observe(ctx, c.Store, c.Provider.ListingLag, func(ctx context.Context) (tokens []string, err error) {
-		seen, err = c.provider.Observe(ctx)
+		if seen, err = c.provider.Observe(ctx); err == nil {
+			err = c.settle(seen.Place)
+		}
 		tokens = slices.Clone(seen.Tokens)
 		for _, machine := range seen.Machines {
 			tokens = append(tokens, machine.Token)

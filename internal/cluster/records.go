@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -15,6 +16,8 @@ type clusterRecord struct {
 	Founded bool `json:"founded,omitempty"`
 	// Simulated marks a cluster in the sandbox.
 	Simulated bool `json:"simulated,omitempty"`
+	// Place is the provider's name for where the cluster is.
+	Place string `json:"place,omitempty"`
 }
 
 // nodeRecord is what must be known of a node when it cannot be asked, or has left the file.
@@ -42,7 +45,7 @@ var ErrNoState = errors.New("this cluster exists, but there is no state for it h
 func (c *Cluster) record() (clusterRecord, bool) { return clusterRecords.Get(c.Store, c.File.Name) }
 
 func (c *Cluster) putRecord(founded bool) error {
-	return clusterRecords.Put(c.Store, c.File.Name, clusterRecord{Founded: founded, Simulated: c.simulated()})
+	return clusterRecords.Put(c.Store, c.File.Name, clusterRecord{Founded: founded, Simulated: c.simulated(), Place: c.place})
 }
 
 func (c *Cluster) markFounded() error { return c.putRecord(true) }
@@ -62,6 +65,17 @@ func (c *Cluster) refuseOtherWorld() error {
 	default:
 		return fmt.Errorf("the state of %s is that of a real cluster: in the sandbox, use a copy of the file in another folder", c.File.Name)
 	}
+}
+
+// settle refuses another place than the cluster's own. Nothing is found there, so an apply would make a second cluster,
+// and a destroy would erase the keys of one that still runs.
+func (c *Cluster) settle(place string) error {
+	if record, _ := c.record(); record.Place != "" && record.Place != place {
+		return fmt.Errorf("%s is in %s, but the file and the credentials lead to %s. A cluster cannot move: put them back, "+
+			"or give the new one another name", c.File.Name, record.Place, cmp.Or(place, "another provider"))
+	}
+	c.place = place
+	return nil
 }
 
 // amend changes a node's record. The steps of one node that do so never run at the same time.

@@ -98,6 +98,8 @@ type Observation struct {
 	Tokens []string
 	// Tagged reports whether anything at all carries the cluster's tags, leaving aside what a destroy has kept.
 	Tagged bool
+	// Place, if set, names where it looked, such as an account and a region. The state keeps it, so it is never reworded.
+	Place string
 }
 
 // Cloud is what a Provider with a network of its own adds. Its methods answer from what was observed.

@@ -21,6 +21,7 @@ import (
 
 // observed is one reading of all but the network and the roles.
 type observed struct {
+	account string
 	// machines leaves out those that are being terminated.
 	machines []*machine
 	byID     map[string]*machine
@@ -50,6 +51,7 @@ func (c *cloud) Observe(ctx context.Context) (provider.Observation, error) {
 	})
 	group.Go(func() error { return c.readMachines(inner, seen) })
 	group.Go(func() error { return c.readKeys(inner, seen) })
+	group.Go(func() (err error) { seen.account, _, err = c.session.Caller(inner); return err })
 	group.Go(func() error {
 		err := c.roles.Observe(inner)
 		// A cluster without roles needs no right to IAM.
@@ -80,6 +82,7 @@ func (c *cloud) observation() provider.Observation {
 	o := provider.Observation{
 		Tokens: slices.Concat(c.network.Tokens(), c.roles.Tokens(), seen.tokens),
 		Tagged: c.network.Tagged() || c.roles.Tagged() || len(seen.machines)+len(seen.keys)+len(seen.balancers)+len(seen.targets) > 0,
+		Place:  c.session.Place(seen.account),
 	}
 	for _, m := range seen.machines {
 		o.Machines = append(o.Machines, m.describe())

@@ -37,7 +37,7 @@ func TestP1EveryInterruptedCallConverges(t *testing.T) {
 	})
 }
 
-// killAtLaunch kills an apply once the cloud has launched a machine.
+// killAtLaunch kills an apply once the cloud has launched its instances.
 func (w world) killAtLaunch() {
 	w.t.Helper()
 	ctx, kill := context.WithCancel(w.t.Context())
@@ -183,4 +183,22 @@ func TestP4AClassicLoadBalancerIsNamed(t *testing.T) {
 	subnet := w.id("ec2:subnet", "t/")
 	w.sim.Do(func() { must(w.sim.Region(region).ServiceInterface(subnet, "ELB a1b2c3")) })
 	w.Strake(1, "destroy --yes", "the classic load balancer a1b2c3", "delete its Service")
+}
+
+func TestAnotherRegionOrAccountIsRefused(t *testing.T) {
+	w := start(t, head+"pools: {n: {count: 1}}")
+	w.apply()
+	w.edit("eu-west-1", "eu-central-1")
+	const refusal = "t is in AWS account 123456789012, eu-west-1, but the file and the credentials lead to AWS account 123456789012, eu-central-1"
+	w.refuses(refusal)
+	w.Strake(1, "destroy --yes", refusal)
+	w.edit("eu-central-1", "eu-west-1")
+
+	// The simulator has one account, so the state is made to name another.
+	path := ".strake/t/state.json"
+	saved := read(t, w.Dir+"/"+path)
+	w.Write(path, strings.Replace(saved, "123456789012", "210987654321", 1))
+	w.Strake(1, "destroy --yes", "t is in AWS account 210987654321")
+	w.Write(path, saved)
+	w.destroy()
 }

@@ -125,6 +125,7 @@ func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Obser
 	return provider.Observation{
 		Tokens: append(append(c.net.Tokens(), c.roles.Tokens()...), w.tokens...),
 		Tagged: len(w.tokens) > 0 || c.net.Tagged() || c.roles.Tagged(),
+		Place:  c.session.Place(c.account),
 	}, nil
 }
 
