@@ -161,7 +161,13 @@ func TestAProtectedMachineIsResizedAndStoppedInPlace(t *testing.T) {
 	w.edit("terminationProtection: true", "terminationProtection: false")
 	w.apply()
 	w.plant("ec2", "ModifyInstanceAttribute", "InstanceId", id, "DisableApiTermination.Value", "true")
-	w.Strake(1, "destroy --yes", "a protection that Strake did not set")
+	// Lifting its own stop protection gives it no claim to the other flag, in that run or the next.
+	w.edit("memory: 8Gi", "memory: 16Gi")
+	w.apply()
+	equal(t, fmt.Sprint(w.protections("t-n-1")), "true true")
+	for range 2 {
+		w.Strake(1, "destroy --yes", "a protection that Strake did not set")
+	}
 	w.plant("ec2", "ModifyInstanceAttribute", "InstanceId", id, "DisableApiTermination.Value", "false")
 	w.destroy()
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -83,7 +83,7 @@ func (m *machine) notUp() string {
 	return m.notYet(types.InstanceStateNameRunning)
 }
 
-// changing is the value of tagProtection while the flags may be either way.
+// changing begins the value of tagProtection while the flags named after it may be either way. Alone, it stands for both.
 const changing = "changing"
 
 func (w *want) protection() string {
@@ -94,16 +94,26 @@ func (w *want) protection() string {
 
 // guarded reports whether Strake may have set a protection: "stop" or "termination".
 func (m *machine) guarded(kind string) bool {
-	return slices.Contains([]string{kind, "stop,termination", changing}, m.tags[tagProtection])
+	return strings.Contains(m.tags[tagProtection], kind) || m.tags[tagProtection] == changing
 }
 
 // protect sets the flags that are not nil. The machine's next retagging records them.
 func (c *cloud) protect(ctx context.Context, m *machine, stop, termination *bool) error {
-	if m.tags[tagProtection] != changing {
-		if err := c.session.Retag(ctx, aws.TagChange{Set: aws.Tags{tagProtection: changing}}, m.id()); err != nil {
+	if stop == nil && termination == nil {
+		return nil
+	}
+	mark := changing
+	if stop != nil || m.guarded("stop") {
+		mark += " stop"
+	}
+	if termination != nil || m.guarded("termination") {
+		mark += " termination"
+	}
+	if m.tags[tagProtection] != mark {
+		if err := c.session.Retag(ctx, aws.TagChange{Set: aws.Tags{tagProtection: mark}}, m.id()); err != nil {
 			return err
 		}
-		m.tags[tagProtection] = changing
+		m.tags[tagProtection] = mark
 	}
 	if stop != nil {
 		if err := c.modify(ctx, m, &ec2.ModifyInstanceAttributeInput{DisableApiStop: &types.AttributeBooleanValue{Value: stop}}); err != nil {
