@@ -2,7 +2,9 @@ package ec2
 
 import (
 	"context"
+	"maps"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/time/rate"
 
@@ -15,7 +17,13 @@ type crowd[T any] struct {
 	limiter *rate.Limiter
 
 	mu      sync.Mutex
-	waiting map[string]chan answer[T]
+	waiting map[string]asker[T]
+}
+
+// asker is a step that waits for the call.
+type asker[T any] struct {
+	ctx   context.Context
+	reply chan answer[T]
 }
 
 type answer[T any] struct {
@@ -37,11 +45,11 @@ func (c *crowd[T]) join(ctx context.Context, id string) (value T, err error) {
 	reply := make(chan answer[T], 1)
 	c.mu.Lock()
 	if c.waiting == nil {
-		c.waiting = map[string]chan answer[T]{}
+		c.waiting = map[string]asker[T]{}
 		// The others still need the call if this step gives up.
 		go c.serve(context.WithoutCancel(ctx))
 	}
-	c.waiting[id] = reply
+	c.waiting[id] = asker[T]{ctx, reply}
 	c.mu.Unlock()
 	select {
 	case got := <-reply:
@@ -51,20 +59,34 @@ func (c *crowd[T]) join(ctx context.Context, id string) (value T, err error) {
 	}
 }
 
+// serve calls for the steps that still wait, and for no longer than they do: a run that has lost its lock must stop.
 func (c *crowd[T]) serve(ctx context.Context) {
 	_ = c.limiter.Wait(ctx) // Only a context that ends makes it fail.
 	c.mu.Lock()
 	waiting := c.waiting
 	c.waiting = nil
 	c.mu.Unlock()
+	if maps.DeleteFunc(waiting, func(_ string, a asker[T]) bool { return a.ctx.Err() != nil }); len(waiting) == 0 {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var gone atomic.Int64
+	for _, a := range waiting {
+		defer context.AfterFunc(a.ctx, func() {
+			if gone.Add(1) == int64(len(waiting)) {
+				cancel()
+			}
+		})()
+	}
 	values, shared := c.call(ctx, sorted(waiting))
-	for id, reply := range waiting {
+	for id, a := range waiting {
 		got := answer[T]{values[id], shared}
 		// One instance that is protected or gone fails the call for all.
 		if len(waiting) > 1 && aws.Code(shared) != "" && !aws.Denied(shared) {
-			own, err := c.call(ctx, []string{id})
+			own, err := c.call(a.ctx, []string{id})
 			got = answer[T]{own[id], err}
 		}
-		reply <- got
+		a.reply <- got
 	}
 }
