@@ -77,7 +77,7 @@ func (s *Session) Await(ctx context.Context, try func(context.Context) error) er
 	})
 }
 
-// Retry makes a call again while AWS does not know an object that was just made, or refuses with one of the codes.
+// Retry makes a call again while AWS does not know of something that was just done, or refuses with one of the codes.
 func (s *Session) Retry(ctx context.Context, call func(context.Context) error, codes ...string) error {
 	// An object that stays unknown is more likely gone than slow.
 	patience := s.Patience
@@ -87,7 +87,7 @@ func (s *Session) Retry(ctx context.Context, call func(context.Context) error, c
 	return wait.Until(ctx, patience, s.Poll, func(context.Context) error {
 		// The deadline ends the repeats, and not a call that has a wait of its own.
 		err := call(ctx)
-		if err == nil || NotFound(err) || Is(err, codes...) {
+		if err == nil || NotFound(err) || behind(err) || Is(err, codes...) {
 			return err
 		}
 		return wait.Final(err)

@@ -30,6 +30,12 @@ func NotFound(err error) bool {
 	return strings.Contains(code, "NotFound") || strings.HasPrefix(code, "NoSuch")
 }
 
+// behind reports whether EC2 has yet to learn of an instance's new type, or of a gateway's attachment.
+func behind(err error) bool {
+	return Is(err, "InvalidParameterValue") &&
+		(strings.Contains(err.Error(), "LaunchPlan instance type does not match") || strings.Contains(err.Error(), "belong to different networks"))
+}
+
 // Denied reports whether a permission is missing.
 func Denied(err error) bool {
 	return Is(err, "UnauthorizedOperation", "AccessDenied", "AccessDeniedException")

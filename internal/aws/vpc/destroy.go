@@ -81,9 +81,9 @@ func (n *Network) remove(ctx context.Context, step *engine.Step, address engine.
 		}
 		return n.awaitNAT(ctx, id, types.NatGatewayStateDeleted)
 	case address == elasticAddress:
-		// EC2 says AuthFailure of an address that a NAT gateway still holds.
+		// Of an address that a NAT gateway has not let go of, EC2 says AuthFailure, or that its interface is not found.
 		return n.session.Retry(ctx, func(ctx context.Context) error {
-			return aws.Gone(aws.Failed(client.ReleaseAddress(ctx, &ec2.ReleaseAddressInput{AllocationId: &id})))
+			return aws.Ignore(aws.Failed(client.ReleaseAddress(ctx, &ec2.ReleaseAddressInput{AllocationId: &id})), "InvalidAllocationID.NotFound")
 		}, "InvalidIPAddress.InUse", "AuthFailure")
 	case address.Kind() == "routes":
 		return n.removeRoutes(ctx, id)

@@ -1,6 +1,7 @@
 package vpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -190,12 +191,29 @@ func (n *Network) subnetPart(spec Spec, want SubnetSpec, subnet Subnet) part {
 			n.mu.Lock()
 			block := ipv6Of(n.block, spec.CIDR, subnet.CIDR)
 			n.mu.Unlock()
-			return aws.Failed(client.AssociateSubnetCidrBlock(ctx, &ec2.AssociateSubnetCidrBlockInput{
-				SubnetId: &id, Ipv6CidrBlock: new(block.String()),
-			}, aws.Once))
+			return n.addSubnetRange(ctx, id, block)
 		}})
 	}
 	return p
+}
+
+// addSubnetRange gives a subnet its IPv6 range, and waits until machines can use it.
+func (n *Network) addSubnetRange(ctx context.Context, id string, block netip.Prefix) error {
+	input := &ec2.AssociateSubnetCidrBlockInput{SubnetId: &id, Ipv6CidrBlock: new(block.String())}
+	if _, err := n.session.EC2.AssociateSubnetCidrBlock(ctx, input, aws.Once); err != nil {
+		return err
+	}
+	return n.session.Await(ctx, func(ctx context.Context) error {
+		found, err := n.subnets(ctx, aws.Where("subnet-id", id))
+		for _, subnet := range found {
+			for _, association := range subnet.Ipv6CidrBlockAssociationSet {
+				if state := association.Ipv6CidrBlockState; state != nil && state.State == types.SubnetCidrBlockStateCodeAssociated {
+					return nil
+				}
+			}
+		}
+		return cmp.Or(err, errors.New("the subnet's IPv6 range is not associated yet"))
+	})
 }
 
 // associate makes a subnet follow a table, also if it follows another.

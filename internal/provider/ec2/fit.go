@@ -199,9 +199,9 @@ func (c *cloud) instanceFixes(w *want, m *machine) (fixes []fix) {
 	}
 	if have, check := !isNot(m.primary().SourceDestCheck), !isNot(w.EC2.SourceDestCheck); have != check {
 		fixes = append(fixes, online(field("ec2.sourceDestCheck", strconv.FormatBool(have), strconv.FormatBool(check)), func(ctx context.Context) error {
-			return aws.Failed(c.session.EC2.ModifyNetworkInterfaceAttribute(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
+			return c.modifyInterface(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
 				NetworkInterfaceId: m.primary().NetworkInterfaceId, SourceDestCheck: &types.AttributeBooleanValue{Value: &check},
-			}))
+			})
 		}))
 	}
 	return fixes

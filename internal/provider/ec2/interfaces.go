@@ -52,12 +52,14 @@ func (c *cloud) groupFixes(path string, nic *string, have []types.GroupIdentifie
 		}
 	}
 	return []fix{online(field(path, joined(shown), joined(wanted)), func(ctx context.Context) error {
-		return c.session.Retry(ctx, func(ctx context.Context) error {
-			return aws.Failed(c.session.EC2.ModifyNetworkInterfaceAttribute(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
-				NetworkInterfaceId: nic, Groups: c.groupIDs(wanted),
-			}))
-		})
+		return c.modifyInterface(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{NetworkInterfaceId: nic, Groups: c.groupIDs(wanted)})
 	})}
+}
+
+func (c *cloud) modifyInterface(ctx context.Context, input *ec2.ModifyNetworkInterfaceAttributeInput) error {
+	return c.session.Retry(ctx, func(ctx context.Context) error {
+		return aws.Failed(c.session.EC2.ModifyNetworkInterfaceAttribute(ctx, input))
+	})
 }
 
 // elasticFor returns the Elastic IP that a node asks for, or nil.
@@ -85,11 +87,12 @@ func (c *cloud) elasticFixes(w *want, m *machine) []fix {
 	switch {
 	case wanted != nil && (m.elastic == nil || *m.elastic.AllocationId != *wanted.AllocationId):
 		return []fix{online(field("ec2.elasticIP", m.tags[tagElastic], *wanted.PublicIp), func(ctx context.Context) error {
-			_, err := client.AssociateAddress(ctx, &ec2.AssociateAddressInput{
-				AllocationId: wanted.AllocationId, NetworkInterfaceId: m.primary().NetworkInterfaceId, AllowReassociation: new(true),
-			})
 			m.PublicIpAddress, m.elastic = wanted.PublicIp, wanted
-			return err
+			return c.session.Retry(ctx, func(ctx context.Context) error {
+				return aws.Failed(client.AssociateAddress(ctx, &ec2.AssociateAddressInput{
+					AllocationId: wanted.AllocationId, NetworkInterfaceId: m.primary().NetworkInterfaceId, AllowReassociation: new(true),
+				}))
+			})
 		})}
 	// Starting gets it an address of EC2's again.
 	case wanted == nil && m.elastic != nil && m.tags[tagElastic] != "":
@@ -142,11 +145,9 @@ func (c *cloud) secondLifeFixes(m *machine) []fix {
 		return nil
 	}
 	return []fix{online(field("privateNetwork.deleteOnTermination", "false", "true"), func(ctx context.Context) error {
-		return c.session.Retry(ctx, func(ctx context.Context) error {
-			return aws.Failed(c.session.EC2.ModifyNetworkInterfaceAttribute(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
-				NetworkInterfaceId: m.second.NetworkInterfaceId,
-				Attachment:         &types.NetworkInterfaceAttachmentChanges{AttachmentId: m.second.Attachment.AttachmentId, DeleteOnTermination: new(true)},
-			}))
+		return c.modifyInterface(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
+			NetworkInterfaceId: m.second.NetworkInterfaceId,
+			Attachment:         &types.NetworkInterfaceAttachmentChanges{AttachmentId: m.second.Attachment.AttachmentId, DeleteOnTermination: new(true)},
 		})
 	})}
 }
@@ -225,9 +226,11 @@ func (c *cloud) attachSecond(ctx context.Context, w *want, m *machine) error {
 	if err != nil {
 		return err
 	}
-	_, err = c.session.EC2.AttachNetworkInterface(ctx, &ec2.AttachNetworkInterfaceInput{
-		NetworkInterfaceId: &id, InstanceId: m.InstanceId, DeviceIndex: new(int32(1)),
-	}, aws.Once)
+	err = c.session.Retry(ctx, func(ctx context.Context) error {
+		return aws.Failed(c.session.EC2.AttachNetworkInterface(ctx, &ec2.AttachNetworkInterfaceInput{
+			NetworkInterfaceId: &id, InstanceId: m.InstanceId, DeviceIndex: new(int32(1)),
+		}, aws.Once))
+	})
 	if err != nil {
 		return err
 	}

@@ -202,3 +202,22 @@ func TestAnotherRegionOrAccountIsRefused(t *testing.T) {
 	w.Write(path, saved)
 	w.destroy()
 }
+
+// These are AWS's words for a change that has not reached all of EC2 yet.
+func TestRefusalsThatPassAreWaitedOut(t *testing.T) {
+	w := start(t, oneZone+`    privateNetwork: {cidr: 10.1.0.0/24}
+pools: {n: {count: 1, machine: {type: t3.small}, ec2: {publicIPv4: false, sourceDestCheck: false}, disks: {data: {size: 1Gi}}}}`)
+	refuse := func(action, code, message string) {
+		w.Inject(sandbox.Fault{Kind: sandbox.Error, Action: action, Status: 400, Code: code, Message: message})
+	}
+	refuse("CreateRoute", "InvalidParameterValue", "route table rtb-1 and network gateway igw-1 belong to different networks")
+	refuse("AttachVolume", "InvalidVolume.NotFound", "")
+	refuse("AttachNetworkInterface", "InvalidNetworkInterfaceID.NotFound", "")
+	refuse("ModifyNetworkInterfaceAttribute", "InvalidNetworkInterfaceID.NotFound", "")
+	w.apply()
+	refuse("StartInstances", "InvalidParameterValue", "LaunchPlan instance type does not match attribute value")
+	w.edit("t3.small", "t3.medium")
+	w.apply()
+	refuse("ReleaseAddress", "InvalidNetworkInterfaceID.NotFound", "")
+	w.destroy("ec2:volume t-n-1")
+}

@@ -73,6 +73,10 @@ func (m *machine) notYet(states ...types.InstanceStateName) string {
 	if m.in(states...) {
 		return ""
 	}
+	// A start that fails, as for want of a KMS key, ends in stopped.
+	if m.in(types.InstanceStateNameStopped) && m.StateReason != nil {
+		return "is stopped: " + sdk.ToString(m.StateReason.Message)
+	}
 	return "is " + string(m.State.Name)
 }
 
@@ -194,7 +198,7 @@ func (c *cloud) start(ctx context.Context, step *engine.Step, m *machine) error 
 			}
 		}
 		step.Note("starting " + m.id())
-		if _, err := c.starting.join(ctx, m.id()); err != nil {
+		if err := c.session.Retry(ctx, func(ctx context.Context) error { return aws.Failed(c.starting.join(ctx, m.id())) }); err != nil {
 			return err
 		}
 	} else if m.in(types.InstanceStateNameRunning) {

@@ -322,7 +322,9 @@ func (c *cloud) addVolume(ctx context.Context, w *want, m *machine, name, device
 	if err != nil {
 		return err
 	}
-	_, err = c.session.EC2.AttachVolume(ctx, &ec2.AttachVolumeInput{InstanceId: m.InstanceId, VolumeId: v.VolumeId, Device: &device})
+	err = c.session.Retry(ctx, func(ctx context.Context) error {
+		return aws.Failed(c.session.EC2.AttachVolume(ctx, &ec2.AttachVolumeInput{InstanceId: m.InstanceId, VolumeId: v.VolumeId, Device: &device}))
+	})
 	// It was free just now, so one that is in use means that this call was repeated.
 	if err = aws.Ignore(err, "VolumeInUse"); err == nil {
 		err = c.awaitVolume(ctx, v, m.id())

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"time"
 )
 
 // Subnet is a part of a VPC in one zone.
@@ -113,6 +114,8 @@ func (c *Call) associateSubnetBlock() (any, error) {
 	if s.IPv6, err = c.subnetIPv6(c.VPC(s.VPC)); err != nil {
 		return nil, err
 	}
+	s.IPv6[0].State = "associating"
+	c.After(2*time.Second, func() { s.IPv6[0].State = "associated" })
 	return XML{"subnetId": s.ID, "ipv6CidrBlockAssociation": s.IPv6[0]}, nil
 }
 
