@@ -4,6 +4,7 @@ package aws
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -94,7 +95,12 @@ func Load(ctx context.Context, options Options) (sdk.Config, error) {
 	cfg, err := config.LoadDefaultConfig(ctx,
 		config.WithRegion(options.Region), config.WithSharedConfigProfile(options.Profile), config.WithHTTPClient(client),
 		config.WithAppID("strake"), config.WithLogger(logging.Nop{}), config.WithRetryer(options.retryer),
+		config.WithCredentialsCacheOptions(renewEarly),
 	)
+	if _, asks := errors.AsType[config.AssumeRoleTokenProviderNotSetError](err); asks {
+		return cfg, errors.New("the AWS profile needs an MFA code, which Strake does not ask for: " +
+			"put the output of `aws configure export-credentials --format env` into the environment, in place of the profile")
+	}
 	if err != nil {
 		return cfg, fmt.Errorf("reading the AWS configuration: %w", err)
 	}
@@ -105,6 +111,9 @@ func Load(ctx context.Context, options Options) (sdk.Config, error) {
 	}
 	return cfg, nil
 }
+
+// renewEarly keeps a long apply from signing with credentials that have expired by AWS's clock, though not by ours.
+func renewEarly(options *sdk.CredentialsCacheOptions) { options.ExpiryWindow = time.Minute }
 
 func (o Options) retryer() sdk.Retryer {
 	longest := 8 * RealTiming().Poll
@@ -125,7 +134,7 @@ func Assume(cfg sdk.Config, role string, redactor *secret.Redactor) sdk.Config {
 		o.RoleSessionName = "strake"
 	})
 	cfg = cfg.Copy()
-	cfg.Credentials = &watched{CredentialsProvider: sdk.NewCredentialsCache(assumed), redactor: redactor}
+	cfg.Credentials = &watched{CredentialsProvider: sdk.NewCredentialsCache(assumed, renewEarly), redactor: redactor}
 	return cfg
 }
 

@@ -15,7 +15,10 @@ import (
 // The simulator shows that the policy suffices for what the tests do. This shows it for every call, and the reverse.
 func TestThePolicyHasTheCallsInTheCodeAndNoMore(t *testing.T) {
 	// These are asked for on behalf of other calls.
-	calls := map[string]bool{"iam:PassRole": true, "iam:TagInstanceProfile": true, "iam:CreateServiceLinkedRole": true, "ec2:DescribeAccountAttributes": true}
+	calls := map[string]bool{
+		"iam:PassRole": true, "iam:TagInstanceProfile": true, "iam:CreateServiceLinkedRole": true,
+		"ec2:DescribeAccountAttributes": true, "ec2:GetSecurityGroupsForVpc": true,
+	}
 	for _, pattern := range []string{"*.go", "../../aws/*.go", "../../aws/*/*.go"} {
 		for _, path := range must(filepath.Glob(pattern)) {
 			for _, call := range regexp.MustCompile(`\b(ec2|elb|iam)\.(\w+)Input\b`).FindAllStringSubmatch(read(t, path), -1) {

@@ -305,4 +305,9 @@ func TestAProfileCanAssumeARole(t *testing.T) {
 	if got := w.Run(t.Context(), "doctor"); !strings.Contains(got.Stdout+got.Stderr, "assumed-role/deploy/strake") {
 		t.Errorf("doctor says\n%s%s", got.Stdout, got.Stderr)
 	}
+
+	w.Write("config", "[profile guarded]\nsource_profile = team\nrole_arn = arn:aws:iam::123456789012:role/deploy\nmfa_serial = token\n")
+	w.Env = append(w.Env, "AWS_CONFIG_FILE=config")
+	w.edit("profile: team", "profile: guarded")
+	w.refuses("needs an MFA code", "export-credentials")
 }

@@ -35,7 +35,8 @@ func (sim *Sim) elbAccess(c *Call) (needed []Access) {
 		arns, needed = []string{c.elbARN("loadbalancer", balancerKind(p.Str("Type")), p.Str("Name"), "*")}, sim.LinkedRole(elbName+".amazonaws.com")
 		if needed != nil {
 			// Until the service has its role, it looks at the network as the caller.
-			needed = append(needed, Access{Action: "ec2:DescribeAccountAttributes"}, Access{Action: "ec2:DescribeInternetGateways"})
+			needed = append(needed, Access{Action: "ec2:DescribeAccountAttributes"}, Access{Action: "ec2:DescribeInternetGateways"},
+				Access{Action: "ec2:GetSecurityGroupsForVpc"})
 		}
 	case c.Action == "CreateTargetGroup":
 		arns = []string{c.elbARN("targetgroup", p.Str("Name"), "*")}
