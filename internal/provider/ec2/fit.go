@@ -112,6 +112,11 @@ func (c *cloud) replacement(w *want, m *machine) (diff engine.Diff) {
 	if size := gib(w.Machine.RootDisk); m.root != nil && size > 0 && size < *m.root.Size {
 		differs("the root disk, which cannot shrink,", "machine.rootDisk", fmt.Sprint(*m.root.Size, "Gi"), fmt.Sprint(size, "Gi"))
 	}
+	if root := rootDisk(w.Node); m.root != nil && c.frozen(root, m.root) {
+		for _, f := range c.resizeFixes("ec2.rootVolume", root, m.root)[0].fields {
+			differs("the root volume, which as the type standard cannot be modified,", f.Path, f.From, f.To)
+		}
+	}
 	return diff
 }
 

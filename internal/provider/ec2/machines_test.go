@@ -240,6 +240,12 @@ func TestAKeptDiskOutlivesItsMachineAndTheCluster(t *testing.T) {
 	if result := w.destroy("ec2:volume b"); !strings.Contains(result.Stdout+result.Stderr, *kept.VolumeId) {
 		t.Errorf("destroy does not list the volume:\n%s%s", result.Stdout, result.Stderr)
 	}
+	restored := w.plant("ec2", "CreateVolume", "AvailabilityZone", *kept.AvailabilityZone, "Size", "10")
+	for _, tag := range kept.Tags {
+		w.plant("ec2", "CreateTags", "ResourceId.1", restored, "Tag.1.Key", *tag.Key, "Tag.1.Value", *tag.Value)
+	}
+	w.refuses(restored, *kept.VolumeId, "are both tagged as its disk data")
+	w.plant("ec2", "DeleteVolume", "VolumeId", restored)
 	w.apply()
 	holds()
 	w.edit("size: 10Gi", "size: 10Gi, keep: false")
@@ -269,8 +275,12 @@ func TestDisksChangeInPlace(t *testing.T) {
 
 	w.plant("ec2", "DetachVolume", "VolumeId", logs)
 	w.SetDelayScale(0)
+	w.edit("iops: 4000, throughput: 200, ", "")
 	w.apply()
-	equal(t, *w.disk("t-n-1", "logs").VolumeId, logs)
+	slowed := w.disk("t-n-1", "logs")
+	equal(t, fmt.Sprintln(*slowed.VolumeId, *slowed.Iops, *slowed.Throughput), fmt.Sprintln(logs, 3000, 125))
+	w.edit("count: 1", "count: 1, ec2: {rootVolume: {type: standard}}")
+	w.plans("replace machine/t-n-1")
 	w.destroy("ec2:volume logs")
 }
 

@@ -82,6 +82,10 @@ func rootDisk(node config.Node) v1.Disk {
 }
 
 func ebs(disk v1.Disk) *types.EbsBlockDevice {
+	// Left unsaid, these would come from the image, or stay as they were after they have left the file.
+	if volumeType(disk.Type) == types.VolumeTypeGp3 {
+		disk.EC2.IOPS, disk.EC2.Throughput = cmp.Or(disk.EC2.IOPS, 3000), cmp.Or(disk.EC2.Throughput, 125)
+	}
 	return &types.EbsBlockDevice{
 		VolumeSize: new(gib(disk.Size)), VolumeType: volumeType(disk.Type), Iops: optional(int32(disk.EC2.IOPS)),
 		Throughput: optional(int32(disk.EC2.Throughput)), Encrypted: optional(is(disk.Encrypted) || disk.EC2.KMSKey != ""),
@@ -131,11 +135,13 @@ func (c *cloud) checkDisks(w *want, m *machine) error {
 			v = cmp.Or(m.disks[name], v)
 		}
 		const advice = "put that back, or give the disk another name, which makes a new and empty one"
-		switch {
+		switch twin := c.twin(v); {
 		case v == nil:
+		case twin != nil:
+			return fmt.Errorf("%s and %s are both tagged as its disk %s: take the tag %s off the one that it is not to get", v.id(), twin.id(), name, tagDisk)
 		case gib(disk.Size) < *v.Size:
 			return fmt.Errorf("its disk %s has %dGi, and a volume cannot shrink: %s", name, *v.Size, advice)
-		case (v.VolumeType == types.VolumeTypeStandard || disk.Type == "standard") && len(c.resizeFixes(name, disk, v)) > 0:
+		case c.frozen(disk, v):
 			return fmt.Errorf("its disk %s would change, and EC2 changes no volume of the type standard, nor any to it: %s", name, advice)
 		case is(disk.Encrypted) && !is(v.Encrypted):
 			return fmt.Errorf("its disk %s is not encrypted, and a volume cannot become so: %s", name, advice)
@@ -144,6 +150,24 @@ func (c *cloud) checkDisks(w *want, m *machine) error {
 		}
 	}
 	return nil
+}
+
+// twin returns another volume that waits for the same disk as v does, as one restored from a backup with its tags may.
+func (c *cloud) twin(v *volume) *volume {
+	if v == nil || c.seen.byID[v.holder] != nil {
+		return nil
+	}
+	for _, other := range c.seen.volumes[v.node] {
+		if other != v && other.disk == v.disk && c.keeps(v) {
+			return other
+		}
+	}
+	return nil
+}
+
+// frozen reports whether a volume would have to change, and is or would become of the one type that cannot.
+func (c *cloud) frozen(disk v1.Disk, v *volume) bool {
+	return (v.VolumeType == types.VolumeTypeStandard || disk.Type == "standard") && len(c.resizeFixes("", disk, v)) > 0
 }
 
 func (c *cloud) volumeFixes(w *want, m *machine) (fixes []fix) {
@@ -192,10 +216,10 @@ func (c *cloud) resizeFixes(path string, disk v1.Disk, v *volume) []fix {
 	if v.VolumeType != wanted.VolumeType {
 		f.fields = append(f.fields, field(path+".type", string(v.VolumeType), string(wanted.VolumeType)))
 	}
-	if have := sdk.ToInt32(v.Iops); wanted.Iops != nil && have != *wanted.Iops {
+	if have := sdk.ToInt32(v.Iops); wanted.Iops != nil && have != 0 && have != *wanted.Iops {
 		f.fields = append(f.fields, field(path+".iops", fmt.Sprint(have), fmt.Sprint(*wanted.Iops)))
 	}
-	if have := sdk.ToInt32(v.Throughput); wanted.Throughput != nil && have != *wanted.Throughput {
+	if have := sdk.ToInt32(v.Throughput); wanted.Throughput != nil && have != 0 && have != *wanted.Throughput {
 		f.fields = append(f.fields, field(path+".throughput", fmt.Sprint(have), fmt.Sprint(*wanted.Throughput)))
 	}
 	if len(f.fields) == 0 {
