@@ -31,7 +31,8 @@ type EC2VPC struct {
 
 // EC2PrivateNetwork is the nodes' second network, in the same VPC. It has cidr or subnets.
 type EC2PrivateNetwork struct {
-	// Its range, outside network.cidr, in a VPC that Strake makes. One zone gets all of it; several share it evenly.
+	// Its range, outside network.cidr, in a VPC that Strake makes. The zones share it evenly; with fixed addresses,
+	// only those that have nodes do.
 	CIDR string `json:"cidr,omitempty"`
 	// Subnets of the existing VPC, by id or Name tag, one for each zone that has nodes.
 	Subnets []string `json:"subnets,omitempty"`

@@ -132,6 +132,9 @@ func fromKubernetes(rule granted) bool {
 	for _, source := range rule.permission.IpRanges {
 		description = source.Description
 	}
+	for _, source := range rule.permission.Ipv6Ranges {
+		description = source.Description
+	}
 	for _, source := range rule.permission.UserIdGroupPairs {
 		description = source.Description
 	}

@@ -20,7 +20,7 @@ const smallest = 28
 func (n *Network) layOut(spec Spec) ([]Subnet, error) {
 	subnets := make([]Subnet, len(spec.Subnets))
 	var taken []netip.Prefix
-	seconds := 0
+	counts := map[Tier]int{}
 	for _, have := range n.seen.usable {
 		taken = append(taken, have.CIDR)
 	}
@@ -29,20 +29,14 @@ func (n *Network) layOut(spec Spec) ([]Subnet, error) {
 		if at := slices.IndexFunc(n.seen.usable, func(s Subnet) bool { return s.Address == subnets[i].Address }); at >= 0 {
 			subnets[i].CIDR = n.seen.usable[at].CIDR
 		}
-		if want.Tier == Second {
-			seconds++
-		}
+		counts[want.Tier]++
 	}
 	for _, fixed := range []bool{true, false} {
 		for i, want := range spec.Subnets {
 			if subnets[i].CIDR.IsValid() || fixed != (len(want.Holds) > 0) {
 				continue
 			}
-			// Eighths leave room for zones and tiers that are added later.
-			whole, parts := spec.CIDR, max(8, len(subnets)-seconds)
-			if want.Tier == Second {
-				whole, parts = spec.Second, seconds
-			}
+			whole, parts := spec.share(want, counts)
 			free := slices.DeleteFunc(split(whole, parts), func(part netip.Prefix) bool {
 				return slices.ContainsFunc(taken, part.Overlaps) || fixed && !part.Contains(want.Holds[0])
 			})
@@ -53,6 +47,19 @@ func (n *Network) layOut(spec Spec) ([]Subnet, error) {
 		}
 	}
 	return subnets, nil
+}
+
+// share returns the range that a new subnet is cut from, and into how many parts. counts has the subnets of each tier.
+func (spec Spec) share(want SubnetSpec, counts map[Tier]int) (whole netip.Prefix, parts int) {
+	switch {
+	case want.Tier != Second:
+		// Eighths leave room for zones and tiers that are added later.
+		return spec.CIDR, max(8, counts[Public]+counts[Private])
+	case len(want.Holds) > 0:
+		return spec.Second, counts[Second]
+	}
+	// A pool grows into the zones that have no node yet.
+	return spec.Second, max(counts[Second], counts[Public])
 }
 
 func noRoom(address engine.Address, whole netip.Prefix, holds []netip.Addr) error {

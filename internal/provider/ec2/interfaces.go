@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/strake-k8s/strake/internal/aws"
+	"github.com/strake-k8s/strake/internal/engine"
 )
 
 func (c *cloud) interfaceFixes(w *want, m *machine) []fix {
@@ -101,6 +102,8 @@ func (c *cloud) elasticFixes(w *want, m *machine) []fix {
 			m.elastic = nil
 			return aws.Gone(aws.Failed(client.DisassociateAddress(ctx, input)))
 		})}
+	case w.EC2.ElasticIP == "" && m.named() && m.unaddressed():
+		return []fix{offline(field("publicAddress", "", engine.Unknown), func(context.Context) error { return nil })}
 	}
 	return nil
 }

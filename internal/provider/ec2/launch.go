@@ -239,7 +239,7 @@ func (c *cloud) launchInput(w *want, roster, token string) *ec2.RunInstancesInpu
 
 // born returns the value of tagBorn.
 func (w *want) born() string {
-	return fmt.Sprintf("public=%t userData=%s rootKey=%s", w.public, digest(w.UserData), digest(w.EC2.RootVolume.KMSKey))
+	return fmt.Sprintf("public=%t hotplug=%t userData=%s rootKey=%s", w.public, w.second.Address != "", digest(w.UserData), digest(w.EC2.RootVolume.KMSKey))
 }
 
 func digest(text string) string {

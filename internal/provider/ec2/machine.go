@@ -114,6 +114,11 @@ func (m *machine) born(key string) string {
 
 func (m *machine) public() bool { return m.born("public") == "true" }
 
+// unaddressed reports whether it runs without its public address, as after a start by hand with two interfaces.
+func (m *machine) unaddressed() bool {
+	return m.in(types.InstanceStateNameRunning) && m.public() && m.PublicIpAddress == nil
+}
+
 // volumes returns the root volume, if it is known, and the data disks.
 func (m *machine) volumes() []*volume {
 	var all []*volume
@@ -158,7 +163,7 @@ func (m *machine) describe() provider.Machine {
 		Address: sdk.ToString(m.PrivateIpAddress), Disks: map[string]string{},
 	}
 	described.PrivateAddress, _ = netip.ParseAddr(described.Address)
-	if m.public() {
+	if m.public() && !m.unaddressed() {
 		described.Address = sdk.ToString(m.PublicIpAddress)
 	}
 	if m.in(types.InstanceStateNameStopped, types.InstanceStateNameStopping) {

@@ -120,8 +120,31 @@ loadBalancers: {web: {port: 80, pools: [back]}}
 	w.edit("{id: default}", "{id: "+network+", subnets: [front, "+back+"]}\n    securityGroup: "+group)
 	w.apply(group + " does not admit tcp 22 from 198.51.100.7/32")
 	equal(t, len(w.find("ec2:security-group", "t/")), 1)
+	w.edit("loadBalancers:", "# ")
+	w.apply()
+	w.edit("{id: "+network+", subnets: [front, "+back+"]}\n    securityGroup: "+group, "{id: default}", "securityGroups: ["+group+"]", "", "subnet: back", "")
+	w.refuses("the cluster is in " + network + ", and cannot move")
 	w.Strake(0, "destroy --yes")
 	equal(t, w.Resources(), before)
+}
+
+func TestTheSecondNetworkComesLaterAndGrows(t *testing.T) {
+	w := start(t, head+"pools: {n: {count: 1}}")
+	w.apply()
+	w.edit("pools:", "    privateNetwork: {cidr: 10.1.0.0/24}\npools:")
+	w.apply("t-n-1 was made without the second network")
+	w.edit("count: 1", "count: 3")
+	w.apply()
+	equal(t, len(w.find("ec2:subnet", "t/second")), 3)
+
+	for _, action := range []string{"StopInstances", "StartInstances"} {
+		w.plant("ec2", action, "InstanceId.1", w.id("ec2:instance", "t-n-2"))
+	}
+	w.plans("update machine/t-n-2!")
+	w.apply()
+	if node := w.instance("t-n-2"); node.PublicIpAddress == nil || len(node.NetworkInterfaces) != 2 {
+		t.Error("a machine that was started by hand did not get its public address back")
+	}
 }
 
 func TestWhatIsChangedByHandIsDrift(t *testing.T) {

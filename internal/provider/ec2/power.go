@@ -81,7 +81,7 @@ func (m *machine) notYet(states ...types.InstanceStateName) string {
 }
 
 func (m *machine) notUp() string {
-	if m.in(types.InstanceStateNameRunning) && m.public() && m.PublicIpAddress == nil {
+	if m.unaddressed() {
 		return "has no public address"
 	}
 	return m.notYet(types.InstanceStateNameRunning)

@@ -111,6 +111,11 @@ func (c *cloud) networkResources(wants []*want) (resources []engine.Resource, fo
 	if c.destroying {
 		return c.network.Destroy(), nil, nil
 	}
+	for _, m := range c.seen.machines {
+		if m.VpcId != nil && *m.VpcId != c.network.ID(vpc.Address) {
+			return nil, nil, fmt.Errorf("the cluster is in %s, and cannot move: put that back in the file, or destroy it first", *m.VpcId)
+		}
+	}
 	subnets := []vpc.Subnet(nil)
 	if c.settings.VPC == nil {
 		if resources, err = c.network.Plan(c.spec(wants)); err == nil {
@@ -131,6 +136,7 @@ func (c *cloud) networkResources(wants []*want) (resources []engine.Resource, fo
 		err = c.checkGivenGroups(wants, forwards)
 	}
 	c.warnOfUnreachable(wants)
+	c.warnOfNoHotplug(wants)
 	return append(resources, c.network.Groups(c.groups(wants, forwards))...), forwards, err
 }
 
@@ -143,6 +149,16 @@ func (c *cloud) warnOfUnreachable(wants []*want) {
 	}
 	if len(hidden) > 0 {
 		c.warnf("%s will have no public address and has no ssh.bastion, so this computer needs a route into the VPC", hidden[0])
+	}
+}
+
+func (c *cloud) warnOfNoHotplug(wants []*want) {
+	for _, w := range wants {
+		if m := c.current(w.Name); m != nil && w.second.Address != "" && m.second == nil && m.born("hotplug") != "true" {
+			c.warnf("%s was made without the second network, so its cloud-init may leave the new interface down. "+
+				"`strake apply --replace NODE` makes a machine that brings it up", w.Name)
+			return
+		}
 	}
 }
 
