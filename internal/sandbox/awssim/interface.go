@@ -132,7 +132,7 @@ func (c *Call) readInterface(p *Params, n int) (spec interfaceSpec, err error) {
 		spec.ipv6 = 1
 	}
 	switch {
-	case spec.ipv6 > 0 && spec.subnet.IPv6 == nil:
+	case spec.ipv6 > 0 && !spec.subnet.givesIPv6():
 		return spec, invalid("The subnet '%s' has no IPv6 CIDR block associated", spec.subnet.ID)
 	case spec.address != "" && n > 1:
 		return spec, conflicting("Cannot launch more than one instance with a private IP address")
@@ -170,7 +170,7 @@ func (c *Call) changeIPv6() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Subnet(n.Subnet).IPv6 == nil {
+	if !c.Subnet(n.Subnet).givesIPv6() {
 		return nil, invalid("The subnet '%s' has no IPv6 CIDR block associated", n.Subnet)
 	}
 	var added []netip.Addr

@@ -148,6 +148,8 @@ func (c *Call) deleteSubnet() (any, error) {
 	return nil, nil
 }
 
+func (s *Subnet) givesIPv6() bool { return s.IPv6 != nil && s.IPv6[0].State == "associated" }
+
 func (s *Subnet) size() int { return 1 << (32 - s.CIDR.Bits()) }
 
 func (s *Subnet) at(offset int) netip.Addr {
