@@ -2,6 +2,7 @@ package importer
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +24,7 @@ type Field struct {
 
 	im       *Import
 	parent   *Field
+	origin   *document.Value
 	text     string
 	children []*Field
 	index    map[string]*Field
@@ -56,6 +58,34 @@ func (f *Field) Lookup(key string) *Field {
 
 // Skipped reports whether a map has a key that was skipped.
 func (f *Field) Skipped(key string) bool { return f.Lookup(key) != nil && f.Lookup(key).reason != "" }
+
+// Incomplete reports whether the field, or anything in it, was skipped.
+func (f *Field) Incomplete() bool {
+	return f != nil && (f.reason != "" || slices.ContainsFunc(f.children, (*Field).Incomplete))
+}
+
+// Children returns all the fields of a map or list, with the skipped ones, and counts none as mapped.
+func (f *Field) Children() []*Field {
+	if f == nil {
+		return nil
+	}
+	return f.children
+}
+
+// Origin returns the value that Track made the field from.
+func (f *Field) Origin() *document.Value {
+	if f == nil {
+		return nil
+	}
+	return f.origin
+}
+
+// Reclaim counts an Unreadable value as mapped, for a format that has found out what it stands for.
+func (f *Field) Reclaim() {
+	if f != nil {
+		f.reason, f.used = "", true
+	}
+}
 
 // Entries returns a map's fields in the file's order, with null ones and without skipped ones.
 func (f *Field) Entries() []*Field { return f.parts(document.Map, "a map") }
@@ -105,13 +135,6 @@ func (f *Field) Peek() string {
 		return ""
 	}
 	return f.text
-}
-
-// Resolve puts text in place of a value that refers to another.
-func (f *Field) Resolve(text string) {
-	if f != nil {
-		f.text = text
-	}
 }
 
 // Text returns a single value as it was written.

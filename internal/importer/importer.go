@@ -55,7 +55,7 @@ type Remark struct {
 }
 
 func (r Remark) String() string {
-	return oneLine(fmt.Sprintf("%s:%d:%d: %s: %s", r.File, r.Line, r.Column, r.Field, r.Text))
+	return oneLine(fmt.Sprintf("%s:%d:%d: %s", r.File, r.Line, r.Column, masked(r.Field+": "+r.Text)))
 }
 
 // Result is a cluster file, and what did not get into it.
@@ -88,6 +88,9 @@ func Run(format Format, path string, providers []config.Rules) (*Result, error) 
 	}
 	tidy(root)
 	out := render(root)
+	if err := im.keepsNoSecret(out.text.String()); err != nil {
+		return nil, err
+	}
 	if err := im.validate(path, out, providers); err != nil {
 		return nil, err
 	}
@@ -162,7 +165,7 @@ func (im *Import) validate(path string, out *printer, providers []config.Rules) 
 		n, at := out.find(objection.Line, objection.Column)
 		message := fmt.Sprintf("this gives no valid cluster file: at %s, %s", strings.Join(at, "."), objection.Message)
 		source := &Field{File: path}
-		if found := cmp.Or(sources[n.text], sources[n.key]); found != nil {
+		if found := cmp.Or(sources[n.text], sources[quoted(objection.Message)], sources[n.key]); found != nil {
 			source = found
 		} else if len(im.roots) > 0 {
 			source = im.roots[0]
@@ -170,6 +173,13 @@ func (im *Import) validate(path string, out *printer, providers []config.Rules) 
 		err = im.Fail(source.File, source.Position, "%s", message)
 	}
 	return err
+}
+
+// quoted returns the first text that a message has in quotes.
+func quoted(message string) string {
+	prefix, _ := strconv.QuotedPrefix(message[max(strings.IndexByte(message, '"'), 0):])
+	text, _ := strconv.Unquote(prefix)
+	return text
 }
 
 // Name returns text as the name of a cluster, pool, rule or disk. It is empty if text has no letter or digit.

@@ -17,7 +17,7 @@ const maxMistakes = 100
 func (im *Import) Fail(file string, at document.Position, format string, args ...any) error {
 	if len(im.mistakes) < maxMistakes {
 		at = document.Position{Line: max(at.Line, 1), Column: max(at.Column, 1)}
-		d := config.Diagnose(file, "", []document.Mistake{{Position: at, Message: oneLine(fmt.Sprintf(format, args...))}})[0]
+		d := config.Diagnose(file, "", []document.Mistake{{Position: at, Message: oneLine(masked(fmt.Sprintf(format, args...)))}})[0]
 		for _, earlier := range im.mistakes {
 			if earlier == d {
 				return im.mistakes
@@ -57,15 +57,20 @@ func (im *Import) ReadYAML(path string) (*Field, error) {
 
 // ParseYAML is ReadYAML for a file that is already read.
 func (im *Import) ParseYAML(file, text string) (*Field, error) {
-	doc := document.Parse([]byte(text))
-	var err error
-	for _, mistake := range doc.Mistakes {
-		err = im.Fail(file, mistake.Position, "%s", mistake.Message)
-	}
+	root, err := im.Parse(file, text)
 	if err != nil {
 		return nil, err
 	}
-	return im.Track(file, doc.Root)
+	return im.Track(file, root)
+}
+
+// Parse reads YAML or JSON for a format that has work to do on it before Track.
+func (im *Import) Parse(file, text string) (root *document.Value, err error) {
+	doc := document.Parse([]byte(text))
+	for _, mistake := range doc.Mistakes {
+		err = im.Fail(file, mistake.Position, "%s", mistake.Message)
+	}
+	return doc.Root, err
 }
 
 // Unreadable returns a value for Track that is skipped from the start.
@@ -105,7 +110,7 @@ func (f *Field) fill(value *document.Value, depth int) error {
 	if depth > document.MaxDepth {
 		return f.im.Fail(f.File, f.Position, "the nesting is deeper than the limit of 64 levels")
 	}
-	f.Kind, f.text, f.reason = value.Kind, value.Text, f.im.unreadable[value]
+	f.origin, f.Kind, f.text, f.reason = value, value.Kind, value.Text, f.im.unreadable[value]
 	add := func(key string, at document.Position, value *document.Value) error {
 		child := &Field{File: f.File, Position: at, Key: key, im: f.im, parent: f}
 		f.children = append(f.children, child)

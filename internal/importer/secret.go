@@ -2,7 +2,10 @@ package importer
 
 import (
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/strake-k8s/strake/internal/config/document"
 )
 
 const secretWord = `(?:password|passwd|passphrase|(?:\b|_)pass|secret|token|credentials?|` +
@@ -27,3 +30,75 @@ func IsSecret(name, text string) bool {
 	}
 	return secretName.MatchString(name) || secretShape.MatchString(text) || secretUse.MatchString(harmless.ReplaceAllString(text, "\n"))
 }
+
+// SecretReason is the reason for skipping what IsSecret finds.
+const SecretReason = "it seems to hold a secret, which is never copied: carry it over yourself"
+
+// encodedSecret matches the keys under which Bottlerocket and containerd keep credentials in base64.
+var encodedSecret = regexp.MustCompile(`(?i)^(?:auth|user-data)$`)
+
+// HoldsSecret reports whether the field, or anything in it, looks like a secret.
+func (f *Field) HoldsSecret() bool {
+	return f != nil && (f.isSecret() || slices.ContainsFunc(f.children, (*Field).HoldsSecret))
+}
+
+func (f *Field) isSecret() bool {
+	// An environment variable or a flag has its name beside its value.
+	if value := f.Lookup("value"); value != nil && IsSecret(f.Lookup("name").Peek(), value.text) {
+		return true
+	}
+	if f.IsList() {
+		var words []string
+		for _, item := range f.children {
+			words = append(words, item.text)
+		}
+		return IsSecret(f.Key, strings.TrimSpace(strings.Join(words, " ")))
+	}
+	return IsSecret(f.Key, f.text) || f.Kind == document.String && f.text != "" && encodedSecret.MatchString(f.Key)
+}
+
+// Screen returns the field, or skips it and returns nil if it seems to hold a secret.
+func (f *Field) Screen() *Field {
+	if f.HoldsSecret() {
+		f.Skip(SecretReason)
+		return nil
+	}
+	return f
+}
+
+// ScreenParts skips the parts of a map that seem to hold a secret, and returns the map.
+func (f *Field) ScreenParts() *Field {
+	for _, part := range f.Children() {
+		// A list of words may be a command line, in which a secret follows its flag, so it goes as a whole.
+		if words := part.IsList() && !slices.ContainsFunc(part.children, (*Field).IsMap); words || part.isSecret() {
+			part.Screen()
+		} else {
+			part.ScreenParts()
+		}
+	}
+	return f
+}
+
+// keepsNoSecret is the last check, for a credential in a field that no format expects one in.
+func (im *Import) keepsNoSecret(output string) (err error) {
+	const mistake = "seems to hold a secret, which is never copied: take it out"
+	shown := secretShape.MatchString(output)
+	for _, root := range im.roots {
+		root.walk(func(f *Field) {
+			// A name that is made from it no longer has the shape.
+			if f.used && f.reason == "" && secretShape.MatchString(f.text) && (shown || strings.Contains(output, Name(f.text))) {
+				err = f.Fail(mistake)
+			}
+		})
+	}
+	if err == nil && shown {
+		err = im.roots[0].Fail(mistake)
+	}
+	return err
+}
+
+// secretRun matches a credential with the rest of the word that it is in.
+var secretRun = regexp.MustCompile(`(?:` + secretShape.String() + `)[^\s"]*`)
+
+// masked keeps a message that quotes the input from showing a credential.
+func masked(message string) string { return secretRun.ReplaceAllString(message, "[secret]") }

@@ -67,7 +67,7 @@ func convert(im *importer.Import, path string) error {
 		}
 	}
 	c.dropFirstPool()
-	return nil
+	return module.SkipUnused()
 }
 
 const oneCluster = "a cluster file holds one cluster, and this is or belongs to another"
@@ -204,7 +204,7 @@ func (c converter) cluster(f *importer.Field) {
 	} else if name != c.Cluster.Name {
 		own.Name = name
 	}
-	own.Description = f.Get("desc").Text()
+	own.Description = f.Get("desc").Screen().Text()
 	own.ResourceGroupID = c.id(f, "rg_id", "resourceGroupID", true)
 	own.CatalogItemID = c.id(f, "k8sci_id", "catalogItemID", true)
 	own.ExternalNetworkID = c.id(f, "extnet_id", "externalNetworkID", false)
@@ -237,7 +237,10 @@ func meta(f *importer.Field) {
 
 func (c converter) balancer(f *importer.Field) {
 	balancer := &c.own.LoadBalancer
-	if !f.Get("with_lb").BoolOr(true) {
+	if f.Skipped("with_lb") {
+		c.Comment(importer.At{"provider", "decort", "loadBalancer"}, "with_lb cannot be worked out offline, so nothing is opened.")
+	}
+	if !f.Get("with_lb").BoolOr(!f.Skipped("with_lb")) {
 		balancer.Enabled = new(false)
 		if f.Get("ha_mode").Bool() {
 			f.Get("ha_mode").Skip("there is no load balancer")

@@ -41,35 +41,12 @@ func kubeadm(f *importer.Field) v1.Object {
 		return nil
 	}
 	f.Expand()
-	dropSecrets(f)
-	object := f.Object()
+	object := f.ScreenParts().Object()
 	// Strake adds these, for the version of the catalogue item.
 	delete(object, "apiVersion")
 	delete(object, "kind")
 	listArguments(object)
 	return object
-}
-
-const secret = "it seems to be a secret, and Strake copies none"
-
-func dropSecrets(f *importer.Field) {
-	var parts []*importer.Field
-	if f.IsMap() {
-		parts = f.Entries()
-	} else if f.IsList() {
-		parts = f.Items()
-	}
-	for _, part := range parts {
-		name := part.Key
-		if part.IsMap() && part.Get("value") != nil {
-			name = part.Get("name").Peek()
-		}
-		if importer.IsSecret(name, part.Peek()) || name != part.Key && importer.IsSecret(name, part.Get("value").Peek()) {
-			part.Skip(secret)
-		} else {
-			dropSecrets(part)
-		}
-	}
 }
 
 // listArguments turns v1beta3's maps of flags into the lists of v1beta4, in which a cluster file is written.

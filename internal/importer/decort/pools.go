@@ -114,7 +114,7 @@ func marks(f *importer.Field, pool *v1.Pool) {
 			switch earlier, taken := (*to)[name]; {
 			case name == "":
 			case importer.IsSecret(name, value):
-				pair.Skip(secret)
+				pair.Skip(importer.SecretReason)
 			case taken && earlier != value:
 				pair.Skip("the group has another value for %s", name)
 			default:

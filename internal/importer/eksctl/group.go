@@ -12,7 +12,7 @@ import (
 
 // ofTemplate are the keys of a group that end up in its launch template.
 const ofTemplate = "ami volumeSize volumeType volumeIOPS volumeThroughput volumeEncrypted volumeKmsKeyID ssh securityGroups " +
-	"disableIMDSv1 disablePodIMDS preBootstrapCommands overrideBootstrapCommand maxPodsPerNode bottlerocket"
+	"disableIMDSv1 disablePodIMDS preBootstrapCommands overrideBootstrapCommand maxPodsPerNode bottlerocket instanceName instancePrefix"
 
 func (c *config) group(f *importer.Field, managed bool) {
 	if f.Get("name").Text() == "" {
@@ -42,7 +42,7 @@ func (c *config) group(f *importer.Field, managed bool) {
 		c.security(p, f)
 		boot(p, f)
 	}
-	if name := f.Get("instanceName").Text(); p.EKS.LaunchTemplate == nil && name+f.Get("instancePrefix").Text() != "" {
+	if name := f.Get("instanceName").Text(); name+f.Get("instancePrefix").Text() != "" {
 		name = strings.TrimPrefix(f.Get("instancePrefix").Text()+"-"+cmp.Or(name, c.Cluster.Name+"-"+p.Name+"-Node"), "-")
 		p.EKS.TemplateTags = map[string]map[string]string{"instance": {"Name": name}}
 	}
@@ -133,6 +133,7 @@ func (c *config) image(p *toeks.Pool, f *importer.Field) {
 		}
 	case supported:
 		p.EKS.AMI = c.Pinned(ami)
+		toeks.Retire(f, "releaseVersion", "the pool has an image of its own")
 	default:
 		ami.Skip("Strake can only join an image whose amiFamily is AmazonLinux2023 or Bottlerocket, so the pool has EKS's own")
 	}
@@ -179,7 +180,7 @@ func (c *config) security(p *toeks.Pool, f *importer.Field) {
 		}
 		return
 	}
-	access.KeyName, access.PublicKey = ssh.Get("publicKeyName").Text(), strings.TrimSpace(toeks.Screen(ssh.Get("publicKey")).Text())
+	access.KeyName, access.PublicKey = ssh.Get("publicKeyName").Text(), strings.TrimSpace(ssh.Get("publicKey").Screen().Text())
 	if access.KeyName+access.PublicKey == "" {
 		toeks.Retire(ssh, "allow publicKeyPath sourceSecurityGroupIds",
 			"no key file is read, so port 22 stays closed: put the key under eks.remoteAccess.publicKey, and the sources under access.ssh")
@@ -236,7 +237,7 @@ func boot(p *toeks.Pool, f *importer.Field) {
 		}
 	}
 	// One command may depend on another, so a secret in any leaves out all.
-	if commands := toeks.Screen(f.Get("preBootstrapCommands")).Texts(); len(commands) > 0 {
+	if commands := f.Get("preBootstrapCommands").Screen().Texts(); len(commands) > 0 {
 		p.UserData = "#!/bin/bash\n" + strings.TrimRight(strings.Join(commands, "\n"), "\n") + "\n"
 	}
 }

@@ -44,8 +44,7 @@ func (c *config) network(vpc *importer.Field) {
 }
 
 func (c *config) ownVPC(vpc *importer.Field) {
-	c.cidr = cmp.Or(vpc.Get("cidr").Text(), "192.168.0.0/16")
-	c.Cluster.Network.CIDR = c.cidr
+	c.cidr = c.Range(vpc.Get("cidr"), "192.168.0.0/16")
 	c.EKS.Zones = c.root.Get("availabilityZones").Texts()
 	c.Subnets(vpc.Get("controlPlaneSubnetIDs"))
 	toeks.Retire(vpc, "subnets", "Strake lays out the subnets of the VPC that it makes")

@@ -15,6 +15,7 @@ import (
 	"github.com/strake-k8s/strake/internal/importer/importertest"
 	"github.com/strake-k8s/strake/internal/sandbox/awssim"
 	"github.com/strake-k8s/strake/internal/sandbox/decortsim"
+	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
 	"github.com/strake-k8s/strake/internal/sandbox/upcloudsim"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
@@ -78,22 +79,25 @@ func TestDECORTHoldsWhatTheConfigurationSays(t *testing.T) {
 		"batch 1 2 2048 10", "extra-0 1 1 1024")
 }
 
-func TestEC2HoldsWhatTheExportSays(t *testing.T) {
-	w := imported(t, "provisioning", "testdata/provisioning.yaml")
-	w.Add(awssim.New(w.Sandbox))
-	w.Strake(0, applyInfrastructure)
-	client := ec2.NewFromConfig(aws.Config{
+func awsConfig(w *sandboxtest.World) aws.Config {
+	return aws.Config{
 		Region: "eu-west-1", BaseEndpoint: &w.URL, Credentials: credentials.NewStaticCredentialsProvider(awssim.AccessKey, awssim.SecretKey, ""),
-	})
-	show := func(reply any, err error) string {
+	}
+}
+
+// shower returns a function that gives a call's reply as JSON.
+func shower(t *testing.T) func(reply any, err error) string {
+	return func(reply any, err error) string {
+		t.Helper()
 		testenv.Must(t, err)
 		data, err := json.Marshal(reply)
 		testenv.Must(t, err)
 		return string(data)
 	}
-	importertest.Contains(t, show(client.DescribeInstances(t.Context(), nil)), `"InstanceType":"t3.medium"`, `.xlarge"`, `"eu-west-1a"`,
-		`"Value":"Control 1: a"`, `{"Key":"team","Value":"a b"}`, `"10.1.0.11"`, `"10.1.0.12"`, `"PrivateIpAddress":"10.2.`, `sdg"`)
-	importertest.Contains(t, show(client.DescribeVolumes(t.Context(), nil)), `"Size":30`, `"VolumeType":"io2"`, `"Encrypted":true`, `"fruit-data"`)
+}
+
+// openPorts returns what the account's security groups admit from ranges of addresses.
+func openPorts(t *testing.T, client *ec2.Client) string {
 	groups, err := client.DescribeSecurityGroups(t.Context(), nil)
 	testenv.Must(t, err)
 	open := map[string]bool{}
@@ -104,7 +108,18 @@ func TestEC2HoldsWhatTheExportSays(t *testing.T) {
 			}
 		}
 	}
-	if got := fmt.Sprint(open); got != "map[22-22 198.51.100.0/24:true 80-81 0.0.0.0/0:true 80-81 10.0.0.0/24:true]" {
+	return fmt.Sprint(open)
+}
+
+func TestEC2HoldsWhatTheExportSays(t *testing.T) {
+	w := imported(t, "provisioning", "testdata/provisioning.yaml")
+	w.Add(awssim.New(w.Sandbox))
+	w.Strake(0, applyInfrastructure)
+	client, show := ec2.NewFromConfig(awsConfig(w)), shower(t)
+	importertest.Contains(t, show(client.DescribeInstances(t.Context(), nil)), `"InstanceType":"t3.medium"`, `.xlarge"`, `"eu-west-1a"`,
+		`"Value":"Control 1: a"`, `{"Key":"team","Value":"a b"}`, `"10.1.0.11"`, `"10.1.0.12"`, `"PrivateIpAddress":"10.2.`, `sdg"`)
+	importertest.Contains(t, show(client.DescribeVolumes(t.Context(), nil)), `"Size":30`, `"VolumeType":"io2"`, `"Encrypted":true`, `"fruit-data"`)
+	if got := openPorts(t, client); got != "map[22-22 198.51.100.0/24:true 80-81 0.0.0.0/0:true 80-81 10.0.0.0/24:true]" {
 		t.Errorf("the groups admit %s", got)
 	}
 }

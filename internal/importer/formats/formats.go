@@ -7,9 +7,10 @@ import (
 	"github.com/strake-k8s/strake/internal/importer/eksctl"
 	"github.com/strake-k8s/strake/internal/importer/kubespray"
 	"github.com/strake-k8s/strake/internal/importer/provisioning"
+	"github.com/strake-k8s/strake/internal/importer/pulumi"
 )
 
 // All returns every format.
 func All() []importer.Format {
-	return []importer.Format{kubespray.Format(), decort.Format(), eksctl.Format(), provisioning.Format()}
+	return []importer.Format{kubespray.Format(), decort.Format(), pulumi.Format(), eksctl.Format(), provisioning.Format()}
 }

@@ -9,18 +9,24 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/strake-k8s/strake/internal/importer"
 	"github.com/strake-k8s/strake/internal/importer/importertest"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-func TestSharedKubesprayAndDECORTFiles(t *testing.T) {
+// The manual's figures are those of this test.
+func TestEverySharedFileIsImportedOrRefusedWithReason(t *testing.T) {
 	refusals := map[string]string{
 		"-invalid.tfvars": "not valid HCL", "-sample.ini": "has no hosts", "-inventory.ini": "has no hosts",
-		"resource_k8s_wg/": "not described here", "data_k8s": "only looks up",
+		"resource_k8s_wg/": "not described here", "data_k8s": "only looks up", "17-permissions-boundary": "limits a role",
 	}
-	for _, pattern := range []string{"kubespray/tfvars/*", "kubespray/inventories/*", "decort/*/main.tf"} {
+	manual := read(t, "../../../docs/import.md")
+	for pattern, row := range map[string]string{
+		"kubespray/tfvars/*": "`kubespray`, UpCloud", "kubespray/inventories/*": "`kubespray`, inventories", "decort/*/main.tf": "`decort`",
+		"pulumi-eks/programs/*/Pulumi.yaml": "`pulumi`", "eksctl/*.yaml": "`eksctl`",
+	} {
 		paths, _ := filepath.Glob(filepath.Join(testenv.Shared(t, "data"), pattern))
-		name, _, _ := strings.Cut(pattern, "/")
+		name := strings.Split(row, "`")[1]
 		files, fields, mapped := 0, 0, 0
 	next:
 		for _, path := range paths {
@@ -31,14 +37,72 @@ func TestSharedKubesprayAndDECORTFiles(t *testing.T) {
 				}
 			}
 			out := format(name).Import(t, path)
-			if files, fields, mapped = files+1, fields+out.Fields, mapped+out.Mapped; strings.Contains(out.Report, "knows no such") {
+			if files, fields, mapped = files+1, fields+out.Fields, mapped+out.Mapped; strings.Contains(out.Report, unknown) {
 				t.Errorf("a field has no reason of its own:\n%s", out.Report)
 			}
 		}
-		if t.Logf("%s: %d of %d files, %d of %d fields", pattern, files, len(paths), mapped, fields); files == 0 {
-			t.Errorf("%s has no files", pattern)
+		want := fmt.Sprintf("| %s | %d | %d | %d of %d, %d%% |", row, len(paths), files, mapped, fields, 100*mapped/max(fields, 1))
+		if !strings.Contains(manual, want) {
+			t.Errorf("the manual lacks %s", want)
 		}
 	}
+}
+
+// samples are a full input of each kind, with its format.
+var samples = map[string]string{
+	"upcloud.tfvars": "kubespray", "rack/hosts.ini": "kubespray", "decort/main.tf": "decort", "provisioning.yaml": "provisioning",
+	"eksctl.yaml": "eksctl", "Pulumi.yaml": "pulumi",
+}
+
+// Each value in turn becomes a credential. Whether the file is then imported or refused, nothing may show it.
+func TestNoFieldLetsACredentialThrough(t *testing.T) {
+	value := regexp.MustCompile(`(?m)(?:[=:] *|- |\[)("[^"\n]*"|[\w./-]+)(?:$|[,}\] ])`)
+	for path, name := range samples {
+		t.Run(path, func(t *testing.T) {
+			t.Parallel()
+			text, i := read(t, "testdata/"+path), format(name)
+			spans := value.FindAllStringSubmatchIndex(text, -1)
+			if len(spans) < 15 {
+				t.Fatalf("there are only %d values", len(spans))
+			}
+			for _, span := range spans {
+				changed := text[:span[2]] + `"https://me:HUNTER3@host.invalid"` + text[span[3]:]
+				result, err := importer.Run(i.Format, importertest.Write(t, filepath.Base(path), changed), i.Rules)
+				shown := fmt.Sprint(err)
+				if err == nil {
+					shown = fmt.Sprint(string(result.File), result.Left, result.Guesses)
+				}
+				if strings.Contains(strings.ToUpper(shown), "HUNTER3") {
+					t.Errorf("in place of %s, it is shown:\n%s", text[span[0]:span[1]], regexp.MustCompile(`(?i).*hunter3.*`).FindString(shown))
+				}
+			}
+		})
+	}
+}
+
+func TestTheSamplesHaveNoUnknownField(t *testing.T) {
+	for path, name := range samples {
+		lacks(t, format(name).Import(t, "testdata/"+path).Report, unknown)
+	}
+}
+
+func TestVariablesAreAccountedFor(t *testing.T) {
+	out := format("decort").Import(t, importertest.Write(t, "main.tf", `variable "root_password" { default = "hunter2" }
+variable "spare" {}
+variable "public" {}
+locals { idle = 1 }
+resource "decort_k8s" "a" {
+  name       = "a"
+  k8sci_id   = 1
+  rg_id      = 2
+  with_lb    = var.public
+  cloud_init = "#cloud-config\nruncmd: [set-root ${var.root_password}]"
+}
+`, "terraform.tfvars", "stray = 1\n"))
+	importertest.Contains(t, out.Report, "main.tf:2:1: var.spare: not imported", "main.tf:4:10: local.idle: not imported",
+		"terraform.tfvars:1:1: var.stray: not imported", "cloud_init: not imported: var.root_password seems to be a secret")
+	importertest.Contains(t, string(out.File), "enabled: false")
+	lacks(t, string(out.File), "hunter2")
 }
 
 // Each input has all the fields of its source document. None may be unknown, and no secret may get through.
@@ -49,7 +113,7 @@ func TestEveryFieldOfTheMachineAndDECORTSources(t *testing.T) {
 		{"provisioning", "provisioning.yaml", "", "provisioning-aws.txt", `(?m)^(\w+)(?: required)?(?: readOnly)?\t[^t]`},
 	} {
 		out := format(test.format).Import(t, "testdata/"+test.path)
-		if all := out.Report + string(out.File); strings.Contains(all, "knows no such") || strings.Contains(all, "hunter2") {
+		if all := out.Report + string(out.File); strings.Contains(all, unknown) || strings.Contains(all, "hunter2") {
 			t.Errorf("a field is unknown, or a secret is shown:\n%s", all)
 		}
 		input := read(t, filepath.Join("testdata", test.path, test.file))
@@ -118,7 +182,7 @@ func TestATitleThatIsNoTagIsReported(t *testing.T) {
 }
 
 func TestSpellingChangesNothing(t *testing.T) {
-	for path, name := range map[string]string{"upcloud.tfvars": "kubespray", "rack/hosts.ini": "kubespray", "decort/main.tf": "decort", "provisioning.yaml": "provisioning"} {
+	for path, name := range samples {
 		text := read(t, "testdata/"+path)
 		convert := func(text string) string {
 			return string(format(name).Import(t, importertest.Write(t, filepath.Base(path), text)).File)
@@ -126,7 +190,7 @@ func TestSpellingChangesNothing(t *testing.T) {
 		for _, changed := range []string{
 			"\ufeff# A note\n" + strings.ReplaceAll(text, "\n", "\r\n"),
 			regexp.MustCompile(`(?m)(= |: )(\d+)(,|$)`).ReplaceAllString(text, `$1"$2"$3`),
-			strings.NewReplacer(`"master"`, `"control-plane"`, "kube-master", "kube_control_plane", `"]`, `",]`).Replace(text),
+			strings.NewReplacer(`"master"`, `"control-plane"`, "kube-master", "kube_control_plane", `"]`, `",]`, "lifting}", "lifting,}").Replace(text),
 		} {
 			if got, want := convert(changed), convert(text); got != want {
 				t.Errorf("%s gives\n%s\nand not\n%s", path, got, want)
@@ -158,11 +222,52 @@ func TestBadInputIsRefusedWithAPosition(t *testing.T) {
 		{"decort", "a.tf", "locals { a = local.a }\n" + resource("local.a"), "depends on itself"},
 		{"decort", "a.tf", doubling + "}\n" + resource("local.a40"), "32 MiB"},
 		{"decort", "a.tf", resource("[for a in range(999): [for b in range(999): range(999)]]"), "100,000 values"},
+		{"eksctl", "a.yaml", "a: [1\n", "not valid YAML"},
+		{"eksctl", "a.yaml", "kind: Pod\n", ":1:1: the file is not one of eksctl's"},
+		{"eksctl", "a.yaml", "kind: ClusterConfig\napiVersion: v1\n", ":2:1: apiVersion"},
+		{"eksctl", "a.yaml", clusterConfig + "nodeGroups: [{name: a, minSize: two}]", ":4:24: nodeGroups[0].minSize must be a whole number"},
+		{"eksctl", "a.yaml", clusterConfig + "nodeGroups: [{name: a, minSize: 3, desiredCapacity: 2}]", "outside its range"},
+		{"eksctl", "a.yaml", clusterConfig + "availabilityZones: [eu-west-1a, eu-west-1b]\nvpc: {publicAccessCIDRs: [nowhere]}", ":5:27: this gives no valid"},
+		{"pulumi", "a.yaml", "a: [1\n", "not valid YAML"},
+		{"pulumi", "a.yaml", "- a\n", ":1:1: this is no Pulumi YAML program"},
+		{"pulumi", "a.yaml", "name: a\nruntime: {name: nodejs}\n", ":2:10: this program is in nodejs"},
+		{"pulumi", "a.yaml", "resources: {a: {type: aws:eks:Cluster}}", "the AWS provider's own cluster"},
+		{"pulumi", "a.yaml", "resources: {a: {type: eks:NodeGroup}}", "not described here"},
+		{"pulumi", "a.yaml", "resources: {a: {}}", ":1:13: resources.a needs a type"},
+		{"pulumi", "a.yaml", program("name: ${a"), ":5:13: a ${ is not closed"},
+		{"pulumi", "a.yaml", program("name: ${a}") + "variables: {a: '${b}', b: 'x${a}'}", "a depends on itself"},
+		{"pulumi", "a.yaml", program("name: ${a24}") + doubled(`"${a%d}${a%[1]d}"`, "x"), "100,000 values"},
+		{"pulumi", "a.yaml", program("name: ${a12}") + doubled(`"${a%d}${a%[1]d}"`, strings.Repeat("x", 1<<16)), "32 MiB"},
+		{"pulumi", "a.yaml", program("tags: ${a24}") + doubled(`["${a%d}", "${a%[1]d}"]`, "x"), "100,000 values"},
+		{"pulumi", "a.yaml", program("minSize: [1]"), ":5:7: resources.cluster.properties.minSize must be a single value"},
 		{"provisioning", "a.yaml", "", "empty"},
 		{"provisioning", "a.yaml", "a: [1\n", "not valid YAML"},
 		{"provisioning", "a.yaml", "kind: Pod\n", "no server"},
 		{"provisioning", "a.yaml", "{hostname: a, provider: aws, lock: maybe}", ":1:30: lock must be true or false"},
 	} {
 		format(test.format).Refuses(t, importertest.Write(t, test.file, test.text), test.want)
+	}
+}
+
+// doubled returns variables of which each refers twice to the one before.
+func doubled(form, first string) string {
+	text := "variables:\n  a0: " + first + "\n"
+	for i := range 24 {
+		text += fmt.Sprintf("  a%d: %s\n", i+1, fmt.Sprintf(form, i))
+	}
+	return text
+}
+
+func TestEmptyOversizedAndOtherFormatsFilesAreRefused(t *testing.T) {
+	for path, name := range samples {
+		file := filepath.Base(path)
+		format(name).Refuses(t, importertest.Write(t, file, ""), file+":1:1: ")
+		format(name).Refuses(t, importertest.Write(t, file, strings.Repeat("#", 4<<20+1)), file+":1:1: ", "4 MiB")
+		format(name).Refuses(t, importertest.Write(t, file, "PK\x03\x04"), file+":1:3: ")
+		for other, otherName := range samples {
+			if otherName != name {
+				format(name).Refuses(t, "testdata/"+other, other+":")
+			}
+		}
 	}
 }

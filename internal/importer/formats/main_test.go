@@ -3,17 +3,29 @@ package formats_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/importer/formats"
 	"github.com/strake-k8s/strake/internal/importer/importertest"
+	"github.com/strake-k8s/strake/internal/provider/eks"
 	"github.com/strake-k8s/strake/internal/providers"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-func TestMain(m *testing.M) { sandboxtest.Main(m, providers.All()...) }
+func TestMain(m *testing.M) {
+	all := providers.All()
+	for i, definition := range all {
+		if definition.Rules.Name == "eks" {
+			all[i] = eks.Timed(aws.Timing{Poll: 20 * time.Millisecond, Lag: 300 * time.Millisecond, Patience: time.Minute})
+		}
+	}
+	sandboxtest.Main(m, all...)
+}
 
 func format(name string) (i importertest.Importer) {
 	for _, one := range formats.All() {
@@ -25,6 +37,38 @@ func format(name string) (i importertest.Importer) {
 		i.Rules = append(i.Rules, definition.Rules)
 	}
 	return i
+}
+
+// unknown is the reason for a field that a format has no word of its own for.
+const unknown = "knows no such"
+
+func lacks(t *testing.T, text string, unwanted ...string) {
+	t.Helper()
+	for _, part := range unwanted {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in:\n%s", part, text)
+		}
+	}
+}
+
+// outcome is what an import must print and report. A text that begins with ! must be in neither.
+type outcome struct {
+	input string
+	want  []string
+}
+
+func (o outcome) check(t *testing.T, name, path string) {
+	t.Helper()
+	out := format(name).Import(t, path)
+	shown := string(out.File) + out.Report
+	lacks(t, shown, unknown)
+	for _, want := range o.want {
+		if text, negated := strings.CutPrefix(want, "!"); negated {
+			lacks(t, shown, text)
+		} else {
+			importertest.Contains(t, shown, want)
+		}
+	}
 }
 
 func read(t *testing.T, path string) string {

@@ -75,10 +75,10 @@ type sshLine struct {
 var flagNames = map[byte]string{'J': "proxyjump", 'i': "identityfile", 'l': "user", 'p': "port", 'W': "-W", 'F': "-F"}
 
 func parseSSH(text string) sshLine {
-	words, closed := split(text)
+	words, closed := importer.Words(text)
 	line := sshLine{options: map[string]string{}, unread: !closed}
 	for i := 0; i < len(words); i++ {
-		word := words[i].text
+		word := words[i].Text
 		if len(word) < 2 || word[0] != '-' {
 			line.operands = append(line.operands, word)
 			continue
@@ -90,7 +90,7 @@ func parseSSH(text string) sshLine {
 		}
 		if value == "" && i+1 < len(words) {
 			i++
-			value = words[i].text
+			value = words[i].Text
 		}
 		if end := strings.IndexAny(value, "= "); name == "" && end > 0 {
 			name, value = strings.ToLower(value[:end]), strings.TrimLeft(value[end:], "= ")

@@ -3,7 +3,6 @@ package kubespray
 import (
 	"regexp"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/strake-k8s/strake/internal/config/document"
@@ -136,68 +135,23 @@ func (p *ini) row(section *document.Value, kind, line string, at document.Positi
 }
 
 func (p *ini) host(section *document.Value, line string, at document.Position) (mistake string) {
-	words, closed := split(line)
+	words, closed := importer.Words(line)
 	switch {
 	case !closed:
 		return "a quote is not closed"
-	case len(words) == 0 || words[0].text == "" || words[0].text == "---" || strings.HasSuffix(words[0].text, ":"):
+	case len(words) == 0 || words[0].Text == "" || words[0].Text == "---" || strings.HasSuffix(words[0].Text, ":"):
 		return "a host's name is expected here; an inventory in YAML has a name that ends in .yaml"
 	}
-	host := p.at(section, words[0].text, at)
+	host := p.at(section, words[0].Text, at)
 	for _, w := range words[1:] {
-		name, value, assigns := strings.Cut(w.text, "=")
+		name, value, assigns := strings.Cut(w.Text, "=")
 		if !assigns {
 			return "after a host's name come only NAME=VALUE pairs; put a value with spaces in quotes"
 		}
-		here := document.Position{Line: at.Line, Column: at.Column + w.offset}
+		here := document.Position{Line: at.Line, Column: at.Column + w.Offset}
 		p.set(host, name, here, iniValue(value, here))
 	}
 	return ""
-}
-
-type word struct {
-	text   string
-	offset int
-}
-
-// split follows Python's shlex, in which a # starts a comment even inside a word.
-func split(line string) (words []word, closed bool) {
-	var (
-		text    strings.Builder
-		quote   rune
-		escaped bool
-		start   = -1
-	)
-	for i, r := range []rune(line + " ") {
-		switch {
-		case escaped:
-			if escaped = false; quote == '"' && r != '"' && r != '\\' {
-				text.WriteByte('\\')
-			}
-			text.WriteRune(r)
-		case quote == 0 && (r == '#' || r < unicode.MaxASCII && unicode.IsSpace(r)):
-			if start >= 0 {
-				words = append(words, word{text.String(), start})
-			}
-			if text.Reset(); r == '#' || len(words) > document.MaxValues {
-				return words, true
-			}
-			start = -1
-			continue
-		case r == '\\' && quote != '\'':
-			escaped = true
-		case r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			quote = r
-		default:
-			text.WriteRune(r)
-		}
-		if start < 0 {
-			start = i
-		}
-	}
-	return words, start < 0
 }
 
 // iniValue reads a Python literal, and takes anything else as text. Python's lists and maps are also YAML's.

@@ -3,6 +3,7 @@ package kubespray
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -152,7 +153,9 @@ func (m *module) machine(f *importer.Field, pool string) v1.Node {
 	if forced := f.Get("force_public_ip").Bool(); !forced && !m.root.Get("use_public_ips").BoolOr(true) {
 		m.private = true
 	}
-	f.Get("metadata").Use()
+	if metadata := f.Get("metadata"); !metadata.Bool() {
+		metadata.Skip("cloud-init needs the metadata service, so every server has it")
+	}
 	off(f.Get("boot_disk_encrypt"), "Strake encrypts only data disks on UpCloud")
 	return node
 }
@@ -246,8 +249,8 @@ func (m *module) balancer(f *importer.Field, proxy bool) {
 			return
 		}
 	}
-	switch {
-	case !f.Get("listen_public").BoolOr(true) || len(f.Get("allowed_cidrs").Items()) > 0:
+	switch allowed := f.Get("allowed_cidrs").Texts(); {
+	case !f.Get("listen_public").BoolOr(true) || len(allowed) > 0 && !slices.Contains(allowed, everyone):
 		f.Skip(publicOnly)
 	case len(b.Nodes) == 0:
 		f.Skip("none of its backend_servers is among the machines")

@@ -81,7 +81,7 @@ var (
 func tags(f *importer.Field) map[string]string {
 	var all map[string]string
 	add := func(name, value string) {
-		if earlier, taken := all[name]; importer.IsSecret(name, value) {
+		if earlier, taken := all[name]; importer.IsSecret(name, value) || importer.IsSecret("", name+":"+value) {
 			f.Alter("%s seems to be a secret, and Strake copies none", name)
 		} else if mistake := aws.CheckTag(name, value); mistake != "" {
 			f.Alter("%s is left out: %s", name, mistake)
@@ -111,6 +111,9 @@ func tags(f *importer.Field) map[string]string {
 }
 
 func nameTag(tags *map[string]string, f *importer.Field) {
+	if f.Screen() == nil {
+		return
+	}
 	if other, taken := (*tags)["Name"]; taken && f.Text() != "" && other != f.Text() {
 		f.Skip("it would be the tag Name, which labels sets")
 	} else if mistake := aws.CheckTag("Name", f.Text()); mistake != "" {

@@ -32,6 +32,8 @@ type Module struct {
 	open  map[string]bool
 	// why says of a variable or local why it is not known.
 	why map[string]string
+	// unused holds where each variable and local is given that nothing has referred to yet.
+	unused map[string]hcl.Range
 	// values and bytes count the work of evaluation against the limits.
 	values, bytes int
 	err           error
@@ -42,6 +44,7 @@ func Load(im *importer.Import, path string) (*Module, error) {
 	m := &Module{
 		im: im, dir: filepath.Dir(path),
 		locals: map[string]*hclsyntax.Attribute{}, known: map[string]cty.Value{}, open: map[string]bool{}, why: map[string]string{},
+		unused: map[string]hcl.Range{},
 	}
 	files := []string{path}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
@@ -57,10 +60,10 @@ func Load(im *importer.Import, path string) (*Module, error) {
 		for _, block := range blocks {
 			switch {
 			case block.Type == "variable" && len(block.Labels) == 1:
-				declared = append(declared, block)
+				declared, m.unused["var."+block.Labels[0]] = append(declared, block), block.TypeRange
 			case block.Type == "locals":
 				for name, attribute := range block.Body.Attributes {
-					m.locals[name] = attribute
+					m.locals[name], m.unused["local."+name] = attribute, attribute.NameRange
 				}
 			default:
 				m.Blocks = append(m.Blocks, block)
@@ -141,7 +144,7 @@ func (m *Module) given() (map[string]hcl.Expression, error) {
 			return nil, fail(m.im, "not a file of variables", diagnostics)
 		}
 		for name, attribute := range set {
-			given[name] = attribute.Expr
+			given[name], m.unused["var."+name] = attribute.Expr, attribute.NameRange
 		}
 	}
 	return given, nil
@@ -160,7 +163,7 @@ func (m *Module) variable(block *hclsyntax.Block, given hcl.Expression) cty.Valu
 		m.why[name] = name + " has no default, and no value in terraform.tfvars"
 		return cty.DynamicVal
 	}
-	value := m.evaluate(given, nil)
+	value := m.secretless(name, m.evaluate(given, nil))
 	if settings["type"] == nil {
 		return value
 	}
@@ -175,6 +178,15 @@ func (m *Module) variable(block *hclsyntax.Block, given hcl.Expression) cty.Valu
 	value, err := convert.Convert(value, kind)
 	if err != nil {
 		m.fail(given.Range(), "this does not fit the type of %s: %v", name, err)
+		return cty.DynamicVal
+	}
+	return value
+}
+
+// secretless makes a text unknown if its name says that it is a secret, since the place of its use may not say so.
+func (m *Module) secretless(name string, value cty.Value) cty.Value {
+	if value.IsKnown() && !value.IsNull() && value.Type() == cty.String && value.AsString() != "" && importer.IsSecret(name, "text") {
+		m.why[name] = name + " seems to be a secret, and Strake copies none"
 		return cty.DynamicVal
 	}
 	return value
@@ -202,9 +214,23 @@ func (m *Module) Fields(block *hclsyntax.Block) ([]*importer.Field, error) {
 
 // Skip lists a block as one field that is left out.
 func (m *Module) Skip(block *hclsyntax.Block, reason string) error {
-	at := position(block.TypeRange)
-	field, err := m.im.Track(block.TypeRange.Filename, &document.Value{Position: at, Kind: document.Map, Entries: []*document.Entry{
-		{Position: at, Key: Address(block), Value: m.im.Unreadable(at, reason)},
+	return m.skip(block.TypeRange, Address(block), reason)
+}
+
+// SkipUnused lists the variables and locals that no block has needed whose Fields were asked for.
+func (m *Module) SkipUnused() error {
+	for name, where := range m.unused {
+		if err := m.skip(where, name, "no part of the cluster refers to it"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Module) skip(where hcl.Range, name, reason string) error {
+	at := position(where)
+	field, err := m.im.Track(where.Filename, &document.Value{Position: at, Kind: document.Map, Entries: []*document.Entry{
+		{Position: at, Key: name, Value: m.im.Unreadable(at, reason)},
 	}})
 	field.Entries()
 	return err

@@ -224,6 +224,7 @@ func (m *Module) resolve(expr hcl.Expression, s scope) scope {
 		root := traversal.RootName()
 		whole, name := reference(traversal)
 		_, inScope := s[root]
+		delete(m.unused, whole)
 		switch declared := m.root.Variables["var"]; {
 		case inScope, root == "path":
 		case root == "var" && declared.Type().HasAttribute(name):
@@ -256,10 +257,11 @@ func (m *Module) local(name string) cty.Value {
 		return cty.DynamicVal
 	}
 	m.open[name] = true
-	m.known[name] = m.evaluate(attribute.Expr, scope{})
+	value := m.evaluate(attribute.Expr, scope{})
 	delete(m.open, name)
-	if m.err == nil && !m.known[name].IsWhollyKnown() {
+	if m.err == nil && !value.IsWhollyKnown() {
 		m.why["local."+name] = m.reason(attribute.Expr)
 	}
+	m.known[name] = m.secretless("local."+name, value)
 	return m.known[name]
 }

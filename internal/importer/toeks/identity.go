@@ -67,6 +67,9 @@ func (t *Target) person(username, groups *importer.Field) v1.EKSPrincipal {
 // Entry adds an access entry. The tools differ in three keys, and in whether policies is a list or a map.
 func (t *Target) Entry(entry, arn, username *importer.Field, policies []*importer.Field, policyKey string) {
 	switch kind := entry.Get("type").Text(); {
+	case entry.Skipped("type"):
+		entry.Skip("its type is not known")
+		return
 	case t.EKS.Authentication == v1.EKSAuthConfigMap:
 		entry.Skip("access entries have no effect in the authentication mode CONFIG_MAP, so this lets nobody in")
 		return
@@ -83,6 +86,8 @@ func (t *Target) Entry(entry, arn, username *importer.Field, policies []*importe
 		kind, namespaces := scope.Get("type").Text(), scope.Get("namespaces").Texts()
 		if _, twice := p.Policies[name]; twice {
 			policy.Skip("the entry has this policy already")
+		} else if policy.Get(policyKey) == nil {
+			policy.Skip("it has no %s that is known", policyKey)
 		} else if len(namespaces) == 0 && kind != "cluster" {
 			policy.Skip("its scope is neither the cluster nor any namespace")
 		} else {
@@ -107,7 +112,7 @@ func (t *Target) principal(source, arn *importer.Field, p v1.EKSPrincipal) {
 
 // Boundary refuses a permissions boundary of a role that the cluster cannot do without.
 func Boundary(f *importer.Field) {
-	if f.Text() != "" {
+	if f.Text() != "" || f.Incomplete() {
 		f.Reject("limits a role, and Strake would make that role without the limit: give the ARN of a role that has the boundary, or remove this setting")
 	}
 }

@@ -53,6 +53,9 @@ func (p *Pool) Done() {
 	if p.EKS.Metadata.HopLimit == 2 {
 		p.EKS.Metadata.HopLimit = 0
 	}
+	if p.Machine.Type == "t3.medium" && p.EKS.LaunchTemplate == nil {
+		p.Machine.Type = ""
+	}
 	if p.EKS.Version == p.target.Cluster.Kubernetes.Version {
 		p.EKS.Version = ""
 	}
@@ -115,7 +118,7 @@ func (p *Pool) SetLabels(f *importer.Field) {
 			label.Skip("a managed group's label needs a value")
 		}
 	}
-	p.Labels = f.TextMap()
+	p.Labels = f.ScreenParts().TextMap()
 }
 
 // Taint adds a taint, whose effect may be spelled as EKS's API does.
@@ -130,6 +133,10 @@ func (p *Pool) Taint(key, value, effect string) {
 // TaintList adds taints that each have a key, a value and an effect.
 func (p *Pool) TaintList(f *importer.Field) {
 	for _, item := range f.Items() {
+		if item.Incomplete() {
+			item.Skip("a part of it is not known")
+			continue
+		}
 		p.Taint(item.Get("key").Text(), item.Get("value").Text(), item.Get("effect").Text())
 	}
 }

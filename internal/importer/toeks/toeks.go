@@ -20,6 +20,8 @@ const (
 	oldestMinor = 30
 	// NoVPC stands for a VPC whose id the input does not give. No apply can succeed with it.
 	NoVPC = "vpc-00000000000000000"
+	// DefaultCIDR is the range of Strake's VPC unless the file has another.
+	DefaultCIDR = "10.0.0.0/16"
 	// Nobody is an address for documentation, which stands for sources that the input does not give.
 	Nobody = "192.0.2.1/32"
 	// Everyone is what both tools open the public endpoint to by default.
@@ -135,20 +137,19 @@ func (t *Target) Pinned(f *importer.Field) string {
 	return f.Text()
 }
 
-// Endpoint says who reaches the API. Without sources, a public endpoint is open to all.
+// Endpoint says who reaches the API. Without sources, a public endpoint is open to all, and with none that is known, to nobody.
 func (t *Target) Endpoint(public, private bool, sources *importer.Field) {
 	at := importer.At{"access", "api"}
 	if !private {
 		t.EKS.Endpoint.Private = new(false)
 	}
 	if !public {
-		t.EKS.Endpoint.Public, t.Cluster.Access.API = new(false), []string{}
+		t.EKS.Endpoint.Public, t.Cluster.Access.API = new(false), []string{Nobody}
 		sources.Skip("the public endpoint is off")
-		t.Comment(at, "Only nodes reach the private endpoint, as before. Add the ranges from which you manage the cluster.")
+		t.Comment(at, "Only nodes reach the private endpoint, as before: %s is nobody. Put in the ranges from which you manage the cluster.", Nobody)
 		return
 	}
-	items := sources.Items()
-	for _, item := range items {
+	for _, item := range sources.Items() {
 		// Under access.api it would open the private endpoint.
 		if prefix, err := netip.ParsePrefix(item.Text()); err == nil && prefix.Addr().IsPrivate() {
 			item.Skip("EKS takes no private range for the public endpoint")
@@ -156,13 +157,26 @@ func (t *Target) Endpoint(public, private bool, sources *importer.Field) {
 	}
 	switch t.Cluster.Access.API = sources.Texts(); {
 	case len(t.Cluster.Access.API) > 0:
-	case len(items) > 0:
+	case sources.Incomplete():
 		t.Cluster.Access.API = []string{Nobody}
 		sources.Guess(at, "%s lets nobody in: put your own ranges in its place", Nobody)
 	default:
 		t.Cluster.Access.API = []string{Everyone}
 		t.Comment(at, "Open to the world, as it was by default. Narrow it to your own addresses.")
 	}
+}
+
+// Range sets the range of the VPC that Strake makes, and returns the one that it then has.
+func (t *Target) Range(f *importer.Field, absent string) string {
+	cidr := cmp.Or(f.Text(), absent)
+	if prefix, err := netip.ParsePrefix(cidr); err == nil && (prefix.Bits() < 16 || prefix.Bits() > 22) {
+		cidr = netip.PrefixFrom(prefix.Addr(), min(max(prefix.Bits(), 16), 22)).Masked().String()
+		f.Skip("the VPC that Strake makes is from a /16 to a /22, so the file has %s", cidr)
+	}
+	if cidr != DefaultCIDR {
+		t.Cluster.Network.CIDR = cidr
+	}
+	return cidr
 }
 
 // Logs sets the control plane's logs.
@@ -180,8 +194,8 @@ func (t *Target) Logs(f *importer.Field) {
 func Tags(f *importer.Field, shared bool) map[string]string {
 	for _, tag := range f.Entries() {
 		switch objection := aws.CheckTag(tag.Key, tag.Text()); {
-		case holdsSecret(tag):
-			tag.Skip(secretReason)
+		case tag.HoldsSecret():
+			tag.Skip(importer.SecretReason)
 		case objection != "":
 			tag.Skip("%s", objection)
 		case shared && (tag.Key == "karpenter.sh/discovery" || strings.HasPrefix(tag.Key, "kubernetes.io/cluster/")):
@@ -217,6 +231,10 @@ func DefaultAddons() []string { return []string{"vpc-cni", "kube-proxy", "coredn
 func Selectors(f *importer.Field) []v1.EKSSelector {
 	var all []v1.EKSSelector
 	for _, item := range f.Items() {
+		if item.Incomplete() {
+			item.Skip("a part of it is not known, and the rest would select other pods")
+			continue
+		}
 		all = append(all, v1.EKSSelector{Namespace: item.Get("namespace").Text(), Labels: item.Get("labels").TextMap()})
 	}
 	return all
@@ -234,7 +252,9 @@ func (t *Target) Subnets(f *importer.Field) []string {
 // IPv6 makes it an IPv6 cluster if the field names that family. The VPC is set by now.
 func (t *Target) IPv6(family *importer.Field) {
 	if t.EKS.VPCCNI.IPv6 = strings.EqualFold(family.Text(), "ipv6"); t.EKS.VPCCNI.IPv6 && t.EKS.VPC == nil {
-		family.Reject("asks for IPv6, which the VPC that Strake makes does not have: name a VPC that exists, or use IPv4")
+		t.EKS.VPCCNI.IPv6 = false
+		family.Skip("the VPC that Strake makes has no IPv6, so the cluster has IPv4")
+		t.Comment(At(), "The input has IPv6, and this has IPv4. For IPv6, name a VPC that has it, and set vpcCNI.ipv6.")
 	}
 }
 
