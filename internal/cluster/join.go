@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -48,67 +47,6 @@ func (w *world) reset(ctx context.Context, step *engine.Step, s *site) error {
 	return w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.Reset(ctx, podnet.Forget) })
 }
 
-// fitSettings takes up what only a new machine could tell: that it is a container. No other step uses the settings
-// while the cluster is being made.
-func (w *world) fitSettings(founder *site) {
-	if facts := founder.get().facts; facts != nil && facts.Container {
-		w.settings = kubeadm.NewSettings(w.File, w.profile, true)
-	}
-}
-
-// init makes the cluster. It runs only when no control plane has ever finished doing so.
-func (w *world) init(ctx context.Context, step *engine.Step, s *site) error {
-	w.fitSettings(s)
-	status, err := w.refresh(ctx, s)
-	if err != nil {
-		return err
-	}
-	if !status.Done {
-		if status.Began {
-			if err := w.reset(ctx, step, s); err != nil {
-				return err
-			}
-		}
-		step.Note("kubeadm init")
-		if err := w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.Init(ctx) }); err != nil {
-			return err
-		}
-	}
-	if err := w.markFounded(); err != nil {
-		return err
-	}
-	// An init that a killed apply began may have had other settings. The next plan then finds the marks missing.
-	if len(s.get().status.ControlPlane.Changes(w.settings.ControlPlane())) > 0 {
-		return errors.New("an earlier apply made the cluster with other settings than the file has now. Apply again")
-	}
-	return w.completeCluster(ctx, step)
-}
-
-// completeCluster does what a cluster needs beside kubeadm's work, and records that its shared settings are in place.
-func (w *world) completeCluster(ctx context.Context, step *engine.Step) error {
-	client, err := w.awaitAPI(ctx, step)
-	if err != nil {
-		return err
-	}
-	if w.wantsNodeReader() {
-		if err := client.EnsureNodeReader(ctx); err != nil {
-			return err
-		}
-	}
-	if w.hasOldCoreDNS() {
-		if err := client.FixCoreDNS(ctx); err != nil {
-			return err
-		}
-	}
-	for _, s := range filter(w.controlPlanes(), func(s *site) bool { return s.get().status.Founder }) {
-		// The token is the one that init made.
-		if err := errors.Join(client.DeleteTokens(ctx, s.node.Name), w.showPods(ctx, step, client, s, 0)); err != nil {
-			return err
-		}
-	}
-	return writeMark(ctx, client, markShared, w.settings.Shared())
-}
-
 // showPods has a control plane's pods appear in the API, where the next to join looks for etcd. A kubelet that was
 // refused while its API server started would not try again for a minute or more, but does as it starts.
 func (w *world) showPods(ctx context.Context, step *engine.Step, client *kube.Client, s *site, grace time.Duration) error {
@@ -128,22 +66,35 @@ func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 	if err != nil {
 		return err
 	}
-	whole, err := w.isWhole(ctx, s)
-	if err != nil {
+	if err := w.enrol(ctx, step, client, m); err != nil {
 		return err
 	}
-	if !whole {
-		if err := w.clearWay(ctx, step, client, m); err != nil {
-			return err
+	if m.ControlPlane() {
+		// The kubelets that made the cluster all started before any API server.
+		grace := 2 * time.Second
+		if v := s.get(); v.standing || v.status.Founder {
+			grace = 0
 		}
-		if err := w.runJoin(ctx, step, client, s); err != nil {
+		if err := w.showPods(ctx, step, client, s, grace); err != nil {
 			return err
 		}
 	}
-	if err := w.admit(ctx, step, client, s, ""); err != nil || !m.ControlPlane() {
+	return w.admit(ctx, step, client, s, "")
+}
+
+// enrol does the part of kubeadm that a machine still lacks.
+func (w *world) enrol(ctx context.Context, step *engine.Step, client *kube.Client, m *member) error {
+	if m.site.get().standing {
+		step.Note("kubeadm init")
+		return w.onMachine(ctx, m.site, func(m kubeadm.Machine) error { return m.Complete(ctx, false) })
+	}
+	if whole, err := w.isWhole(ctx, m.site); err != nil || whole {
 		return err
 	}
-	return w.showPods(ctx, step, client, s, 2*time.Second)
+	if err := w.clearWay(ctx, step, client, m); err != nil {
+		return err
+	}
+	return w.runJoin(ctx, step, client, m.site)
 }
 
 func (w *world) isWhole(ctx context.Context, s *site) (bool, error) {
@@ -241,7 +192,7 @@ func (w *world) leave(ctx context.Context, step *engine.Step, m *member) error {
 		}
 	}
 	// A kubelet that still ran would register its Node again.
-	for _, s := range filter(m.outgoing, func(s *site) bool { return s.get().status.Began }) {
+	for _, s := range filter(m.outgoing, (*site).began) {
 		if err := w.reset(ctx, step, s); err != nil {
 			return err
 		}

@@ -72,36 +72,6 @@ func (p *planner) refuseLostCluster() error {
 		"Bring it back with `strake restore FILE`, or start again with `strake destroy`")
 }
 
-// found plans a new cluster.
-func (p *planner) found() error {
-	planes := filter(p.active(), func(m *member) bool { return m.ControlPlane() })
-	if len(planes) == 0 {
-		return errors.New("every control plane is skipped, so there is none to make the cluster on")
-	}
-	// An init that was cut off may still be running, so it is the one to finish.
-	founder := planes[max(0, slices.IndexFunc(planes, func(m *member) bool { return m.site.get().status.Founder }))]
-	p.add(engine.Resource{
-		Address: p.clusterAddress(), Layer: engine.Kubernetes, After: p.prepared(founder),
-		Diff: engine.Diff{Action: engine.Create, Reason: "kubeadm init on " + founder.Name, Fields: []engine.Field{
-			{Path: "version", To: p.settings.Version()},
-		}},
-		Up: func(ctx context.Context, step *engine.Step) error { return p.init(ctx, step, founder.site) },
-	})
-	var previous []engine.Address
-	for _, m := range p.active() {
-		r := p.joining(m, "it joins the cluster")
-		if m == founder {
-			r.Reason = "it is the first node"
-		} else if m.ControlPlane() {
-			// etcd takes one new member at a time.
-			r.After, previous = previous, []engine.Address{r.Address}
-		}
-		p.add(r)
-	}
-	p.system(engine.Diff{Action: engine.Create, Reason: "kube-proxy and CoreDNS have to be ready"}, false)
-	return p.planAddons(nil)
-}
-
 // prepared returns the steps that make a node's host ready for kubeadm.
 func (p *planner) prepared(m *member) []engine.Address {
 	return append(slices.Clone(p.items[m.Name]), hostAddress(m.Name))

@@ -57,6 +57,8 @@ type view struct {
 	// facts is nil for a machine that has not been read: it is new, skipped or away.
 	facts  *host.Facts
 	status kubeadm.Status
+	// standing marks a control plane that this command has started together with the founder.
+	standing bool
 	// away says why a machine that has been set up cannot be read.
 	away error
 }
@@ -68,6 +70,8 @@ func (s *site) get() view {
 	defer s.mu.Unlock()
 	return s.view
 }
+
+func (s *site) began() bool { return s.get().status.Began }
 
 func (s *site) set(change func(*view)) {
 	s.mu.Lock()

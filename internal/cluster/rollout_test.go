@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kubeadm"
 )
 
 // TestMain fixes the seed. -rapid.seed and -rapid.checks explore further.
@@ -35,11 +36,27 @@ func rehearsal(t *testing.T, s *scene, text string, replace ...string) (line tim
 
 func TestOrderOfANewCluster(t *testing.T) {
 	line := rehearsal(t, empty(t), ha())
-	line.inOrder(t, "create machine/c1", "create host/c1", "create bundle/c1", "create cluster/demo",
-		"create node/c2", "create node/c3", "create system/demo")
+	for _, plane := range []string{"c1", "c3"} {
+		line.inOrder(t, "create machine/"+plane, "create host/"+plane, "create bundle/"+plane, "create cluster/demo",
+			"create node/"+plane, "create system/demo")
+	}
 	line.inOrder(t, "create host/c3", "create apiproxy/a", "create node/a")
-	if !line["create node/a"].Began.Equal(line["create node/b"].Began) {
-		t.Fatal("the workers did not join together")
+	for _, node := range []string{"b", "c2", "c3"} {
+		if !line["create node/a"].Began.Equal(line["create node/"+node].Began) {
+			t.Errorf("%s did not join together with a", node)
+		}
+	}
+}
+
+func TestControlPlanesJoinOneByOneWhereTheyCannotStartTogether(t *testing.T) {
+	cutOff := running(t, ha())
+	for _, v := range cutOff.views {
+		v.status = kubeadm.Status{}
+	}
+	cutOff.api, cutOff.founded, cutOff.views["c2"].status.Began = nil, false, true
+	ownPhases := file(v134+", kubeadm: {join: {skipPhases: [check-etcd]}}", planes("c1: {}, c2: {}, c3: {}"))
+	for _, line := range []timeline{rehearsal(t, cutOff, ha()), rehearsal(t, empty(t), ownPhases)} {
+		line.inOrder(t, "create cluster/demo", "create node/c2", "create node/c3", "create system/demo")
 	}
 }
 

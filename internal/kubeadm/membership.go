@@ -29,15 +29,19 @@ func sharedPKI() []string {
 
 // ReadPKI reads the shared files from a control plane.
 func ReadPKI(ctx context.Context, run remote.Runner) (PKI, error) {
-	names := sharedPKI()
-	output, err := run.Run(ctx, remote.Command{
-		Step:   "read the cluster's keys",
-		Script: fmt.Sprintf(`cd %s; for f in %s; do base64 -w0 "$f"; echo; done`, pkiDir, remote.Quote(names...)),
-	})
+	output, err := run.Run(ctx, remote.Command{Step: "read the cluster's keys", Script: printPKI()})
 	if err != nil {
 		return nil, err
 	}
-	lines := strings.Fields(string(output))
+	return parsePKI(output)
+}
+
+func printPKI() string {
+	return fmt.Sprintf(`cd %s; for f in %s; do base64 -w0 "$f"; echo; done`, pkiDir, remote.Quote(sharedPKI()...))
+}
+
+func parsePKI(output []byte) (_ PKI, err error) {
+	names, lines := sharedPKI(), strings.Fields(string(output))
 	if len(lines) != len(names) {
 		return nil, fmt.Errorf("read the cluster's keys: one of %s in %s is empty", strings.Join(names, ", "), pkiDir)
 	}
@@ -82,6 +86,7 @@ func (m Machine) Init(ctx context.Context) error {
 	s := m.configuredForAll()
 	m.begin(s, "init")
 	m.init(s)
+	m.finishInit(s, true)
 	return m.do(ctx, "kubeadm init", s)
 }
 
@@ -92,6 +97,7 @@ func (m Machine) Restore(ctx context.Context, pki PKI, data io.Reader) error {
 	s.line("mkdir -p /var/lib/etcd; tar -xz --no-same-owner -C /var/lib/etcd; sync -f /var/lib/etcd")
 	pki.put(s)
 	m.init(s)
+	m.finishInit(s, true)
 	_, err := m.run(ctx, "kubeadm init from a backup", s, data)
 	return err
 }
@@ -113,8 +119,11 @@ func (m Machine) init(s *script) {
 	m.putOIDCCA(s)
 	s.line("use_binaries")
 	s.line("kubeadm init --config $work/config.yaml --skip-token-print")
+}
+
+func (m Machine) finishInit(s *script, founder bool) {
 	s.line("%s", finalizeKubelet)
-	m.finish(s, true)
+	m.finish(s, founder)
 }
 
 // Join adds this node to the cluster. A worker needs only ca.crt of pki.

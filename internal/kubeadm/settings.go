@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	kubeadmAPI  = "kubeadm.k8s.io/v1beta4"
-	manifestDir = "/etc/kubernetes/manifests"
-	pkiDir      = "/etc/kubernetes/pki"
+	kubeadmAPI   = "kubeadm.k8s.io/v1beta4"
+	manifestDir  = "/etc/kubernetes/manifests"
+	pkiDir       = "/etc/kubernetes/pki"
+	etcdPeerPort = 2380
 
 	// CRISocket is containerd's.
 	CRISocket = "unix:///run/containerd/containerd.sock"
