@@ -59,7 +59,7 @@ listen api
 `, listen)
 	for i, server := range servers {
 		// The check carries no credential and the clients verify the server, so the proxy need not.
-		fmt.Fprintf(&config, "  server ready-%d %s check check-ssl verify none inter 1s fastinter 500ms downinter 250ms "+
+		fmt.Fprintf(&config, "  server ready-%d %s check check-ssl verify none inter 1s fastinter 500ms "+
 			"rise 1 fall 2 on-marked-down shutdown-sessions\n", i, server)
 		// While none is ready, any that listens is better than none.
 		fmt.Fprintf(&config, "  server any-%d %s backup\n", i, server)

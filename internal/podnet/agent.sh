@@ -123,8 +123,11 @@ follow() {
   done < <(nodes --watch --output-watch-events -o jsonpath="{.type},$(template .object)")
 }
 
+# Until kubeadm has ended there may be no API, and each kubectl would take processor time from the one that starts.
+joining() { [ -e /var/lib/strake/kubeadm/began ] && [ ! -e /var/lib/strake/kubeadm/done ]; }
+
 set_up_link
 while :; do
-  if [ -e $kubeconfig ]; then follow; fi
+  if [ -e $kubeconfig ] && ! joining; then follow; fi
   sleep 0.25
 done
