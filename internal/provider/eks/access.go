@@ -22,6 +22,7 @@ import (
 const (
 	masters     = "system:masters"
 	adminPolicy = "AmazonEKSClusterAdminPolicy"
+	nodeEntry   = "EC2_LINUX"
 )
 
 // grant is what an access entry gives.
@@ -109,7 +110,7 @@ type principal struct {
 
 func (e principal) kind() string {
 	if e.spec.Node {
-		return "EC2_LINUX"
+		return nodeEntry
 	}
 	return "STANDARD"
 }

@@ -11,7 +11,6 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
@@ -30,63 +29,9 @@ func addonAddress(name string) engine.Address { return engine.At("eks-addon", na
 // beforeNodes lists the add-ons that nodes need. Any other has pods that need nodes.
 var beforeNodes = []string{vpcCNI, kubeProxy, identityAgent}
 
-// addonVersions returns those that an installed add-on goes through. The last is the file's, else its own until an
-// upgrade moves it to EKS's default. It is "" if there is none.
-func (c *cloud) addonVersions(ctx context.Context, seen *types.Addon) ([]string, error) {
-	have, want := sdk.ToString(seen.AddonVersion), c.eks.Addons[*seen.AddonName].Version
-	if want == have || want == "" && seen.Tags[kubernetesTag] == c.Kubernetes.Version {
-		return []string{have}, nil
-	}
-	infos, err := aws.All(ctx, eks.NewDescribeAddonVersionsPaginator(c.api, &eks.DescribeAddonVersionsInput{AddonName: seen.AddonName}),
-		func(page *eks.DescribeAddonVersionsOutput) []types.AddonInfo { return page.Addons })
-	var fitting []string
-	standard := ""
-	for _, info := range infos {
-		for _, v := range info.AddonVersions {
-			for _, k := range v.Compatibilities {
-				if sdk.ToString(k.ClusterVersion) != c.Kubernetes.Version {
-					continue
-				}
-				if fitting = append(fitting, *v.AddonVersion); k.DefaultVersion {
-					standard = *v.AddonVersion
-				}
-			}
-		}
-	}
-	if want == "" && slices.Contains(fitting, have) && semantic(standard).LessThan(semantic(have)) {
-		standard = have
-	}
-	if want = cmp.Or(want, standard); *seen.AddonName != vpcCNI {
-		return []string{want}, err
-	}
-	return append(hops(have, want, fitting), want), err
-}
-
-// semantic reads a version, and takes what is none for the lowest.
-func semantic(text string) *version.Version {
-	if parsed, err := version.ParseSemantic(text); err == nil {
-		return parsed
-	}
-	return version.MajorMinor(0, 0)
-}
-
-// hops returns the newest version of each minor one between two, since EKS moves the CNI by one at a time.
-func hops(from, to string, offered []string) []string {
-	a, b := semantic(from).Minor(), semantic(to).Minor()
-	between := slices.DeleteFunc(slices.Clone(offered), func(v string) bool { return semantic(v).Minor() <= min(a, b) || semantic(v).Minor() >= max(a, b) })
-	slices.SortFunc(between, func(x, y string) int {
-		order, _ := semantic(y).Compare(x)
-		return order
-	})
-	between = slices.CompactFunc(between, func(x, y string) bool { return semantic(x).Minor() == semantic(y).Minor() })
-	if a < b {
-		slices.Reverse(between)
-	}
-	return between
-}
-
 // managedAddons plans them, and returns those that are updated in place, which come before any node is rolled.
 func (p *planner) managedAddons(compute []engine.Address) (updated []engine.Address) {
+	p.vetAddons()
 	wanted := p.addons()
 	for _, name := range sortedKeys(wanted) {
 		a := managedAddon{cloud: p.cloud, EKSAddon: wanted[name], name: name, awaited: true}
@@ -110,10 +55,7 @@ func (p *planner) managedAddons(compute []engine.Address) (updated []engine.Addr
 			p.add(r)
 			continue
 		}
-		versions := p.seen.addonVersions[name]
-		if a.hops, a.Version = versions[:len(versions)-1], versions[len(versions)-1]; a.Version == "" {
-			p.refuse("EKS has no version of the add-on %s for Kubernetes %s", name, p.Kubernetes.Version)
-		}
+		a.hops, a.Version = p.route(seen)
 		r.Identity, r.Diff, r.Up, r.Down = sdk.ToString(seen.AddonArn), updating(fieldsOf(a.changes(), seen)), a.update, a.delete
 		switch seen.Status {
 		case types.AddonStatusCreateFailed, types.AddonStatusDeleting, types.AddonStatusDeleteFailed:
@@ -133,10 +75,22 @@ func (p *planner) managedAddons(compute []engine.Address) (updated []engine.Addr
 	}
 	for _, name := range sortedKeys(p.seen.addons) {
 		if _, kept := wanted[name]; !kept && p.owns(p.seen.addons[name].Tags) {
-			p.remove(engine.Resource{Address: addonAddress(name), Down: managedAddon{cloud: p.cloud, name: name}.delete})
+			p.remove(engine.Resource{
+				Address: addonAddress(name), Diff: engine.Diff{Disruption: removal(name)}, Down: managedAddon{cloud: p.cloud, name: name}.delete,
+			})
 		}
 	}
 	return updated
+}
+
+// removal says what the cluster loses with an add-on, which may have come in only for the sake of another setting.
+func removal(name string) string {
+	return cmp.Or(map[string]string{
+		vpcCNI:    "new pods get no address from it",
+		kubeProxy: "Services stop following their pods",
+		coreDNS:   "the cluster's DNS stops",
+		ebsDriver: "pods can no longer attach EBS volumes, those that exist included",
+	}[name], "ends its pods")
 }
 
 // runsPods reports whether nodes will be there to run an add-on's pods without anything above the infrastructure layer.
@@ -218,8 +172,12 @@ func (a managedAddon) changes() []change[types.Addon] {
 	return append(changes, []change[types.Addon]{
 		{a.fields, func(ctx context.Context, seen *types.Addon) (*types.Update, error) {
 			in := &eks.UpdateAddonInput{
-				ClusterName: &a.Name, AddonName: &a.name, AddonVersion: &a.Version, ConfigurationValues: new(a.values()),
+				ClusterName: &a.Name, AddonName: &a.name, AddonVersion: &a.Version,
 				ServiceAccountRoleArn: optional(a.Role), ResolveConflicts: types.ResolveConflictsOverwrite,
+			}
+			// Some add-ons take no configuration at all.
+			if len(a.Configuration) > 0 || sdk.ToString(seen.ConfigurationValues) != "" {
+				in.ConfigurationValues = new(a.values())
 			}
 			if seen.ServiceAccountRoleArn != nil {
 				in.ServiceAccountRoleArn = &a.Role

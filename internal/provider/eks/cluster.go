@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -42,6 +43,14 @@ func secretsKeyOf(cluster *types.Cluster) string {
 	return ""
 }
 
+// secretsKeyFor returns the key that a cluster should have. EKS keeps only the key behind an alias, so any key fits one.
+func (f file) secretsKeyFor(cluster *types.Cluster) string {
+	if strings.Contains(f.eks.SecretsKey, ":alias/") {
+		return cmp.Or(secretsKeyOf(cluster), f.eks.SecretsKey)
+	}
+	return f.eks.SecretsKey
+}
+
 func (f file) ipFamily() types.IpFamily {
 	if f.eks.VPCCNI.IPv6 {
 		return types.IpFamilyIpv6
@@ -59,6 +68,7 @@ func (p *planner) cluster() {
 	seen := p.seen.cluster
 	if seen == nil {
 		if !p.Destroy {
+			p.warnOfExamples()
 			r.Diff = creating(differ("version", "", p.Kubernetes.Version))
 			p.add(r)
 		}
@@ -102,10 +112,20 @@ func (p *planner) vetCluster(seen *types.Cluster) {
 		fixed("kubernetes.serviceCIDR", sdk.ToString(network.ServiceIpv4Cidr), cmp.Or(p.Kubernetes.ServiceCIDR, sdk.ToString(network.ServiceIpv4Cidr)))
 	}
 	if key := secretsKeyOf(seen); key != "" {
-		fixed("provider.eks.secretsKey", key, p.eks.SecretsKey)
+		want := p.secretsKeyFor(seen)
+		fixed("provider.eks.secretsKey", key, want)
+		if want != p.eks.SecretsKey {
+			p.warn("the cluster keeps the key %s, whichever the alias names now: put that in provider.eks.secretsKey", key)
+		}
 	}
-	if mode := modeOf(seen); mode > p.mode() {
+	switch mode := modeOf(seen); {
+	case mode > p.mode():
 		fixed("provider.eks.authentication", p.authentication().Options()[mode], string(p.authentication()))
+	case mode == p.mode() || p.authentication() != v1.EKSAuthAPI:
+	case mode == 0 && len(p.principals()) > 0:
+		p.refuse("the people and nodes in aws-auth would be shut out until they have access entries: apply provider.eks.authentication: both first")
+	default:
+		p.warn("aws-auth stops counting for good: whoever has only a row there loses access")
 	}
 	p.vetNetwork(seen, fixed)
 
@@ -208,7 +228,9 @@ func (c *cloud) clusterChanges() []change[types.Cluster] {
 		}))
 	}
 	return append(changes, change[types.Cluster]{
-		func(k *types.Cluster) []engine.Field { return differ("secretsKey", secretsKeyOf(k), c.eks.SecretsKey) },
+		func(k *types.Cluster) []engine.Field {
+			return differ("secretsKey", secretsKeyOf(k), c.secretsKeyFor(k))
+		},
 		func(ctx context.Context, _ *types.Cluster) (*types.Update, error) {
 			out, err := c.api.AssociateEncryptionConfig(ctx, &eks.AssociateEncryptionConfigInput{ClusterName: &c.Name, EncryptionConfig: c.encryption()})
 			return cmp.Or(out, &eks.AssociateEncryptionConfigOutput{}).Update, err

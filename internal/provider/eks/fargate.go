@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -18,47 +19,76 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
-// fargateProfiles plans them one after another, as EKS demands, and returns their addresses.
+func fargateAddress(name string) engine.Address { return engine.At("fargate-profile", name) }
+
+// fargateProfiles plans them one after another, as EKS demands, and returns their addresses. New ones come first, since
+// a pod that starts while no profile takes it stays Pending for good.
 func (p *planner) fargateProfiles() (all []engine.Address) {
-	for _, name := range set(slices.Concat(sortedKeys(p.eks.Fargate), sortedKeys(p.seen.profiles))) {
-		spec, wanted := p.eks.Fargate[name]
-		wanted = wanted && !p.Destroy
-		f, seen := fargate{p.cloud, spec, name}, p.seen.profiles[name]
-		r := engine.Resource{
-			Address: engine.At("fargate-profile", name), Up: f.create, Down: f.delete, After: slices.Clone(all),
-			Needs: append(p.routeAddresses(), p.clusterAddress(), role.Address(fargateRole)),
-		}
-		switch {
-		case seen == nil && !wanted:
-			continue
-		case seen != nil && !p.owns(seen.Tags):
-			if wanted || p.Destroy {
-				p.refuse("the cluster has a Fargate profile %s that Strake did not make: delete it first", name)
-			}
-			continue
-		case !wanted:
-			r.Diff = engine.Diff{Action: engine.Delete, Reason: p.unwanted(), Disruption: "ends its pods"}
-		case len(f.subnets()) == 0 || slices.ContainsFunc(f.subnets(), p.isPublic):
-			p.refuse("the Fargate profile %s needs private subnets, and can have no others", name)
-		case seen == nil:
-			r.Diff = creating(differSets("selectors", nil, selectorTexts(f.selectors())))
-		default:
-			r.Identity, r.Diff = sdk.ToString(seen.FargateProfileArn), f.compare(seen)
-			if r.Action == engine.Update {
-				r.Up = f.update
-			}
-		}
+	add := func(r engine.Resource) {
+		r.After, r.Needs = slices.Clone(all), append(p.routeAddresses(), p.clusterAddress(), role.Address(fargateRole))
 		all = append(all, r.Address)
 		p.add(r)
 	}
+	rest := maps.Clone(p.seen.profiles)
+	for _, key := range sortedKeys(p.eks.Fargate) {
+		if !p.Destroy {
+			r, current := p.fargateProfile(key)
+			delete(rest, current)
+			add(r)
+		}
+	}
+	for _, name := range sortedKeys(rest) {
+		address := fargateAddress(name)
+		if slices.Contains(all, address) {
+			address += "/old"
+		}
+		if p.owns(rest[name].Tags) {
+			add(engine.Resource{
+				Address: address, Down: fargate{cloud: p.cloud, name: name}.delete,
+				Diff: engine.Diff{Action: engine.Delete, Reason: p.unwanted(), Disruption: "ends its pods"},
+			})
+		} else if p.Destroy {
+			p.refuse("the cluster has a Fargate profile %s that Strake did not make: delete it first", name)
+		}
+	}
 	return all
+}
+
+// fargateProfile plans one that the file has, and returns the name of the profile that stands for it now.
+func (p *planner) fargateProfile(key string) (r engine.Resource, current string) {
+	f := fargate{cloud: p.cloud, EKSFargate: p.eks.Fargate[key], key: key, name: key}
+	if len(f.subnets()) == 0 || slices.ContainsFunc(f.subnets(), p.isPublic) {
+		p.refuse("the Fargate profile %s needs private subnets, and can have no others", key)
+	}
+	if seen := p.seen.profiles[key]; seen != nil && !p.owns(seen.Tags) {
+		p.refuse("the cluster has a Fargate profile %s that Strake did not make: delete it first", key)
+	}
+	r = engine.Resource{Address: fargateAddress(key), Diff: creating(differSets("selectors", nil, selectorTexts(f.selectors()))), UpFirst: true}
+	for _, name := range sortedKeys(p.seen.profiles) {
+		if seen := p.seen.profiles[name]; p.owns(seen.Tags) && aws.Tags(seen.Tags).Address() == r.Address {
+			current, r.Identity, r.Diff = name, sdk.ToString(seen.FargateProfileArn), f.compare(seen)
+			if f.name = name; r.Action != engine.Replace {
+				r.Up = f.update
+				return r, current
+			}
+		}
+	}
+	r.Down = f.delete
+	// A successor stands beside the old profile for a while, and so needs another name.
+	f.name = key
+	for n := 2; p.seen.profiles[f.name] != nil || f.name != key && p.eks.Fargate[f.name].Selectors != nil; n++ {
+		f.name = fmt.Sprintf("%.59s-%d", key, n)
+	}
+	r.Up = f.create
+	return r, current
 }
 
 type fargate struct {
 	*cloud
 	v1.EKSFargate
 
-	name string
+	// key is its name in the file, and name that in EKS.
+	key, name string
 }
 
 func (f fargate) subnets() []string {
@@ -87,7 +117,7 @@ func selectorTexts(selectors []types.FargateProfileSelector) []string {
 }
 
 func (f fargate) changes() []change[types.FargateProfile] {
-	return []change[types.FargateProfile]{retag(f.cloud, f.tags(engine.At("fargate-profile", f.name)),
+	return []change[types.FargateProfile]{retag(f.cloud, f.tags(fargateAddress(f.key)),
 		func(seen *types.FargateProfile) (*string, aws.Tags) { return seen.FargateProfileArn, seen.Tags })}
 }
 
@@ -97,7 +127,7 @@ func (f fargate) compare(seen *types.FargateProfile) engine.Diff {
 	diff := updating(fieldsOf(f.changes(), seen))
 	switch {
 	case len(fixed) > 0:
-		return engine.Diff{Action: engine.Replace, Reason: "a Fargate profile cannot change", Fields: fixed, Disruption: "ends its pods"}
+		return engine.Diff{Action: engine.Replace, Reason: "a Fargate profile cannot change", Fields: fixed, Disruption: "makes a new profile, then ends the pods of the old"}
 	case seen.Status == types.FargateProfileStatusCreating:
 		return unfinished(diff, seen.Status)
 	case seen.Status != types.FargateProfileStatusActive:

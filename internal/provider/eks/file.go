@@ -68,10 +68,13 @@ func prefixes(sources []string) []netip.Prefix {
 	return all
 }
 
+// carrierNAT is as private as RFC 1918's ranges, and is used for VPNs and for pods.
+var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
+
 // apiSources splits access.api by the endpoint that lets each source in. EKS refuses private ranges on the public one.
 func (f file) apiSources() (public, private []string) {
 	for _, p := range prefixes(f.Access.API) {
-		if orTrue(f.eks.Endpoint.Public) && !p.Addr().IsPrivate() {
+		if orTrue(f.eks.Endpoint.Public) && !p.Addr().IsPrivate() && !carrierNAT.Contains(p.Addr()) {
 			public = append(public, p.String())
 		} else {
 			private = append(private, p.String())

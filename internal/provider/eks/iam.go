@@ -149,6 +149,8 @@ func (c *cloud) roleOfAccount(key string, account v1.EKSServiceAccount) role.Rol
 		r.Inline = string(text)
 	} else if key == karpenterAccount && c.eks.Karpenter != nil {
 		r.Inline = c.controllerPolicy()
+	} else if key == ebsAccount {
+		r.Inline = c.volumeKeyPolicy()
 	}
 	if account.IRSA {
 		r.Needs, r.Trust = []engine.Address{c.oidcAddress()}, func() string {
@@ -165,6 +167,32 @@ func (c *cloud) roleOfAccount(key string, account v1.EKSServiceAccount) role.Rol
 		}
 	}
 	return r
+}
+
+// volumeKeyPolicy lets the EBS driver use the storage classes' keys, which AWS's own policy for it does not.
+func (f file) volumeKeyPolicy() string {
+	var keys []string
+	for _, class := range f.eks.StorageClasses {
+		if class.KMSKey != "" {
+			keys = append(keys, class.KMSKey)
+		}
+	}
+	var statements []statement
+	for _, key := range set(keys) {
+		use := statement{Action: []string{"kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey*", "kms:ReEncrypt*"}, Resource: []string{key}}
+		// An alias's ARN in a policy gives nothing on its key.
+		if account, alias, isAlias := strings.Cut(key, ":alias/"); isAlias {
+			use.Resource, use.Condition = []string{account + ":key/*"}, condition{"ForAnyValue:StringEquals": {"kms:ResourceAliases": {"alias/" + alias}}}
+		}
+		statements = append(statements, use, statement{
+			Action: []string{"kms:CreateGrant"}, Resource: use.Resource,
+			Condition: use.Condition.with(condition{"Bool": {"kms:GrantIsForAWSResource": {"true"}}}),
+		})
+	}
+	if statements == nil {
+		return ""
+	}
+	return document(statements...)
 }
 
 func (p *planner) iam() {

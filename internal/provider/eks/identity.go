@@ -127,6 +127,10 @@ func (p *planner) podIdentities() {
 		switch {
 		case seen == nil && wanted:
 			r.Diff, r.Up = creating(differ("role", "", arn)), func(ctx context.Context, step *engine.Step) error { return p.associate(ctx, step, key, arn) }
+			if key == addonAccounts()[vpcCNI] && p.seen.addons[vpcCNI] != nil {
+				p.warn("the CNI's running pods lose the nodes' permissions, and get their own only when they start: " +
+					"run `kubectl -n kube-system rollout restart daemonset aws-node` after this")
+			}
 			p.add(r)
 		case seen == nil:
 		case !p.owns(seen.Tags):

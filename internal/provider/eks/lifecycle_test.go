@@ -3,6 +3,7 @@ package eks
 import (
 	"net/http/httptest"
 	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
 
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
@@ -122,22 +124,25 @@ func TestWhatCannotChangeIsRefused(t *testing.T) {
 func TestClusterSettingsChangeOneAtATime(t *testing.T) {
 	s := start(t, with(small, "authentication: config-map"))
 	s.apply(infra)
+	s.Write("cluster.yaml", strings.Replace(s.file, "authentication: config-map", "principals: {'arn:aws:iam::123456789012:user/pat': {}}", 1))
+	s.Strake(1, "plan"+infra, "authentication: both first")
 	s.edit("authentication: config-map", "logs: [audit]", "198.51.100.0/24", "203.0.113.1-203.0.113.2, 10.8.0.0/16")
-	s.set("secretsKey: arn:aws:kms:eu-west-1:123456789012:key/1", "deletionProtection: true", "clusterTags: {team: web}")
+	s.set("secretsKey: arn:aws:kms:eu-west-1:123456789012:alias/secrets", "deletionProtection: true", "clusterTags: {team: web}")
 	s.SetDelayScale(0.0005)
 	s.sim.Patch(region, "demo", time.Second)
-	s.apply(infra)
+	s.apply(infra, "aws-auth stops counting")
 	k := got(s.eks.DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: new("demo")}))(s).Cluster
 	equal(t, "the sources", strings.Join(k.ResourcesVpcConfig.PublicAccessCidrs, " "), "203.0.113.1/32 203.0.113.2/32")
 	equal(t, "the mode", k.AccessConfig.AuthenticationMode, "API")
 	equal(t, "the tag", k.Tags["team"], "web")
+	holds(t, secretsKeyOf(k), ":key/")
 
 	if calls := s.Strake(1, "destroy --yes", "deletion protection").Calls.Mutating(); len(calls) > 0 {
 		t.Errorf("a refused destroy called %v", calls)
 	}
 	s.edit("deletionProtection: true", "deletionProtection: false")
 	s.sim.FailNextUpdate("InsufficientFreeAddresses", "no room in the subnets")
-	s.Strake(1, "apply --yes"+infra, "no room in the subnets")
+	s.Strake(1, "apply --yes"+infra, "no room in the subnets", "keeps the key "+secretsKeyOf(k))
 	s.apply(infra)
 	s.SetDelayScale(0)
 	s.destroy()
@@ -244,6 +249,30 @@ func TestFargateProfilesChangeOneAtATime(t *testing.T) {
 	equal(t, "CoreDNS's configuration", *dns.ConfigurationValues, `{"computeType":"Fargate"}`)
 	s.edit("namespace: jobs", "namespace: jobs, labels: {size: small}")
 	s.planned(infra, "replace fargate-profile/jobs")
-	s.apply(infra)
+	inOrder(t, s.apply(infra), "eks:CreateFargateProfile", "eks:DeleteFargateProfile")
+	holds(t, s.outputs().Fargate["jobs"], "/jobs-2/")
+
+	s.edit("size: small", "size: large")
+	s.killAt("CreateFargateProfile", "apply --yes"+infra)
+	equal(t, "creations after a kill", s.apply(infra).Counts()["eks:CreateFargateProfile"], 0)
+	holds(t, s.outputs().Fargate["jobs"], "/jobs/")
 	equal(t, "deletions", s.destroy().Calls.Counts()["eks:DeleteFargateProfile"], 2)
+}
+
+func TestTheEBSDriverMayUseTheClassesKeys(t *testing.T) {
+	const kms = "arn:aws:kms:eu-west-1:123456789012:"
+	s := start(t, with(small, "storageClasses: {a: {kmsKey: '"+kms+"key/1'}, b: {kmsKey: '"+kms+"alias/disks'}}"))
+	s.apply(infra)
+	name := filepath.Base(s.outputs().ServiceAccounts[ebsAccount])
+	policy := got(s.iam.GetRolePolicy(t.Context(), &iam.GetRolePolicyInput{RoleName: &name, PolicyName: new("strake")}))(s)
+	holds(t, got(url.PathUnescape(*policy.PolicyDocument))(s), kms+"key/1", `"kms:ResourceAliases":["alias/disks"]`, "kms:CreateGrant")
+}
+
+func TestKarpenterStaysWhileItHasNodes(t *testing.T) {
+	s := start(t, with(small, "karpenter: {}")+"  own: {count: 1, eks: {managed: false}}\n")
+	s.apply(infra)
+	s.karpenterWas()
+	s.edit("karpenter: {}", "")
+	s.Strake(1, "apply --yes"+infra, "apply without --until")
+	s.destroy()
 }

@@ -65,7 +65,9 @@ func startMoto(t *testing.T) string {
 }
 
 // moto has no add-ons, access entries, Pod Identity or upgrades, so the file does without those.
-func TestAgainstMoto(t *testing.T) {
+func TestAgainstMoto(t *testing.T) { examples(t, testAgainstMoto) }
+
+func testAgainstMoto(t *testing.T, file string) {
 	t.Parallel()
 	address := startMoto(t)
 	config := sdk.Config{Region: region, BaseEndpoint: &address, Credentials: credentials.NewStaticCredentialsProvider("moto", "moto", "")}
@@ -73,16 +75,24 @@ func TestAgainstMoto(t *testing.T) {
 		_, err := sts.NewFromConfig(config).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 		return err
 	}))
-	s := &scene{World: sandboxtest.Start(t, sandbox.Options{}), t: t, file: ownExample(t)}
+	file = regexp.MustCompile(`(?m)^    vpcCNI: .*\n`).ReplaceAllString(file, "")
+	file = regexp.MustCompile(`policies: \{AmazonEKS.*`).ReplaceAllString(file, "groups: [developers]")
+	if !strings.Contains(file, "serviceAccounts:") {
+		file = with(file, "serviceAccounts:")
+	}
+	s := &scene{World: sandboxtest.Start(t, sandbox.Options{}), t: t, file: file}
 	s.Env = []string{"AWS_ENDPOINT_URL=" + address, "AWS_ACCESS_KEY_ID=moto", "AWS_SECRET_ACCESS_KEY=moto-secret"}
 	s.set("authentication: config-map", "addons:", "  vpc-cni: {enabled: false}", "  kube-proxy: {enabled: false}",
 		"  coredns: {enabled: false}", "  aws-ebs-csi-driver: {enabled: false}")
 	image := *got(ec2.NewFromConfig(config).DescribeImages(t.Context(), &ec2.DescribeImagesInput{}))(s).Images[0].ImageId
-	s.edit("policies: {AmazonEKSEditPolicy: {namespaces: [staging]}}", "groups: [developers]", "vpcCNI: {prefixDelegation: true}", "",
-		"serviceAccounts:", "serviceAccounts:\n      kube-system/karpenter: {irsa: true}", "managed: false", "managed: false, ami: "+image)
+	s.edit("serviceAccounts:", "serviceAccounts:\n      kube-system/karpenter: {irsa: true}", "managed: false", "managed: false, ami: "+image)
 	s.apply(infra)
-	s.edit("count: 2", "count: 3", "80Gi", "100Gi")
-	s.planned(infra, "update pool/system", "update launch-template/builds", "update pool/builds")
+	s.edit("managed: false", "managed: false, rootVolume: {iops: 4000}")
+	s.apply(infra, "it gets a new version")
+
+	// It cannot describe an update, so a change of a managed group is only planned.
+	s.edit("count: 2", "count: 3")
+	s.planned(infra, "update pool/system")
 	s.Strake(0, "destroy --yes")
 
 	// With no state, a plan would stop at anything that carries the cluster's tags.

@@ -226,3 +226,15 @@ func (p *planner) securityGroups() {
 		p.warn("with the private endpoint off, nodes can only join if access.api holds their public addresses, or their NAT gateway's")
 	}
 }
+
+// warnOfExamples finds an address that was left as the starter file has it.
+func (p *planner) warnOfExamples() {
+	public, _ := p.apiSources()
+	for _, source := range prefixes(public) {
+		if slices.ContainsFunc(prefixes([]string{"192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24"}), func(example netip.Prefix) bool {
+			return example.Contains(source.Addr())
+		}) {
+			p.warn("access.api has %s, from a range for examples, which AWS itself refuses: put your own public address there", source)
+		}
+	}
+}

@@ -36,11 +36,11 @@ type world struct {
 	// noDNS says that a VPC which exists resolves no private names.
 	noDNS bool
 
-	addons        map[string]*types.Addon
-	addonVersions map[string][]string
-	profiles      map[string]*types.FargateProfile
-	entries       map[string]*accessEntry
-	identities    map[string]*types.PodIdentityAssociation
+	addons     map[string]*types.Addon
+	offers     map[string]offer
+	profiles   map[string]*types.FargateProfile
+	entries    map[string]*accessEntry
+	identities map[string]*types.PodIdentityAssociation
 
 	// templates are by pool, keys by name, and images by the parameter that names them.
 	templates map[string]*template
@@ -55,7 +55,8 @@ type world struct {
 	queue *queue
 	rules map[string]*eventRule
 
-	inside inside
+	inside  inside
+	leaving leaving
 
 	mu     sync.Mutex
 	tokens []string
@@ -122,6 +123,9 @@ func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Obser
 	if until.Reaches(engine.Kubernetes) {
 		c.readInside(ctx, w)
 	}
+	if err := c.readLeaving(ctx, w, until); err != nil {
+		return provider.Observation{}, err
+	}
 	return provider.Observation{
 		Tokens: append(append(c.net.Tokens(), c.roles.Tokens()...), w.tokens...),
 		Tagged: len(w.tokens) > 0 || c.net.Tagged() || c.roles.Tagged(),
@@ -142,7 +146,10 @@ func (c *cloud) readCluster(ctx context.Context, w *world) error {
 	if k := w.cluster; k != nil && (k.Status == types.ClusterStatusActive || k.Status == types.ClusterStatusUpdating) {
 		readers = append(readers, c.readNodegroups, c.readFargate, c.readAddons, c.readEntries, c.readIdentities)
 	}
-	return w.read(ctx, readers...)
+	if err := w.read(ctx, readers...); err != nil {
+		return err
+	}
+	return c.readOffers(ctx, w)
 }
 
 func (w *world) addGroup(g group) {
@@ -176,7 +183,7 @@ func (c *cloud) readScalingGroups(ctx context.Context, w *world) error {
 			return page.AutoScalingGroups
 		})
 	for i := range all {
-		if g := scalingGroup(&all[i]); g.tags["eks:nodegroup-name"] == "" && c.own(w, g.tags) {
+		if g := scalingGroup(&all[i]); g.tags[nodegroupTag] == "" && c.own(w, g.tags) {
 			w.addGroup(g)
 		}
 	}
@@ -212,15 +219,6 @@ func (c *cloud) readAddons(ctx context.Context, w *world) error {
 		c.own(w, out.Addon.Tags)
 		return out.Addon, nil
 	})
-	if err != nil {
-		return err
-	}
-	w.addonVersions = map[string][]string{}
-	for name := range c.addons() {
-		if seen := w.addons[name]; seen != nil && err == nil {
-			w.addonVersions[name], err = c.addonVersions(ctx, seen)
-		}
-	}
 	return err
 }
 

@@ -105,13 +105,29 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 func (p *planner) deleteSupportsLast() {
 	supports := []string{
 		"role", "instance-profile", "oidc-provider", "principal", "pod-identity", "security-group", "launch-template", "key-pair",
-		"queue", "event-rule",
+		"queue", "event-rule", awsAuthAddress.Kind(),
 	}
 	users := p.addresses("cluster", "pool", "nodes", "fargate-profile", "eks-addon", fleetAddress.Kind())
+	rolls := slices.ContainsFunc(p.resources, func(r engine.Resource) bool { return r.Address.Kind() == "nodes" && r.Action != engine.None })
 	for i, r := range p.resources {
+		// It goes in the layer of the roll, so that an apply which leaves the outdated nodes leaves this too.
+		if rolls && r.Action == engine.Delete && p.mayCarryNodes(r.Address) {
+			p.resources[i].Layer = engine.Kubernetes
+		}
 		// Karpenter loses its role before its nodes are swept, so that it launches no others.
 		if r.Action == engine.Delete && slices.Contains(supports, r.Address.Kind()) && r.Address != role.Address(accountRole(karpenterAccount)) {
 			p.resources[i].After = slices.Concat(r.After, users)
 		}
 	}
+}
+
+// mayCarryNodes reports whether a self-managed pool's running nodes can depend on a resource.
+func (p *planner) mayCarryNodes(address engine.Address) bool {
+	switch address.Kind() {
+	case "principal":
+		return p.seen.entries[address.Name()].kind == nodeEntry
+	case "instance-profile", "security-group":
+		return true
+	}
+	return address == role.Address(selfManagedRole)
 }

@@ -20,6 +20,9 @@ import (
 // countTag holds the file's count as it was last applied, which tells an edit of it from an autoscaler's work.
 const countTag = aws.TagPrefix + "count"
 
+// nodegroupTag is what EKS puts on a managed group's instances and Auto Scaling group.
+const nodegroupTag = "eks:nodegroup-name"
+
 // group is a managed node group or an Auto Scaling group of Strake's. A pool has two while one replaces the other.
 type group struct {
 	pool, name string
@@ -141,6 +144,9 @@ func (p *planner) pool(pool pool) []engine.Resource {
 	default:
 		current = groups[fit]
 		r.Diff = kind.compare(current)
+		if m := current.managed; m != nil && m.Status == types.NodegroupStatusDegraded {
+			p.warn("pool %s is %s: %s", pool.name, m.Status, groupIssues(m))
+		}
 		r.Up = func(ctx context.Context, step *engine.Step) error { return kind.update(ctx, step, current) }
 	}
 	r.Identity = current.name
@@ -177,8 +183,11 @@ func (p *planner) oldGroup(g group, reason string) engine.Resource {
 func (p *planner) drains() bool { return !p.Destroy && p.Until.Reaches(engine.Kubernetes) }
 
 func (p *planner) ending(g group) string {
-	if !p.Destroy && (g.managed != nil || p.drains()) {
+	switch {
+	case p.drains():
 		return fmt.Sprintf("drains and ends the nodes of %s", g.name)
+	case g.managed != nil && !p.Destroy:
+		return fmt.Sprintf("ends the nodes of %s, whatever their pods' disruption budgets say", g.name)
 	}
 	return fmt.Sprintf("ends the nodes of %s without draining them", g.name)
 }
@@ -190,6 +199,11 @@ func (p *planner) deleteGroup(g group) engine.Act {
 		}
 	}
 	return func(ctx context.Context, step *engine.Step) error {
+		if p.drains() {
+			if err := p.drainManaged(ctx, step, g.name); err != nil {
+				return err
+			}
+		}
 		if err := p.deleteNodegroup(ctx, step, g.name); err != nil || p.Destroy {
 			return err
 		}

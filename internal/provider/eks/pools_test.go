@@ -7,6 +7,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+
+	"github.com/strake-k8s/strake/internal/sandbox/awssim"
 )
 
 // launched returns the latest version of a pool's launch template by path, and its user data.
@@ -115,8 +117,47 @@ func TestManagedAddonsByNameAndVersion(t *testing.T) {
 	s := start(t, with(small, "addons:", "  vpc-cni: {version: v1.17.1-eksbuild.1}", "  metrics-server: {configuration: {replicas: 1}}"))
 	s.apply(infra)
 	s.edit("v1.17.1", "v1.19.1", "  metrics-server: {configuration: {replicas: 1}}", "  kube-proxy: {enabled: false}")
-	s.planned(infra, "update eks-addon/vpc-cni", "delete eks-addon/metrics-server", "delete eks-addon/kube-proxy")
+	changes := s.planned(infra, "update eks-addon/vpc-cni", "delete eks-addon/metrics-server", "delete eks-addon/kube-proxy")
+	holds(t, changes["eks-addon/kube-proxy"].Disruption, "Services stop")
 	equal(t, "updates of the CNI, one for each minor version", s.apply(infra).Counts()["eks:UpdateAddon"], 2)
 	listed := got(s.eks.ListAddons(t.Context(), &eks.ListAddonsInput{ClusterName: new("demo")}))(s).Addons
 	equal(t, "the add-ons", strings.Join(set(listed), " "), "coredns vpc-cni")
+}
+
+func TestWhatEKSDoesNotOfferIsRefusedBeforeAnyChange(t *testing.T) {
+	s := start(t, small)
+	refused := func(file, want string) {
+		t.Helper()
+		s.Write("cluster.yaml", file)
+		if calls := s.Strake(1, "apply --yes"+infra, want).Calls.Mutating(); len(calls) > 0 {
+			t.Errorf("%s: called %v", want, calls)
+		}
+	}
+	refused(strings.Replace(small, "1.33", "1.99", 1), "does not offer Kubernetes 1.99")
+	refused(with(small, "addons: {metric-server: {}}"), "no add-on metric-server")
+	s.set("addons: {kube-proxy: {version: v1.31.1-eksbuild.1}}")
+	s.apply(infra)
+	refused(strings.Replace(s.file, "1.33", "1.34", 1), "such as v1.34.1-eksbuild.1")
+}
+
+func TestOutdatedNodesKeepTheirRoleAndGroups(t *testing.T) {
+	s := start(t, small+"  own: {count: 1, firewall: {web: {ports: 80, from: [10.0.0.0/8]}}, eks: {managed: false}}\n")
+	s.apply(infra)
+	old := s.outputs().Pools["own"].Role
+	other := s.role("workers", `{"Service":"ec2.amazonaws.com"}`, "AmazonEKSWorkerNodePolicy")
+	s.edit("firewall: {web: {ports: 80, from: [10.0.0.0/8]}}, eks: {", "eks: {role: '"+other+"', ")
+	for _, call := range s.apply(infra, "keeps its outdated nodes").Mutating() {
+		if strings.Contains(call.Action, ":Delete") {
+			t.Errorf("called %s under running nodes", call.Action)
+		}
+	}
+	holds(t, strings.Join(s.outputs().Principals, " "), old, other)
+}
+
+func TestAFailingLaunchSaysWhy(t *testing.T) {
+	s := start(t, strings.Replace(small, "count: 2", "count: 2, eks: {managed: false}", 1))
+	s.cloud.SetQuota(awssim.VCPUs, 2)
+	s.interruptAt("1 of 2 instances are in service: ", "apply --yes"+infra)
+	s.cloud.SetQuota(awssim.VCPUs, 4)
+	s.apply(infra)
 }

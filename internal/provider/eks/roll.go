@@ -1,11 +1,9 @@
 package eks
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -13,10 +11,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/kube"
 )
-
-const joinTimeout = 15 * time.Minute
 
 // outdated returns the ids of the instances in service that another version of the template launched.
 func (s scalingPool) outdated(g group) []string {
@@ -27,6 +22,12 @@ func (s scalingPool) outdated(g group) []string {
 		}
 	}
 	return set(ids)
+}
+
+// current returns the ids of the other instances in service.
+func (s scalingPool) current(g group) []string {
+	old := s.outdated(g)
+	return slices.DeleteFunc(serving(g), func(id string) bool { return slices.Contains(old, id) })
 }
 
 // rollResource replaces a self-managed pool's outdated nodes. It drains them, so it is in the kubernetes layer.
@@ -46,6 +47,9 @@ func (s scalingPool) rollResource(g group) engine.Resource {
 			Action: engine.Update, Reason: "they come from an earlier launch template", Fields: differ("outdated", len(old), 0),
 			Disruption: fmt.Sprintf("drains and replaces them, %d at a time", s.pool.maxUnavailable),
 		}
+		if s.pool.sizeFor(g).count == 1 {
+			r.Disruption = "adds a node, then drains and ends the old one"
+		}
 	}
 	return r
 }
@@ -59,147 +63,89 @@ func (s scalingPool) roll(ctx context.Context, n nodes, name string) error {
 			return err
 		}
 		old := s.outdated(g)
-		if err := n.awaitReady(ctx, slices.DeleteFunc(serving(g), func(id string) bool { return slices.Contains(old, id) })); err != nil {
+		if err := n.awaitReady(ctx, s.current(g)); err != nil {
 			return err
 		}
 		if err := n.awaitEvicted(ctx); err != nil || len(old) == 0 {
 			return err
 		}
 		old = old[:min(len(old), s.pool.maxUnavailable)]
-		if err := n.retire(ctx, old, false); err != nil {
+		if g.size().count == 1 {
+			err = s.replaceOnly(ctx, n, g, old)
+		} else {
+			err = n.retire(ctx, old, false)
+		}
+		if err != nil {
 			return err
 		}
 		ended = append(ended, old...)
 	}
 }
 
-// shrink picks the nodes that go, outdated ones first, since Auto Scaling would end any without a drain.
+// replaceOnly grows a group of one for a while, since a pod under a budget would otherwise have nowhere to go. A run
+// that ends in between leaves a group that the next one shrinks.
+func (s scalingPool) replaceOnly(ctx context.Context, n nodes, g group, old []string) error {
+	limit := g.size().max
+	if err := s.resize(ctx, g, autoscaling.UpdateAutoScalingGroupInput{DesiredCapacity: new(int32(2)), MaxSize: new(max(limit, 2))}); err != nil {
+		return err
+	}
+	var fresh []string
+	err := s.await(ctx, n.step, joinTimeout, func(ctx context.Context) error {
+		grown, err := s.describeScalingGroup(ctx, g.name)
+		if err != nil {
+			return err
+		}
+		if fresh = s.current(grown); len(fresh) == 0 {
+			return notYet("the new instance is not in service%s", s.launchFailure(ctx, grown))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := n.awaitReady(ctx, fresh); err != nil {
+		return err
+	}
+	if err := n.retire(ctx, old, true); err != nil {
+		return err
+	}
+	return s.resize(ctx, g, autoscaling.UpdateAutoScalingGroupInput{MaxSize: &limit})
+}
+
+func (s scalingPool) resize(ctx context.Context, g group, in autoscaling.UpdateAutoScalingGroupInput) error {
+	in.AutoScalingGroupName = &g.name
+	return aws.Failed(s.scaling.UpdateAutoScalingGroup(ctx, &in))
+}
+
+// shrink picks the nodes that go, since Auto Scaling would end any without a drain: first those that are not Ready,
+// then outdated ones.
 func (s scalingPool) shrink(ctx context.Context, step *engine.Step, g group, want size) error {
-	old := s.outdated(g)
-	ids := slices.Concat(old, slices.DeleteFunc(serving(g), func(id string) bool { return slices.Contains(old, id) }))
-	if ids = ids[:max(len(ids)-int(want.count), 0)]; len(ids) == 0 {
+	ids := slices.Concat(starting(g), s.outdated(g), s.current(g))
+	surplus := len(ids) - int(want.count)
+	if surplus <= 0 {
 		return nil
 	}
 	return s.withNodes(ctx, step, func(n nodes) error {
-		if _, err := s.scaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: &g.name, MinSize: &want.min}); err != nil {
+		joined, err := n.joined(ctx)
+		if err != nil {
 			return err
 		}
-		for batch := range slices.Chunk(ids, s.pool.maxUnavailable) {
+		var unready, ready []string
+		for _, id := range ids {
+			if joined[id].Ready {
+				ready = append(ready, id)
+			} else {
+				unready = append(unready, id)
+			}
+		}
+		if err := s.resize(ctx, g, autoscaling.UpdateAutoScalingGroupInput{MinSize: &want.min}); err != nil {
+			return err
+		}
+		for batch := range slices.Chunk(slices.Concat(unready, ready)[:surplus], s.pool.maxUnavailable) {
 			if err := n.retire(ctx, batch, true); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-// nodes works on instances as Kubernetes knows them.
-type nodes struct {
-	*cloud
-
-	step   *engine.Step
-	client *kube.Client
-	// evicted are the workloads that have lost pods and have not been waited for.
-	evicted *[]kube.Workload
-}
-
-func (c *cloud) withNodes(ctx context.Context, step *engine.Step, do func(nodes) error) error {
-	client, err := c.kube(ctx)
-	if err != nil {
-		return fmt.Errorf("nodes are drained through the API, which does not answer: %w", err)
-	}
-	defer client.Close()
-	return do(nodes{c, step, client, new([]kube.Workload)})
-}
-
-// names returns the names that instances have as nodes, by id.
-func (n nodes) names(ctx context.Context, ids []string) (map[string]string, error) {
-	names := map[string]string{}
-	for batch := range slices.Chunk(ids, 200) {
-		err := n.until(ctx, n.step, settleTimeout, func(ctx context.Context) error {
-			instances, err := n.session.Instances(ctx, aws.Where("instance-id", batch...))
-			for _, instance := range instances {
-				names[sdk.ToString(instance.InstanceId)] = sdk.ToString(instance.PrivateDnsName)
-			}
-			if err == nil && len(instances) < len(batch) {
-				return notYet("EC2 does not list all of the group's instances")
-			}
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return names, nil
-}
-
-func (n nodes) awaitReady(ctx context.Context, ids []string) error {
-	ctx, cancel := n.step.Waiting(ctx)
-	defer cancel()
-	names, err := n.names(ctx, ids)
-	if err != nil {
-		return err
-	}
-	for _, id := range sortedKeys(names) {
-		n.step.Notef("waiting for node %s", names[id])
-		if err := n.client.WaitReady(ctx, names[id], "", joinTimeout); err != nil {
-			return fmt.Errorf("instance %s did not become a Ready node, so no other node was touched: %w", id, err)
-		}
-	}
-	return nil
-}
-
-func (n nodes) drainTimeout() time.Duration {
-	return cmp.Or(n.Kubernetes.Drain.Timeout.Value(), 5*time.Minute)
-}
-
-func (n nodes) awaitEvicted(ctx context.Context) error {
-	workloads := *n.evicted
-	*n.evicted = nil
-	return n.client.WaitEvictedReady(ctx, n.step, workloads, n.drainTimeout())
-}
-
-// drain passes over an instance that never joined.
-func (n nodes) drain(ctx context.Context, ids []string) error {
-	names, err := n.names(ctx, ids)
-	if err != nil {
-		return err
-	}
-	joined, err := n.client.Nodes(ctx)
-	if err != nil {
-		return err
-	}
-	for _, id := range ids {
-		if _, ok := joined[names[id]]; !ok {
-			continue
-		}
-		workloads, err := n.client.Drain(ctx, n.step, names[id], kube.DrainOptions{Timeout: n.drainTimeout(), Force: n.Kubernetes.Drain.Force})
-		if err != nil {
-			return err
-		}
-		*n.evicted = append(*n.evicted, workloads...)
-	}
-	return nil
-}
-
-// retire drains instances and ends them. Unless the group is to shrink, it launches others.
-func (n nodes) retire(ctx context.Context, ids []string, shrink bool) error {
-	if err := n.drain(ctx, ids); err != nil {
-		return err
-	}
-	for _, id := range ids {
-		err := n.until(ctx, n.step, settleTimeout, func(ctx context.Context) error {
-			_, err := n.scaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
-				InstanceId: &id, ShouldDecrementDesiredCapacity: &shrink,
-			})
-			if aws.Is(err, "ScalingActivityInProgress") {
-				return pending{err}
-			}
-			return absent(err)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

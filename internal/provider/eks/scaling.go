@@ -212,6 +212,29 @@ func serving(g group) []string {
 	return ids
 }
 
+// starting returns the ids of those that are on their way into service.
+func starting(g group) []string {
+	var ids []string
+	for _, instance := range g.scaling.Instances {
+		if strings.HasPrefix(string(instance.LifecycleState), string(astypes.LifecycleStatePending)) {
+			ids = append(ids, sdk.ToString(instance.InstanceId))
+		}
+	}
+	return ids
+}
+
+// launchFailure returns the end of a sentence that says why a group's last launch failed, or "".
+func (c *cloud) launchFailure(ctx context.Context, g group) string {
+	if len(starting(g)) > 0 {
+		return ""
+	}
+	out, err := c.scaling.DescribeScalingActivities(ctx, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &g.name, MaxRecords: new(int32(1))})
+	if err != nil || len(out.Activities) == 0 || sdk.ToString(out.Activities[0].StatusMessage) == "" {
+		return ""
+	}
+	return ": " + *out.Activities[0].StatusMessage
+}
+
 // awaitInstances waits until a group has as many instances in service as it wants, leaving aside those that are ending.
 func (c *cloud) awaitInstances(ctx context.Context, step *engine.Step, name string, ending ...string) (g group, err error) {
 	err = c.await(ctx, step, workTimeout/2, func(ctx context.Context) error {
@@ -220,7 +243,7 @@ func (c *cloud) awaitInstances(ctx context.Context, step *engine.Step, name stri
 		}
 		g.scaling.Instances = slices.DeleteFunc(g.scaling.Instances, func(i astypes.Instance) bool { return slices.Contains(ending, *i.InstanceId) })
 		if have, want := len(serving(g)), int(g.size().count); have < want {
-			return notYet("%d of %d instances are in service; the activity history of %s tells why", have, want, name)
+			return notYet("%d of %d instances are in service%s", have, want, c.launchFailure(ctx, g))
 		}
 		return nil
 	})

@@ -18,7 +18,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -30,11 +29,6 @@ import (
 )
 
 // These tests have a real API server behind the simulated cluster. No kubelet and no controller runs.
-
-var (
-	nodePools   = schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: "nodepools"}
-	nodeClasses = schema.GroupVersionResource{Group: "karpenter.k8s.aws", Version: "v1", Resource: "ec2nodeclasses"}
-)
 
 func (s *scene) withChart() {
 	s.Env = append(s.Env, "STRAKE_KARPENTER_CHART="+karpentertest.Chart(s.t))
@@ -142,6 +136,13 @@ func TestPainNodeClassesOutliveKarpenter(t *testing.T) {
 	}
 	whileRemoving(func() {
 		s.edit(section, "")
+		_, config := s.kube("")
+		classes := got(dynamic.NewForConfig(config))(s).Resource(nodeClasses)
+		stranger := got(classes.Get(t.Context(), "general", metav1.GetOptions{}))(s)
+		stranger.Object["metadata"] = map[string]any{"name": "theirs"}
+		got(classes.Create(t.Context(), stranger, metav1.CreateOptions{}))(s)
+		s.Strake(1, "apply --yes", "delete EC2NodeClass theirs first")
+		testenv.Must(t, classes.Delete(t.Context(), "theirs", metav1.DeleteOptions{}))
 		s.apply("")
 		equal(t, "what is left", strings.Join(s.Holdings(), "\n"), strings.Join(without, "\n"))
 	})
@@ -179,6 +180,14 @@ func TestPainRewritingAWSAuthDropsNodeRoles(t *testing.T) {
 	equal(t, "mapAccounts", rows()["mapAccounts"], "['210987654321']")
 	holds(t, rows()["mapRoles"], "role/theirs", "role/ops")
 	equal(t, "the CNI is privileged", privileged(), false)
+
+	// Nodes keep their row for as long as they run.
+	own := "role/" + filepath.Base(s.outputs().Pools["own"].Role)
+	s.edit("  own: {count: 1, eks: {managed: false}}\n", "")
+	s.killAt("DeleteAutoScalingGroup", "apply --yes")
+	holds(t, rows()["mapRoles"], own)
+	s.apply("")
+	equal(t, "the row is left", strings.Contains(rows()["mapRoles"], own), false)
 }
 
 // instances returns those of the self-managed pool.
@@ -212,7 +221,6 @@ func (s *scene) guard(client *kubernetes.Clientset) {
 
 func TestPainABudgetHangsTheClustersDeletion(t *testing.T) {
 	s := startServing(t, strings.Replace(small, "main: {count: 2}", "own: {count: 3, eks: {managed: false}}", 1))
-	s.edit(`"1.33"`, `"1.33", drain: {timeout: 1s}`)
 	s.apply("")
 	client, _ := s.kube("")
 	s.Strake(0, "status")
@@ -222,11 +230,10 @@ func TestPainABudgetHangsTheClustersDeletion(t *testing.T) {
 	// A replacement honours the budget.
 	s.edit("count: 3", "count: 3, labels: {tier: web}")
 	s.planned("", "update launch-template/own", "update pool/own", "update nodes/own")
-	s.Strake(1, "apply --yes", "default/web")
+	s.interruptAt("default/web", "apply --yes")
 	equal(t, "the instances", strings.Join(s.instances(), " "), strings.Join(old, " "))
 
 	testenv.Must(t, client.PolicyV1().PodDisruptionBudgets("default").Delete(t.Context(), "web", metav1.DeleteOptions{}))
-	s.edit("timeout: 1s", "timeout: 2m")
 	s.killAt("TerminateInstanceInAutoScalingGroup", "apply --yes")
 	equal(t, "instances ended after the kill", s.apply("").Counts()["autoscaling:TerminateInstanceInAutoScalingGroup"], 2)
 	equal(t, "pods that were not evicted", len(got(client.CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{}))(s).Items), 0)
@@ -236,10 +243,29 @@ func TestPainABudgetHangsTheClustersDeletion(t *testing.T) {
 	s.edit("count: 3", "count: 2")
 	equal(t, "instances drained and ended", s.apply("").Counts()["autoscaling:TerminateInstanceInAutoScalingGroup"], 1)
 
-	s.edit("own:", "renamed:")
+	// A pool of one gets its new node first, and ends with the size that it had.
+	s.edit("count: 2", "count: 1")
+	s.apply("")
+	old = s.instances()
+	s.edit("tier: web", "tier: api")
+	s.killAt("TerminateInstanceInAutoScalingGroup", "apply --yes")
+	if now := s.instances(); len(now) != 1 || now[0] == old[0] {
+		t.Errorf("as %v ends, the instances in service are %v", old, now)
+	}
+	s.apply("")
+	equal(t, "the count", s.outputs().Pools["own"].Count, 1)
+
+	s.edit("own:", "renamed:", ", eks: {managed: false}", "")
 	s.apply("", "drains and ends the nodes of strake_demo_own-1")
 
-	// A destroy does not.
+	// EKS would give up on the budget as it deletes a managed group.
 	s.guard(client)
+	s.edit("renamed:", "main:")
+	equal(t, "deletions", s.interruptAt("default/web", "apply --yes").Counts()["eks:DeleteNodegroup"], 0)
+	for _, node := range got(client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{}))(s).Items {
+		equal(t, node.Name+" is cordoned", node.Spec.Unschedulable, false)
+	}
+
+	// A destroy does not honour it.
 	s.destroy()
 }

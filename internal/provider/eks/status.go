@@ -29,7 +29,7 @@ func (c *cloud) Nodes(ctx context.Context) ([]provider.ManagedNode, error) {
 		tags := aws.FromEC2(instance.Tags)
 		n := provider.ManagedNode{
 			Name: cmp.Or(sdk.ToString(instance.PrivateDnsName), *instance.InstanceId), Address: sdk.ToString(instance.PrivateIpAddress),
-			Pool: cmp.Or(pools[tags["eks:nodegroup-name"]], pools[tags["aws:autoscaling:groupName"]], tags[nodePoolTag]),
+			Pool: cmp.Or(pools[tags[nodegroupTag]], pools[tags["aws:autoscaling:groupName"]], tags[nodePoolTag]),
 		}
 		if instance.State.Name != ec2types.InstanceStateNameRunning {
 			n.Problem = "its instance is " + string(instance.State.Name)
@@ -105,7 +105,7 @@ func (c *cloud) Outputs() (json.RawMessage, error) {
 		}
 	}
 	for name, profile := range w.profiles {
-		out.Fargate[name] = sdk.ToString(profile.FargateProfileArn)
+		out.Fargate[cmp.Or(aws.Tags(profile.Tags).Address().Name(), name)] = sdk.ToString(profile.FargateProfileArn)
 	}
 	for name, a := range w.addons {
 		out.Addons[name] = sdk.ToString(a.AddonVersion) + " " + string(a.Status)

@@ -83,9 +83,7 @@ func (c *cloud) release(ctx context.Context, step *engine.Step, withKarpenter bo
 		{Version: "v1", Resource: "services"},
 	}
 	if withKarpenter {
-		kinds = append(kinds, schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: "nodepools"},
-			schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: "nodeclaims"},
-			schema.GroupVersionResource{Group: "karpenter.k8s.aws", Version: "v1", Resource: "ec2nodeclasses"})
+		kinds = append(kinds, nodePools, nodeClaims, nodeClasses)
 	}
 	var errs []error
 	for _, kind := range kinds {

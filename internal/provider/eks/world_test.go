@@ -1,6 +1,7 @@
 package eks
 
 import (
+	"bufio"
 	"encoding/json"
 	"net/url"
 	"os"
@@ -135,6 +136,25 @@ func (s *scene) apply(flags string, want ...string) sandbox.Calls {
 		s.t.Fatalf("a plan called %v", changed)
 	}
 	return calls
+}
+
+// interruptAt presses Ctrl-C once a run's progress shows a text, and returns the calls that the run made.
+func (s *scene) interruptAt(text, args string) sandbox.Calls {
+	s.t.Helper()
+	command, before := s.Command(s.t.Context(), args), len(s.Calls())
+	lines := bufio.NewScanner(got(command.StderrPipe())(s))
+	testenv.Must(s.t, command.Start())
+	progress := ""
+	for lines.Scan() {
+		if strings.Contains(lines.Text(), text) && !strings.Contains(progress, text) {
+			testenv.Must(s.t, command.Process.Signal(os.Interrupt))
+		}
+		progress += lines.Text() + "\n"
+	}
+	if err := command.Wait(); err == nil || !strings.Contains(progress, text) {
+		s.t.Fatalf("strake %s did not stop at %q: %v\n%s", args, text, err, progress)
+	}
+	return s.Calls()[before:]
 }
 
 // planned demands a plan of just these changes, each as ACTION ADDRESS, and returns them by address.

@@ -254,13 +254,17 @@ func (r *region) complete(c *clusterSpec) error {
 	return r.chooseServices(c)
 }
 
+// checkEncryption also puts a key in the place of an alias, as EKS does.
 func (r *region) checkEncryption(configs []encryption) error {
-	for _, e := range configs {
+	for i, e := range configs {
 		if len(configs) > 1 || !slices.Equal(e.Resources, []string{"secrets"}) {
 			return invalid("Invalid k8s resource and provider for encryption configuration")
 		}
 		if !strings.HasPrefix(e.Provider.Key, "arn:aws:kms:"+r.name+":") {
 			return invalid("The keyArn for encryptionConfig must be that of a KMS key in %s", r.name)
+		}
+		if account, _, isAlias := strings.Cut(e.Provider.Key, ":alias/"); isAlias {
+			configs[i].Provider.Key = account + ":key/" + awssim.UUID()
 		}
 	}
 	return nil

@@ -1,0 +1,153 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+
+	"github.com/strake-k8s/strake/internal/aws"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube"
+)
+
+const joinTimeout = 15 * time.Minute
+
+// nodes works on instances as Kubernetes knows them.
+type nodes struct {
+	*cloud
+
+	step   *engine.Step
+	client *kube.Client
+	// evicted are the workloads that have lost pods and have not been waited for.
+	evicted *[]kube.Workload
+}
+
+func (c *cloud) withNodes(ctx context.Context, step *engine.Step, do func(nodes) error) error {
+	client, err := c.kube(ctx)
+	if err != nil {
+		return fmt.Errorf("nodes are drained through the API, which does not answer: %w. `--until infrastructure` does without a drain", err)
+	}
+	defer client.Close()
+	return do(nodes{c, step, client, new([]kube.Workload)})
+}
+
+// joined returns the nodes by the ids of their instances. Their names depend on their user data.
+func (n nodes) joined(ctx context.Context) (map[string]kube.Node, error) {
+	all, err := n.client.Nodes(ctx)
+	byID := map[string]kube.Node{}
+	for _, node := range all {
+		byID[path.Base(node.ProviderID)] = node
+	}
+	return byID, err
+}
+
+func (n nodes) awaitReady(ctx context.Context, ids []string) error {
+	return n.await(ctx, n.step, joinTimeout, func(ctx context.Context) error {
+		joined, err := n.joined(ctx)
+		if err != nil {
+			return err
+		}
+		for _, id := range ids {
+			if node := joined[id]; !node.Ready {
+				return notYet("no node is drained until instance %s is a Ready node: %s", id, cmp.Or(node.Problem, "it has not joined"))
+			}
+		}
+		return nil
+	})
+}
+
+func (n nodes) drainTimeout() time.Duration {
+	return cmp.Or(n.Kubernetes.Drain.Timeout.Value(), 5*time.Minute)
+}
+
+func (n nodes) awaitEvicted(ctx context.Context) error {
+	workloads := *n.evicted
+	*n.evicted = nil
+	return n.client.WaitEvictedReady(ctx, n.step, workloads, n.drainTimeout())
+}
+
+// drain cordons all of the instances first, so that no pod moves from one to another, and lifts that if it fails. It
+// passes over an instance that never joined.
+func (n nodes) drain(ctx context.Context, ids []string) error {
+	joined, err := n.joined(ctx)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, id := range ids {
+		if node, ok := joined[id]; ok {
+			names = append(names, node.Name)
+		}
+	}
+	if err = n.empty(ctx, names); err != nil {
+		undo, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		defer cancel()
+		for _, name := range names {
+			if failure := n.client.Uncordon(undo, name); failure != nil {
+				return errors.Join(err, failure)
+			}
+		}
+	}
+	return err
+}
+
+// empty gives up at Ctrl-C, since a budget may hold it until its timeout.
+func (n nodes) empty(ctx context.Context, names []string) error {
+	ctx, cancel := n.step.Waiting(ctx)
+	defer cancel()
+	for _, name := range names {
+		if err := n.client.Cordon(ctx, name); err != nil {
+			return err
+		}
+	}
+	for _, name := range names {
+		workloads, err := n.client.Drain(ctx, n.step, name, kube.DrainOptions{Timeout: n.drainTimeout(), Force: n.Kubernetes.Drain.Force})
+		if err != nil {
+			return err
+		}
+		*n.evicted = append(*n.evicted, workloads...)
+	}
+	return nil
+}
+
+// drainManaged empties a managed group. As EKS deletes one, it waits only a few minutes for any disruption budget.
+func (c *cloud) drainManaged(ctx context.Context, step *engine.Step, name string) error {
+	instances, err := c.session.Instances(ctx, slices.Concat(aws.Where("tag:"+c.ownedTag(), "owned"),
+		aws.Where("tag:"+nodegroupTag, name), aws.Where("instance-state-name", "running")))
+	if err != nil || len(instances) == 0 {
+		return err
+	}
+	var ids []string
+	for _, instance := range instances {
+		ids = append(ids, *instance.InstanceId)
+	}
+	return c.withNodes(ctx, step, func(n nodes) error { return n.drain(ctx, ids) })
+}
+
+// retire drains instances and ends them. Unless the group is to shrink, it launches others.
+func (n nodes) retire(ctx context.Context, ids []string, shrink bool) error {
+	if err := n.drain(ctx, ids); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		err := n.until(ctx, n.step, settleTimeout, func(ctx context.Context) error {
+			_, err := n.scaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
+				InstanceId: &id, ShouldDecrementDesiredCapacity: &shrink,
+			})
+			if aws.Is(err, "ScalingActivityInProgress") {
+				return pending{err}
+			}
+			return absent(err)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
