@@ -25,10 +25,12 @@ var (
 
 // IsSecret reports whether a free-form value looks like a secret, by its name or by what it holds.
 func IsSecret(name, text string) bool {
-	if text == "" || strings.EqualFold(text, "true") || strings.EqualFold(text, "false") {
-		return false
-	}
-	return secretName.MatchString(name) || secretShape.MatchString(text) || secretUse.MatchString(harmless.ReplaceAllString(text, "\n"))
+	return NamesSecret(name, text) || secretShape.MatchString(text) || secretUse.MatchString(harmless.ReplaceAllString(text, "\n"))
+}
+
+// NamesSecret is IsSecret by the name alone. A switch is none.
+func NamesSecret(name, text string) bool {
+	return text != "" && !strings.EqualFold(text, "true") && !strings.EqualFold(text, "false") && secretName.MatchString(name)
 }
 
 // SecretReason is the reason for skipping what IsSecret finds.

@@ -239,5 +239,8 @@ func boot(p *toeks.Pool, f *importer.Field) {
 	// One command may depend on another, so a secret in any leaves out all.
 	if commands := f.Get("preBootstrapCommands").Screen().Texts(); len(commands) > 0 {
 		p.UserData = "#!/bin/bash\n" + strings.TrimRight(strings.Join(commands, "\n"), "\n") + "\n"
+		if strings.Contains(p.UserData, "bootstrap.sh") {
+			f.Get("preBootstrapCommands").Note(p.At("userData"), "AL2023 has no bootstrap.sh, so what this does to it has no effect")
+		}
 	}
 }

@@ -58,6 +58,7 @@ func TestEksctlKeepsItsMeaning(t *testing.T) {
 		"Bottlerocket on Arm": {"nodeGroups: [{name: a, amiFamily: Bottlerocket, instanceType: m7g.large, maxPodsPerNode: 9, taints: {a: 'b:NoSchedule'}}]", []string{
 			"BOTTLEROCKET_ARM_64", "max-pods: 9", "a=b:NoSchedule",
 		}},
+		"commands for bootstrap.sh":  {"nodeGroups: [{name: a, preBootstrapCommands: [sed -i s/a/b/ /etc/eks/bootstrap.sh]}]", []string{"note: AL2023 has no bootstrap.sh"}},
 		"a range that is too small":  {"vpc: {cidr: 10.9.1.0/24}", []string{"cidr: 10.9.0.0/22", "vpc.cidr: not imported"}},
 		"IPv6 in a VPC that is made": {"kubernetesNetworkConfig: {ipFamily: IPv6}", []string{"ipFamily: not imported", "!ipv6: true"}},
 	} {

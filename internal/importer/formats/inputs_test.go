@@ -2,13 +2,16 @@ package formats_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/importer"
 	"github.com/strake-k8s/strake/internal/importer/importertest"
 	"github.com/strake-k8s/strake/internal/testenv"
@@ -54,8 +57,8 @@ var samples = map[string]string{
 	"eksctl.yaml": "eksctl", "Pulumi.yaml": "pulumi",
 }
 
-// Each value in turn becomes a credential. Whether the file is then imported or refused, nothing may show it.
-func TestNoFieldLetsACredentialThrough(t *testing.T) {
+// Each value in turn becomes a credential, which nothing may show, or a value of another kind. A refusal has a position.
+func TestAnyValueInAnyField(t *testing.T) {
 	value := regexp.MustCompile(`(?m)(?:[=:] *|- |\[)("[^"\n]*"|[\w./-]+)(?:$|[,}\] ])`)
 	for path, name := range samples {
 		t.Run(path, func(t *testing.T) {
@@ -65,15 +68,20 @@ func TestNoFieldLetsACredentialThrough(t *testing.T) {
 			if len(spans) < 15 {
 				t.Fatalf("there are only %d values", len(spans))
 			}
+			file := importertest.Write(t, filepath.Base(path), "")
 			for _, span := range spans {
-				changed := text[:span[2]] + `"https://me:HUNTER3@host.invalid"` + text[span[3]:]
-				result, err := importer.Run(i.Format, importertest.Write(t, filepath.Base(path), changed), i.Rules)
-				shown := fmt.Sprint(err)
-				if err == nil {
-					shown = fmt.Sprint(string(result.File), result.Left, result.Guesses)
-				}
-				if strings.Contains(strings.ToUpper(shown), "HUNTER3") {
-					t.Errorf("in place of %s, it is shown:\n%s", text[span[0]:span[1]], regexp.MustCompile(`(?i).*hunter3.*`).FindString(shown))
+				for _, other := range []string{`"https://me:HUNTER3@host.invalid"`, "null", "[null, {}]", `"${nowhere}"`} {
+					testenv.Must(t, os.WriteFile(file, []byte(text[:span[2]]+other+text[span[3]:]), 0o600))
+					result, err := importer.Run(i.Format, file, i.Rules)
+					shown := fmt.Sprint(err)
+					if err == nil {
+						shown = fmt.Sprint(string(result.File), result.Left, result.Guesses)
+					} else if _, placed := errors.AsType[config.Diagnostics](err); !placed {
+						t.Errorf("with %s in place of %s, the refusal has no position: %v", other, text[span[0]:span[1]], err)
+					}
+					if at := strings.Index(strings.ToUpper(shown), "HUNTER3"); at >= 0 {
+						t.Errorf("in place of %s, it is shown: %s", text[span[0]:span[1]], shown[max(at-80, 0):at])
+					}
 				}
 			}
 		})
@@ -190,7 +198,7 @@ func TestSpellingChangesNothing(t *testing.T) {
 		for _, changed := range []string{
 			"\ufeff# A note\n" + strings.ReplaceAll(text, "\n", "\r\n"),
 			regexp.MustCompile(`(?m)(= |: )(\d+)(,|$)`).ReplaceAllString(text, `$1"$2"$3`),
-			strings.NewReplacer(`"master"`, `"control-plane"`, "kube-master", "kube_control_plane", `"]`, `",]`, "lifting}", "lifting,}").Replace(text),
+			strings.NewReplacer(`"master"`, `"control-plane"`, "provider: aws", "provider: AWS", "kube-master", "kube_control_plane", `"]`, `",]`, "lifting}", "lifting,}").Replace(text),
 		} {
 			if got, want := convert(changed), convert(text); got != want {
 				t.Errorf("%s gives\n%s\nand not\n%s", path, got, want)
@@ -212,6 +220,7 @@ func TestBadInputIsRefusedWithAPosition(t *testing.T) {
 		{"kubespray", "a.tfvars", "a = " + strings.Repeat("!", 1<<16), "64 levels"},
 		{"kubespray", "a.tfvars", strings.Replace(read(t, "testdata/upcloud.tfvars"), "hdd", "tape", 1), ":19:46: this gives no valid cluster file"},
 		{"kubespray", "a.ini", strings.Repeat("#", 4<<20+1), "4 MiB"},
+		{"kubespray", "a.tfvars", strings.Replace(read(t, "testdata/upcloud.tfvars"), "= 3\n", "= null\n", 1), ":13:3: machines.web needs both cpu and mem"},
 		{"kubespray", "a.ini", "", "has no hosts"},
 		{"kubespray", "a.ini", "[a]\nb c='d\n", ":2:1: not a valid inventory: a quote"},
 		{"kubespray", "a.ini", "[a]\nb[0:99999][0:99999]\n", "5,000 nodes"},

@@ -67,6 +67,10 @@ func TestEveryPulumiInputIsMappedOrRetired(t *testing.T) {
 			for _, line := range lines {
 				inputs, want, _ := strings.Cut(line, " → ")
 				name, _, _ := strings.Cut(inputs, ":")
+				// A value that is not known is listed, and refuses nothing.
+				if out := convert(name + ": '${nowhere}'"); want != "anyway" && !strings.Contains(out.Report, "."+name+": not imported") {
+					t.Errorf("an unknown %s is reported as:\n%s", name, out.Report)
+				}
 				out := convert(inputs)
 				listed := regexp.MustCompile(`\.` + name + `\b.*: not imported`).MatchString(out.Report)
 				switch lacks(t, out.Report, unknown); {

@@ -21,6 +21,7 @@ func member(name, kind string, inputs ...string) string {
 const (
 	noDefaultGroup = "skipDefaultNodeGroup: true"
 	ownVPC         = "vpcId: ${net.vpcId}"
+	handMade       = "  net: {type: 'aws:ec2:Vpc', properties: {cidrBlock: 10.7.0.0/16}}\n  a: {type: 'aws:ec2:Subnet'}\n"
 	awsxVPC        = "  net: {type: 'awsx:ec2:Vpc'}\n"
 )
 
@@ -93,6 +94,9 @@ func TestPulumiKeepsItsMeaning(t *testing.T) {
 			program(ownVPC, "publicSubnetIds: ${net.publicSubnetIds}") + "  net: {type: 'awsx:ec2:Vpc', properties: {natGateways: {strategy: None}}}\n",
 			[]string{"public: true"},
 		},
+		"a VPC that is made by hand": {program("vpcId: ${net.id}", `subnetIds: ["${a.id}"]`) + handMade + "  out: {type: 'aws:ec2:InternetGateway'}\n", []string{
+			"cidr: 10.7.0.0/16", "resources.a: not imported: Strake lays out", "!public",
+		}},
 		"public subnets that exist": {program("vpcId: vpc-1", "publicSubnetIds: [subnet-a, subnet-b]"), []string{"subnets: [subnet-a, subnet-b]", "publicIP: true"}},
 		"what exists is named": {
 			program(`serviceRole: "${boss}"`, `clusterSecurityGroup: "${sg}"`) + "  sg: {type: 'aws:ec2:SecurityGroup', get: {id: sg-1}}\n" +
@@ -128,6 +132,7 @@ func TestPulumiKeepsItsMeaning(t *testing.T) {
 		t.Run(name, func(t *testing.T) { test.check(t, "pulumi", importertest.Write(t, "a.yaml", test.input)) })
 	}
 	for input, want := range map[string]string{
+		program("vpcId: ${net.id}", `subnetIds: ["${a.id}"]`) + handMade:                                                                     "off the internet",
 		program("instanceRole: ${r}") + role("r", `permissionsBoundary: "${b.arn}"`):                                                         "limits a role",
 		program(ownVPC, "subnetIds: ${net.isolatedSubnetIds}") + awsxVPC:                                                                     "off the internet",
 		program(ownVPC, "subnetIds: ${net.privateSubnetIds}") + "  net: {type: 'awsx:ec2:Vpc', properties: {natGateways: {strategy: None}}}": "off the internet",

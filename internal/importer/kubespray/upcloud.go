@@ -142,7 +142,9 @@ func (m *module) machine(f *importer.Field, pool string) v1.Node {
 		// The module wants both beside a plan, and the plan wins.
 		f.Get("cpu").Use()
 		f.Get("mem").Use()
-	} else if node.Machine.Type = ""; f.Get("cpu") != nil || f.Get("mem") != nil {
+	} else if node.Machine.Type = ""; (f.Get("cpu") == nil) != (f.Get("mem") == nil) {
+		f.Reject("needs both cpu and mem, or a plan")
+	} else if f.Get("cpu") != nil {
 		node.Machine.CPU, node.Machine.Memory = v1.Quantity(strconv.Itoa(f.Get("cpu").Int())), importer.MiB(f.Get("mem").Int())
 	}
 	for _, disk := range f.Get("additional_disks").Entries() {

@@ -110,7 +110,7 @@ const unrelated = "it describes no server and no network on AWS"
 // search finds servers, defaults and networks at any depth, and reports whether there were any.
 func (c *converter) search(f *importer.Field) (found bool) {
 	var parts []*importer.Field
-	switch provider := f.Lookup("provider").Peek(); {
+	switch provider := strings.ToLower(strings.TrimSpace(f.Lookup("provider").Peek())); {
 	case f.IsList():
 		parts = f.Items()
 	case !f.IsMap(), provider != "" && provider != "aws" && f.Lookup("hostname") != nil:

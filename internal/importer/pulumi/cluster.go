@@ -132,6 +132,8 @@ func (p *program) storage() {
 		if class.Type == "gp3" {
 			class.Type = ""
 		}
+		// This is Kubernetes' default, and not Strake's.
+		class.VolumeBindingMode = cmp.Or(class.VolumeBindingMode, "Immediate")
 		importer.Put(&p.EKS.StorageClasses, name, class)
 	}
 	if !f.IsMap() {
@@ -150,7 +152,7 @@ func (p *program) storage() {
 			Encrypted: encryption(class, "encrypted"), KMSKey: class.Get("kmsKeyId").Text(), Zones: class.Get("zones").Texts(),
 			AllowVolumeExpansion: toeks.Flag(class.Get("allowVolumeExpansion")), MountOptions: class.Get("mountOptions").Screen().Texts(),
 			ReclaimPolicy:     v1.ReclaimPolicy(class.Get("reclaimPolicy").Text()),
-			VolumeBindingMode: v1.VolumeBindingMode(cmp.Or(class.Get("volumeBindingMode").Text(), "Immediate")),
+			VolumeBindingMode: v1.VolumeBindingMode(class.Get("volumeBindingMode").Text()),
 			Labels:            meta.Get("labels").ScreenParts().TextMap(), Annotations: meta.Get("annotations").ScreenParts().TextMap(),
 		})
 		meta.SkipRest("a class takes only a name, labels and annotations")

@@ -207,7 +207,7 @@ func (e *evaluator) access(expression string, at document.Position) *document.Va
 func (e *evaluator) named(name string, at document.Position) *document.Value {
 	if v := e.variables[name]; v != nil {
 		value := e.evaluate(v, scope{use: at})
-		if importer.IsSecret(name, value.Text) {
+		if importer.NamesSecret(name, value.Text) {
 			return e.unknown(at, "%.80s seems to hold a secret, and Strake copies none", name)
 		}
 		return value
@@ -227,7 +227,7 @@ func (e *evaluator) named(name string, at document.Position) *document.Value {
 func (e *evaluator) setting(name string, at document.Position) *document.Value {
 	s := e.settings[name]
 	switch {
-	case s.secret, s.value != nil && importer.IsSecret(name, s.value.Text):
+	case s.secret, s.value != nil && importer.NamesSecret(name, s.value.Text):
 		return e.unknown(at, "%.80s is a secret, and Strake copies none", name)
 	case s.value == nil:
 		return e.unknown(at, "%.80s has no value in the program or its stack's file", name)

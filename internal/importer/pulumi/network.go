@@ -88,6 +88,9 @@ func (p *program) ownVPC(f *importer.Field) {
 	if tenancy := f.Get("instanceTenancy"); tenancy.Text() != "default" {
 		tenancy.Skip("the VPC that Strake makes has the default tenancy")
 	}
+	if p.net.vpc.kind == plainVPCKind && len(p.all("aws:ec2:InternetGateway", "aws:ec2:NatGateway")) == 0 {
+		p.net.closed = p.net.vpc.Field
+	}
 	const oneGateway = "the VPC that Strake makes has one NAT gateway"
 	strategy := f.Get("natGateways", "strategy")
 	if name := strings.ToLower(strategy.Text()); name == "none" {

@@ -101,8 +101,6 @@ func (e *evaluator) unused(entry *document.Entry) *document.Value {
 		return e.setting(name, entry.Position)
 	case e.used[name]:
 		return nil
-	case importer.IsSecret(name, "x") || e.settings[name].secret:
-		return e.unknown(entry.Position, "it is a secret, and Strake copies none")
 	}
 	return e.unknown(entry.Position, "no part of the cluster refers to it")
 }

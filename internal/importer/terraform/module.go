@@ -185,7 +185,7 @@ func (m *Module) variable(block *hclsyntax.Block, given hcl.Expression) cty.Valu
 
 // secretless makes a text unknown if its name says that it is a secret, since the place of its use may not say so.
 func (m *Module) secretless(name string, value cty.Value) cty.Value {
-	if value.IsKnown() && !value.IsNull() && value.Type() == cty.String && value.AsString() != "" && importer.IsSecret(name, "text") {
+	if value.IsKnown() && !value.IsNull() && value.Type() == cty.String && importer.NamesSecret(name, value.AsString()) {
 		m.why[name] = name + " seems to be a secret, and Strake copies none"
 		return cty.DynamicVal
 	}

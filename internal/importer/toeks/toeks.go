@@ -130,7 +130,7 @@ func (t *Target) Version(f *importer.Field) {
 
 // Pinned returns a value that only fits the input's Kubernetes version.
 func (t *Target) Pinned(f *importer.Field) string {
-	if t.upgraded {
+	if t.upgraded && f.Text() != "" {
 		f.Skip("it goes with a version of Kubernetes that the file no longer has")
 		return ""
 	}
