@@ -20,7 +20,7 @@ import (
 func TestMain(m *testing.M) {
 	all := providers.All()
 	for i, definition := range all {
-		if definition.Rules.Name == "eks" {
+		if definition.Name == "eks" {
 			all[i] = eks.Timed(aws.Timing{Poll: 20 * time.Millisecond, Lag: 300 * time.Millisecond, Patience: time.Minute})
 		}
 	}

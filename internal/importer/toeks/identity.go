@@ -84,13 +84,14 @@ func (t *Target) Entry(entry, arn, username *importer.Field, policies []*importe
 	for _, policy := range policies {
 		name, scope := path.Base(policy.Get(policyKey).Text()), policy.Get("accessScope")
 		kind, namespaces := scope.Get("type").Text(), scope.Get("namespaces").Texts()
-		if _, twice := p.Policies[name]; twice {
+		switch _, twice := p.Policies[name]; {
+		case twice:
 			policy.Skip("the entry has this policy already")
-		} else if policy.Get(policyKey) == nil {
+		case policy.Get(policyKey) == nil:
 			policy.Skip("it has no %s that is known", policyKey)
-		} else if len(namespaces) == 0 && kind != "cluster" {
+		case len(namespaces) == 0 && kind != "cluster":
 			policy.Skip("its scope is neither the cluster nor any namespace")
-		} else {
+		default:
 			importer.Put(&p.Policies, name, v1.EKSAccessScope{Namespaces: namespaces})
 		}
 	}
