@@ -154,6 +154,10 @@ func (p *planner) item(s *site, planned host.Item, roster roster) engine.Resourc
 	if follows(planned.Address) {
 		needs = append(needs, roster.pending...)
 	}
+	if !planned.Destructive {
+		// applyItem makes it again, so the plan need not hold every script of every host.
+		planned.Apply = nil
+	}
 	act := func(ctx context.Context, step *engine.Step) error {
 		if planned.Disruption != "" && planned.Action == engine.Update && p.api != nil {
 			if _, err := p.awaitAPI(ctx, step); err != nil {

@@ -212,7 +212,7 @@ func (p *planner) works(m *member) bool {
 
 func (p *planner) warnOfBudgets(m *member) {
 	for _, budget := range p.api.budgets {
-		if slices.Contains(budget.Nodes, m.Name) {
+		if _, found := slices.BinarySearch(budget.Nodes, m.Name); found {
 			p.warnf("draining %s will wait for %s", m.Name, budget)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/etcd"
@@ -68,6 +69,7 @@ func (r *rollout) mendFirst() {
 		}
 	}
 	r.last = append(r.last, quiet...)
+	r.narrow()
 	for _, m := range mended {
 		if address := nodeAddress(m.Name); r.byAddress[address].Disruption != "" {
 			r.turn(address)
@@ -82,6 +84,16 @@ func (r *rollout) turn(addresses ...engine.Address) {
 			r.after(address, r.last...)
 		}
 		r.last = addresses
+		r.narrow()
+	}
+}
+
+// narrow puts a barrier in the place of many last changes, since each change of the next turn waits for all of them.
+func (r *rollout) narrow() {
+	if len(r.last) > 2 {
+		barrier := engine.At("turn", strconv.Itoa(len(r.resources)))
+		r.add(engine.Resource{Address: barrier, Layer: engine.Kubernetes, Barrier: true, After: r.last})
+		r.last = []engine.Address{barrier}
 	}
 }
 
@@ -226,4 +238,5 @@ func (r *rollout) lanes(members []*member, width int) {
 		lanes[i%width] = r.last
 	}
 	r.last = slices.Concat(lanes...)
+	r.narrow()
 }

@@ -48,6 +48,7 @@ func (r *Result) Err() error {
 // trail is a finished step with the one that it waited for last.
 type trail struct {
 	step   *Step
+	layer  Layer
 	before *trail
 }
 
@@ -61,8 +62,21 @@ type outcome struct {
 type walk struct {
 	waits  map[*vertex]int
 	heldBy map[*vertex]*trail
-	ready  []*vertex
-	last   *trail
+	// Infrastructure begins in the order in which it becomes ready, so that all machines boot at once. What follows a
+	// step on a machine goes first, while that machine's connection is still open.
+	queue, stack []*vertex
+	last         *trail
+}
+
+func (w *walk) ready() int { return len(w.queue) + len(w.stack) }
+
+func (w *walk) take() (v *vertex) {
+	if top := len(w.stack) - 1; top >= 0 {
+		v, w.stack = w.stack[top], w.stack[:top]
+	} else {
+		v, w.queue = w.queue[0], w.queue[1:]
+	}
+	return v
 }
 
 // Apply runs the plan's steps, each as soon as those that it waits for have succeeded. Once stop is closed it begins
@@ -76,9 +90,8 @@ func (p *Plan) Apply(ctx context.Context, store *state.Store, progress Progress,
 	outcomes := make(chan outcome)
 	running := 0
 	for {
-		for len(w.ready) > 0 && running < parallelism && !closed(stop) && ctx.Err() == nil {
-			v := w.ready[0]
-			w.ready = w.ready[1:]
+		for w.ready() > 0 && running < parallelism && !closed(stop) && ctx.Err() == nil {
+			v := w.take()
 			running++
 			result.NotRun--
 			go func() { outcomes <- run(ctx, v, store, progress, stop) }()
@@ -93,10 +106,10 @@ func (p *Plan) Apply(ctx context.Context, store *state.Store, progress Progress,
 			continue
 		}
 		result.Done++
-		w.last = &trail{step: ended.step, before: w.heldBy[ended.vertex]}
+		w.last = &trail{step: ended.step, layer: ended.vertex.resource.Layer, before: w.heldBy[ended.vertex]}
 		w.release(ended.vertex, w.last)
 	}
-	result.Interrupted = len(w.ready) > 0
+	result.Interrupted = w.ready() > 0
 	for t := w.last; t != nil; t = t.before {
 		result.CriticalPath = append(result.CriticalPath, t.step)
 	}
@@ -135,7 +148,11 @@ func (w *walk) reach(v *vertex, by *trail) {
 		return
 	}
 	w.heldBy[v] = by
-	w.ready = append(w.ready, v)
+	if by != nil && by.layer != Infrastructure {
+		w.stack = append(w.stack, v)
+	} else {
+		w.queue = append(w.queue, v)
+	}
 }
 
 func (w *walk) release(v *vertex, by *trail) {

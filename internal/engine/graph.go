@@ -33,8 +33,11 @@ func split(r *Resource) halves {
 	return h
 }
 
-// changing returns the halves that are part of the plan.
+// changing returns the halves that After orders.
 func (h halves) changing() []*vertex {
+	if h.up.resource.Barrier {
+		return []*vertex{h.up}
+	}
 	return slices.DeleteFunc([]*vertex{h.down, h.up}, func(v *vertex) bool { return v.action == None })
 }
 

@@ -103,6 +103,9 @@ type Resource struct {
 	Needs []Address
 	// After orders changes whatever they are: this resource's begins when theirs have ended.
 	After []Address
+	// Barrier marks a resource with no change of its own, which stands in another's After for all in its own.
+	// Through it, many wait for many with one edge each.
+	Barrier bool
 	// Identity tells the observed object from any other at this address. A saved plan is refused once it differs.
 	Identity string
 

@@ -112,7 +112,7 @@ func TestInterruptedDpkgIsRepaired(t *testing.T) {
 	w.Sh("touch /release")
 	w.spec.lockTimeout = 0
 	w.apply()
-	if !w.facts().packages["first"] {
+	if !w.facts().packages.has("first") {
 		t.Error("the interrupted package is not installed")
 	}
 
@@ -168,7 +168,7 @@ func TestServicesInstallSideBySide(t *testing.T) {
 	delete(w.spec.Node.Services, "aa")
 	w.apply()
 	w.gone("/run/sandbox/active/aa.service")
-	if !w.facts().packages["aa"] {
+	if !w.facts().packages.has("aa") {
 		t.Error("the package was removed")
 	}
 }

@@ -65,7 +65,7 @@ func (h Candidate) system() (found []string) {
 	system := strings.TrimSpace(cmp.Or(f.System, "an unknown system") + " " + f.Release)
 	if !slices.Contains([]string{"debian 12", "debian 13", "ubuntu 22.04", "ubuntu 24.04"}, system) {
 		found = append(found, "it runs "+printable(system)+"; Strake supports Debian 12 and 13, and Ubuntu 22.04 and 24.04")
-	} else if !f.paths["/run/systemd/system"] {
+	} else if !f.paths.has("/run/systemd/system") {
 		found = append(found, "it was not booted with systemd, which Strake needs")
 	}
 	if f.Arch != "amd64" && f.Arch != "arm64" {
@@ -110,7 +110,7 @@ func (h Candidate) container(c *config.Cluster) (found []string) {
 	}
 	for _, module := range modules {
 		name := strings.ReplaceAll(module, "-", "_")
-		if !h.Facts.paths["/sys/module/"+name] && (name != "br_netfilter" || !h.Facts.paths["/proc/sys/net/bridge"]) {
+		if !h.Facts.paths.has("/sys/module/"+name) && (name != "br_netfilter" || !h.Facts.paths.has("/proc/sys/net/bridge")) {
 			found = append(found, fmt.Sprintf("it is a container and cannot load the module %s: run `modprobe %[1]s` on the computer that runs it", module))
 		}
 	}

@@ -146,7 +146,7 @@ func TestCheckReportsEverythingAtOnce(t *testing.T) {
 	add := func(name string, change func(*Candidate), objections ...string) {
 		h := Candidate{Node: config.Node{Name: name, Role: v1.RoleControlPlane}, Facts: &Facts{
 			System: "ubuntu", Release: "24.04", Arch: "arm64", MachineID: name, Memory: 2 << 30, cores: 2,
-			paths: map[string]bool{"/run/systemd/system": true},
+			paths: newNameSet("/run/systemd/system"),
 		}}
 		change(&h)
 		hosts = append(hosts, h)
@@ -171,7 +171,7 @@ func TestCheckReportsEverythingAtOnce(t *testing.T) {
 	add("astray", func(h *Candidate) { h.Address = netip.MustParseAddr("fd00::1") },
 		"the host does not have the address fd00::1", "its address fd00::1 and kubernetes.serviceCIDR")
 	add("boxed", func(h *Candidate) {
-		h.Facts.Container, h.Facts.paths["/sys/module/ip_vs"] = true, true
+		h.Facts.Container, h.Facts.paths = true, newNameSet("/run/systemd/system", "/sys/module/ip_vs")
 		h.Node.Modules, h.Node.Sysctls = []string{"ip-vs"}, map[string]string{"vm.swappiness": "1", "net.core.somaxconn": "1"}
 	}, "it is a container and cannot load the module br_netfilter", "it is a container, and vm.swappiness is shared")
 

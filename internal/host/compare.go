@@ -107,7 +107,7 @@ func (f *Facts) unitDrift(p Part) []string {
 }
 
 func (f *Facts) missing(packages []string) []string {
-	return slices.DeleteFunc(slices.Clone(packages), func(name string) bool { return f.packages[name] })
+	return slices.DeleteFunc(slices.Clone(packages), func(name string) bool { return f.packages.has(name) })
 }
 
 // phrase joins the first few causes.

@@ -120,12 +120,12 @@ func dnsPart(s Spec, f *Facts) Part {
 	own := f.resolvers.own
 	p.Files = []File{{Path: "/etc/resolv.conf", Content: resolver{firstFilled(servers, own.servers), firstFilled(search, own.search), own.options}.text()}}
 	// Each DHCP client would write the file again with its next lease.
-	if dir := "/etc/dhcp/dhclient-enter-hooks.d"; f.paths[dir] {
+	if dir := "/etc/dhcp/dhclient-enter-hooks.d"; f.paths.has(dir) {
 		p.Files = append(p.Files, File{Path: dir + "/zz-strake", Content: []byte(managed + "make_resolv_conf() { :; }\n")})
 	}
 	p.Script = blockScript + "[ ! -e /etc/dhcpcd.conf ] || " + remote.Call("set_block /etc/dhcpcd.conf 644", block("nohook resolv.conf"))
 	p.Undo = blockScript + "set_block /etc/dhcpcd.conf 644 ''\n"
-	if dir := "/etc/NetworkManager/conf.d"; f.paths[dir] {
+	if dir := "/etc/NetworkManager/conf.d"; f.paths.has(dir) {
 		const reload = "if systemctl is-active --quiet NetworkManager.service; then systemctl reload NetworkManager.service; fi\n"
 		p.Files = append(p.Files, File{Path: dir + "/strake.conf", Content: []byte(managed + "[main]\ndns=none\n")})
 		p.Script, p.Undo = p.Script+reload, p.Undo+reload

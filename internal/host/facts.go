@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	_ "embed"
@@ -34,17 +35,18 @@ type Facts struct {
 	// Skew is how far the host's clock is known to be ahead of this computer's.
 	Skew      time.Duration
 	Addresses []Address
-	Routes    []Route
+	// Routes leaves out the IPv4 routes through a gateway on a host that has an Owner.
+	Routes []Route
 	// Sections holds what each Section printed, by its name.
 	Sections map[string]string
 
 	// paths are those of the few that the script looks for which exist.
-	paths map[string]bool
+	paths nameSet
 	// openFiles is the hard limit of the first process.
 	openFiles string
 	resolvers resolvers
 	// packages has the installed ones, and the names that they provide.
-	packages map[string]bool
+	packages nameSet
 	records  map[string]record
 	files    map[string]fileState
 	units    map[string]unitState
@@ -94,8 +96,9 @@ func Observe(ctx context.Context, run remote.Runner, sections ...Section) (*Fact
 		return nil, err
 	}
 	blocks := map[string]string{}
-	for _, block := range strings.Split(string(out), "\n"+mark+" ")[1:] {
-		name, text, _ := strings.Cut(block, "\n")
+	// Each block is a string of its own, so that a word kept from one does not keep the whole output.
+	for _, block := range bytes.Split(out, []byte("\n"+mark+" "))[1:] {
+		name, text, _ := strings.Cut(string(block), "\n")
 		blocks[name] = text
 	}
 	f, err := parseFacts(blocks)
@@ -121,7 +124,7 @@ func parseFacts(blocks map[string]string) (*Facts, error) {
 		Routes:   parseRoutes(blocks["routes4"], blocks["routes6"]),
 		Sections: map[string]string{},
 
-		paths:           map[string]bool{},
+		paths:           newNameSet(strings.Fields(blocks["paths"])...),
 		openFiles:       wordAfter(blocks["limits"], "Max open files", 1),
 		packages:        parsePackages(blocks["packages"]),
 		records:         map[string]record{},
@@ -139,9 +142,6 @@ func parseFacts(blocks map[string]string) (*Facts, error) {
 	f.Memory = kibibytes << 10
 	f.cores, _ = strconv.Atoi(line("cores"))
 	f.Addresses = parseAddresses(blocks["ipv4"], blocks["ipv6"], blocks["devices"], f.Routes)
-	for _, path := range strings.Fields(blocks["paths"]) {
-		f.paths[path] = true
-	}
 	var err error
 	if f.units, err = parseUnits(blocks["unit-names"], blocks["units"]); err != nil {
 		return nil, err
@@ -181,20 +181,20 @@ func wordAfter(text, label string, n int) string {
 	return ""
 }
 
-func parsePackages(text string) map[string]bool {
-	installed := map[string]bool{}
+func parsePackages(text string) nameSet {
+	var installed []string
 	for line := range strings.Lines(text) {
 		fields := strings.Split(line, "\t")
 		if len(fields) != 3 || fields[0] != "installed" {
 			continue
 		}
-		installed[fields[1]] = true
+		installed = append(installed, fields[1])
 		// This is how Docker's containerd.io stands for containerd and runc.
 		for provided := range strings.SplitSeq(fields[2], ",") {
-			installed[wordAfter(provided, "", 0)] = true
+			installed = append(installed, wordAfter(provided, "", 0))
 		}
 	}
-	return installed
+	return newNameSet(installed...)
 }
 
 // skew is by how much a clock that was read between began and ended lay outside that span.

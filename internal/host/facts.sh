@@ -46,9 +46,16 @@ for path in /run/systemd/system /etc/cloud/cloud.cfg.d /etc/dhcp/dhclient-enter-
   [ ! -e "$path" ] || echo "$path"
 done
 
-show ipv4 /proc/net/fib_trie
+# A node has a route to every other, so sending them all would make a plan grow with the square of the cluster.
+block ipv4
+sed -n '/|--/h; /32 host LOCAL/{x;p;x;p}' /proc/net/fib_trie
 show ipv6 /proc/net/if_inet6
-show routes4 /proc/net/route
+if [ -e $strake/owner ]; then
+  block routes4
+  sed -nE '/^\S+\s+\S+\s+00000000\s/p' /proc/net/route
+else
+  show routes4 /proc/net/route
+fi
 show routes6 /proc/net/ipv6_route
 # Only iproute2 tells the device of an IPv4 address that has no route of its own.
 block devices

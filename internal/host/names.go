@@ -59,7 +59,7 @@ func hostnamePart(s Spec, f *Facts) Part {
 		Undo:   "if [ -s /etc/hostname ]; then hostname --file /etc/hostname; fi",
 		verify: fmt.Sprintf(`[ "$(</proc/sys/kernel/hostname)" = %s ] || { echo "the running host name differs"; false; }`, remote.Quote(name)),
 	}
-	if f.paths[cloudInitDir] {
+	if f.paths.has(cloudInitDir) {
 		p.Files = append(p.Files, File{
 			Path:    cloudInitDir + "/99-strake.cfg",
 			Content: []byte(managed + "preserve_hostname: true\nmanage_etc_hosts: false\n"),

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/remote"
@@ -129,7 +130,9 @@ func parseRecord(text string) record {
 	if json.Unmarshal([]byte(data), &r) != nil {
 		return record{}
 	}
-	r.failure, _, _ = strings.Cut(rest, "\n")
+	failure, _, _ := strings.Cut(rest, "\n")
+	// A plan keeps the records of every host, and most have the same long scripts.
+	r.failure, r.Undo = strings.Clone(failure), unique.Make(r.Undo).Value()
 	return r
 }
 

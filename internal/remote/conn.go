@@ -11,8 +11,8 @@ import (
 
 var errClosed = errors.New("it was closed")
 
-// Conn is the one connection to a machine. It connects when first used, and again at the next use after it broke.
-// It is safe for concurrent use.
+// Conn is the one connection to a machine. It connects when first used, and again at the next use after it broke or
+// was closed as idle. It is safe for concurrent use.
 type Conn struct {
 	dialer *Dialer
 	target Target
@@ -22,6 +22,8 @@ type Conn struct {
 	// flight lets all who wait share one attempt, and its failure: a dead bastion costs one timeout, not one a node.
 	flight   singleflight.Group
 	sessions chan struct{}
+	// users is guarded by the dialer's mu.
+	users int
 
 	mu      sync.Mutex
 	link    *link
@@ -46,12 +48,17 @@ func (c *Conn) Ping(ctx context.Context) error {
 // Close ends the connection for good, and with it all commands and tunnels.
 func (c *Conn) Close() error {
 	c.end(errClosed)
+	c.hangUp(errClosed)
+	return nil
+}
+
+func (c *Conn) hangUp(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.link != nil {
-		c.link.fail(errClosed)
+		c.link.fail(cause)
+		c.link = nil
 	}
-	return nil
 }
 
 // current returns the live link, or the reason never to make another, or neither.
@@ -85,6 +92,7 @@ func (c *Conn) connect(ctx context.Context) (*link, error) {
 }
 
 func (c *Conn) redial() (*link, error) {
+	defer c.use()()
 	if current, err := c.current(); current != nil || err != nil {
 		return current, err
 	}

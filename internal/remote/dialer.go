@@ -11,6 +11,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -38,6 +39,8 @@ type Options struct {
 	KeepAlive time.Duration
 	// HandshakeTimeout is 30 s by default.
 	HandshakeTimeout time.Duration
+	// MaxIdle is how many connections stay open with no command or tunnel, 256 by default.
+	MaxIdle int
 }
 
 // Target says whom to connect to, and how.
@@ -114,10 +117,15 @@ func (h HostKeys) algorithms() []string {
 	return slices.Concat(certified, known, rest)
 }
 
-// Dialer makes connections that share one cap on handshakes.
+// Dialer makes connections that share one cap on handshakes, and one on those that are idle.
 type Dialer struct {
 	options    Options
 	handshakes chan struct{}
+
+	// mu is taken before a Conn's own.
+	mu sync.Mutex
+	// idle has the longest unused first.
+	idle []*Conn
 }
 
 // NewDialer returns a Dialer.
@@ -125,6 +133,7 @@ func NewDialer(options Options) *Dialer {
 	options.Redactor = cmp.Or(options.Redactor, &secret.Redactor{})
 	options.KeepAlive = cmp.Or(options.KeepAlive, 10*time.Second)
 	options.HandshakeTimeout = cmp.Or(options.HandshakeTimeout, 30*time.Second)
+	options.MaxIdle = cmp.Or(options.MaxIdle, 256)
 	return &Dialer{options: options, handshakes: make(chan struct{}, maxHandshakes)}
 }
 

@@ -22,9 +22,19 @@ const (
 // session is a channel for one command.
 type session struct {
 	*ssh.Session
+	conn *Conn
 	link *link
-	// release closes it and makes room for the next.
-	release func()
+	// done ends its use of conn.
+	done func()
+}
+
+// release closes it and makes room for the next.
+func (s *session) release() {
+	// Close blocks while the peer takes no data.
+	go s.Close()
+	s.link.open.Add(-1)
+	<-s.conn.sessions
+	s.done()
 }
 
 // session waits for room within the server's MaxSessions. The wait needs no deadline: those who fill it have theirs.
@@ -34,6 +44,7 @@ func (c *Conn) session(ctx context.Context) (*session, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
+	done := c.use()
 	var made *session
 	refusals, redialled := 0, false
 	err := wait.Until(ctx, math.MaxInt64, wait.Interval, func(ctx context.Context) error {
@@ -67,8 +78,10 @@ func (c *Conn) session(ctx context.Context) (*session, error) {
 	})
 	if err != nil {
 		<-c.sessions
+		done()
 		return nil, err
 	}
+	made.done = done
 	return made, nil
 }
 
@@ -98,12 +111,7 @@ func (c *Conn) open(ctx context.Context, current *link) (*session, error) {
 			return nil, got.err
 		}
 		current.open.Add(1)
-		return &session{Session: got.channel, link: current, release: func() {
-			// Close blocks while the peer takes no data.
-			go got.channel.Close()
-			current.open.Add(-1)
-			<-c.sessions
-		}}, nil
+		return &session{Session: got.channel, conn: c, link: current}, nil
 	}
 }
 

@@ -32,6 +32,7 @@ func (c *Conn) tunnel(ctx context.Context, network, address string) (net.Conn, e
 	if _, _, err := net.SplitHostPort(address); err != nil && network != "unix" {
 		return nil, err
 	}
+	defer c.use()()
 	current, err := c.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func (c *Conn) tunnel(ctx context.Context, network, address string) (net.Conn, e
 	defer cancel()
 	channel, err := current.client.DialContext(limited, network, address)
 	if err == nil {
-		return withDeadlines(channel), nil
+		return withDeadlines(channel, c.use()), nil
 	}
 	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
 		if refusal.Reason == ssh.Prohibited {
@@ -62,10 +63,12 @@ func (c *Conn) tunnel(ctx context.Context, network, address string) (net.Conn, e
 }
 
 // withDeadlines puts a pipe in front of a channel, which has no deadlines and whose Close does not end a Read.
-func withDeadlines(channel net.Conn) net.Conn {
+// It calls done once both are closed.
+func withDeadlines(channel net.Conn, done func()) net.Conn {
 	near, far := net.Pipe()
 	// Each side learns of the other's failure as the end of its stream.
 	go func() {
+		defer done()
 		_, _ = io.Copy(channel, far)
 		channel.Close()
 		// A writer must not block on a peer that has gone while its last words are still to be read.

@@ -95,6 +95,9 @@ func (i *Instance) fields() fields {
 // Instance looks an instance up. A terminated one is still found.
 func (r *Region) Instance(id string) *Instance { return r.instances.byID[id] }
 
+// UserData is what the instance was launched with, not in base64.
+func (i *Instance) UserData() []byte { return i.userData }
+
 func (i *Instance) in(states ...string) bool { return slices.Contains(states, i.State.Name) }
 
 func (i *Instance) wrongState() error {
