@@ -85,7 +85,7 @@ func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*Pl
 	if !c.File.InstallsKubernetes() || c.File.Stopped {
 		return nil, errors.New("a backup needs a file that installs Kubernetes and is not stopped")
 	}
-	w, err := c.observeMachines(ctx, nil)
+	w, err := c.observeToFit(ctx, nil)
 	if err != nil {
 		return nil, err
 	}

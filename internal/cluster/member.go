@@ -25,6 +25,8 @@ type member struct {
 	outgoing []*site
 	// diff is what the machine needs, apart from being started or stopped.
 	diff engine.Diff
+	// refusal says why the machine cannot become what the file asks. It stops only a command that would try.
+	refusal error
 }
 
 // managed reports whether the node is in the file and Strake may touch it.
@@ -168,11 +170,12 @@ func (c *Cluster) wantedMember(node config.Node, machines []provider.Machine, re
 	if node.Skipped() {
 		return m, nil
 	}
-	var err error
-	if m.diff, err = c.provider.Compare(node, machines[0]); err != nil {
-		return nil, fmt.Errorf("%s: %w", machineAddress(node.Name), err)
+	diff, err := c.provider.Compare(node, machines[0])
+	if err != nil {
+		m.refusal = fmt.Errorf("%s: %w", machineAddress(node.Name), err)
+		return m, nil
 	}
-	switch {
+	switch m.diff = diff; {
 	case m.diff.Action == engine.Create: // an existing host that is yet to be taken in
 	case machines[0].ControlPlane != node.ControlPlane():
 		m.diff.Action, m.diff.Reason = engine.Replace, "its role changed"

@@ -63,6 +63,20 @@ func (c *Cluster) observeMachines(ctx context.Context, replace []string) (*world
 	return w, err
 }
 
+// observeToFit is observeMachines for a command that makes the machines fit the file.
+func (c *Cluster) observeToFit(ctx context.Context, replace []string) (*world, error) {
+	w, err := c.observeMachines(ctx, replace)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range w.members {
+		if m.refusal != nil {
+			return nil, m.refusal
+		}
+	}
+	return w, nil
+}
+
 func (c *Cluster) list(ctx context.Context) (seen provider.Observation, err error) {
 	err = engine.Observe(ctx, c.Store, c.Provider.ListingLag, func(ctx context.Context) (tokens []string, err error) {
 		if seen, err = c.provider.Observe(ctx); err == nil {

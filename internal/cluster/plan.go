@@ -36,7 +36,7 @@ func (c *Cluster) Plan(ctx context.Context, request Request) (*Plan, error) {
 	if c.managed != nil {
 		return c.planManaged(ctx, request)
 	}
-	w, err := c.observeMachines(ctx, request.Replace)
+	w, err := c.observeToFit(ctx, request.Replace)
 	if err != nil {
 		return nil, err
 	}
