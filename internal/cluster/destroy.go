@@ -9,6 +9,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 )
 
 // PlanDestroy plans the removal of all that Strake made. It also returns what will be kept.
@@ -30,6 +31,11 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 	// A machine that is deleted takes all on it along. An existing host has to be cleaned.
 	if c.Provider.Adopts {
 		if err := w.observeHosts(ctx, strict); err != nil {
+			return nil, nil, err
+		}
+	}
+	if sweeper, ok := c.provider.(provider.Sweeper); ok {
+		if err := sweeper.ObserveLeftovers(ctx); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -121,6 +121,12 @@ type Chooser interface {
 	Exclusive(node config.Node) bool
 }
 
+// Sweeper is what a Provider adds whose destroy needs to know more than its other plans do.
+type Sweeper interface {
+	// ObserveLeftovers reads what Kubernetes has made in the cloud. It comes between Observe and Resources.
+	ObserveLeftovers(ctx context.Context) error
+}
+
 // Notes go with a plan.
 type Notes struct {
 	Warnings []string

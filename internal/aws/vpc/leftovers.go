@@ -44,15 +44,19 @@ func (n *Network) left(tags aws.Tags) bool {
 	return n.belongs(tags) && tags[aws.TagCluster] == "" && tags["aws:eks:cluster-name"] == ""
 }
 
+// ObserveVolumes reads those that Kubernetes made, which may be thousands. It follows Observe, for Leftovers alone.
+func (n *Network) ObserveVolumes(ctx context.Context) (err error) {
+	if n.seen.vpc != nil {
+		n.seen.volumes, err = n.session.Volumes(ctx, aws.Where("tag:kubernetes.io/cluster/"+n.owner.Cluster, "owned"))
+	}
+	return err
+}
+
 func (n *Network) leftoverReaders(seen *observed) []reader {
 	vpc, client := *seen.vpc.VpcId, n.session.ELB
 	return []reader{
 		func(ctx context.Context) (err error) {
 			seen.allGroups, err = n.groups(ctx, aws.Where("vpc-id", vpc))
-			return err
-		},
-		func(ctx context.Context) (err error) {
-			seen.volumes, err = n.session.Volumes(ctx, aws.Where("tag:kubernetes.io/cluster/"+n.owner.Cluster, "owned"))
 			return err
 		},
 		func(ctx context.Context) error {

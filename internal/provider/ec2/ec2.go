@@ -87,6 +87,7 @@ type cloud struct {
 var (
 	_ provider.Cloud   = (*cloud)(nil)
 	_ provider.Chooser = (*cloud)(nil)
+	_ provider.Sweeper = (*cloud)(nil)
 )
 
 func connect(ctx context.Context, env provider.Env, timing aws.Timing) (*aws.Session, error) {

@@ -64,6 +64,9 @@ func (c *cloud) canLaunch(w *want) error {
 	if size := gib(w.Machine.RootDisk); w.imageErr == nil && size > 0 && size < w.image.RootGiB {
 		return fmt.Errorf("machine.rootDisk must be at least %dGi, the size of the image %s", w.image.RootGiB, w.image.Name)
 	}
+	if name := w.EC2.KeyPair; name != "" && !slices.Contains(c.seen.keyNames, name) {
+		return fmt.Errorf("%s has no key pair %s: correct ec2.keyPair, or import one with ec2.keyPairFile", c.settings.Region, name)
+	}
 	_, err := c.elasticFor(w)
 	return errors.Join(w.imageErr, err, c.checkDisks(w, nil))
 }
@@ -199,10 +202,13 @@ const leastRootGiB = 20
 
 func (c *cloud) launchInput(w *want, roster, token string) *ec2.RunInstancesInput {
 	count := int32(len(readRoster(roster)))
+	parts := c.partTags(w).With(tagLaunch, token)
 	tags := c.machineTags(w).With(tagLaunch, token).With(tagRoster, roster).With(tagBorn, w.born())
-	delete(tags, aws.TagAddress)
-	if _, given := w.Tags["Name"]; !given {
-		delete(tags, "Name")
+	for _, shared := range []aws.Tags{parts, tags} {
+		delete(shared, aws.TagAddress)
+		if _, given := w.Tags["Name"]; !given {
+			delete(shared, "Name")
+		}
 	}
 	root := ebs(rootDisk(w.Node))
 	if *root.VolumeSize == 0 {
@@ -212,7 +218,8 @@ func (c *cloud) launchInput(w *want, roster, token string) *ec2.RunInstancesInpu
 	devices := devicesOf(w, nil)
 	for _, name := range c.bornDisks(w) {
 		mappings = append(mappings, types.BlockDeviceMapping{DeviceName: new(devices[name]), Ebs: ebs(w.Disks[name])})
-		tags[tagDevice+letter(devices[name])] = name
+		key := tagDevice + letter(devices[name])
+		tags[key], parts[key] = name, name
 	}
 	input := &ec2.RunInstancesInput{
 		ClientToken: &token, MinCount: &count, MaxCount: &count, ImageId: &w.image.ID, InstanceType: types.InstanceType(w.instanceType),
@@ -226,7 +233,7 @@ func (c *cloud) launchInput(w *want, roster, token string) *ec2.RunInstancesInpu
 			AssociatePublicIpAddress: &w.public, PrivateIpAddress: optional(w.PrivateAddress), DeleteOnTermination: new(true),
 		}},
 		TagSpecifications: slices.Concat(
-			tags.On(types.ResourceTypeInstance), tags.On(types.ResourceTypeVolume), tags.On(types.ResourceTypeNetworkInterface)),
+			tags.On(types.ResourceTypeInstance), parts.On(types.ResourceTypeVolume), parts.On(types.ResourceTypeNetworkInterface)),
 	}
 	if is(w.EC2.IPv6) {
 		input.NetworkInterfaces[0].Ipv6AddressCount = new(int32(1))

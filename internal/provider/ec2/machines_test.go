@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/strake-k8s/strake/internal/aws"
+	"github.com/strake-k8s/strake/internal/aws/role"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
@@ -208,6 +209,26 @@ pools: {n: {count: 2, userData: "#!/bin/sh\necho mine", ec2: {keyPairFile: key.p
 	w.edit("echo mine", "echo other")
 	w.plans("replace machine/t-n-1", "replace machine/t-n-2")
 	w.destroy()
+}
+
+func TestAGivenKeyPairAndProfileAreUsedAndKept(t *testing.T) {
+	w := start(t, oneZone+"pools: {n: {count: 1, image: ubuntu-24.04, ec2: {keyPair: ops, instanceProfile: strake-given}}}")
+	w.refuses("eu-west-1 has no key pair ops")
+	w.plant("ec2", "ImportKeyPair", "KeyName", "ops", "PublicKeyMaterial", base64.StdEncoding.EncodeToString([]byte(publicKeyLine)))
+	w.plant("iam", "CreateRole", "RoleName", "strake-given", "AssumeRolePolicyDocument", role.TrustService("ec2.amazonaws.com")())
+	w.plant("iam", "CreateInstanceProfile", "InstanceProfileName", "strake-given")
+	w.plant("iam", "AddRoleToInstanceProfile", "InstanceProfileName", "strake-given", "RoleName", "strake-given")
+	given := w.Holdings()
+	w.apply("ubuntu-noble-24.04")
+	node := w.instance("t-n-1")
+	equal(t, *node.KeyName+" "+profileName(node.IamInstanceProfile.Arn), "ops strake-given")
+
+	// A slip must not begin a replacement whose launch would fail.
+	w.edit("keyPair: ops", "keyPair: opps")
+	w.refuses("has no key pair opps")
+	// What the plan refuses keeps nobody from the cluster, or from destroying it.
+	w.Strake(0, "inventory", "t-n-1")
+	w.destroy(given...)
 }
 
 func TestAReclaimedSpotInstanceComesBack(t *testing.T) {

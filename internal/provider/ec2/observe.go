@@ -34,6 +34,8 @@ type observed struct {
 	keys      map[engine.Address]types.KeyPairInfo
 	balancers map[engine.Address]*balancer
 	targets   map[engine.Address]*targetGroup
+	// keyNames has those of all the region's key pairs, if the file names one.
+	keyNames []string
 	// tokens are the client tokens of the instances, volumes and interfaces.
 	tokens []string
 }
@@ -76,6 +78,8 @@ func (c *cloud) Observe(ctx context.Context) (provider.Observation, error) {
 	}
 	return c.observation(), nil
 }
+
+func (c *cloud) ObserveLeftovers(ctx context.Context) error { return c.network.ObserveVolumes(ctx) }
 
 func (c *cloud) observation() provider.Observation {
 	seen := c.seen
@@ -197,12 +201,17 @@ func (o *observed) addMachines(instances []types.Instance, volumes map[string]*v
 }
 
 func (c *cloud) readKeys(ctx context.Context, seen *observed) error {
-	out, err := c.session.EC2.DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{Filters: c.owner.Filter()})
+	input := &ec2.DescribeKeyPairsInput{}
+	if !slices.ContainsFunc(c.file.Nodes, func(n config.Node) bool { return n.EC2.KeyPair != "" }) {
+		input.Filters = c.owner.Filter()
+	}
+	out, err := c.session.EC2.DescribeKeyPairs(ctx, input)
 	if err != nil {
 		return err
 	}
 	seen.keys = map[engine.Address]types.KeyPairInfo{}
 	for _, key := range out.KeyPairs {
+		seen.keyNames = append(seen.keyNames, sdk.ToString(key.KeyName))
 		if tags := aws.FromEC2(key.Tags); c.owner.Owns(tags) {
 			seen.keys[tags.Address()] = key
 		}

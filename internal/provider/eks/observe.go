@@ -113,7 +113,7 @@ func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Obser
 			if err := c.net.Observe(ctx); err != nil {
 				return err
 			}
-			return w.read(ctx, c.readEKSGroups, c.readDNS)
+			return w.read(ctx, c.readEKSGroups, c.readDNS, func(ctx context.Context, _ *world) error { return c.net.ObserveVolumes(ctx) })
 		})
 	if err != nil {
 		return provider.Observation{}, err
