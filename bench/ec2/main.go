@@ -86,15 +86,15 @@ func (b bench) folder(name, content string) (string, error) {
 	return dir, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600)
 }
 
-func (b bench) strakeLife(ctx context.Context, count int, env []string, calls func() int) (life, error) {
+func (b bench) strakeLife(ctx context.Context, count int, on cloud) (life, error) {
 	dir, err := b.folder("cluster.yaml", strings.Replace(b.file, fmt.Sprint("count: ", machines), fmt.Sprint("count: ", count), 1))
 	if err != nil {
 		return life{}, err
 	}
-	return tool{b.strake, dir, env, calls}.live(ctx, "apply --yes --until infrastructure", "plan --detailed-exitcode --until infrastructure", "destroy --yes")
+	return tool{b.strake, dir, on}.live(ctx, "apply --yes --until infrastructure", "plan --detailed-exitcode --until infrastructure", "destroy --yes")
 }
 
-func (b bench) tofuLife(ctx context.Context, env []string, calls func() int) (life, error) {
+func (b bench) tofuLife(ctx context.Context, on cloud) (life, error) {
 	program, err := exec.LookPath("tofu")
 	if err != nil {
 		return life{}, err
@@ -103,7 +103,8 @@ func (b bench) tofuLife(ctx context.Context, env []string, calls func() int) (li
 	if err != nil {
 		return life{}, err
 	}
-	tofu := tool{program, dir, append(env, fmt.Sprint("TF_VAR_machines=", machines)), calls}
+	on.env = append(on.env, fmt.Sprint("TF_VAR_machines=", machines))
+	tofu := tool{program, dir, on}
 	if _, err := tofu.run(ctx, "init -plugin-dir="+filepath.Join(filepath.Dir(program), "../plugins")); err != nil {
 		return life{}, err
 	}
@@ -135,22 +136,21 @@ func (b bench) besideTofu(ctx context.Context) error {
 		forward.ServeHTTP(w, r)
 	}))
 	defer counter.Close()
-	env = append(env, "AWS_ENDPOINT_URL="+counter.URL)
-	calls := func() int { return int(count.Load()) }
+	on := cloud{append(env, "AWS_ENDPOINT_URL="+counter.URL), func() int { return int(count.Load()) }, moto.Process.Pid}
 
 	// moto loads each service at its first call, which neither tool should pay for.
 	if err := wait.Until(ctx, 5*time.Minute, time.Second, func(ctx context.Context) error {
-		_, err := b.strakeLife(ctx, 1, env, calls)
+		_, err := b.strakeLife(ctx, 1, on)
 		return err
 	}); err != nil {
 		return err
 	}
 	// OpenTofu goes first: moto lists terminated instances for ever, which slows whoever comes second.
-	theirs, err := b.tofuLife(ctx, env, calls)
+	theirs, err := b.tofuLife(ctx, on)
 	if err != nil {
 		return err
 	}
-	ours, err := b.strakeLife(ctx, machines, env, calls)
+	ours, err := b.strakeLife(ctx, machines, on)
 	if err != nil {
 		return err
 	}
@@ -171,7 +171,7 @@ func (b bench) scale(ctx context.Context) error {
 			return err
 		}
 		box.Add(awssim.New(box))
-		lives[i], err = b.strakeLife(ctx, count, box.Environ(nil), func() int { return len(box.Calls()) })
+		lives[i], err = b.strakeLife(ctx, count, cloud{box.Environ(nil), func() int { return len(box.Calls()) }, os.Getpid()})
 		if err = errors.Join(err, box.Close()); err != nil {
 			return err
 		}
@@ -188,10 +188,11 @@ func (b bench) scale(ctx context.Context) error {
 func peak(l life) float64 { return float64(max(l[0].bytes, l[1].bytes, l[2].bytes)) }
 
 func show(title, name string, l life, otherName string, other life) {
-	fmt.Printf("\n%s (%s / %s)\n\n| Phase | Seconds | Calls | Peak MiB |\n| --- | --: | --: | --: |\n", title, name, otherName)
+	fmt.Printf("\n%s (%s / %s)\n\n| Phase | Seconds | Processor seconds | Calls | Peak MiB |\n| --- | --: | --: | --: | --: |\n", title, name, otherName)
 	for i, phase := range phases {
 		a, b := l[i], other[i]
-		fmt.Printf("| %s | %.2f / %.2f | %d / %d | %d / %d |\n", phase, a.time.Seconds(), b.time.Seconds(), a.calls, b.calls, a.bytes>>20, b.bytes>>20)
+		fmt.Printf("| %s | %.2f / %.2f | %.2f / %.2f | %d / %d | %d / %d |\n",
+			phase, a.time.Seconds(), b.time.Seconds(), a.work.Seconds(), b.work.Seconds(), a.calls, b.calls, a.bytes>>20, b.bytes>>20)
 	}
 	fmt.Println()
 }
