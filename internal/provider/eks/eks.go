@@ -46,6 +46,7 @@ func Timed(timing aws.Timing) provider.Definition {
 		Starter:     starter,
 		ListingLag:  timing.Lag,
 		OpenManaged: func(env provider.Env) (provider.Managed, error) { return open(env, timing) },
+		UserData:    renderUserData,
 		Karpenter:   renderKarpenter,
 		Token:       execCredential,
 		Doctor:      doctor,

@@ -49,6 +49,8 @@ func TestPoolSettingsReachTheLaunchTemplate(t *testing.T) {
     machine: {arch: arm64}
     eks: {amiType: BOTTLEROCKET_ARM_64, ami: "ssm:/aws/service/bottlerocket/aws-k8s-1.33/arm64/latest/image_id"}
 `)
+	s.Strake(0, "render user-data gpu", "kind: NodeConfig", "--node-labels=tier=gpu", "echo hello")
+	s.Strake(1, "render user-data main", "EKS writes")
 	s.apply(infra)
 	out := s.outputs()
 	template, userData := s.launched("gpu")

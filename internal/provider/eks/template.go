@@ -19,7 +19,9 @@ import (
 	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/aws/role"
 	"github.com/strake-k8s/strake/internal/aws/vpc"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/eks/node"
 )
 
@@ -160,6 +162,18 @@ func (t launchTemplate) data() (*ec2types.RequestLaunchTemplateData, string, err
 	}
 	flat, err := json.Marshal(flatten(data))
 	return data, digest(append(subnets, string(flat))...) + " " + digest(p.imageSource()), err
+}
+
+// renderUserData has stand-ins for what only the cluster can tell.
+func renderUserData(env provider.Env, n config.Node, _ provider.Boot) ([]byte, error) {
+	f := fileOf(env.Cluster)
+	cluster := f.placeholder()
+	cluster.CA = "PLACEHOLDER"
+	data, err := f.pool(n.Pool).userData(cluster)
+	if err == nil && len(data) == 0 {
+		return nil, fmt.Errorf("pool %s gets no user data from Strake, since EKS writes what a managed group's nodes need to join", n.Pool)
+	}
+	return data, err
 }
 
 func (p pool) volume() *ec2types.LaunchTemplateEbsBlockDeviceRequest {
