@@ -19,7 +19,7 @@ func TestEC2(t *testing.T) {
 		return
 	}
 	c := simulated(t, "../../examples/ec2.yaml")
-	c.must(errors.Join(c.Edit("count: 3", "count: 2"), c.Edit("count: 2\n    machine: {type", "count: 1\n    machine: {type")))
+	c.must(c.Edit("count: 2", "count: 1"))
 	ec2Serves(c, "demo-apps-1", "/srv/data", "https")
 
 	c.stage("replace a private worker, whose disk is kept, and grow that")
