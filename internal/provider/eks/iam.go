@@ -140,16 +140,17 @@ func (c *cloud) accountRoleARN(key string) string {
 
 func (c *cloud) roleOfAccount(key string, account v1.EKSServiceAccount) role.Role {
 	r := role.Role{Name: accountRole(key), Policies: account.Policies, Trust: role.TrustService("pods.eks.amazonaws.com", "sts:TagSession")}
-	if len(account.Policy) > 0 {
+	switch {
+	case len(account.Policy) > 0:
 		policy := map[string]any{"Version": "2012-10-17"}
 		for key, value := range account.Policy {
 			policy[key] = value
 		}
 		text, _ := json.Marshal(policy) // The file's decoder lets in only what JSON can hold.
 		r.Inline = string(text)
-	} else if key == karpenterAccount && c.eks.Karpenter != nil {
+	case key == karpenterAccount && c.eks.Karpenter != nil:
 		r.Inline = c.controllerPolicy()
-	} else if key == ebsAccount {
+	case key == ebsAccount:
 		r.Inline = c.volumeKeyPolicy()
 	}
 	if account.IRSA {
