@@ -53,7 +53,10 @@ func (a *app) verifyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "verify", Short: "Prove pod-to-pod traffic, Services and DNS with real pods", Args: cobra.NoArgs,
 		RunE: a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
-			return c.Verify(ctx, engine.Aside(a.note), func(check kube.Check) {
+			defer a.err.Passing("")
+			waiting := engine.Aside(func(note string) { a.err.Passing(view.OneLine(a.redactor.Redact(note))) })
+			return c.Verify(ctx, waiting, func(check kube.Check) {
+				a.err.Passing("")
 				a.out.Linef("%s %s: %s", a.out.Mark(check.Err == nil), check.Name, check.Detail)
 			})
 		}),

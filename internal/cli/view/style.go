@@ -2,6 +2,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -70,6 +71,16 @@ func (s Screen) paint(with style, text string) string {
 
 // Linef prints one line.
 func (s Screen) Linef(format string, args ...any) { fmt.Fprintf(s, format+"\n", args...) }
+
+// Passing shows a line that on a terminal gives way to the next such line, or to an empty one.
+func (s Screen) Passing(text string) {
+	if s.Terminal() {
+		width, _, _ := term.GetSize(s.fd)
+		fmt.Fprint(s, "\r\x1b[K"+s.paint(dim, fmt.Sprintf("%.*s", cmp.Or(width, 80)-1, text)))
+	} else if text != "" {
+		s.Linef("%s", text)
+	}
+}
 
 // Warning prints something that the user should know and that stops nothing.
 func (s Screen) Warning(text string) { s.Linef("%s %s", s.paint(yellow, "warning:"), text) }
