@@ -24,10 +24,10 @@ sync "${path%/*}"
 systemctl try-restart ssh.service
 
 for _ in {1..20}; do
-  served=$(ssh-keyscan -t ed25519 -p "$port" 127.0.0.1 ::1 2>/dev/null) || true
-  if [[ $served == *"$public"* ]]; then
-    exit 0
-  fi
+  for address in 127.0.0.1 ::1; do
+    served=$(ssh-keyscan -t ed25519 -p "$port" $address 2>/dev/null) || true
+    [[ $served != *"$public"* ]] || exit 0
+  done
   sleep 0.1
 done
 echo "sshd does not serve the new host key on port $port: it must run as ssh.service, with HostKey $path" >&2

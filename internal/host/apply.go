@@ -100,7 +100,10 @@ func systemdReads(path string) bool { return strings.Contains(path, "/systemd/sy
 func (c change) startUnits(verb string) string {
 	var script string
 	if len(c.want.Units) > 0 {
-		script = remote.Call("systemctl enable --quiet --no-reload --", c.want.Units...) + daemonReload
+		script = remote.Call("systemctl enable --quiet --no-reload --", c.want.Units...)
+		if _, recorded := c.facts.records[c.key]; recorded || !c.part.OwnUnits {
+			script += daemonReload
+		}
 	}
 	return script + callEach("start_unit "+verb, c.part.Units) + c.part.await
 }

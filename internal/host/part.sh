@@ -45,7 +45,13 @@ move_file() {
   fi
 }
 
-save_record() { printf %s "$2" | replace_file "$strake/parts/$1" 600 0:0; }
+# save_record KEY TEXT needs none of replace_file's care: the folder is root's alone, and the part is locked.
+save_record() {
+  local new=$strake/parts/.$1
+  umask 077
+  { printf %s "$2" >"$new" && sync -- "$new" && mv -fT -- "$new" "$strake/parts/$1"; } || fail "cannot write $strake/parts/$1"
+  umask 022
+}
 
 make_folder() {
   local mark

@@ -73,6 +73,8 @@ type Part struct {
 	Enable []string
 	// Reload has running Units reloaded instead of restarted.
 	Reload bool
+	// OwnUnits says that the units come with the part, so that at first systemd has no older form of them to forget.
+	OwnUnits bool
 	// Check changes nothing, and fails when the part needs applying again.
 	Check string
 	// Undo runs when the part is removed, after its units have stopped and its files are gone.

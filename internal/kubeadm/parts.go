@@ -74,7 +74,7 @@ func ProxyAddress(node string) engine.Address { return engine.At("apiproxy", nod
 func ProxyPart(node string, controlPlanes []netip.Addr) host.Part {
 	part := host.Part{
 		Address: ProxyAddress(node), Needs: []engine.Address{engine.At("packages", node)},
-		Units: []string{"strake-api-proxy.service"}, Reload: true,
+		Units: []string{"strake-api-proxy.service"}, Reload: true, OwnUnits: true,
 	}
 	var servers []netip.AddrPort
 	var shown []string
@@ -123,6 +123,7 @@ func KubeletPart(node string) host.Part {
 	return host.Part{
 		Address: engine.At("kubelet", node),
 		Files:   []host.File{{Path: "/etc/systemd/system/kubelet.service", Content: []byte(kubeletUnit), Mode: 0o644}},
-		Enable:  []string{"kubelet.service"},
+		// kubeadm has systemd reload before it starts the kubelet, so a package's unit of this name does no harm.
+		Enable: []string{"kubelet.service"}, OwnUnits: true,
 	}
 }

@@ -127,7 +127,9 @@ follow() {
 joining() { [ -e /var/lib/strake/kubeadm/began ] && [ ! -e /var/lib/strake/kubeadm/done ]; }
 
 set_up_link
+# Waiting to read from a silent pipe starts no process, as sleep would.
+exec {silence}<> <(:)
 while :; do
   if [ -e $kubeconfig ] && ! joining; then follow; fi
-  sleep 0.25
+  read -r -t 0.25 -u "$silence" || true
 done

@@ -62,7 +62,7 @@ func Part(node string, address netip.Addr, k v1.Kubernetes) host.Part {
 			{Path: agentPath, Content: agent, Mode: 0o755},
 			{Path: "/etc/systemd/system/" + unitName, Content: fmt.Appendf(nil, unit, node, address, k.PodCIDR, k.ServiceCIDR), Mode: 0o644},
 		},
-		Units: []string{unitName},
-		Undo:  undo,
+		Units: []string{unitName}, OwnUnits: true,
+		Undo: undo,
 	}
 }

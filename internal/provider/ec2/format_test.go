@@ -1,0 +1,11 @@
+package ec2
+
+import (
+	"testing"
+
+	"github.com/strake-k8s/strake/internal/state/statetest"
+)
+
+func TestStateOfFormat1(t *testing.T) {
+	statetest.OpensWhole(t, clientTokens)
+}
