@@ -1,7 +1,7 @@
 export STRAKE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/strake-tools
 export CGO_ENABLED = 0
 
-.PHONY: build demo test test-long test-cluster bench bench-clouds soak lint cross dist cache
+.PHONY: build demo test test-long test-cluster bench bench-clouds bench-scale soak lint cross dist cache
 
 build: ## bin/strake and bin/strake-sandbox
 	go build -o bin/ ./cmd/strake ./cmd/strake-sandbox
@@ -9,20 +9,18 @@ build: ## bin/strake and bin/strake-sandbox
 demo: build ## a cluster on this computer
 	scripts/demo
 
-# These use loop devices, mounts and cgroups of the host.
-PRIVILEGED = ./internal/host/disk ./internal/provider/local/...
-QUICK = $(filter-out $(shell go list $(PRIVILEGED)),$(shell go list ./...))
-
-test: ## the quick tests, which boot no machine
+test: build ## every quick test, and one real cluster
 	scripts/install test
-	@scripts/test $(QUICK)
+	@scripts/test ./...
+	if [ "$$(id -u)" = 0 ] && command -v micromamba >/dev/null; then scripts/cache one; fi
+	scripts/test -tags cluster -run TestOneControlPlane ./test/e2e
 
-test-long: ## the same, with a fault at every call and not at a sample
+test-long: ## the quick tests, with a fault at every call and not at a sample
 	scripts/install test
-	@scripts/test -tags long -timeout 90m $(QUICK)
+	@scripts/test -tags long -timeout 90m ./...
 
 test-cluster: cache ## every real cluster; needs root
-	scripts/test -tags cluster -p 1 -timeout 120m $(PRIVILEGED) ./cmd/strake ./internal/bundle ./internal/sandbox/machines ./internal/sandbox/clusters ./test/e2e
+	scripts/test -tags cluster -p 1 -timeout 120m ./internal/provider/local/... ./cmd/strake ./internal/bundle ./internal/sandbox/machines ./internal/sandbox/clusters ./test/e2e
 
 bench: cache ## Strake beside its baselines; needs root. BENCH="-runs 3 create" picks some
 	go build -o bin/bench-cluster ./bench/cluster
@@ -33,7 +31,11 @@ bench-clouds: build ## the same on simulated clouds, with no machines
 	go build -o bin/bench-ec2 ./bench/ec2
 	go build -o bin/bench-eks ./bench/eks
 	test/isolate bin/bench-ec2
-	test/isolate bin/bench-eks
+	test/isolate bin/bench-eks -scale 1
+
+bench-scale: build ## 100 to 5,000 nodes on the simulated EC2, with stand-ins for the hosts; needs root
+	go build -o bin/bench-scale ./bench/scale
+	test/isolate bin/bench-scale
 
 soak: cache ## random edits and faults on one real cluster; needs root. SOAK="-seed 11" goes on from there
 	go build -o bin/soak ./test/soak
