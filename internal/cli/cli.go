@@ -172,6 +172,7 @@ func (a *app) root() *cobra.Command {
 	root.InitDefaultCompletionCmd()
 	for _, command := range root.Commands() {
 		checkArguments(command)
+		a.completeFlags(command)
 	}
 	return root
 }

@@ -75,12 +75,14 @@ func (a *app) schemaCommand() *cobra.Command {
 func (a *app) renderCommand() *cobra.Command {
 	return parent("render", "Print what would be sent, offline", &cobra.Command{
 		Use: "kubeadm [NODE]", Short: "Print kubeadm's configuration for a node, or for init and one join", Args: cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeNodeArgument,
 		RunE: a.offline(func(_ context.Context, c *cluster.Cluster, args []string) error {
 			text, err := c.RenderKubeadm(strings.Join(args, ""))
 			return a.print([]byte(text), err)
 		}),
 	}, &cobra.Command{
 		Use: "user-data [NODE]", Short: "Print what a new machine of a node or pool is given", Args: cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeNodeArgument,
 		RunE: a.offline(func(_ context.Context, c *cluster.Cluster, args []string) error {
 			text, err := c.RenderUserData(strings.Join(args, ""))
 			return a.print([]byte(text), err)

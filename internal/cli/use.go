@@ -129,14 +129,7 @@ func (a *app) sshCommand() *cobra.Command {
 			}
 			return err
 		}),
-		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-			if file, err := a.load(); err == nil && len(args) == 0 {
-				for _, node := range file.Nodes {
-					names = append(names, node.Name)
-				}
-			}
-			return names, cobra.ShellCompDirectiveNoFileComp
-		},
+		ValidArgsFunction: a.completeNodeArgument,
 	}
 }
 

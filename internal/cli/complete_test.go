@@ -1,0 +1,14 @@
+package cli_test
+
+import "testing"
+
+func TestCompletionOffersNodesAndChoices(t *testing.T) {
+	_, p := newCloud(t)
+	p.file(machines(2))
+	for _, command := range []string{"ssh", "render kubeadm", "render user-data", "plan --replace", "apply --replace"} {
+		p.run(0, "__complete "+command+" demo", "demo-a-1\ndemo-a-2\n")
+	}
+	p.run(0, "__complete apply --until h", "hosts\n")
+	p.run(0, "__complete inventory -o y", "ini\nyaml\n")
+	p.run(0, "__complete backup -o b", "ShellCompDirectiveDefault")
+}
