@@ -57,7 +57,7 @@ func testEncryption(t *testing.T, ann user, place string, stored func() string) 
 	// Nobody locks themselves out.
 	ann = ann.with(forOld + place)
 	testenv.WantError(t, ann.put("b"), "would be encrypted", "STRAKE_AGE_KEY")
-	t.Setenv("STRAKE_AGE_KEY", oldKey)
+	t.Setenv("STRAKE_AGE_KEY", oldKey+" \n")
 	testenv.Must(t, change(t.Context(), ann.Workspace, func(_ context.Context, store *state.Store) error {
 		readable(false)
 		testenv.Must(t, rows.Put(store, "b", "planted"))

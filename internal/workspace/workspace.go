@@ -83,6 +83,8 @@ func (w *Workspace) sealed(backend state.Backend) (*state.Sealed, error) {
 	if text == "" {
 		return sealed, nil
 	}
+	// A key that was pasted into a pipeline's settings often has a space at its end.
+	text = strings.TrimSpace(text)
 	var err error
 	if sealed.Identities, err = age.ParseIdentities(strings.NewReader(text)); err != nil {
 		return nil, fmt.Errorf("%s or %s gives no age secret key, as `age-keygen` writes one", keyVariable, keyFileVariable)
