@@ -226,5 +226,5 @@ func publicKeyRule(text string) string {
 
 func recipientRule(text string) string {
 	_, err := age.ParseRecipients(strings.NewReader(text))
-	return unless(err == nil, "is not an age public key, which starts with age1; `age-keygen -y` prints it")
+	return unless(err == nil, "is not an age public key: give the whole age1… line that `age-keygen -y` prints")
 }

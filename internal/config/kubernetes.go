@@ -94,6 +94,17 @@ func (l *loader) ownKubernetes(at spot, k *v1.Kubernetes) {
 	for _, o := range owned {
 		forbidOwned(at.at("kubeadm", o.section), o.path, o.advice)
 	}
+	for _, path := range argumentLists {
+		// Most examples still show the map of v1beta3, and kubeadm would refuse it only once the machines exist.
+		if args := at.at("kubeadm").at(strings.Split(path, ".")...); args.ok() && args.value.Kind == document.Map {
+			args.failKey("%s is a list in kubeadm's v1beta4: write [{name: FLAG, value: \"TEXT\"}]", args.name)
+		}
+	}
+}
+
+var argumentLists = []string{
+	"cluster.apiServer.extraArgs", "cluster.controllerManager.extraArgs", "cluster.scheduler.extraArgs", "cluster.etcd.local.extraArgs",
+	"init.nodeRegistration.kubeletExtraArgs", "join.nodeRegistration.kubeletExtraArgs",
 }
 
 func (l *loader) oidc(at spot, oidc *v1.OIDC) {
@@ -150,12 +161,12 @@ var owned = []struct{ section, path, advice string }{
 	{"cluster", "networking.serviceSubnet", "use kubernetes.serviceCIDR"},
 	{"cluster", "etcd.external", "etcd runs on the pools with role: control-plane"},
 	{"cluster", "etcd.local.dataDir", "to move the data, use disks with mount: /var/lib/etcd"},
-	{"init", "bootstrapTokens", "each join gets a short-lived token"},
-	{"init", "certificateKey", "each control plane's join gets a fresh key"},
+	{"init", "bootstrapTokens", "nodes join with a certificate, and need no token"},
+	{"init", "certificateKey", "a new control plane gets the CA keys over SSH"},
 	{"init", "localAPIEndpoint", "use a node's privateAddress, or network.cidr"},
 	{"init", "nodeRegistration.name", "use the node's name under pools"},
 	{"init", "nodeRegistration.criSocket", "every node runs containerd"},
-	{"join", "discovery", "each join gets a short-lived token"},
+	{"join", "discovery", "nodes join with a certificate, and need no token"},
 	{"join", "controlPlane", "use a pool's role"},
 	{"join", "nodeRegistration.name", "use the node's name under pools"},
 	{"join", "nodeRegistration.criSocket", "every node runs containerd"},

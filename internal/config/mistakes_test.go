@@ -97,6 +97,8 @@ func TestOneMistakeGivesOneMessage(t *testing.T) {
 		{"kubernetes: {version: 1.34.3, kubeadm: {cluster: {networking: {»podSubnet: x}}}}", "use kubernetes.podCIDR"},
 		{"kubernetes: {version: 1.34.3, kubeadm: {cluster: {»kubernetesVersion: null}}}", "use kubernetes.version"},
 		{"kubernetes: {version: 1.34.3, kubeadm: {cluster: {»etcd: null}}}", "etcd must stay a map"},
+		{"kubernetes: {version: 1.34.3, kubeadm: {cluster: {apiServer: {»extraArgs: {v: '2'}}}}}", "extraArgs is a list"},
+		{"kubernetes: {version: 1.34.3, kubeadm: {join: {nodeRegistration: {»kubeletExtraArgs: {v: '2'}}}}}", "kubeletExtraArgs is a list"},
 		{"kubernetes: {version: 1.34.3, kubeadm: {kubeProxy: {»kind: X}}}", "Strake sets kind itself"},
 		{"kubernetes: {install: false, »kubeadm: {kubelet: {cgroupDriver: x}}}", "means nothing with kubernetes.install: false"},
 		{"kubernetes: {install: false}\npools: {w: {count: 2, »labels: {a: b c}}}", "labels means nothing"},
