@@ -109,7 +109,7 @@ func (a *app) tokenCommand() *cobra.Command {
 }
 
 func (a *app) sshCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use: "ssh NODE [-- COMMAND]", Short: "Open a shell on a node, or run a command there",
 		RunE: a.reading(func(ctx context.Context, c *cluster.Cluster, args []string) error {
 			if len(args) == 0 {
@@ -131,6 +131,10 @@ func (a *app) sshCommand() *cobra.Command {
 		}),
 		ValidArgsFunction: a.completeNodeArgument,
 	}
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w; a command with flags of its own goes after --, as in `strake ssh NODE -- ls -l`", err)
+	})
+	return command
 }
 
 func (a *app) inventoryCommand() *cobra.Command {

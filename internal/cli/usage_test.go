@@ -12,3 +12,8 @@ func TestCompletionOffersNodesAndChoices(t *testing.T) {
 	p.run(0, "__complete inventory -o y", "ini\nyaml\n")
 	p.run(0, "__complete backup -o b", "ShellCompDirectiveDefault")
 }
+
+func TestSSHSaysWhereACommandsFlagsGo(t *testing.T) {
+	_, p := newCloud(t)
+	p.run(1, "ssh demo-a-1 ls -l", "goes after --")
+}
