@@ -135,6 +135,12 @@ func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Cli
 	}
 	pki := kubeadm.PKI{"ca.crt": planes[0].get().status.Credentials.CA}
 	if s.node.ControlPlane() {
+		// A joint start may have been cut off before the founder's own step showed its pods.
+		if planes[0].get().status.Founder {
+			if err := w.showPods(ctx, step, client, planes[0], askTimeout); err != nil {
+				return err
+			}
+		}
 		source, err := w.connect(ctx, planes[0])
 		if err != nil {
 			return err

@@ -91,6 +91,10 @@ func (p *planner) revive() error {
 		if v.away != nil || v.status.Joined() {
 			p.add(p.mending(m, p.ailment(m)))
 		}
+		// Workers that waited within their steps could leave no room for those that bring the API back.
+		if !m.ControlPlane() {
+			p.after(nodeAddress(m.Name), p.clusterAddress())
+		}
 	}
 	reason := "its machines are stopped"
 	if !errors.Is(p.apiErr, errNoControlPlane) {

@@ -110,7 +110,9 @@ func (r *rollout) controlPlanes(planes []*member) error {
 		return err
 	}
 	// What is broken goes first, since it holds the quorum down; what leaves goes last, when its successors are in.
-	for _, m := range slices.Concat(r.with(planes, taskRejoin), r.with(planes, taskJoin)) {
+	broken := r.with(planes, taskRejoin)
+	slices.SortStableFunc(broken, func(a, b *member) int { return r.support(a) - r.support(b) })
+	for _, m := range slices.Concat(broken, r.with(planes, taskJoin)) {
 		if err := r.change(m); err != nil {
 			return err
 		}
@@ -132,6 +134,21 @@ func (r *rollout) controlPlanes(planes []*member) error {
 		}
 	}
 	return r.leftovers(planes)
+}
+
+// support is what a node does for etcd's quorum: a member that is down counts against it. One that is up may belong to
+// a node that is not whole, as after a joint start that was cut off.
+func (r *rollout) support(m *member) (votes int) {
+	for _, s := range m.sites() {
+		switch voter, ok := r.etcd.at(s.get().address); {
+		case !ok:
+		case r.etcd.healthy[voter.ID]:
+			votes++
+		default:
+			votes--
+		}
+	}
+	return votes
 }
 
 // change gives a control plane its turn, and plays what that does to etcd.

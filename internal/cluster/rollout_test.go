@@ -194,3 +194,27 @@ func checkOutages(t *rapid.T, p *planner, line timeline, width int) {
 		}
 	}
 }
+
+// A joint start that was cut off leaves voters that are not whole members.
+func TestAMemberThatIsDownRejoinsBeforeOneThatHoldsTheQuorum(t *testing.T) {
+	for _, replace := range [][]string{nil, {"c3"}} {
+		s := running(t, ha())
+		s.views["c2"].status, s.views["c3"].status = kubeadm.Status{Began: true}, kubeadm.Status{Began: true}
+		s.spoilEtcd("c3")
+		rehearsal(t, s, ha(), replace...).inOrder(t, "create node/c3", "create node/c2")
+	}
+}
+
+// Enough workers that wait for the API would leave no room for the steps that bring it back.
+func TestStoppedWorkersWaitForTheAPIInThePlan(t *testing.T) {
+	text := file(v134, planes("c1: {}"), workers("a: {}"))
+	s := running(t, text)
+	s.cutOff("a", errStopped)
+	s.cutOff("c1", errStopped)
+	s.api = nil
+	line := rehearsal(t, s, text)
+	line.inOrder(t, "update host/c1", "update cluster/demo", "update node/a")
+	if !line["update node/c1"].Began.Before(line["update cluster/demo"].Ended) {
+		t.Error("the control plane waited for the API, which may need it")
+	}
+}
