@@ -1,6 +1,12 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/strake-k8s/strake/internal/cluster"
+)
 
 // completeFlags has the shell offer the values of the flags of a command, and of those below it, in place of files.
 func (a *app) completeFlags(command *cobra.Command) {
@@ -18,12 +24,15 @@ func (a *app) completeFlags(command *cobra.Command) {
 	}
 }
 
-func (a *app) completeNode(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
-	if file, err := a.load(); err == nil {
-		for _, node := range file.Nodes {
+// completeNode reads the state too, since nodes keep their names after `state mv`.
+func (a *app) completeNode(command *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	// A file with mistakes offers no names.
+	_ = a.offline(func(_ context.Context, c *cluster.Cluster, _ []string) error {
+		for _, node := range c.File.Nodes {
 			names = append(names, node.Name)
 		}
-	}
+		return nil
+	})(command, nil)
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 

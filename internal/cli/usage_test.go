@@ -13,6 +13,15 @@ func TestCompletionOffersNodesAndChoices(t *testing.T) {
 	p.run(0, "__complete backup -o b", "ShellCompDirectiveDefault")
 }
 
+func TestCompletionFollowsAMovedPool(t *testing.T) {
+	_, p := newCloud(t)
+	p.file(machines(1))
+	p.run(0, "apply --yes --until infrastructure")
+	p.file("kubernetes: {install: false}\npools: {b: {count: 1}}")
+	p.run(0, "state mv a b")
+	p.run(0, "__complete ssh demo", "demo-a-1\n")
+}
+
 func TestSSHSaysWhereACommandsFlagsGo(t *testing.T) {
 	_, p := newCloud(t)
 	p.run(1, "ssh demo-a-1 ls -l", "goes after --")
