@@ -38,7 +38,7 @@ func write(ctx context.Context, path string, contents Contents, recipients []str
 	var keys []age.Recipient
 	if len(recipients) > 0 {
 		if keys, err = age.ParseRecipients(strings.NewReader(strings.Join(recipients, "\n"))); err != nil {
-			return fmt.Errorf("backup.recipients must be age public keys: %w", err)
+			return fmt.Errorf("recipients, in the file or after --recipient, must be age public keys: %w", err)
 		}
 	}
 
