@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/strake-k8s/strake/internal/addon"
 	"github.com/strake-k8s/strake/internal/engine"
@@ -123,6 +124,7 @@ func (p *planner) compare() error {
 		return err
 	}
 	p.hold()
+	p.warnOfSkipped()
 	if err := p.infrastructure(); err != nil || !p.until.Reaches(engine.Hosts) {
 		return err
 	}
@@ -226,6 +228,19 @@ func (p *planner) hold() {
 	}
 	if p.held {
 		p.warnf("part of the cluster cannot be read, so this plan brings that back and takes nothing down. The rest is planned after it")
+	}
+}
+
+// warnOfSkipped keeps an empty plan from passing for proof that every node is as the file says.
+func (p *planner) warnOfSkipped() {
+	var names []string
+	for _, m := range p.members {
+		if m.Skipped() {
+			names = append(names, m.Name)
+		}
+	}
+	if len(names) > 0 {
+		p.warnf("skipped, and so not compared with the file: %s", strings.Join(names, ", "))
 	}
 }
 

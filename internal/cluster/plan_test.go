@@ -237,6 +237,14 @@ func TestWarnings(t *testing.T) {
 	s.refuses(small(), Request{}, "strake certs renew")
 }
 
+func TestAPlanNamesTheNodesThatItSkips(t *testing.T) {
+	p, err := running(t, ha()).compare(strings.Replace(ha(), "a: {}", "a: {skip: true}", 1), Request{})
+	must(t, err)
+	if want := []string{"skipped, and so not compared with the file: a"}; !reflect.DeepEqual(p.warnings, want) {
+		t.Errorf("the warnings are %q", p.warnings)
+	}
+}
+
 func TestStopped(t *testing.T) {
 	text := file(v134, planes("c1: {}"), workers("a: {}"))
 	stopped := strings.Replace(text, "name: demo", "name: demo, stopped: true", 1)
