@@ -95,10 +95,10 @@ func (s *Session) Retry(ctx context.Context, call func(context.Context) error, c
 }
 
 // Once is the option for a create that has no client token: the SDK repeats it only where it was throttled.
-func Once(options *ec2.Options) { options.Retryer = OnlyThrottled(options.Retryer) }
+func Once(options *ec2.Options) { options.Retryer = onlyThrottled(options.Retryer) }
 
-// OnlyThrottled returns a retryer that repeats no call which may have had its effect.
-func OnlyThrottled(retryer sdk.Retryer) sdk.Retryer {
+// onlyThrottled returns a retryer that repeats no call which may have had its effect.
+func onlyThrottled(retryer sdk.Retryer) sdk.Retryer {
 	return cautious{retry.AddWithMaxAttempts(retryer, retryer.MaxAttempts()).(sdk.RetryerV2)}
 }
 
@@ -106,8 +106,8 @@ type cautious struct{ sdk.RetryerV2 }
 
 func (cautious) IsErrorRetryable(err error) bool { return throttled(err) }
 
-// Unsure reports whether a call that failed may have had its effect all the same.
-func Unsure(err error) bool {
+// isUnsure reports whether a call that failed may have had its effect all the same.
+func isUnsure(err error) bool {
 	response, answered := errors.AsType[*awshttp.ResponseError](err)
 	return err != nil && (Code(err) == "" || answered && response.HTTPStatusCode() >= 500 && !throttled(err) && !lacksCapacity(Code(err)))
 }
@@ -119,7 +119,7 @@ func (s *Session) Create(ctx context.Context, token string, create func(context.
 		id, err = create(ctx)
 		return err
 	})
-	if !Unsure(err) && !strings.HasSuffix(Code(err), ".Duplicate") && Code(err) != "InvalidSubnet.Conflict" {
+	if !isUnsure(err) && !strings.HasSuffix(Code(err), ".Duplicate") && Code(err) != "InvalidSubnet.Conflict" {
 		return id, err
 	}
 	missing := wait.Until(ctx, s.Lag+s.Poll, s.Poll, func(ctx context.Context) error {
@@ -133,7 +133,7 @@ func (s *Session) Create(ctx context.Context, token string, create func(context.
 	switch {
 	case missing == nil:
 		return id, nil
-	case Unsure(err):
+	case isUnsure(err):
 		return "", fmt.Errorf("%w. It is not listed, so nothing seems to be made: apply again", err)
 	}
 	return "", err

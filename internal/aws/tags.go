@@ -14,6 +14,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 
 	"github.com/strake-k8s/strake/internal/engine"
 )
@@ -80,6 +81,15 @@ func FromEC2(list []types.Tag) Tags {
 	return tags
 }
 
+// FromIAM reads IAM's form of tags.
+func FromIAM(list []iamtypes.Tag) Tags {
+	tags := Tags{}
+	for _, tag := range list {
+		tags[sdk.ToString(tag.Key)] = sdk.ToString(tag.Value)
+	}
+	return tags
+}
+
 // Address returns the one that the object was made for.
 func (t Tags) Address() engine.Address { return engine.Address(t[TagAddress]) }
 
@@ -106,6 +116,11 @@ func List[T any](tags Tags, form func(key, value *string) T) []T {
 // EC2 returns EC2's form of the tags.
 func (t Tags) EC2() []types.Tag {
 	return List(t, func(key, value *string) types.Tag { return types.Tag{Key: key, Value: value} })
+}
+
+// IAM returns the tags in IAM's form.
+func (t Tags) IAM() []iamtypes.Tag {
+	return List(t, func(key, value *string) iamtypes.Tag { return iamtypes.Tag{Key: key, Value: value} })
 }
 
 // On returns the tags as EC2's creates take them.

@@ -67,13 +67,10 @@ listen api
 	return config.String()
 }
 
-// ProxyAddress is the address of a node's API proxy.
-func ProxyAddress(node string) engine.Address { return engine.At("apiproxy", node) }
-
 // ProxyPart is a node's proxy to the control planes. An address that is not valid is one that only apply will tell.
 func ProxyPart(node string, controlPlanes []netip.Addr) host.Part {
 	part := host.Part{
-		Address: ProxyAddress(node), Needs: []engine.Address{engine.At("packages", node)},
+		Address: engine.At("apiproxy", node), Needs: []engine.Address{engine.At("packages", node)},
 		Units: []string{"strake-api-proxy.service"}, Reload: true, OwnUnits: true,
 	}
 	var servers []netip.AddrPort

@@ -3,22 +3,16 @@ package testenv
 import (
 	"net"
 	"testing"
+
+	"github.com/strake-k8s/strake/internal/loopback"
 )
 
-// FreePort returns a port on a loopback address that nothing listens on. The port is left in TIME_WAIT, so the kernel
-// hands it to nobody else for a minute, while a server that asks for it by number gets it.
+// FreePort is loopback.FreePort for a test.
 func FreePort(t testing.TB, host string) int {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", net.JoinHostPort(host, "0"))
+	port, err := loopback.FreePort(t.Context(), host)
 	Must(t, err)
-	defer listener.Close()
-	client, err := new(net.Dialer).DialContext(t.Context(), "tcp", listener.Addr().String())
-	Must(t, err)
-	defer client.Close()
-	server, err := listener.Accept()
-	Must(t, err)
-	Must(t, server.Close())
-	return listener.Addr().(*net.TCPAddr).Port
+	return port
 }
 
 // Serve hands each connection to a new loopback port to serve, and closes it after. It ends with the test.

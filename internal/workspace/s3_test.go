@@ -30,7 +30,7 @@ const (
 
 func TestS3OnMoto(t *testing.T) {
 	onlyCredentials(t)
-	testS3(t, startMoto(t))
+	testS3(t, "http://"+testenv.Moto(t, os.Environ()))
 }
 
 func testS3(t *testing.T, endpoint string) {

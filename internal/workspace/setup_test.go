@@ -13,11 +13,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
@@ -26,7 +24,6 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/state"
 	"github.com/strake-k8s/strake/internal/testenv"
-	"github.com/strake-k8s/strake/internal/wait"
 	"github.com/strake-k8s/strake/internal/workspace"
 )
 
@@ -226,22 +223,4 @@ func onlyCredentials(t *testing.T) {
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
 	t.Setenv("AWS_ACCESS_KEY_ID", "testing")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "testing")
-}
-
-func startMoto(t *testing.T) (endpoint string) {
-	t.Helper()
-	port := strconv.Itoa(testenv.FreePort(t, "127.0.0.1"))
-	moto := exec.CommandContext(t.Context(), testenv.Program(t, "moto_server"), "-H", "127.0.0.1", "-p", port)
-	testenv.Must(t, moto.Start())
-	t.Cleanup(func() { _ = moto.Wait() })
-	endpoint = "http://127.0.0.1:" + port
-	testenv.Must(t, wait.Until(t.Context(), 2*time.Minute, wait.Interval, func(ctx context.Context) error {
-		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, endpoint, http.NoBody)
-		reply, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		return reply.Body.Close()
-	}))
-	return endpoint
 }

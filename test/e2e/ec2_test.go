@@ -30,7 +30,7 @@ func TestEC2(t *testing.T) {
 	if got := c.on("demo-apps-1", "cat /srv/data/mark; lsblk -nro SIZE $(findmnt -no SOURCE /srv/data)"); got != "kept\n60G" {
 		t.Errorf("the disk has %q", got)
 	}
-	ec2Ends(c)
+	leavesNothing(c)
 }
 
 func TestEC2Sample(t *testing.T) {
@@ -43,7 +43,7 @@ func TestEC2Sample(t *testing.T) {
 	if got := c.on("shop-workers-2", "findmnt -no FSTYPE /var/lib/data"); got != "xfs" {
 		t.Errorf("the data disk is %q", got)
 	}
-	ec2Ends(c)
+	leavesNothing(c)
 }
 
 // ec2Serves makes a cluster whose file forwards a balancer to the NodePort 30443, and tries the ways in.
@@ -73,12 +73,4 @@ func ec2Serves(c cluster, worker, mount, balancer string) {
 		c.t.Errorf("the load balancer does not keep a stranger from the API: %v", err)
 	}
 	c.kubectl("delete", "pod/site", "service/site")
-}
-
-func ec2Ends(c cluster) {
-	c.stage("destroy")
-	c.strake("destroy", "--yes")
-	if left := holdings(c.t.Context(), c.t); len(left) > 0 {
-		c.t.Errorf("after destroy the sandbox holds %v", left)
-	}
 }

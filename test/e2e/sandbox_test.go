@@ -58,3 +58,12 @@ func holdings(ctx context.Context, t *testing.T) (resources []sandbox.Resource) 
 	testenv.Must(t, json.NewDecoder(response.Body).Decode(&resources))
 	return resources
 }
+
+// leavesNothing destroys a cluster on a simulated cloud.
+func leavesNothing(c cluster) {
+	c.stage("destroy")
+	c.strake("destroy", "--yes")
+	if left := holdings(c.t.Context(), c.t); len(left) > 0 {
+		c.t.Errorf("after destroy the sandbox holds %v", left)
+	}
+}

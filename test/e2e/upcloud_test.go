@@ -49,7 +49,7 @@ func TestUpCloud(t *testing.T) {
 	if got := c.on("harbour-web-1", "cat /srv/cache/mark; lsblk -nro SIZE $(findmnt -no SOURCE /srv/cache)"); got != "kept\n30G" {
 		t.Errorf("after the resize the disk has %q", got)
 	}
-	upcloudEnds(c)
+	leavesNothing(c)
 }
 
 func TestUpCloudSample(t *testing.T) {
@@ -59,7 +59,7 @@ func TestUpCloudSample(t *testing.T) {
 	}
 	c := simulated(t, sample)
 	upcloudServes(c, "master-0", "worker-0", "http")
-	upcloudEnds(c)
+	leavesNothing(c)
 }
 
 func TestUpCloudThreeControlPlanes(t *testing.T) {
@@ -78,7 +78,7 @@ func TestUpCloudThreeControlPlanes(t *testing.T) {
 	if err := connectsAsStranger(t.Context(), 0, api); !os.IsTimeout(err) {
 		t.Errorf("the load balancer does not keep a stranger from the API: %v", err)
 	}
-	upcloudEnds(c)
+	leavesNothing(c)
 }
 
 func connectsAsStranger(ctx context.Context, port int, address string) error {
@@ -159,12 +159,4 @@ func answersSite(ctx context.Context, address string) error {
 		return errors.Join(err, fmt.Errorf("%s answers %q", address, page))
 	}
 	return nil
-}
-
-func upcloudEnds(c cluster) {
-	c.stage("destroy")
-	c.strake("destroy", "--yes")
-	if left := holdings(c.t.Context(), c.t); len(left) > 0 {
-		c.t.Errorf("after destroy the sandbox holds %v", left)
-	}
 }

@@ -94,13 +94,9 @@ func (s *Set) run(ctx context.Context, fixes []fix) error {
 	return nil
 }
 
-func iamTags(tags aws.Tags) []types.Tag {
-	return aws.List(tags, func(key, value *string) types.Tag { return types.Tag{Key: key, Value: value} })
-}
-
 func (s *Set) create(ctx context.Context, name, trust string, tags aws.Tags) error {
 	_, err := s.session.IAM.CreateRole(ctx, &iam.CreateRoleInput{
-		RoleName: &name, Path: new(s.Path()), AssumeRolePolicyDocument: &trust, Tags: iamTags(tags),
+		RoleName: &name, Path: new(s.Path()), AssumeRolePolicyDocument: &trust, Tags: tags.IAM(),
 	})
 	if !aws.Is(err, "EntityAlreadyExists") {
 		return err
@@ -128,7 +124,7 @@ func (s *Set) ownFixes(name string, role Role, have *found, tags aws.Tags) (fixe
 				_, err = client.UntagRole(ctx, &iam.UntagRoleInput{RoleName: &name, TagKeys: drift.Remove})
 			}
 			if len(drift.Set) > 0 && err == nil {
-				_, err = client.TagRole(ctx, &iam.TagRoleInput{RoleName: &name, Tags: iamTags(drift.Set)})
+				_, err = client.TagRole(ctx, &iam.TagRoleInput{RoleName: &name, Tags: drift.Set.IAM()})
 			}
 			return err
 		}})
@@ -184,7 +180,7 @@ func (s *Set) profileFixes(name string, wanted bool, tags aws.Tags) []fix {
 	switch {
 	case wanted && !slices.Contains(roles, name):
 		return []fix{change("instanceProfile", "", name, func(ctx context.Context) error {
-			_, err := client.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &name, Path: new(s.Path()), Tags: iamTags(tags)})
+			_, err := client.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &name, Path: new(s.Path()), Tags: tags.IAM()})
 			if aws.Ignore(err, "EntityAlreadyExists") != nil {
 				return err
 			}

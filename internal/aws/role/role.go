@@ -147,10 +147,7 @@ func (s *Set) read(ctx context.Context, name *string, into *found) error {
 	if err != nil {
 		return err
 	}
-	*into = found{id: sdk.ToString(out.Role.RoleId), trust: unescape(out.Role.AssumeRolePolicyDocument), tags: aws.Tags{}, inline: map[string]string{}}
-	for _, tag := range out.Role.Tags {
-		into.tags[sdk.ToString(tag.Key)] = sdk.ToString(tag.Value)
-	}
+	*into = found{id: sdk.ToString(out.Role.RoleId), trust: unescape(out.Role.AssumeRolePolicyDocument), tags: aws.FromIAM(out.Role.Tags), inline: map[string]string{}}
 	attached, err := aws.All(ctx, iam.NewListAttachedRolePoliciesPaginator(client, &iam.ListAttachedRolePoliciesInput{RoleName: name}),
 		func(page *iam.ListAttachedRolePoliciesOutput) []types.AttachedPolicy { return page.AttachedPolicies })
 	if err != nil {

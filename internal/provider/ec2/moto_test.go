@@ -1,20 +1,15 @@
 package ec2
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
-	"net"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"testing"
-	"time"
 
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
 	"github.com/strake-k8s/strake/internal/testenv"
-	"github.com/strake-k8s/strake/internal/wait"
 )
 
 // survey is what boto3 finds in moto, in sorted lines of text.
@@ -23,26 +18,18 @@ type survey struct{ Instances, Volumes, Network, Balancers, State []string }
 // moto is an independent opinion on whether requests and replies are well formed. Its addresses are never contacted.
 func TestALifeOnMoto(t *testing.T) {
 	t.Parallel()
-	server, port := testenv.Program(t, "moto_server"), strconv.Itoa(testenv.FreePort(t, "127.0.0.1"))
 	// The Python that has boto3 is beside the server.
-	server, err := filepath.EvalSymlinks(server)
+	server, err := filepath.EvalSymlinks(testenv.Program(t, "moto_server"))
 	testenv.Must(t, err)
 	w := world{World: sandboxtest.Start(t, sandbox.Options{}), t: t}
 	w.Env = []string{
-		"AWS_ENDPOINT_URL=http://127.0.0.1:" + port, "AWS_ACCESS_KEY_ID=testing", "AWS_SECRET_ACCESS_KEY=testing", "AWS_DEFAULT_REGION=" + region,
+		"AWS_ACCESS_KEY_ID=testing", "AWS_SECRET_ACCESS_KEY=testing", "AWS_DEFAULT_REGION=" + region,
 		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=/dev/null", "AWS_SHARED_CREDENTIALS_FILE=/dev/null",
 	}
-	moto := exec.CommandContext(t.Context(), server, "-H", "127.0.0.1", "-p", port)
-	moto.Env = append([]string{"MOTO_AMIS_PATH=../../../bench/ec2/images.json", "MOTO_ENABLE_AMI_VALIDATION=true", "MOTO_EC2_ENABLE_INSTANCE_TYPE_VALIDATION=true"}, w.Env[1:]...)
-	testenv.Must(t, moto.Start())
-	t.Cleanup(func() { _ = moto.Wait() })
-	testenv.Must(t, wait.Until(t.Context(), 5*time.Minute, wait.Interval, func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+port)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}))
+	moto := testenv.Moto(t, append([]string{
+		"MOTO_AMIS_PATH=../../../bench/ec2/images.json", "MOTO_ENABLE_AMI_VALIDATION=true", "MOTO_EC2_ENABLE_INSTANCE_TYPE_VALIDATION=true",
+	}, w.Env...))
+	w.Env = append(w.Env, "AWS_ENDPOINT_URL=http://"+moto)
 	look := func(args ...string) (found survey) {
 		t.Helper()
 		python := exec.CommandContext(t.Context(), filepath.Join(filepath.Dir(server), "python"), append([]string{"testdata/survey.py"}, args...)...)

@@ -51,8 +51,8 @@ func (c *cloud) readIssuers(ctx context.Context, w *world) error {
 		if err != nil {
 			return nil, err
 		}
-		c.own(w, fromIAM(out.Tags))
-		return fromIAM(out.Tags), nil
+		c.own(w, aws.FromIAM(out.Tags))
+		return aws.FromIAM(out.Tags), nil
 	})
 	return err
 }
@@ -75,7 +75,7 @@ func (p *planner) oidcProvider() {
 		r.Diff, r.Up = creating(), func(ctx context.Context, step *engine.Step) error {
 			// IAM fetches the thumbprint itself.
 			_, err := client.CreateOpenIDConnectProvider(ctx, &iam.CreateOpenIDConnectProviderInput{
-				Url: new("https://" + p.issuer()), ClientIDList: []string{audience}, Tags: iamTags(tags.Born(step)),
+				Url: new("https://" + p.issuer()), ClientIDList: []string{audience}, Tags: tags.Born(step).IAM(),
 			})
 			return aws.Ignore(err, "EntityAlreadyExists")
 		}
@@ -84,7 +84,7 @@ func (p *planner) oidcProvider() {
 			return mend(drift, func(keys []string) error {
 				return aws.Failed(client.UntagOpenIDConnectProvider(ctx, &iam.UntagOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn, TagKeys: keys}))
 			}, func(tags aws.Tags) error {
-				return aws.Failed(client.TagOpenIDConnectProvider(ctx, &iam.TagOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn, Tags: iamTags(tags)}))
+				return aws.Failed(client.TagOpenIDConnectProvider(ctx, &iam.TagOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn, Tags: tags.IAM()}))
 			})
 		}
 	}

@@ -4,7 +4,6 @@ package eks
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,38 +11,29 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"path"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
-	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
 	"github.com/strake-k8s/strake/internal/testenv"
-	"github.com/strake-k8s/strake/internal/wait"
 )
 
 // startMoto returns the URL of a moto. In front of it, the two listings that moto lacks come back empty, and a
 // cluster's endpoint, which moto puts under amazonaws.com, leads nowhere.
 func startMoto(t *testing.T) string {
-	port := strconv.Itoa(testenv.FreePort(t, "127.0.0.1"))
-	moto := exec.CommandContext(t.Context(), testenv.Program(t, "moto_server"), "-H", "127.0.0.1", "-p", port)
-	moto.Env = append(os.Environ(), "MOTO_IAM_LOAD_MANAGED_POLICIES=true")
-	testenv.Must(t, moto.Start())
-	t.Cleanup(func() { _ = moto.Wait() })
+	moto := testenv.Moto(t, append(os.Environ(), "MOTO_IAM_LOAD_MANAGED_POLICIES=true"))
 
 	endpoint := regexp.MustCompile(`"endpoint": "[^"]+"`)
 	proxy := &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: "127.0.0.1:" + port}) },
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: moto}) },
 		ModifyResponse: func(r *http.Response) error {
 			body, err := io.ReadAll(r.Body)
 			body = endpoint.ReplaceAll(body, []byte(`"endpoint": "https://moto.invalid"`))
@@ -71,10 +61,6 @@ func testAgainstMoto(t *testing.T, file string) {
 	t.Parallel()
 	address := startMoto(t)
 	config := sdk.Config{Region: region, BaseEndpoint: &address, Credentials: credentials.NewStaticCredentialsProvider("moto", "moto", "")}
-	testenv.Must(t, wait.Until(t.Context(), 5*time.Minute, wait.Interval, func(ctx context.Context) error {
-		_, err := sts.NewFromConfig(config).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
-		return err
-	}))
 	file = regexp.MustCompile(`(?m)^    vpcCNI: .*\n`).ReplaceAllString(file, "")
 	file = regexp.MustCompile(`policies: \{AmazonEKS.*`).ReplaceAllString(file, "groups: [developers]")
 	if !strings.Contains(file, "serviceAccounts:") {

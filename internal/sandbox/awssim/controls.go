@@ -45,9 +45,6 @@ func (sim *Sim) SetCapacity(zone, instanceType string, instances int) {
 	})
 }
 
-// UseRealRates throttles at AWS's own rates, whatever the sandbox's delays are.
-func (sim *Sim) UseRealRates() { sim.Do(func() { sim.realRates = true }) }
-
 // SetPolicy holds the user to IAM policy documents. With none, the user may do anything again.
 func (sim *Sim) SetPolicy(documents ...string) error {
 	var policies []Policy

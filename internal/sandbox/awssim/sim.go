@@ -42,7 +42,6 @@ type Sim struct {
 	used       map[string]bool
 	quotas     map[Quota]int
 	capacity   map[[2]string]int
-	realRates  bool
 	brokenKeys map[string]bool
 }
 

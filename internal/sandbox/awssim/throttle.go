@@ -55,9 +55,6 @@ func (c *Call) withinRate(service string) bool {
 // take refills at the sandbox's pace, so that without delays a bucket is always full.
 func (r *Region) take(name string, limit rate, n int) bool {
 	second := r.Sandbox.Delay(time.Second)
-	if r.realRates {
-		second = time.Second
-	}
 	bucket, used := r.rates[name]
 	left := limit.burst
 	if used && second > 0 {

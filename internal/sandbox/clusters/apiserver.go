@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/strake-k8s/strake/internal/loopback"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -28,11 +29,11 @@ func Check() error {
 
 // apiServer is etcd and kube-apiserver, from PATH, as plain processes on loopback.
 type apiServer struct {
-	folder    string
-	access    sandbox.Access
-	etcd, api []string
-	webhook   *http.Server
-	running   []*process
+	folder  string
+	access  sandbox.Access
+	server  loopback.APIServer
+	webhook *http.Server
+	running []*loopback.Process
 }
 
 // become starts or stops the server. It keeps its data and its address in between.
@@ -76,41 +77,36 @@ func (s *apiServer) configure(ctx context.Context, authenticate authenticator) (
 	if s.folder, err = os.MkdirTemp("", "strake-sandbox-"); err != nil {
 		return err
 	}
-	if s.access, err = credentials(); err != nil {
+	ca, err := loopback.NewCA("sandbox")
+	if err != nil {
 		return err
 	}
 	webhook, err := s.serveTokens(ctx, authenticate)
 	if err != nil {
 		return err
 	}
-	var ports [3]int
-	for i := range ports {
-		if ports[i], err = freePort(ctx); err != nil {
-			return err
-		}
+	if err := os.WriteFile(s.path("webhook"), webhook, 0o600); err != nil {
+		return err
 	}
-	store, peer := fmt.Sprint("http://127.0.0.1:", ports[0]), fmt.Sprint("http://127.0.0.1:", ports[1])
-	s.access.Server = fmt.Sprint("https://127.0.0.1:", ports[2])
-	file := func(name string, content []byte) string {
-		err = errors.Join(err, os.WriteFile(s.path(name), content, 0o600))
-		return s.path(name)
-	}
-	key := file("key", s.access.Key)
-	s.etcd = []string{
-		"etcd", "--data-dir", s.path("data"), "--listen-client-urls", store, "--advertise-client-urls", store,
-		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default=" + peer,
-	}
-	s.api = []string{
-		"kube-apiserver", "--etcd-servers", store, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
-		fmt.Sprint("--secure-port=", ports[2]), "--endpoint-reconciler-type=none",
-		"--tls-cert-file", file("cert", s.access.Cert), "--tls-private-key-file", key, "--client-ca-file", file("ca", s.access.CA),
-		"--service-account-key-file", key, "--service-account-signing-key-file", key,
-		"--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.100.0.0/16",
-		"--authorization-mode=Node,RBAC", "--allow-privileged",
-		"--authentication-token-webhook-config-file", file("webhook", webhook),
+	s.server, err = loopback.NewAPIServer(ctx, s.folder, ca, "--service-cluster-ip-range=10.100.0.0/16",
+		"--authentication-token-webhook-config-file", s.path("webhook"),
 		"--authentication-token-webhook-version=v1", "--authentication-token-webhook-cache-ttl=0s",
 		// Both would wait for a controller.
-		"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
+		"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection")
+	if err != nil {
+		return err
+	}
+	s.access = sandbox.Access{Server: s.server.URL, CA: ca.PEM}
+	s.access.Cert, s.access.Key, err = ca.Issue("admin", "system:masters")
+	return err
+}
+
+func (s *apiServer) run(ctx context.Context, program string, flags []string) error {
+	command := exec.CommandContext(ctx, program, flags...)
+	command.SysProcAttr = background()
+	p, err := loopback.Start(command, s.path(program+".log"))
+	if err == nil {
+		s.running = append(s.running, p)
 	}
 	return err
 }
@@ -124,16 +120,15 @@ func (s *apiServer) start(ctx context.Context) error {
 	roots.AppendCertsFromPEM(s.access.CA)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}}}
 	defer client.CloseIdleConnections()
-	for _, command := range [][]string{s.etcd, s.api} {
-		p, err := start(ctx, s.path(command[0]+".log"), command)
-		if err != nil {
-			return err
-		}
-		s.running = append(s.running, p)
+	if err := s.run(ctx, "etcd", s.server.EtcdFlags); err != nil {
+		return err
+	}
+	if err := s.run(ctx, "kube-apiserver", s.server.Flags); err != nil {
+		return err
 	}
 	return wait.Until(ctx, 5*time.Minute, wait.Interval, func(ctx context.Context) error {
 		for _, p := range s.running {
-			if err := p.failure(); err != nil {
+			if err := p.Failure(); err != nil {
 				return wait.Final(err)
 			}
 		}
@@ -164,7 +159,7 @@ func get(ctx context.Context, client *http.Client, url string) error {
 
 func (s *apiServer) stop() {
 	for _, p := range s.running {
-		p.kill()
+		p.Kill()
 	}
 	s.running = nil
 }

@@ -8,7 +8,9 @@ import (
 	"os/exec"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
+	"github.com/strake-k8s/strake/internal/loopback"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/converge"
 )
@@ -88,4 +90,11 @@ func (c *cluster) Become(ctx context.Context, want sandbox.Cluster) error {
 
 func (c *cluster) Remove(ctx context.Context) error {
 	return errors.Join(c.alone.remove(), c.whole.remove(ctx))
+}
+
+// background keeps Ctrl-C from a program, and leaves none behind when the sandbox is killed.
+func background() *syscall.SysProcAttr {
+	attributes := loopback.DiesWithParent()
+	attributes.Setpgid = true
+	return attributes
 }

@@ -119,9 +119,6 @@ func (s *Sim) when(delay time.Duration, ready func() bool, do func()) {
 // epoch is the time as the JSON services write it.
 func epoch() float64 { return float64(time.Now().UnixMilli()) / 1000 }
 
-// SetDelays sets how long things take from now on.
-func (s *Sim) SetDelays(delays Delays) { s.cloud.Do(func() { s.delays = delays }) }
-
 // SetPageSize cuts every listing after so many items.
 func (s *Sim) SetPageSize(items int) { s.cloud.Do(func() { s.pageSize = items }) }
 

@@ -4,7 +4,6 @@ package cplane
 
 import (
 	"context"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/strake-k8s/strake/internal/loopback"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -52,32 +52,14 @@ func Start(t testing.TB, options ...Option) *Plane {
 	for _, option := range options {
 		option(&s)
 	}
-	dir := t.TempDir()
-	file := func(name string, content []byte) string {
-		path := filepath.Join(dir, name)
-		testenv.Must(t, os.WriteFile(path, content, 0o600))
-		return path
-	}
-
-	store, peer := "http://"+FreeAddress(t), "http://"+FreeAddress(t)
-	Run(t, "etcd", "--data-dir", filepath.Join(dir, "etcd"), "--listen-client-urls", store, "--advertise-client-urls", store,
-		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
-
-	address := FreeAddress(t)
-	host, port, err := net.SplitHostPort(address)
-	testenv.Must(t, err)
-	p := &Plane{ca: NewCA(t), server: "https://" + address}
-	cert, key := p.ca.Issue(t, "kube-apiserver")
-	caFile, keyFile := file("ca.crt", p.ca.PEM), file("server.key", key)
-	p.APIServer = Run(t, "kube-apiserver", "--etcd-servers", store,
-		"--bind-address", host, "--secure-port", port, "--advertise-address", host, "--endpoint-reconciler-type=none",
-		"--tls-cert-file", file("server.crt", cert), "--tls-private-key-file", keyFile, "--client-ca-file", caFile,
-		"--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile,
-		"--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.96.0.0/16",
-		"--authorization-mode=Node,RBAC", "--enable-bootstrap-token-auth", "--allow-privileged",
-		"--enable-admission-plugins=NodeRestriction",
+	dir, ca := t.TempDir(), NewCA(t)
+	server, err := loopback.NewAPIServer(t.Context(), dir, ca.CA, "--service-cluster-ip-range=10.96.0.0/16",
+		"--enable-bootstrap-token-auth", "--enable-admission-plugins=NodeRestriction",
 		// Pods must not wait for a controller that may not run.
 		"--disable-admission-plugins=ServiceAccount")
+	testenv.Must(t, err)
+	Run(t, "etcd", server.EtcdFlags...)
+	p := &Plane{APIServer: Run(t, "kube-apiserver", server.Flags...), ca: ca, server: server.URL}
 
 	p.Config = p.ConfigFor(t, "admin", "system:masters")
 	p.Client, err = kubernetes.NewForConfig(p.Config)
@@ -85,9 +67,10 @@ func Start(t testing.TB, options ...Option) *Plane {
 	p.Await(t)
 
 	if s.controllers != nil {
-		Run(t, "kube-controller-manager", "--controllers", strings.Join(s.controllers, ","),
-			"--kubeconfig", file("controllers.conf", p.Kubeconfig(t, "controllers", "system:masters")),
-			"--root-ca-file", caFile, "--service-account-private-key-file", keyFile,
+		kubeconfig := filepath.Join(dir, "controllers.conf")
+		testenv.Must(t, os.WriteFile(kubeconfig, p.Kubeconfig(t, "controllers", "system:masters"), 0o600))
+		Run(t, "kube-controller-manager", "--controllers", strings.Join(s.controllers, ","), "--kubeconfig", kubeconfig,
+			"--root-ca-file", server.CAFile, "--service-account-private-key-file", server.KeyFile,
 			"--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000")
 	}
 	return p
