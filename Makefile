@@ -11,7 +11,7 @@ demo: build ## a cluster on this computer
 
 test: build ## every quick test, and one real cluster
 	scripts/install test
-	@scripts/test ./...
+	@scripts/test -p 3 ./...
 	if [ "$$(id -u)" = 0 ] && command -v micromamba >/dev/null; then scripts/cache one; fi
 	scripts/test -tags cluster -run TestOneControlPlane ./test/e2e
 
