@@ -20,9 +20,10 @@ func main() {
 	strake := flag.String("strake", "bin/strake", "the program")
 	seed := flag.Uint64("seed", 1, "the seed of the first round; each later round has the next")
 	rounds := flag.Uint64("rounds", 10, "how many rounds to run on one cluster")
+	hold := flag.Bool("hold", false, "after a failure, keep the cluster until Ctrl-C")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *strake, *seed, *rounds)
+	err := run(ctx, *strake, *seed, *rounds, *hold)
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -37,7 +38,7 @@ type soak struct {
 	written []string
 }
 
-func run(ctx context.Context, strake string, first, rounds uint64) (err error) {
+func run(ctx context.Context, strake string, first, rounds uint64, hold bool) (err error) {
 	s := &soak{file: file{planes: 3, workers: 2, maxPods: 110}}
 	if s.Strake, err = filepath.Abs(strake); err != nil {
 		return err
@@ -46,6 +47,10 @@ func run(ctx context.Context, strake string, first, rounds uint64) (err error) {
 		return err
 	}
 	defer func() {
+		if err != nil && hold {
+			fmt.Printf("%v\nThe cluster is in %s, in the network namespace of process %d\n", err, s.Dir, os.Getpid())
+			<-ctx.Done()
+		}
 		if _, failed := s.Run(context.WithoutCancel(ctx), "destroy", "--yes"); failed != nil {
 			err = errors.Join(err, failed)
 		} else {
