@@ -27,7 +27,7 @@ func (p *planner) hosts() error {
 		if m.site.get().away != nil {
 			continue
 		}
-		items, err := p.hostItems(m.site, roster)
+		items, err := p.hostItems(m.site, roster, "")
 		if err != nil {
 			errs = append(errs, err)
 			continue
@@ -124,12 +124,12 @@ func (w *world) enter(ctx context.Context, step *engine.Step, m *member) error {
 	return host.Claim(ctx, conn, w.owner(s))
 }
 
-// hostItems compares a machine, as it is known now, with its node.
-func (w *world) hostItems(s *site, roster roster) ([]host.Item, error) {
+// hostItems compares a machine, as it is known now, with its node. If only is set, other items may be missing.
+func (w *world) hostItems(s *site, roster roster, only engine.Address) ([]host.Item, error) {
 	v, node, k := s.get(), s.node, w.File.Kubernetes
 	spec := host.Spec{
 		Cluster: w.File, Node: node, Address: v.address, Peers: roster.peers, Pause: w.profile.Pause,
-		Packages: disk.Packages(node),
+		Packages: disk.Packages(node), Only: only,
 	}
 	if w.File.Bundle.Path != "" {
 		spec.Repository = stage.Repository(w.bundles)
@@ -154,19 +154,27 @@ func (p *planner) item(s *site, planned host.Item, roster roster) engine.Resourc
 	if follows(planned.Address) {
 		needs = append(needs, roster.pending...)
 	}
+	r := engine.Resource{Address: planned.Address, Layer: engine.Hosts, Needs: needs, Diff: planned.Diff}
+	if planned.Action != engine.None {
+		r.Up = p.itemAct(s, planned)
+		r.Down = r.Up
+	}
+	return r
+}
+
+func (w *world) itemAct(s *site, planned host.Item) engine.Act {
 	if !planned.Destructive {
 		// applyItem makes it again, so the plan need not hold every script of every host.
 		planned.Apply = nil
 	}
-	act := func(ctx context.Context, step *engine.Step) error {
-		if planned.Disruption != "" && planned.Action == engine.Update && p.api != nil {
-			if _, err := p.awaitAPI(ctx, step); err != nil {
+	return func(ctx context.Context, step *engine.Step) error {
+		if planned.Disruption != "" && planned.Action == engine.Update && w.api != nil {
+			if _, err := w.awaitAPI(ctx, step); err != nil {
 				return err
 			}
 		}
-		return p.applyItem(ctx, step, s, planned)
+		return w.applyItem(ctx, step, s, planned)
 	}
-	return engine.Resource{Address: planned.Address, Layer: engine.Hosts, Needs: needs, Diff: planned.Diff, Up: act, Down: act}
 }
 
 // applyItem makes a planned item again, with the addresses and facts that apply has learnt, and applies that.
@@ -175,7 +183,7 @@ func (w *world) applyItem(ctx context.Context, step *engine.Step, s *site, plann
 		s.following.Lock()
 		defer s.following.Unlock()
 	}
-	items, err := w.hostItems(s, w.roster().known())
+	items, err := w.hostItems(s, w.roster().known(), planned.Address)
 	if err != nil {
 		return err
 	}

@@ -282,9 +282,9 @@ func (w *world) read(ctx context.Context, s *site) error {
 			return fmt.Errorf("%s: %w", hostAddress(s.node.Name), err)
 		}
 	}
-	s.set(func(v *view) {
-		v.facts, v.address, v.away = facts, address, nil
-		v.status = kubeadm.ParseStatus(facts.Sections[kubeadm.SectionName])
-	})
+	status := kubeadm.ParseStatus(facts.Sections[kubeadm.SectionName])
+	// The text has certificates of its own on every node, and is most of what a large plan would hold.
+	delete(facts.Sections, kubeadm.SectionName)
+	s.set(func(v *view) { v.facts, v.address, v.away, v.status = facts, address, nil, status })
 	return nil
 }

@@ -87,7 +87,7 @@ func (w *world) spreadAddresses(ctx context.Context, step *engine.Step) error {
 		if err != nil {
 			return err
 		}
-		items, err := w.hostItems(s, w.roster().known())
+		items, err := w.hostItems(s, w.roster().known(), "")
 		for _, item := range slices.DeleteFunc(items, func(item host.Item) bool { return !follows(item.Address) }) {
 			if err == nil && item.Action == engine.Update {
 				err = item.Apply(ctx, nil, conn)

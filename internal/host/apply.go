@@ -46,7 +46,7 @@ func runPart(ctx context.Context, run remote.Runner, step, key, script string) e
 }
 
 func (c change) apply(ctx context.Context, step *engine.Step, run remote.Runner) error {
-	p, old := c.part, c.facts.records[c.key]
+	p, old := c.part, c.facts.record(c.key)
 	name := "set up " + string(p.Address)
 	script := remote.Call("save_record", c.key, c.want.unfinished(old).text(p)) + callEach("take_unit", c.want.Units) + p.before
 	if missing := c.facts.missing(p.Packages); len(missing) > 0 {
@@ -101,7 +101,7 @@ func (c change) startUnits(verb string) string {
 	var script string
 	if len(c.want.Units) > 0 {
 		script = remote.Call("systemctl enable --quiet --no-reload --", c.want.Units...)
-		if _, recorded := c.facts.records[c.key]; recorded || !c.part.OwnUnits {
+		if c.facts.recorded(c.key) || !c.part.OwnUnits {
 			script += daemonReload
 		}
 	}

@@ -76,7 +76,7 @@ func packagesPart(s Spec, f *Facts) Part {
 		Script: fmt.Sprintf("if [ -e %[1]s ]; then\n  if systemctl cat haproxy.service; then systemctl disable --quiet --now haproxy.service; fi\n  rm %[1]s\nfi\n", stockHAProxy),
 	}
 	p.Undo = p.Script
-	if slices.Contains(f.missing(p.Packages), "haproxy") {
+	if slices.Contains(p.Packages, "haproxy") && !f.packages.has("haproxy") {
 		p.before = ": >" + stockHAProxy + "\n"
 	}
 	return p

@@ -13,10 +13,10 @@ import (
 
 // compare says what a part needs. unitsOnly means that enabling and starting its units is enough.
 func (f *Facts) compare(p Part, want record, key string) (diff engine.Diff, unitsOnly bool) {
-	have, recorded := f.records[key]
+	have := f.record(key)
 	diff = engine.Diff{Action: engine.Update, Fields: changedFields(have.Fields, want.Fields), Disruption: p.Disruption}
 	switch {
-	case !recorded:
+	case !f.recorded(key):
 		diff.Action, diff.Reason, diff.Disruption = engine.Create, "it is not set up yet", ""
 	case have.Digest == "":
 		diff.Reason = "the last apply did not finish it"
@@ -75,18 +75,20 @@ func changes(have, want record) []string {
 func (f *Facts) fileDrift(files []fileRecord) []string {
 	var drift []string
 	for _, want := range files {
-		have, exists := f.files[want.Path]
-		user, group, _ := strings.Cut(want.Owner, ":")
 		name := printable(want.Path)
-		switch {
-		case !exists:
+		state, exists := f.files[want.Path]
+		if !exists {
 			drift = append(drift, name+" is missing")
+			continue
+		}
+		user, group, _ := strings.Cut(want.Owner, ":")
+		switch have := state.Value(); {
 		case have.link != want.Link || have.sha256 != want.SHA256:
 			drift = append(drift, name+" was changed on the host")
 		case want.Link != "":
 		case have.mode != want.Mode:
 			drift = append(drift, name+" has mode "+have.mode+", not "+want.Mode)
-		case !slices.Contains(have.user, user) || group != "" && !slices.Contains(have.group, group):
+		case !slices.Contains(have.user[:], user) || group != "" && !slices.Contains(have.group[:], group):
 			drift = append(drift, name+" belongs to "+have.user[0]+":"+have.group[0]+", not "+want.Owner)
 		}
 	}
@@ -96,10 +98,10 @@ func (f *Facts) fileDrift(files []fileRecord) []string {
 func (f *Facts) unitDrift(p Part) []string {
 	var drift []string
 	for _, unit := range slices.Concat(p.Units, p.Enable) {
-		if slices.Contains(p.Units, unit) && !f.units[unit].active() {
+		if slices.Contains(p.Units, unit) && !f.units[unit].active {
 			drift = append(drift, unit+" is not active")
 		}
-		if !f.units[unit].enabled() {
+		if !f.units[unit].enabled {
 			drift = append(drift, unit+" is not enabled")
 		}
 	}

@@ -45,7 +45,7 @@ func parseResolver(text string) resolver {
 
 func parseResolvers(blocks map[string]string, resolved unitState) resolvers {
 	r := resolvers{own: parseResolver(blocks["resolv"]), upstream: parseResolver(blocks["resolv-upstream"])}
-	r.resolved = (resolved.active() || resolved.enabled()) &&
+	r.resolved = (resolved.active || resolved.enabled) &&
 		(blocks["resolv-link"] != "" || slices.Contains(r.own.servers, "127.0.0.53"))
 	if displaced, ok := blocks["resolv-displaced"]; ok {
 		r.own = parseResolver(displaced)
@@ -91,7 +91,7 @@ func (s Spec) podResolver(f *Facts) resolver {
 	own := f.resolvers.own
 	if f.resolvers.resolved {
 		// What an earlier apply gave systemd-resolved is not the host's own.
-		given := f.records[dnsKey].Fields
+		given := f.record(dnsKey).Fields
 		own = f.resolvers.upstream
 		own.servers = without(own.servers, strings.Fields(given["servers"]))
 		own.search = without(own.search, strings.Fields(given["search"]))

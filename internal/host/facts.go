@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/strake-k8s/strake/internal/remote"
 )
@@ -47,9 +48,10 @@ type Facts struct {
 	resolvers resolvers
 	// packages has the installed ones, and the names that they provide.
 	packages nameSet
-	records  map[string]record
-	files    map[string]fileState
-	units    map[string]unitState
+	// A plan keeps the facts of every host, and most of their records and files are alike, so those are shared.
+	records map[string]unique.Handle[string]
+	files   map[string]unique.Handle[fileState]
+	units   map[string]unitState
 
 	// These are read only on a host with no Owner.
 	cores           int
@@ -116,7 +118,7 @@ func parseFacts(blocks map[string]string) (*Facts, error) {
 	line := func(name string) string { return strings.TrimSpace(blocks[name]) }
 	release := properties(blocks["os"])
 	f := &Facts{
-		System: strings.Trim(release["ID"], `"'`), Release: strings.Trim(release["VERSION_ID"], `"'`),
+		System: shared(strings.Trim(release["ID"], `"'`)), Release: shared(strings.Trim(release["VERSION_ID"], `"'`)),
 		Arch:      line("arch"),
 		Container: line("container") != "",
 		Hostname:  line("hostname"), MachineID: line("machine-id"),
@@ -125,9 +127,9 @@ func parseFacts(blocks map[string]string) (*Facts, error) {
 		Sections: map[string]string{},
 
 		paths:           newNameSet(strings.Fields(blocks["paths"])...),
-		openFiles:       wordAfter(blocks["limits"], "Max open files", 1),
+		openFiles:       shared(wordAfter(blocks["limits"], "Max open files", 1)),
 		packages:        parsePackages(blocks["packages"]),
-		records:         map[string]record{},
+		records:         map[string]unique.Handle[string]{},
 		files:           parseFiles(blocks["links"], blocks["modes"], blocks["hashes"]),
 		listening:       parseListeners(blocks["listeners"]),
 		kubernetesFiles: strings.Fields(blocks["kubernetes"]),
@@ -154,13 +156,16 @@ func parseFacts(blocks map[string]string) (*Facts, error) {
 	}
 	for name, text := range blocks {
 		if section, ok := strings.CutPrefix(name, "section "); ok {
-			f.Sections[section] = text
+			f.Sections[shared(section)] = shared(text)
 		} else if key, ok := strings.CutPrefix(name, "part "); ok {
-			f.records[key] = parseRecord(text)
+			f.records[shared(key)] = unique.Make(text)
 		}
 	}
 	return f, nil
 }
+
+// shared returns a copy of text that keeps no longer text alive, and that other hosts' facts may have too.
+func shared(text string) string { return unique.Make(text).Value() }
 
 // properties reads lines of KEY=VALUE.
 func properties(text string) map[string]string {

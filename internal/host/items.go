@@ -34,8 +34,11 @@ func Items(spec Spec, f *Facts) ([]Item, error) {
 	var items []Item
 	unwanted := maps.Clone(facts.records)
 	for _, p := range parts {
-		c := change{spec: spec, facts: facts, key: key(p.Address, spec.Node.Name), part: p, want: p.record(spec.Node.Name), claims: kept}
-		delete(unwanted, c.key)
+		c := change{spec: spec, facts: facts, key: key(p.Address, spec.Node.Name), part: p, claims: kept}
+		if delete(unwanted, c.key); spec.Only != "" && spec.Only != p.Address {
+			continue
+		}
+		c.want = p.record(spec.Node.Name)
 		diff, unitsOnly := facts.compare(p, c.want, c.key)
 		item := Item{Address: p.Address, Needs: p.Needs, Diff: diff, Apply: c.apply}
 		switch {
@@ -51,7 +54,7 @@ func Items(spec Spec, f *Facts) ([]Item, error) {
 		items = append(items, item)
 	}
 	for _, key := range slices.Sorted(maps.Keys(unwanted)) {
-		items = append(items, removal(spec.Node.Name, key, unwanted[key], kept))
+		items = append(items, removal(spec.Node.Name, key, facts.record(key), kept))
 	}
 	return items, nil
 }

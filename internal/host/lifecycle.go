@@ -73,8 +73,8 @@ func Clean(ctx context.Context, step *engine.Step, run remote.Runner) error {
 	if err != nil {
 		return err
 	}
-	for _, key := range removalOrder(f.records) {
-		item := removal(cmp.Or(f.Owner.Node, f.Hostname), key, f.records[key], claims{})
+	for _, key := range f.removalOrder() {
+		item := removal(cmp.Or(f.Owner.Node, f.Hostname), key, f.record(key), claims{})
 		step.Notef("removing %s", item.Address)
 		if err := item.Apply(ctx, step, run); err != nil {
 			return err
@@ -85,23 +85,23 @@ func Clean(ctx context.Context, step *engine.Step, run remote.Runner) error {
 }
 
 // removalOrder puts each record before those that it needs.
-func removalOrder(records map[string]record) []string {
+func (f *Facts) removalOrder() []string {
 	var order []string
 	seen := map[string]bool{}
 	var visit func(key string)
 	visit = func(key string) {
-		if _, ok := records[key]; !ok || seen[key] {
+		if !f.recorded(key) || seen[key] {
 			return
 		}
 		seen[key] = true
-		for _, need := range records[key].Needs {
+		for _, need := range f.record(key).Needs {
 			visit(need)
 		}
 		order = append(order, key)
 	}
 	// The host's name must resolve for sudo until the end.
 	visit(hostsfileKey)
-	for _, key := range slices.Sorted(maps.Keys(records)) {
+	for _, key := range slices.Sorted(maps.Keys(f.records)) {
 		visit(key)
 	}
 	slices.Reverse(order)

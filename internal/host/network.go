@@ -55,7 +55,7 @@ func NodeAddress(node config.Node, m provider.Machine, cidr string, f *Facts) (n
 		return candidates[0].IP, nil
 	}
 	// A node keeps the address that it has been given, even if the host gains another, such as a floating one.
-	for _, preferred := range []string{f.records[hostsfileKey].Fields["address"], m.Address} {
+	for _, preferred := range []string{f.record(hostsfileKey).Fields["address"], m.Address} {
 		ip, _ := netip.ParseAddr(preferred)
 		if slices.ContainsFunc(candidates, func(a Address) bool { return a.IP == ip }) {
 			return ip, nil

@@ -123,16 +123,18 @@ func (r record) text(p Part) string {
 		remote.Quote(r.paths()...), remote.Quote(r.Units...), remote.Quote(p.Check), remote.Quote(p.verify))
 }
 
-// parseRecord takes a damaged record for an unfinished one, which the next apply replaces.
-func parseRecord(text string) record {
-	data, rest, _ := strings.Cut(text, "\n")
-	var r record
+func (f *Facts) recorded(key string) bool { _, ok := f.records[key]; return ok }
+
+// record is zero for a part that has none. A damaged one passes for unfinished, so the next apply replaces it.
+func (f *Facts) record(key string) (r record) {
+	if !f.recorded(key) {
+		return r
+	}
+	data, rest, _ := strings.Cut(f.records[key].Value(), "\n")
 	if json.Unmarshal([]byte(data), &r) != nil {
 		return record{}
 	}
-	failure, _, _ := strings.Cut(rest, "\n")
-	// A plan keeps the records of every host, and most have the same long scripts.
-	r.failure, r.Undo = strings.Clone(failure), unique.Make(r.Undo).Value()
+	r.failure, _, _ = strings.Cut(rest, "\n")
 	return r
 }
 
@@ -140,13 +142,13 @@ func parseRecord(text string) record {
 type fileState struct {
 	sha256, mode, link string
 	// user and group hold a name and a number.
-	user, group []string
+	user, group [2]string
 }
 
-func parseFiles(links, modes, hashes string) map[string]fileState {
-	files := map[string]fileState{}
+func parseFiles(links, modes, hashes string) map[string]unique.Handle[fileState] {
+	files := map[string]unique.Handle[fileState]{}
 	for f := range slices.Chunk(zeroTerminated(links), 2) {
-		files[f[0]] = fileState{link: f[len(f)-1]}
+		files[shared(f[0])] = unique.Make(fileState{link: f[len(f)-1]})
 	}
 	sums := map[string]string{}
 	for _, line := range zeroTerminated(hashes) {
@@ -155,7 +157,7 @@ func parseFiles(links, modes, hashes string) map[string]fileState {
 	}
 	for f := range slices.Chunk(zeroTerminated(modes), 6) {
 		if len(f) == 6 {
-			files[f[0]] = fileState{sha256: sums[f[0]], mode: f[1], user: f[2:4], group: f[4:6]}
+			files[shared(f[0])] = unique.Make(fileState{sha256: sums[f[0]], mode: f[1], user: [2]string(f[2:4]), group: [2]string(f[4:6])})
 		}
 	}
 	return files
@@ -166,8 +168,7 @@ func zeroTerminated(text string) []string {
 	return words[:len(words)-1]
 }
 
-// unitState holds a unit's properties.
-type unitState map[string]string
+type unitState struct{ active, enabled bool }
 
 func parseUnits(names, shown string) (map[string]unitState, error) {
 	units := map[string]unitState{}
@@ -177,18 +178,17 @@ func parseUnits(names, shown string) (map[string]unitState, error) {
 		return nil, errors.New("systemctl did not describe each of " + strings.Join(asked, ", "))
 	}
 	for i, name := range asked {
-		units[name] = properties(states[i])
+		units[shared(name)] = parseUnit(properties(states[i]))
 	}
 	return units, nil
 }
 
-func (u unitState) active() bool {
+func parseUnit(u map[string]string) unitState {
 	// A job that ends when it is done is never active for long.
 	done := u["Type"] == "oneshot" && u["RemainAfterExit"] == "no" && u["Result"] == "success"
-	return done || u["ActiveState"] == "active" || u["ActiveState"] == "reloading"
-}
-
-// enabled also holds for a unit that has nothing to enable.
-func (u unitState) enabled() bool {
-	return slices.Contains([]string{"enabled", "static", "indirect", "generated", "alias"}, u["UnitFileState"])
+	return unitState{
+		active: done || u["ActiveState"] == "active" || u["ActiveState"] == "reloading",
+		// Those after the first have nothing to enable.
+		enabled: slices.Contains([]string{"enabled", "static", "indirect", "generated", "alias"}, u["UnitFileState"]),
+	}
 }

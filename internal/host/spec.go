@@ -37,6 +37,8 @@ type Spec struct {
 	Repository Repository
 	// Extra parts are compared and applied like the host's own.
 	Extra []Part
+	// Only, if set, spares the comparison of every other part.
+	Only engine.Address
 
 	// lockTimeout replaces the time for which apt waits for a lock.
 	lockTimeout time.Duration

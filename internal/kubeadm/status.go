@@ -78,7 +78,8 @@ func ParseStatus(output string) Status {
 	blocks := map[string]string{}
 	for block := range strings.SplitSeq("\n"+output, "\n@@ ") {
 		name, body, _ := strings.Cut(block, "\n")
-		blocks[name] = strings.TrimSpace(body)
+		// A word that is kept from one block must not keep the whole output.
+		blocks[strings.Clone(name)] = strings.Clone(strings.TrimSpace(body))
 	}
 	has := func(name string) bool { _, ok := blocks[name]; return ok }
 	status := Status{
