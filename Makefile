@@ -1,7 +1,7 @@
 export STRAKE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/strake-tools
 export CGO_ENABLED = 0
 
-.PHONY: build demo test test-long test-cluster bench bench-clouds bench-scale soak lint cross dist cache
+.PHONY: build demo test test-long test-cluster bench bench-clouds bench-scale soak fuzz lint cross dist cache
 
 build: ## bin/strake and bin/strake-sandbox
 	go build -o bin/ ./cmd/strake ./cmd/strake-sandbox
@@ -40,6 +40,9 @@ bench-scale: build ## 100 to 5,000 nodes on the simulated EC2, with stand-ins fo
 soak: cache ## random edits and faults on one real cluster; needs root. SOAK="-seed 11" goes on from there
 	go build -o bin/soak ./test/soak
 	test/isolate bin/soak $(SOAK)
+
+fuzz: ## each parser of ours. FUZZ="10m Pulumi" picks a time and some targets
+	scripts/fuzz $(FUZZ)
 
 lint:
 	scripts/install lint

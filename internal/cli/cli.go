@@ -170,6 +170,7 @@ func (a *app) root() *cobra.Command {
 		},
 	})
 	root.InitDefaultCompletionCmd()
+	refuseUnknownTopics(root)
 	for _, command := range root.Commands() {
 		checkArguments(command)
 		a.completeFlags(command)
@@ -197,6 +198,16 @@ func checkArguments(command *cobra.Command) {
 			}
 			return nil
 		}
+	}
+}
+
+// refuseUnknownTopics fails `help` for a command that there is not, where cobra would exit with 0.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.PreRunE = func(_ *cobra.Command, args []string) error {
+		_, _, err := root.Find(args)
+		return err
 	}
 }
 

@@ -22,6 +22,12 @@ func TestCompletionFollowsAMovedPool(t *testing.T) {
 	p.run(0, "__complete ssh demo", "demo-a-1\n")
 }
 
+func TestHelpRefusesAnUnknownCommand(t *testing.T) {
+	_, p := newCloud(t)
+	p.run(0, "help state mv", "strake state mv")
+	p.run(1, "help aply", `unknown command "aply"`, "apply")
+}
+
 func TestSSHSaysWhereACommandsFlagsGo(t *testing.T) {
 	_, p := newCloud(t)
 	p.run(1, "ssh demo-a-1 ls -l", "goes after --")

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -139,9 +138,7 @@ func (w *world) restore(ctx context.Context, step *engine.Step, archive *backup.
 	founder := planes[0]
 	w.fitSettings(founder)
 	// The data folder is built, and so the snapshot opened, before anything is stopped.
-	data, err := archive.Restore(backup.Member{
-		Name: founder.node.Name, PeerURL: "https://" + netip.AddrPortFrom(founder.get().address, 2380).String(),
-	})
+	data, err := archive.Restore(backup.Member{Name: founder.node.Name, PeerURL: w.kubeadmNode(founder).PeerURL()})
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,10 @@ func (c *Cluster) look(ctx context.Context) (*world, error) {
 	return w, w.observeHosts(ctx, lenient)
 }
 
-var errNoKubernetes = errors.New("this cluster has no Kubernetes: kubernetes.install is false")
+var (
+	errNoKubernetes = errors.New("this cluster has no Kubernetes: kubernetes.install is false")
+	errNotInstalled = errors.New("no apply has installed Kubernetes yet")
+)
 
 // lookAtKubernetes is look for a command that needs a control plane to answer.
 func (c *Cluster) lookAtKubernetes(ctx context.Context) (*world, error) {
@@ -81,6 +84,9 @@ func (c *Cluster) lookAtKubernetes(ctx context.Context) (*world, error) {
 		return w, err
 	}
 	errs := []error{errNoControlPlane}
+	if !w.founded {
+		errs[0] = errNotInstalled
+	}
 	for _, s := range w.sites() {
 		if away := s.get().away; away != nil && s.node.ControlPlane() {
 			errs = append(errs, fmt.Errorf("%s: %w", s.node.Name, away))
@@ -120,7 +126,9 @@ func (c *Cluster) Status(ctx context.Context) (*Status, error) {
 		if err == nil {
 			nodes, err = client.Nodes(ctx)
 		}
-		if err != nil {
+		if err != nil && !w.founded {
+			status.Healthy, status.Problem = false, errNotInstalled.Error()
+		} else if err != nil {
 			status.Healthy, status.Problem = false, c.Redactor.Redact("the API does not answer: "+err.Error())
 		}
 	}
@@ -179,6 +187,9 @@ func (c *Cluster) Kubeconfig(ctx context.Context, as provider.Identity) ([]byte,
 		return nil, err
 	}
 	errs := []error{errNoControlPlane}
+	if !w.founded {
+		errs[0] = errNotInstalled
+	}
 	for _, s := range w.controlPlanes() {
 		if err := w.askServer(ctx, s); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", s.node.Name, err))

@@ -24,6 +24,11 @@ type Node struct {
 	Taints []corev1.Taint
 }
 
+// PeerURL is where the other members find a control plane's etcd.
+func (n Node) PeerURL() string {
+	return "https://" + netip.AddrPortFrom(n.Address, etcdPeerPort).String()
+}
+
 func (s *Settings) registration(node Node) object {
 	args := []any{arg("node-ip", node.Address.String())}
 	// Strake checks for etcd's data itself; a disk mounted there has a lost+found.

@@ -2,8 +2,6 @@ package kubeadm
 
 import (
 	"context"
-	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -62,7 +60,7 @@ func (m Machine) MakePKI(ctx context.Context) (PKI, error) {
 func (m Machine) StandUp(ctx context.Context, founder bool, pki PKI, planes []Node) error {
 	members := make([]string, len(planes))
 	for i, plane := range planes {
-		members[i] = fmt.Sprintf("%s=https://%s", plane.Name, netip.AddrPortFrom(plane.Address, etcdPeerPort))
+		members[i] = plane.Name + "=" + plane.PeerURL()
 	}
 	// This configuration is not uploaded, so later members learn their peers from etcd, as usual.
 	cluster := merge(m.cluster, object{"etcd": object{"local": object{"extraArgs": []any{arg("initial-cluster", strings.Join(members, ","))}}}})

@@ -71,7 +71,7 @@ func (o outcome) check(t *testing.T, name, path string) {
 	}
 }
 
-func read(t *testing.T, path string) string {
+func read(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	testenv.Must(t, err)
