@@ -70,9 +70,9 @@ func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 		return err
 	}
 	if m.ControlPlane() {
-		// The kubelets that made the cluster all started before any API server.
-		grace := 2 * time.Second
-		if v := s.get(); v.standing || v.status.Founder {
+		grace := askTimeout
+		// The kubelet of a lone founder has run since before there was an API server.
+		if v := s.get(); v.status.Founder && !v.standing {
 			grace = 0
 		}
 		if err := w.showPods(ctx, step, client, s, grace); err != nil {
@@ -84,7 +84,7 @@ func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 
 // enrol does the part of kubeadm that a machine still lacks.
 func (w *world) enrol(ctx context.Context, step *engine.Step, client *kube.Client, m *member) error {
-	if m.site.get().standing {
+	if v := m.site.get(); v.standing && !v.status.Done {
 		step.Note("kubeadm init")
 		return w.onMachine(ctx, m.site, func(m kubeadm.Machine) error { return m.Complete(ctx, false) })
 	}

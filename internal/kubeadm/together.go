@@ -17,6 +17,9 @@ func localPhases() []string {
 	return []string{"preflight", "certs", "kubeconfig", "etcd", "control-plane", "kubelet-start"}
 }
 
+// clusterPhases need the API.
+func clusterPhases() []string { return append(founderPhases(), "upload-config", "mark-control-plane") }
+
 // founderPhases make what the cluster has only once.
 func founderPhases() []string {
 	return []string{"upload-config/kubeadm", "upload-certs", "bootstrap-token", "addon", "show-join-command"}
@@ -64,7 +67,7 @@ func (m Machine) StandUp(ctx context.Context, founder bool, pki PKI, planes []No
 	}
 	// This configuration is not uploaded, so later members learn their peers from etcd, as usual.
 	cluster := merge(m.cluster, object{"etcd": object{"local": object{"extraArgs": []any{arg("initial-cluster", strings.Join(members, ","))}}}})
-	document := m.halfDocument(m.Node, founder, append(founderPhases(), "wait-control-plane", "upload-config", "mark-control-plane")...)
+	document := m.halfDocument(m.Node, founder, append(clusterPhases(), "wait-control-plane")...)
 	var s script
 	m.putPatches(&s)
 	s.put("$work/config.yaml", "600", render(document, cluster, m.kubelet, m.kubeProxy))
@@ -79,9 +82,16 @@ func (m Machine) StandUp(ctx context.Context, founder bool, pki PKI, planes []No
 // Complete waits for the pods that StandUp started, and makes this node a whole member.
 func (m Machine) Complete(ctx context.Context, founder bool) error {
 	var s script
+	initWithout := func(phases ...string) {
+		document := m.halfDocument(m.Node, founder, append(localPhases(), phases...)...)
+		s.put("$work/config.yaml", "600", render(document, m.cluster, m.kubelet, m.kubeProxy))
+		m.init(&s)
+	}
 	m.putPatches(&s)
-	s.put("$work/config.yaml", "600", render(m.halfDocument(m.Node, founder, localPhases()...), m.cluster, m.kubelet, m.kubeProxy))
-	m.init(&s)
+	initWithout(clusterPhases()...)
+	// The kubelet has been refused since it started, and by now waits up to seven seconds between tries for its Node.
+	s.line("systemctl restart kubelet")
+	initWithout("wait-control-plane")
 	m.finishInit(&s, founder)
 	return m.do(ctx, "kubeadm init", &s)
 }
