@@ -170,7 +170,7 @@ func (w *world) restore(ctx context.Context, step *engine.Step, archive *backup.
 
 // reunite squares a restored cluster, which had the nodes then, with the nodes that there are now.
 func (w *world) reunite(ctx context.Context, step *engine.Step, then []string) error {
-	if err := w.completeCluster(ctx, step, true); err != nil {
+	if err := w.completeCluster(ctx, step); err != nil {
 		return err
 	}
 	// With a record, the next plan deletes the Node of each that has left the file since.

@@ -93,7 +93,7 @@ func (w *world) init(ctx context.Context, step *engine.Step, planes []*site, tog
 	if len(founder.get().status.ControlPlane.Changes(w.settings.ControlPlane())) > 0 {
 		return errors.New("an earlier apply made the cluster with other settings than the file has now. Apply again")
 	}
-	return w.completeCluster(ctx, step, len(planes) > 1 && !together)
+	return w.completeCluster(ctx, step)
 }
 
 // clearEarlierTry resets the control planes of an init that did not end. Their API servers would answer the proxies.
@@ -136,8 +136,7 @@ func (w *world) initTogether(ctx context.Context, planes []*site) error {
 }
 
 // completeCluster does what a cluster needs beside kubeadm's work, and records that its shared settings are in place.
-// forJoins says that control planes may be about to join.
-func (w *world) completeCluster(ctx context.Context, step *engine.Step, forJoins bool) error {
+func (w *world) completeCluster(ctx context.Context, step *engine.Step) error {
 	client, err := w.awaitAPI(ctx, step)
 	if err != nil {
 		return err
@@ -154,11 +153,7 @@ func (w *world) completeCluster(ctx context.Context, step *engine.Step, forJoins
 	}
 	for _, s := range filter(w.controlPlanes(), func(s *site) bool { return s.get().status.Founder }) {
 		// The token is the one that init made.
-		err := client.DeleteTokens(ctx, s.node.Name)
-		if err == nil && forJoins {
-			err = w.showPods(ctx, step, client, s, 0)
-		}
-		if err != nil {
+		if err := client.DeleteTokens(ctx, s.node.Name); err != nil {
 			return err
 		}
 	}

@@ -135,7 +135,7 @@ func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Cli
 	}
 	pki := kubeadm.PKI{"ca.crt": planes[0].get().status.Credentials.CA}
 	if s.node.ControlPlane() {
-		// A joint start may have been cut off before the founder's own step showed its pods.
+		// The founder's own step, which shows its pods, may not have run.
 		if planes[0].get().status.Founder {
 			if err := w.showPods(ctx, step, client, planes[0], askTimeout); err != nil {
 				return err

@@ -42,7 +42,7 @@ func (w *world) configure(ctx context.Context, step *engine.Step) error {
 	if err := w.onControlPlane(ctx, func(m kubeadm.Machine) error { return m.Upload(ctx) }); err != nil {
 		return err
 	}
-	return w.completeCluster(ctx, step, true)
+	return w.completeCluster(ctx, step)
 }
 
 // repair puts back a node's drifted files and starts its kubelet, where either is needed. It reports whether it did.

@@ -39,7 +39,7 @@ show owner $strake/owner
 block arch
 uname -m
 block container
-if systemd-detect-virt --container --quiet 2>/dev/null; then echo yes; fi
+if [ -s /run/systemd/container ] || systemd-detect-virt --container --quiet 2>/dev/null; then echo yes; fi
 block paths
 for path in /run/systemd/system /etc/cloud/cloud.cfg.d /etc/dhcp/dhclient-enter-hooks.d /etc/NetworkManager/conf.d \
   /proc/sys/net/bridge /sys/module/*; do

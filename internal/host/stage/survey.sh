@@ -5,14 +5,16 @@
 versions=/opt/strake/kubernetes
 
 # stamp changes whenever a file does, and costs no reading.
-stamp() { stat -c '%s,%.9Y,%a' -- "$1" 2>/dev/null; }
+stamp_format=%s,%.9Y,%a
+stamp() { stat -c $stamp_format -- "$1" 2>/dev/null; }
 
 survey() {
-  local dir name source recorded images
+  local dir name source recorded images stamps
   for dir in "$versions"/*; do
     [ ! -e "$dir/.staged" ] || echo "staged ${dir##*/}"
+    stamps=$'\n'$(stat -c "%n $stamp_format" -- "${@/#/$dir/}" 2>/dev/null || true)$'\n'
     for name in "$@"; do
-      if [ -e "$dir/.$name" ] && read -r source _ recorded <"$dir/.$name" && [ "$(stamp "$dir/$name")" = "$recorded" ]; then
+      if [ -e "$dir/.$name" ] && read -r source _ recorded <"$dir/.$name" && [[ $stamps == *$'\n'"$dir/$name $recorded"$'\n'* ]]; then
         echo "binary ${dir##*/} $source $name"
       fi
     done

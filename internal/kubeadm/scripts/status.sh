@@ -2,7 +2,9 @@
 # Prints what kubeadm left on this node, as blocks that each begin with "@@ NAME".
 own=/var/lib/strake/kubeadm kube=/etc/kubernetes
 
-show() { if [ -r "$2" ]; then printf '@@ %s\n%s\n' "$1" "$(<"$2")"; fi; }
+# Every plan waits for this, so files are read without a process. load fails for one that is missing or holds a NUL.
+load() { text='' && [ -f "$1" ] && ! IFS= read -r -d '' text <"$1"; }
+show() { if load "$2" || [ -e "$2" ]; then printf '@@ %s\n%s\n' "$1" "$text"; fi; }
 flag() { printf '@@ %s\n' "$1"; }
 
 [ -d $own ] || exit 0
@@ -16,9 +18,12 @@ systemctl show --property=ActiveState,ActiveEnterTimestamp --timestamp=us+utc ku
 flag kubelet-link
 readlink /usr/local/bin/kubelet || true
 flag drifted
-while IFS= read -r -d '' copy; do
-  cmp -s "$copy" "${copy#"$own/copy"}" || echo "${copy#"$own/copy"}"
-done < <(find $own/copy -type f -print0 2>/dev/null)
+shopt -s globstar
+for copy in "$own"/copy/**; do
+  load "$copy" || continue
+  kept=$text
+  load "${copy#"$own/copy"}" && [ "$text" = "$kept" ] || echo "${copy#"$own/copy"}"
+done
 show cert:ca $kube/pki/ca.crt
 # The same file holds the kubelet's key, which stays here.
 flag cert:kubelet-client
