@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"time"
@@ -84,14 +85,21 @@ func (f *file) edit(random *rand.Rand) (flags []string) {
 func (s *soak) applyWithFault(ctx context.Context, random *rand.Rand, before file, flags []string) error {
 	fault, node := random.IntN(4), pick(random, before.nodes())
 	// Most edits take a few seconds, and some a minute.
-	delay := time.Duration(random.Float64() * random.Float64() * float64(15*time.Second)).Round(time.Millisecond)
+	delay := time.Duration(math.Pow(random.Float64(), 2) * float64(30*time.Second)).Round(time.Millisecond)
 	apply := s.Command(ctx, append([]string{"apply", "--yes"}, flags...)...)
 	if err := apply.Start(); err != nil {
 		return err
 	}
+	ended := make(chan struct{})
+	go func() { _ = apply.Wait(); close(ended) }()
 	// An apply whose machine is gone would wait for it for minutes.
-	defer func() { _ = apply.Process.Kill(); _ = apply.Wait() }()
-	time.Sleep(delay)
+	defer func() { _ = apply.Process.Kill(); <-ended }()
+	select {
+	case <-ended:
+		fmt.Print(", which ends")
+	case <-time.After(delay):
+		s.midway++
+	}
 	var err error
 	switch fault {
 	case 0, 1:

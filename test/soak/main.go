@@ -36,6 +36,8 @@ type soak struct {
 	file file
 	// written are the ConfigMaps whose creation was acknowledged.
 	written []string
+	// midway counts the faults that came before their apply had ended.
+	midway int
 }
 
 func run(ctx context.Context, strake string, first, rounds uint64, hold bool) (err error) {
@@ -68,7 +70,8 @@ func run(ctx context.Context, strake string, first, rounds uint64, hold bool) (e
 		}
 		fmt.Printf("; sound after %s\n", time.Since(began).Round(time.Second))
 	}
-	fmt.Printf("%d rounds, %d acknowledged writes, none lost. The next batch: -seed %d\n", rounds, len(s.written), first+rounds)
+	fmt.Printf("%d rounds, %d with the fault during the apply; %d acknowledged writes, none lost. The next batch: -seed %d\n",
+		rounds, s.midway, len(s.written), first+rounds)
 	return nil
 }
 
