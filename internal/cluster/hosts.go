@@ -13,6 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/host/stage"
 	"github.com/strake-k8s/strake/internal/kubeadm"
 	"github.com/strake-k8s/strake/internal/podnet"
+	"github.com/strake-k8s/strake/internal/remote"
 )
 
 func (w *world) owner(s *site) host.Owner { return host.Owner{Cluster: w.File.Name, Node: s.node.Name} }
@@ -94,17 +95,22 @@ func (p *planner) host(m *member) engine.Resource {
 	return r
 }
 
+func (w *world) awaitBoot(ctx context.Context, step *engine.Step, s *site) (*remote.Conn, error) {
+	waiting, done := step.Waiting(ctx)
+	defer done()
+	conn, err := w.access.Await(waiting, step, s.node, s.get().machine)
+	if err != nil {
+		return nil, err
+	}
+	return conn, host.Settle(waiting, step, conn)
+}
+
 // enter waits for a machine, checks it, and marks it as this cluster's.
 func (w *world) enter(ctx context.Context, step *engine.Step, m *member) error {
 	s, machine := m.site, m.site.get().machine
-	waiting, done := step.Waiting(ctx)
-	defer done()
-	conn, err := w.access.Await(waiting, step, m.Node, machine)
-	if err != nil {
-		return err
-	}
 	// cloud-init may still write host keys, so it ends first.
-	if err := host.Settle(waiting, step, conn); err != nil {
+	conn, err := w.awaitBoot(ctx, step, s)
+	if err != nil {
 		return err
 	}
 	if !w.access.Settled(machine) {

@@ -12,6 +12,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/addon"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 )
 
 func (w *world) clusterAddress() engine.Address { return engine.At("cluster", w.File.Name) }
@@ -52,7 +53,7 @@ func (p *planner) refuseLostCluster() error {
 	for _, m := range p.members {
 		for _, s := range filter(m.sites(), func(s *site) bool { return s.node.ControlPlane() }) {
 			switch away := s.get().away; {
-			case errors.Is(away, errStopped) && s == m.site:
+			case errors.Is(away, errStopped):
 				return nil
 			case away != nil:
 				silent = append(silent, fmt.Errorf("%s: %w", m.Name, away))
@@ -96,6 +97,9 @@ func (p *planner) revive() error {
 			p.after(nodeAddress(m.Name), p.clusterAddress())
 		}
 	}
+	for _, m := range p.members {
+		p.recall(m)
+	}
 	reason := "its machines are stopped"
 	if !errors.Is(p.apiErr, errNoControlPlane) {
 		reason = "the API does not answer"
@@ -106,6 +110,33 @@ func (p *planner) revive() error {
 		Up: func(ctx context.Context, step *engine.Step) error { _, err := p.awaitAPI(ctx, step); return err },
 	})
 	return nil
+}
+
+// recall plans to bring back an outgoing control plane. Until it has left etcd, the others may lack a quorum without it.
+func (p *planner) recall(m *member) {
+	// A successor begins its join only once the old machine has left.
+	if m.Skipped() || m.site != nil && m.site.began() {
+		return
+	}
+	for _, s := range filter(m.outgoing, func(s *site) bool { return s.node.ControlPlane() }) {
+		r := engine.Resource{Address: machineAddress(m.Name), Layer: engine.Infrastructure, Needs: p.provider.Needs(m.Node)}
+		switch v := s.get(); {
+		case errors.Is(v.away, errStopped):
+			r.Fields = []engine.Field{{Path: "status", From: string(provider.Stopped), To: string(provider.Running)}}
+			r.Up = func(ctx context.Context, step *engine.Step) error { return p.wake(ctx, step, s) }
+		case v.status.Joined() && !v.status.KubeletActive:
+			r.Address, r.Layer = nodeAddress(m.Name), engine.Kubernetes
+			r.Up = func(ctx context.Context, step *engine.Step) error {
+				_, err := p.repair(ctx, step, s, false)
+				return err
+			}
+		default:
+			continue
+		}
+		r.Action, r.Reason = engine.Update, "it is down, and has to leave etcd before it goes"
+		p.add(r)
+		return
+	}
 }
 
 // follow plans the changes to a running cluster.

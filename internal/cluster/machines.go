@@ -117,6 +117,17 @@ func (w *world) bringUp(ctx context.Context, step *engine.Step, m *member) error
 	return m.site.learn(w.provider.Create(ctx, step, m.Node, boot))
 }
 
+// wake starts an outgoing machine, and reads it.
+func (w *world) wake(ctx context.Context, step *engine.Step, s *site) error {
+	if err := s.learn(w.provider.Start(ctx, step, s.get().machine)); err != nil {
+		return err
+	}
+	if _, err := w.awaitBoot(ctx, step, s); err != nil {
+		return err
+	}
+	return w.read(ctx, s)
+}
+
 func (s *site) learn(machine provider.Machine, err error) error {
 	if err == nil {
 		s.setMachine(machine)

@@ -81,6 +81,8 @@ type Provider interface {
 	Create(ctx context.Context, step *engine.Step, node config.Node, boot Boot) (Machine, error)
 	// Update does what Compare asked for, brings the machine's pool tag up to date, and starts it if it is stopped.
 	Update(ctx context.Context, step *engine.Step, node config.Node, machine Machine) (Machine, error)
+	// Start starts a stopped machine as it is. Its node may have left the file.
+	Start(ctx context.Context, step *engine.Step, machine Machine) (Machine, error)
 	// Stop shuts a machine down and keeps its disks.
 	Stop(ctx context.Context, step *engine.Step, machine Machine) error
 	// Delete removes a machine, or what is left of it.

@@ -164,6 +164,12 @@ func (c *cloud) overcome(ctx context.Context, m *machine, order *crowd[struct{}]
 	return err
 }
 
+func (c *cloud) Start(ctx context.Context, step *engine.Step, described provider.Machine) (provider.Machine, error) {
+	m := c.seen.byID[described.ID]
+	err := c.start(ctx, step, m)
+	return m.describe(), err
+}
+
 func (c *cloud) Stop(ctx context.Context, step *engine.Step, described provider.Machine) error {
 	return c.stop(ctx, step, c.seen.byID[described.ID])
 }

@@ -128,6 +128,10 @@ func (h hosts) keep(node config.Node, token string) (provider.Machine, error) {
 	return current.machine(node), records.Put(h.env.State, node.Name, current)
 }
 
+func (hosts) Start(_ context.Context, _ *engine.Step, m provider.Machine) (provider.Machine, error) {
+	return m, fmt.Errorf("%s is an existing host: start it yourself", m.Node)
+}
+
 func (hosts) Stop(_ context.Context, _ *engine.Step, m provider.Machine) error {
 	return fmt.Errorf("%s is an existing host, which Strake could not start again: stop it yourself", m.Node)
 }

@@ -115,6 +115,15 @@ func (l *local) hold(ctx context.Context, id string, on *networkRecord, work fun
 }
 
 func (l *local) Update(ctx context.Context, step *engine.Step, node config.Node, m provider.Machine) (provider.Machine, error) {
+	return l.run(ctx, step, m, func(record *machineRecord) { record.Pool, record.Hardware = node.Pool, hardwareOf(node) })
+}
+
+func (l *local) Start(ctx context.Context, step *engine.Step, m provider.Machine) (provider.Machine, error) {
+	return l.run(ctx, step, m, func(*machineRecord) {})
+}
+
+// run has a machine run as its record says after edit.
+func (l *local) run(ctx context.Context, step *engine.Step, m provider.Machine, edit func(*machineRecord)) (provider.Machine, error) {
 	on, err := l.readNetwork()
 	if err != nil {
 		return provider.Machine{}, err
@@ -133,7 +142,7 @@ func (l *local) Update(ctx context.Context, step *engine.Step, node config.Node,
 				return err
 			}
 		}
-		record.Pool, record.Hardware = node.Pool, hardwareOf(node)
+		edit(record)
 		change := held.Adjust
 		if !held.Running() {
 			step.Notef("starting at %s", record.Address)

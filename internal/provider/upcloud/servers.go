@@ -232,6 +232,13 @@ func (u *upcloud) power(ctx context.Context, step *engine.Step, s *server, state
 	})
 }
 
+func (u *upcloud) Start(ctx context.Context, step *engine.Step, m provider.Machine) (provider.Machine, error) {
+	s := &server{Server: client.Server{UUID: m.ID}}
+	err := u.power(ctx, step, s, client.Started)
+	m.Status, m.Address = provider.Running, cmp.Or(s.address(client.Public), m.Address)
+	return m, err
+}
+
 func (u *upcloud) Stop(ctx context.Context, step *engine.Step, m provider.Machine) error {
 	return u.power(ctx, step, &server{Server: client.Server{UUID: m.ID}}, client.Stopped)
 }
