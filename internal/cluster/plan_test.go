@@ -63,27 +63,24 @@ func TestDrift(t *testing.T) {
 }
 
 func TestAnOutgoingControlPlaneComesBackWhileTheAPIIsAway(t *testing.T) {
-	two, one := file(v134, planes("c1: {}, c2: {}")), file(v134, planes("c1: {}"))
-	down := func(spoil func(*scene)) *scene {
-		s := running(t, two)
-		spoil(s)
-		s.api = nil
-		return s
-	}
-	stopped := down(func(s *scene) { s.cutOff("c2", errStopped) })
-	stopped.expect(one, "update machine/c2", "update cluster/demo")
-	stopped.expect(file(v134, planes("c1: {}, c2: {image: debian-13}")), "update machine/c2", "update cluster/demo")
-	down(func(s *scene) { s.views["c2"].status.KubeletActive = false }).expect(one, "update node/c2", "update cluster/demo")
+	three, one := file(v134, planes("c1: {}, c2: {}, c3: {}")), file(v134, planes("c1: {}"))
+	s := running(t, three)
+	s.cutOff("c3", errStopped)
+	// With a quorum it is just removed.
+	s.expect(one, "delete machine/c2", "delete machine/c3", "delete node/c2", "delete node/c3")
+
+	s.views["c2"].status.KubeletActive, s.api = false, nil
+	s.expect(one, "update machine/c3", "update node/c2", "update cluster/demo")
+	s.expect(file(v134, planes("c1: {}, c2: {}, c3: {image: debian-13}")), "update machine/c3", "update node/c2", "update cluster/demo")
 
 	// Every control plane that holds the cluster is on its way out.
-	all := down(func(s *scene) { s.cutOff("c1", errStopped); s.cutOff("c2", errStopped) })
-	all.expect(file(v134, planes("c3: {}")),
-		"update machine/c1", "update machine/c2", "create machine/c3", "create host/c3", "update cluster/demo")
-
-	// With a quorum it is just removed.
-	s := running(t, file(v134, planes("c1: {}, c2: {}, c3: {}")))
-	s.cutOff("c3", errStopped)
-	s.expect(two, "delete machine/c3", "delete node/c3")
+	s = running(t, three)
+	for _, name := range []string{"c1", "c2", "c3"} {
+		s.cutOff(name, errStopped)
+	}
+	s.api = nil
+	s.expect(file(v134, planes("c4: {}")),
+		"create machine/c4", "update machine/c1", "update machine/c2", "update machine/c3", "create host/c4", "update cluster/demo")
 }
 
 func TestP19NamesAreIdentity(t *testing.T) {

@@ -1,13 +1,9 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"os"
-	"time"
 
 	"github.com/strake-k8s/strake/test/lab"
 )
@@ -79,43 +75,4 @@ func (f *file) edit(random *rand.Rand) (flags []string) {
 		fmt.Print("stop")
 	}
 	return flags
-}
-
-// applyWithFault starts an apply and does it harm. How that apply ends does not matter.
-func (s *soak) applyWithFault(ctx context.Context, random *rand.Rand, before file, flags []string) error {
-	fault, node := random.IntN(4), pick(random, before.nodes())
-	// Most edits take a few seconds, and some a minute.
-	delay := time.Duration(math.Pow(random.Float64(), 2) * float64(30*time.Second)).Round(time.Millisecond)
-	apply := s.Command(ctx, append([]string{"apply", "--yes"}, flags...)...)
-	if err := apply.Start(); err != nil {
-		return err
-	}
-	ended := make(chan struct{})
-	go func() { _ = apply.Wait(); close(ended) }()
-	// An apply whose machine is gone would wait for it for minutes.
-	defer func() { _ = apply.Process.Kill(); <-ended }()
-	select {
-	case <-ended:
-		fmt.Print(", which ends")
-	case <-time.After(delay):
-		s.midway++
-	}
-	var err error
-	switch fault {
-	case 0, 1:
-		fmt.Printf(", kill Strake at %s", delay)
-		return nil
-	case 2:
-		fmt.Printf(", kill %s at %s", node, delay)
-		err = s.Kill(ctx, node)
-	default:
-		fmt.Printf(", cut %s off at %s", node, delay)
-		err = s.Cut(ctx, node, 5*time.Second)
-	}
-	if errors.Is(err, lab.ErrNotRunning) {
-		fmt.Print(" (down already)")
-		return nil
-	}
-	time.Sleep(3 * time.Second)
-	return err
 }

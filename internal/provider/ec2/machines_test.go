@@ -13,6 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/aws/role"
 	"github.com/strake-k8s/strake/internal/sandbox"
+	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -67,6 +68,14 @@ func TestAHundredMachinesTakeFewCalls(t *testing.T) {
 		t.Errorf("%d calls stopped the machines", stops)
 	}
 	w.destroy()
+}
+
+func TestStart(t *testing.T) {
+	w := inhabit(t, sandboxtest.Start(t, sandbox.Options{}), oneZone+"pools: {n: {count: 1}}")
+	w.apply()
+	w.edit("pools:", "stopped: true\npools:")
+	w.apply()
+	w.StartsStopped(Definition(), "t-n-1")
 }
 
 func TestANewerImageReplacesNothingUntilAsked(t *testing.T) {

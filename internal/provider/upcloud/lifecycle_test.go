@@ -204,6 +204,14 @@ func TestStopped(t *testing.T) {
 	a.shows("server", "demo-a", `"state":"started"`)
 }
 
+func TestStart(t *testing.T) {
+	a := startAlone(t)
+	a.applies()
+	a.edit("access:", "stopped: true\naccess:")
+	a.applies()
+	a.StartsStopped(Definition(), "a")
+}
+
 func TestSettingsChangeInPlace(t *testing.T) {
 	a := start(t, "defaults:", "defaults:\n  tags: {team: red, old: ''}")
 	a.applies()

@@ -77,6 +77,11 @@ type account struct {
 func start(t *testing.T, edits ...string) *account {
 	t.Helper()
 	t.Parallel()
+	return startAlone(t, edits...)
+}
+
+func startAlone(t *testing.T, edits ...string) *account {
+	t.Helper()
 	a := &account{World: sandboxtest.Start(t, sandbox.Options{}), t: t, file: base}
 	a.sim = upcloudsim.New(a.Sandbox)
 	a.Add(a.sim)
