@@ -1,5 +1,5 @@
 # A managed cluster on a DECORT platform. The ids are those of the simulator's catalogue:
-#   strake-sandbox run -- strake apply --yes -f examples/decort.yaml
+#   strake-sandbox run -- strake apply -f decort.yaml
 apiVersion: strake/v1
 kind: Cluster
 name: shop

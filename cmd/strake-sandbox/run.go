@@ -62,6 +62,9 @@ func (r *run) run(ctx context.Context, args []string) (int, error) {
 			return 1, err
 		}
 	}
+	if !r.machines && !r.apiServers && slices.Contains(args, "apply") && !slices.ContainsFunc(args, stopsEarly) {
+		note("nothing boots here. Except on DECORT, give apply `--until infrastructure`, or the sandbox `--machines`")
+	}
 	outside := r.machines && os.Args[0] != asIsolated
 	if outside {
 		if err := prepareMachines(ctx); err != nil {
@@ -85,6 +88,8 @@ func (r *run) run(ctx context.Context, args []string) (int, error) {
 	runtime.LockOSThread()
 	return r.follow(inner)
 }
+
+func stopsEarly(arg string) bool { return strings.HasPrefix(arg, "--until") }
 
 func (r *run) serve(ctx context.Context, args []string) (status int, err error) {
 	closing := func(done func() error) { err = errors.Join(err, done()) }

@@ -218,7 +218,13 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 	return command
 }
 
+// release is set by the linker for a package.
+var release string
+
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

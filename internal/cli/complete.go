@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -18,18 +20,28 @@ func (a *app) completeFlags(command *cobra.Command) {
 	for _, name := range []string{"output", "until"} {
 		if flag := command.Flags().Lookup(name); flag != nil {
 			if words, ok := flag.Value.(*choice); ok {
-				_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words.allowed, cobra.ShellCompDirectiveNoFileComp))
+				offer(command, name, words.allowed...)
 			}
 		}
 	}
+}
+
+func offer(command *cobra.Command, flag string, values ...string) {
+	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // completeNode reads the state too, since nodes keep their names after `state mv`.
 func (a *app) completeNode(command *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	// A file with mistakes offers no names.
 	_ = a.offline(func(_ context.Context, c *cluster.Cluster, _ []string) error {
+		if command.Name() == "user-data" || c.File.Managed {
+			names = slices.Sorted(maps.Keys(c.File.Pools))
+		}
+		// A platform names its own nodes.
 		for _, node := range c.File.Nodes {
-			names = append(names, node.Name)
+			if !c.File.Managed {
+				names = append(names, node.Name)
+			}
 		}
 		return nil
 	})(command, nil)

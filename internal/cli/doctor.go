@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"context"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/state"
+	"github.com/strake-k8s/strake/internal/workspace"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -26,6 +29,9 @@ func (a *app) doctorCommand() *cobra.Command {
 				}
 			}
 			findings := []provider.Finding{{Subject: "cache", Detail: cacheDir}}
+			if env.Cluster != nil {
+				findings = append(findings, a.checkState(cmd.Context(), env.Cluster))
+			}
 			for _, definition := range a.providers {
 				if definition.Doctor != nil && (env.Cluster == nil || env.Cluster.ProviderName == definition.Name) {
 					findings = append(findings, definition.Doctor(cmd.Context(), env)...)
@@ -41,4 +47,15 @@ func (a *app) doctorCommand() *cobra.Command {
 			return err
 		},
 	}
+}
+
+func (a *app) checkState(ctx context.Context, file *config.Cluster) provider.Finding {
+	w, err := workspace.Open(ctx, file, &a.redactor)
+	if err == nil {
+		_, err = w.Read(ctx)
+	}
+	if err != nil {
+		return provider.Finding{Subject: "state", Detail: "it cannot be read", Remedy: a.redactor.Redact(err.Error())}
+	}
+	return provider.Finding{Subject: "state", Detail: w.String()}
 }

@@ -22,7 +22,7 @@ func (a *app) importCommand() *cobra.Command {
 	long := short + ". It converts files offline, and adopts no running machine.\n"
 	for _, format := range all {
 		names = append(names, format.Name)
-		long += fmt.Sprintf("\n  %-14s%s", format.Name, format.Takes)
+		long += fmt.Sprintf("\n    %-14s%s", format.Name, format.Takes)
 	}
 	command := &cobra.Command{
 		Use: "import FORMAT PATH", Short: short, Long: long,
@@ -33,7 +33,10 @@ func (a *app) importCommand() *cobra.Command {
 			return nil, cobra.ShellCompDirectiveDefault
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
-			if len(args) != 2 || !slices.Contains(names, args[0]) {
+			if len(args) > 0 && !slices.Contains(names, args[0]) {
+				return fmt.Errorf("%q is not a format: use %s", args[0], strings.Join(names, ", "))
+			}
+			if len(args) != 2 {
 				return fmt.Errorf("name a format and a path: strake import %s PATH", strings.Join(names, "|"))
 			}
 			var rules []config.Rules

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -106,8 +107,10 @@ func (a *app) bundleCommand() *cobra.Command {
 	}
 	path := create.Flags().StringP("output", "o", "", "write an archive, system packages included, to this `file`")
 	archs := create.Flags().StringSlice("arch", []string{runtime.GOARCH}, "the nodes' `architectures`: amd64, arm64")
-	systems := create.Flags().StringSlice("system", []string{"debian-12"},
-		"with -o, the nodes' `systems`: debian-12, debian-13, ubuntu-22.04, ubuntu-24.04")
+	known := []string{"debian-12", "debian-13", "ubuntu-22.04", "ubuntu-24.04"}
+	systems := create.Flags().StringSlice("system", known[:1], "with -o, the nodes' `systems`: "+strings.Join(known, ", "))
+	offer(create, "arch", "amd64", "arm64")
+	offer(create, "system", known...)
 	create.RunE = a.offline(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
 		if err := checkOutput(*path, c); err != nil {
 			return err

@@ -1,6 +1,12 @@
 package cli_test
 
-import "testing"
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/strake-k8s/strake/internal/testenv"
+)
 
 func TestCompletionOffersNodesAndChoices(t *testing.T) {
 	_, p := newCloud(t)
@@ -8,6 +14,8 @@ func TestCompletionOffersNodesAndChoices(t *testing.T) {
 	for _, command := range []string{"ssh", "render kubeadm", "render user-data", "plan --replace", "apply --replace"} {
 		p.run(0, "__complete "+command+" demo", "demo-a-1\ndemo-a-2\n")
 	}
+	p.run(0, "__complete render user-data a", "a\ndemo-a-1\n")
+	p.run(0, "__complete bundle create --system u", "ubuntu-24.04\n")
 	p.run(0, "__complete apply --until h", "hosts\n")
 	p.run(0, "__complete inventory -o y", "ini\nyaml\n")
 	p.run(0, "__complete backup -o b", "ShellCompDirectiveDefault")
@@ -26,6 +34,15 @@ func TestHelpRefusesAnUnknownCommand(t *testing.T) {
 	_, p := newCloud(t)
 	p.run(0, "help state mv", "strake state mv")
 	p.run(1, "help aply", `unknown command "aply"`, "apply")
+}
+
+func TestDoctorReadsTheState(t *testing.T) {
+	_, p := newCloud(t)
+	p.file(machines(1))
+	p.run(0, "apply --yes --until infrastructure")
+	p.run(0, "doctor", "state: ")
+	testenv.Must(t, os.WriteFile(filepath.Join(p.dir, ".strake", "demo", "state.json"), []byte("{"), 0o600))
+	p.run(1, "doctor", "the state is damaged")
 }
 
 func TestSSHSaysWhereACommandsFlagsGo(t *testing.T) {

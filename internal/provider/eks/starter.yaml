@@ -23,7 +23,7 @@ provider:
 network:
   cidr: 10.0.0.0/16 # Strake makes the VPC. To use your own, set provider.eks.vpc instead.
 access:
-  api: [203.0.113.10] # Replace this with the public address of this computer.
+  api: [198.51.100.7] # Replace this with the public address of this computer.
 kubernetes:
   version: "1.34"
 pools:

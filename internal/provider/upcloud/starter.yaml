@@ -14,10 +14,10 @@ provider:
 network:
   cidr: 172.16.0.0/24
 
-# Put this computer's public address in place of 192.0.2.1. Nothing else gets in.
+# Put this computer's public address in place of 198.51.100.7. Nothing else gets in.
 access:
-  api: [192.0.2.1]
-  ssh: [192.0.2.1]
+  api: [198.51.100.7]
+  ssh: [198.51.100.7]
 
 kubernetes:
   # Raise it to upgrade the cluster.
