@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +30,13 @@ func (a *app) planCommand() *cobra.Command {
 	format, request := outputFlag(command, "text", "json"), requestFlags(command)
 	out := command.Flags().String("out", "", "save the plan in this `file`, for apply")
 	detailed := command.Flags().Bool("detailed-exitcode", false, "exit with 2 if changes are pending")
+	command.PreRun = func(*cobra.Command, []string) {
+		// Near this the collector runs more often, where it would let the heap of a very large cluster double. An apply
+		// keeps too much for it, and would spend half its time collecting.
+		if os.Getenv("GOMEMLIMIT") == "" {
+			debug.SetMemoryLimit(384 << 20)
+		}
+	}
 	command.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
 		if err := checkOutput(*out, c); err != nil {
 			return err
@@ -158,7 +167,11 @@ func (a *app) carryOut(ctx context.Context, plan *cluster.Plan, yes bool, questi
 	running := &applying{progress: a.err.Progress(plan.Steps(), a.redactor.Redact), stop: make(chan struct{})}
 	a.applying.Store(running)
 	end := a.trace.Phase("apply")
-	result, err := plan.Apply(ctx, watchers{a.trace, running.progress}, running.stop)
+	progress := watchers{running.progress}
+	if a.traceFile.Load() != nil {
+		progress = watchers{a.trace, running.progress}
+	}
+	result, err := plan.Apply(ctx, progress, running.stop)
 	end(err)
 	if result != nil {
 		a.trace.MarkCritical(result.CriticalPath)

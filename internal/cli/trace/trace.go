@@ -103,7 +103,10 @@ func (t *Trace) MarkCritical(path []*engine.Step) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, step := range path {
-		s := t.steps[step]
+		s, recorded := t.steps[step]
+		if !recorded {
+			continue
+		}
 		s.critical = true
 		t.add(slice{name: s.name, category: "critical", row: criticalRow, began: s.began, ended: s.ended})
 	}
