@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/strake-k8s/strake/test/lab"
 )
@@ -11,7 +10,7 @@ import (
 // create starts each clock with no machines.
 func (b bench) create(ctx context.Context, file string) error {
 	fresh := func(name string, create func(context.Context, lab.Lab) error) side {
-		return side{name, func() (took time.Duration, err error) {
+		return side{name, func() (took cost, err error) {
 			err = b.inLab(ctx, file, func(l lab.Lab) error {
 				took, err = timed(func() error { return create(ctx, l) })
 				return err
@@ -29,10 +28,10 @@ func (b bench) workers(ctx context.Context) error {
 			return err
 		}
 		add := func(n int) side {
-			return side{fmt.Sprint("add ", n), func() (time.Duration, error) {
+			return side{fmt.Sprint("add ", n), func() (cost, error) {
 				few, many := "count: 2", fmt.Sprint("count: ", 2+n)
 				if err := l.Edit(few, many); err != nil {
-					return 0, err
+					return cost{}, err
 				}
 				took, err := timed(func() error { return applyToFinish(ctx, l) })
 				if err == nil {
@@ -59,7 +58,7 @@ func (b bench) plan(ctx context.Context) error {
 			return err
 		}
 		run := func(name string, work func() (string, error)) side {
-			return side{name, func() (time.Duration, error) {
+			return side{name, func() (cost, error) {
 				return timed(func() error { _, err := work(); return err })
 			}}
 		}

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"time"
 
 	"github.com/strake-k8s/strake/test/lab"
 )
@@ -55,40 +54,6 @@ func main() {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-}
-
-// side is one of the two things that are compared.
-type side struct {
-	name string
-	run  func() (time.Duration, error)
-}
-
-// compare prints the medians and their ratio. The sides alternate, so that a slow spell of this computer falls on both.
-func (b bench) compare(baseline, ours side) error {
-	sides := []side{baseline, ours}
-	var times [2][]time.Duration
-	for range b.runs {
-		for i, s := range sides {
-			took, err := s.run()
-			if err != nil {
-				return fmt.Errorf("%s: %w", s.name, err)
-			}
-			times[i] = append(times[i], took.Round(time.Millisecond))
-		}
-	}
-	var medians [2]time.Duration
-	for i, s := range sides {
-		medians[i] = slices.Sorted(slices.Values(times[i]))[b.runs/2]
-		fmt.Printf("  %s: %s of %s\n", s.name, medians[i], times[i])
-	}
-	fmt.Printf("  ratio: %.2f\n", float64(medians[1])/float64(medians[0]))
-	return nil
-}
-
-func timed(work func() error) (time.Duration, error) {
-	began := time.Now()
-	err := work()
-	return time.Since(began), err
 }
 
 // inLab runs work with a copy of a cluster file, and destroys whatever it made.

@@ -32,7 +32,7 @@ func (b bench) availability(ctx context.Context) error {
 // underLoad times an upgrade of a cluster that Strake has made, with two clients busy on it. With replace, the first
 // control plane is then replaced too, off the clock.
 func (b bench) underLoad(ctx context.Context, name string, upgrade func(context.Context, lab.Lab) error, replace bool) side {
-	return side{name, func() (took time.Duration, err error) {
+	return side{name, func() (took cost, err error) {
 		err = b.inLab(ctx, upgradeFile, func(l lab.Lab) error {
 			if err := applyToFinish(ctx, l); err != nil {
 				return err
@@ -48,7 +48,7 @@ func (b bench) underLoad(ctx context.Context, name string, upgrade func(context.
 				if took, err = timed(func() error { return upgrade(ctx, l) }); err != nil || !replace {
 					return err
 				}
-				fmt.Printf("  upgraded in %s, at %s\n", took.Round(time.Second), time.Now().Format(time.TimeOnly))
+				fmt.Printf("  upgraded in %s, at %s\n", took.wall.Round(time.Second), time.Now().Format(time.TimeOnly))
 				return apply(ctx, l, "--replace", c.planes[0].Name)
 			})
 			fmt.Printf("  %s: %s\n", name, seen)
