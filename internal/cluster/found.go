@@ -126,7 +126,7 @@ func (w *world) initTogether(ctx context.Context, planes []*site) error {
 		nodes = append(nodes, w.kubeadmNode(s))
 	}
 	err = each(ctx, planes, func(ctx context.Context, s *site) error {
-		s.set(func(v *view) { v.standing = true })
+		s.set(func(v *view) { v.standing = s != planes[0] })
 		return w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.StandUp(ctx, s == planes[0], pki, nodes) })
 	})
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/host/stage"
@@ -49,8 +48,8 @@ func (w *world) reset(ctx context.Context, step *engine.Step, s *site) error {
 
 // showPods has a control plane's pods appear in the API, where the next to join looks for etcd. A kubelet that was
 // refused while its API server started would not try again for a minute or more, but does as it starts.
-func (w *world) showPods(ctx context.Context, step *engine.Step, client *kube.Client, s *site, grace time.Duration) error {
-	if client.WaitMirrorPods(ctx, s.node.Name, grace+200*time.Millisecond) == nil {
+func (w *world) showPods(ctx context.Context, step *engine.Step, client *kube.Client, s *site) error {
+	if client.WaitMirrorPods(ctx, s.node.Name, askTimeout) == nil {
 		return nil
 	}
 	if _, err := w.repair(ctx, step, s, true); err != nil {
@@ -70,12 +69,7 @@ func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 		return err
 	}
 	if m.ControlPlane() {
-		grace := askTimeout
-		// The kubelet of a lone founder has run since before there was an API server.
-		if v := s.get(); v.status.Founder && !v.standing {
-			grace = 0
-		}
-		if err := w.showPods(ctx, step, client, s, grace); err != nil {
+		if err := w.showPods(ctx, step, client, s); err != nil {
 			return err
 		}
 	}
@@ -84,7 +78,7 @@ func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 
 // enrol does the part of kubeadm that a machine still lacks.
 func (w *world) enrol(ctx context.Context, step *engine.Step, client *kube.Client, m *member) error {
-	if v := m.site.get(); v.standing && !v.status.Done {
+	if m.site.get().standing {
 		step.Note("kubeadm init")
 		return w.onMachine(ctx, m.site, func(m kubeadm.Machine) error { return m.Complete(ctx, false) })
 	}
@@ -137,7 +131,7 @@ func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Cli
 	if s.node.ControlPlane() {
 		// The founder's own step, which shows its pods, may not have run.
 		if planes[0].get().status.Founder {
-			if err := w.showPods(ctx, step, client, planes[0], askTimeout); err != nil {
+			if err := w.showPods(ctx, step, client, planes[0]); err != nil {
 				return err
 			}
 		}

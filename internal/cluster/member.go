@@ -59,7 +59,7 @@ type view struct {
 	// facts is nil for a machine that has not been read: it is new, skipped or away.
 	facts  *host.Facts
 	status kubeadm.Status
-	// standing marks a control plane that this command has started together with the others.
+	// standing marks a control plane that this command has started together with the founder.
 	standing bool
 	// away says why a machine that has been set up cannot be read.
 	away error

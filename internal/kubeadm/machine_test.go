@@ -139,7 +139,7 @@ func TestAnotherEtcdsDataIsNeverUsedOrDeleted(t *testing.T) {
 func TestStatusWaitsForAnInitThatIsStillRunning(t *testing.T) {
 	m, h := machine(t, "")
 	h.Sh("mkfifo /run/go-on")
-	h.Write("/run/kubeadm-hook", `[ "$1" != init ] || { touch /run/paused; read -r </run/go-on; }`)
+	h.Write("/run/kubeadm-hook", `[ "$1" != init ] || [ -e /run/paused ] || { touch /run/paused; read -r </run/go-on; }`)
 	ended := make(chan error, 1)
 	go func() { ended <- m.Init(t.Context()) }()
 	until := func(script string) {

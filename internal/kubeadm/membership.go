@@ -85,7 +85,7 @@ func (m Machine) configuredForAll() *script {
 func (m Machine) Init(ctx context.Context) error {
 	s := m.configuredForAll()
 	m.begin(s, "init")
-	m.init(s)
+	m.initAroundRestart(s, true)
 	m.finishInit(s, true)
 	return m.do(ctx, "kubeadm init", s)
 }

@@ -82,16 +82,20 @@ func (m Machine) StandUp(ctx context.Context, founder bool, pki PKI, planes []No
 // Complete waits for the pods that StandUp started, and makes this node a whole member.
 func (m Machine) Complete(ctx context.Context, founder bool) error {
 	var s script
-	initWithout := func(phases ...string) {
-		document := m.halfDocument(m.Node, founder, append(localPhases(), phases...)...)
-		s.put("$work/config.yaml", "600", render(document, m.cluster, m.kubelet, m.kubeProxy))
-		m.init(&s)
-	}
 	m.putPatches(&s)
-	initWithout(clusterPhases()...)
-	// The kubelet has been refused since it started, and by now waits up to seven seconds between tries for its Node.
-	s.line("systemctl restart kubelet")
-	initWithout("wait-control-plane")
+	m.initAroundRestart(&s, founder, localPhases()...)
 	m.finishInit(&s, founder)
 	return m.do(ctx, "kubeadm init", &s)
+}
+
+// initAroundRestart runs the phases of init that are not done, and restarts the kubelet as soon as the API is up. It has
+// been refused since it started, and would wait up to seven seconds to register its Node, and a minute to show its pods.
+func (m Machine) initAroundRestart(s *script, founder bool, done ...string) {
+	initWithout := func(phases ...string) {
+		s.put("$work/config.yaml", "600", render(m.halfDocument(m.Node, founder, phases...), m.cluster, m.kubelet, m.kubeProxy))
+		m.init(s)
+	}
+	initWithout(append(clusterPhases(), done...)...)
+	s.line("systemctl restart kubelet")
+	initWithout(append(localPhases(), "wait-control-plane")...)
 }
