@@ -79,7 +79,7 @@ func (o options) live(ctx context.Context, nodes int) (life, error) {
 		if err := os.WriteFile(filepath.Join(dir, "cluster.yaml"), []byte(file), 0o600); err != nil {
 			return l, err
 		}
-		c, err := m.run(ctx, p.args)
+		c, err := m.typical(ctx, p.args)
 		if err != nil {
 			return l, fmt.Errorf("%d nodes, %s: %w", nodes, p.name, err)
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -32,6 +33,24 @@ type meter struct {
 	dir   string
 	box   *sandbox.Sandbox
 	hosts *fleet
+}
+
+// typical runs a plan three times, since it is short and its processor time uneven. It keeps the run in the middle, with
+// the highest peak of memory.
+func (m meter) typical(ctx context.Context, args string) (cost, error) {
+	if !strings.HasPrefix(args, "plan") {
+		return m.run(ctx, args)
+	}
+	var runs [3]cost
+	for i := range runs {
+		var err error
+		if runs[i], err = m.run(ctx, args); err != nil {
+			return cost{}, err
+		}
+	}
+	slices.SortFunc(runs[:], func(a, b cost) int { return cmp.Compare(a.cpu, b.cpu) })
+	runs[1].memory = max(runs[0].memory, runs[1].memory, runs[2].memory)
+	return runs[1], nil
 }
 
 func (m meter) run(ctx context.Context, args string) (c cost, err error) {
