@@ -65,7 +65,7 @@ func (c *Cluster) renderNode(settings *kubeadm.Settings, node config.Node, found
 // of a node or of a pool. With none, it is the first node.
 func (c *Cluster) RenderUserData(name string) (string, error) {
 	if c.Provider.UserData == nil {
-		return "", fmt.Errorf("Strake makes no user data of its own for the %s provider", c.File.ProviderName)
+		return "", fmt.Errorf("the %s provider gets no user data of Strake's own making", c.File.ProviderName)
 	}
 	node, err := c.nodeToRender(name)
 	if err != nil {

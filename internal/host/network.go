@@ -122,6 +122,7 @@ func parseAddresses(trie, inet6, devices string, routes []Route) []Address {
 			addresses = append(addresses, Address{ip, fields[5]})
 		}
 	}
+	addresses = slices.DeleteFunc(addresses, func(a Address) bool { return !a.IP.IsValid() })
 	slices.SortFunc(addresses, func(a, b Address) int { return a.IP.Compare(b.IP) })
 	return slices.Compact(addresses)
 }

@@ -30,6 +30,7 @@ echo "$*" >>/run/kubeadm-calls
 [ ! -e /run/kubeadm-hook ] || . /run/kubeadm-hook
 case "$1 $2" in
 "init --config")
+  ! grep -qx -- '- certs' "$3" || exit 0
   for phase in "certs all" "kubeconfig all" "etcd local" "control-plane all" kubelet-start; do
     /run/kubeadm init phase $phase --config "$3"
   done ;;

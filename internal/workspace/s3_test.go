@@ -1,10 +1,16 @@
 package workspace_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -30,7 +36,23 @@ const (
 
 func TestS3OnMoto(t *testing.T) {
 	onlyCredentials(t)
-	testS3(t, "http://"+testenv.Moto(t, os.Environ()))
+	moto := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: testenv.Moto(t, os.Environ())})
+	// moto tests a write's condition and then writes, on many threads, so two racers can both pass. S3 does both at once.
+	var writing sync.Mutex
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A client that is paused halfway must not hold up the others.
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return
+		}
+		if r.Body = io.NopCloser(bytes.NewReader(body)); r.Method != http.MethodGet {
+			writing.Lock()
+			defer writing.Unlock()
+		}
+		moto.ServeHTTP(w, r.WithContext(t.Context()))
+	}))
+	t.Cleanup(front.Close)
+	testS3(t, front.URL)
 }
 
 func testS3(t *testing.T, endpoint string) {
