@@ -11,6 +11,7 @@ func FuzzFacts(f *testing.F) {
 		"|-- 10.0.0.5\n/32 host LOCAL\n2: eth0    inet 10.0.0.5/24 scope global eth0\n",
 		"eth0\t0000000A\t00000000\t0001\t0\t0\t0\t00FFFFFF\t0\t0\t0\n   0: 00000000:0016 00000000:0000 0A 0\n",
 		"fd000000000000000000000000000005 02 40 00 80 eth0\nfd000000000000000000000000000000 40 0 00 0 1 0 0 1 eth0\n",
+		"fd000000 40 0 00 0 1 0 0 1 eth0\n",
 		"installed\tcontainerd.io\tcontainerd, runc (= 1)\nnameserver 10.0.0.2\nsearch a b\noptions ndots:2\nMemTotal: 4 kB\n",
 		"/etc/a\x00644\x00root\x000\x00root\x000\x00", `{"digest": "a", "files": [{"path": "/etc/a"}]}` + "\nits check fails\n",
 	} {

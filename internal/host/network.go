@@ -143,8 +143,9 @@ func parseRoutes(four, six string) []Route {
 	const viaGateway = 0x2
 	var routes []Route
 	add := func(to []byte, bits int, flags, device string) {
-		if ip, ok := netip.AddrFromSlice(to); ok {
-			routes = append(routes, Route{netip.PrefixFrom(ip, bits), device, hexNumber(flags)&viaGateway != 0})
+		ip, _ := netip.AddrFromSlice(to)
+		if prefix := netip.PrefixFrom(ip, bits); prefix.IsValid() {
+			routes = append(routes, Route{prefix, device, hexNumber(flags)&viaGateway != 0})
 		}
 	}
 	for line := range strings.Lines(four) {
