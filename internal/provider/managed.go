@@ -13,10 +13,10 @@ import (
 // ErrNotServing means that a managed cluster does not exist yet, or is stopped.
 var ErrNotServing = errors.New("the cluster is not running")
 
-// Managed yields a whole cluster. It finds its objects by their tags, and touches nothing else. Observe comes first.
+// Managed yields a whole cluster. It touches only the objects that Env.Owner owns. Observe comes first.
 type Managed interface {
-	// Observe reads all that carries the cluster's tags, in bulk, and changes nothing. It asks the cluster's own API
-	// only if until reaches the kubernetes layer.
+	// Observe reads all that carries the cluster's name, in bulk, asks Env.Owner about each object, and changes nothing.
+	// It asks the cluster's own API only if until reaches the kubernetes layer.
 	Observe(ctx context.Context, until engine.Layer) (Observation, error)
 	// Plan compares what was observed with the file. It is pure, and an error refuses the plan.
 	Plan(Request) (Changes, error)

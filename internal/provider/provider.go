@@ -48,8 +48,10 @@ type Definition struct {
 
 // Env is what a provider works with.
 type Env struct {
-	Cluster  *config.Cluster
-	State    *state.Store
+	Cluster *config.Cluster
+	State   *state.Store
+	// Owner tells the cluster's objects from others that carry its name.
+	Owner    *Owner
 	CacheDir string
 	// Redactor has to be told of each credential and token.
 	Redactor *secret.Redactor
@@ -63,10 +65,10 @@ type Finding struct {
 	Remedy string
 }
 
-// Provider yields the machines of one cluster. It finds its objects by their tags, and touches nothing else.
+// Provider yields the machines of one cluster. It touches only the objects that Env.Owner owns.
 // Observe comes first; the methods that act are called concurrently, for different machines.
 type Provider interface {
-	// Observe reads all that carries the cluster's tags, in bulk, and changes nothing.
+	// Observe reads all that carries the cluster's name, in bulk, asks Env.Owner about each object, and changes nothing.
 	Observe(ctx context.Context) (Observation, error)
 	// Resources compares everything other than machines with what nodes need. With no nodes, all of it is deleted.
 	// It is pure, and an error refuses the plan.
@@ -115,14 +117,38 @@ func Digest(text string) string {
 type Observation struct {
 	// Machines has two for one node while it is being replaced.
 	Machines []Machine
+	// Volumes are the data disks that the provider made, attached or not.
+	Volumes []Volume
 	// Tokens are those that objects other than machines were created with.
 	Tokens []string
 	// Tagged reports whether anything at all carries the cluster's tags, leaving aside what a destroy has kept.
 	Tagged bool
 	// Place, if set, names where it looked, such as an account and a region. The state keeps it, so it is never reworded.
+	// Another place than the state's stops the run, unless an object with the cluster's id is found there.
 	Place string
+	// RecordedPlace is the Place that a table of the provider's own names, for state that has no other.
+	RecordedPlace string
 	// Login is for a cloud where a user's name does not tell which account it is in. It is set only if nothing is Tagged.
 	Login string
+}
+
+// Volume is a data disk that a provider made. The resource that deletes one has the address volume/NODE/DISK, which may
+// go on with a slash, and is marked Destructive.
+type Volume struct {
+	// ID is what the user would look for in the provider's console, or a path.
+	ID         string
+	Node, Disk string
+	// Keep is the volume's own mark, whatever the file says now.
+	Keep bool
+	// Machine is the ID of the machine that has it, or "".
+	Machine string
+}
+
+// Protector marks machines, so that neither lost nor older state can lift their protection. Create gives a new machine
+// the mark if its node is protected; Compare and Update leave the mark as it is.
+type Protector interface {
+	// Protect sets or removes the mark of a machine, which may be stopped, and changes nothing else.
+	Protect(ctx context.Context, machine Machine, protected bool) error
 }
 
 // Cloud is what a Provider with a network of its own adds. Its methods answer from what was observed.
@@ -181,6 +207,8 @@ type Machine struct {
 	// Token is the one that it was created with, and BootToken the one that its one-time host key was made from.
 	Token, BootToken string
 	Status           Status
+	// Protected is the machine's own mark, whatever the file says now.
+	Protected bool
 	// Address is the name or IP address at which SSH reaches it.
 	Address string
 	// PrivateAddress is the one for Kubernetes. If it is not valid, it is chosen from the host's own.
