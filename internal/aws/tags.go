@@ -14,6 +14,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 
 	"github.com/strake-k8s/strake/internal/engine"
@@ -23,6 +24,8 @@ import (
 const (
 	TagPrefix  = "strake:"
 	TagCluster = TagPrefix + "cluster"
+	// TagID tells a cluster's objects from those of another with the same name.
+	TagID      = TagPrefix + "id"
 	TagAddress = TagPrefix + "address"
 	TagToken   = TagPrefix + "token"
 	// tagKeys holds a short hash of each key that came from the file, so that one which leaves the file can be told
@@ -32,13 +35,6 @@ const (
 
 // Tags are an object's tags.
 type Tags map[string]string
-
-// Owner is the cluster that objects are made for.
-type Owner struct {
-	Cluster string
-	// Common are the file's tags for everything.
-	Common map[string]string
-}
 
 // Tags returns those that the object at an address is to have. Later ones of extra win.
 func (o Owner) Tags(address engine.Address, extra ...map[string]string) Tags {
@@ -54,17 +50,14 @@ func (o Owner) Tags(address engine.Address, extra ...map[string]string) Tags {
 		}
 	}
 	tags[TagCluster], tags[TagAddress] = o.Cluster, string(address)
+	if o.Identity != nil {
+		tags[TagID] = o.Identity.ID
+	}
 	if len(hashes) > 0 {
 		tags[tagKeys] = strings.Join(hashes, "")
 	}
 	return tags
 }
-
-// Filter selects the cluster's objects in EC2's listings.
-func (o Owner) Filter() []types.Filter { return Where("tag:"+TagCluster, o.Cluster) }
-
-// Owns reports whether tags are those of one of the cluster's objects.
-func (o Owner) Owns(tags Tags) bool { return tags[TagCluster] == o.Cluster }
 
 // Hash returns n lower-case letters and digits that stand for the parts.
 func Hash(n int, parts ...string) string {
@@ -83,6 +76,15 @@ func FromEC2(list []types.Tag) Tags {
 
 // FromIAM reads IAM's form of tags.
 func FromIAM(list []iamtypes.Tag) Tags {
+	tags := Tags{}
+	for _, tag := range list {
+		tags[sdk.ToString(tag.Key)] = sdk.ToString(tag.Value)
+	}
+	return tags
+}
+
+// FromELB reads ELB's form of tags.
+func FromELB(list []elbtypes.Tag) Tags {
 	tags := Tags{}
 	for _, tag := range list {
 		tags[sdk.ToString(tag.Key)] = sdk.ToString(tag.Value)
@@ -123,6 +125,11 @@ func (t Tags) IAM() []iamtypes.Tag {
 	return List(t, func(key, value *string) iamtypes.Tag { return iamtypes.Tag{Key: key, Value: value} })
 }
 
+// ELB returns the tags in ELB's form.
+func (t Tags) ELB() []elbtypes.Tag {
+	return List(t, func(key, value *string) elbtypes.Tag { return elbtypes.Tag{Key: key, Value: value} })
+}
+
 // On returns the tags as EC2's creates take them.
 func (t Tags) On(kind types.ResourceType) []types.TagSpecification {
 	return []types.TagSpecification{{ResourceType: kind, Tags: t.EC2()}}
@@ -139,7 +146,8 @@ type TagChange struct {
 // Empty reports whether there is nothing to do.
 func (c TagChange) Empty() bool { return len(c.Set)+len(c.Remove) == 0 }
 
-// Drift compares tags with those from Owner.Tags. It leaves alone those that someone else added.
+// Drift compares tags with those from Owner.Tags. It leaves alone those that someone else added, and the id, which
+// an object gets at birth or through Claim and no plan shows.
 func (t Tags) Drift(want Tags) TagChange {
 	change := TagChange{Set: Tags{}}
 	var own []engine.Field
@@ -151,7 +159,7 @@ func (t Tags) Drift(want Tags) TagChange {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(want)) {
-		if value, has := t[key]; !has || value != want[key] {
+		if value, has := t[key]; key != TagID && (!has || value != want[key]) {
 			change.Set[key] = want[key]
 			note(key)
 		}
@@ -198,9 +206,7 @@ func (s *Session) Retag(ctx context.Context, change TagChange, ids ...string) er
 				input.Tags = append(input.Tags, types.Tag{Key: &key})
 			}
 			return Failed(s.EC2.DeleteTags(ctx, input))
-		}, func(tags Tags) error {
-			return Failed(s.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: ids, Tags: tags.EC2()}))
-		})
+		}, func(tags Tags) error { return s.TagEC2(ids...)(ctx, tags) })
 	})
 }
 

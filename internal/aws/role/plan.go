@@ -30,10 +30,11 @@ func change(path, from, to string, do func(context.Context) error) fix {
 // Plan compares the cluster's roles with those that are wanted, and deletes the others.
 func (s *Set) Plan(roles []Role) []engine.Resource {
 	var resources []engine.Resource
-	surplus := maps.Clone(s.roles)
+	surplus, spare := maps.Clone(s.roles), maps.Clone(s.profiles)
 	for _, role := range roles {
 		resources = append(resources, s.resource(role))
 		delete(surplus, s.Name(role.Name))
+		delete(spare, s.Name(role.Name))
 	}
 	for _, name := range slices.Sorted(maps.Keys(surplus)) {
 		have := surplus[name]
@@ -41,6 +42,15 @@ func (s *Set) Plan(roles []Role) []engine.Resource {
 			Address: have.tags.Address(), Layer: engine.Infrastructure, Identity: have.id,
 			Diff: engine.Diff{Action: engine.Delete, Reason: "the cluster no longer needs it"},
 			Down: func(ctx context.Context, _ *engine.Step) error { return s.remove(ctx, name, have) },
+		})
+		delete(spare, name)
+	}
+	// These have lost their role to someone who deleted it by hand.
+	for _, name := range slices.Sorted(maps.Keys(spare)) {
+		resources = append(resources, engine.Resource{
+			Address: spare[name].tags.Address(), Layer: engine.Infrastructure, Identity: name,
+			Diff: engine.Diff{Action: engine.Delete, Reason: "the cluster no longer needs its instance profile"},
+			Down: func(ctx context.Context, _ *engine.Step) error { return s.removeProfile(ctx, name) },
 		})
 	}
 	return resources
@@ -105,10 +115,7 @@ func (s *Set) create(ctx context.Context, name, trust string, tags aws.Tags) err
 	if err := s.session.Retry(ctx, func(ctx context.Context) error { return s.read(ctx, &name, &have) }); err != nil {
 		return err
 	}
-	if !s.owner.Owns(have.tags) {
-		return fmt.Errorf("the role %s exists, and is not this cluster's: delete it, or give the cluster another name", name)
-	}
-	return nil
+	return s.owner.Adopt("the role "+name, have.tags)
 }
 
 func (s *Set) ownFixes(name string, role Role, have *found, tags aws.Tags) (fixes []fix) {
@@ -122,9 +129,7 @@ func (s *Set) ownFixes(name string, role Role, have *found, tags aws.Tags) (fixe
 		fixes = append(fixes, fix{drift.Fields, func(ctx context.Context) error {
 			return drift.Make(func(keys []string) error {
 				return aws.Failed(client.UntagRole(ctx, &iam.UntagRoleInput{RoleName: &name, TagKeys: keys}))
-			}, func(tags aws.Tags) error {
-				return aws.Failed(client.TagRole(ctx, &iam.TagRoleInput{RoleName: &name, Tags: tags.IAM()}))
-			})
+			}, func(tags aws.Tags) error { return s.tagRole(name)(ctx, tags) })
 		}})
 	}
 	return fixes
@@ -174,22 +179,35 @@ func digest(document string) string {
 
 func (s *Set) profileFixes(name string, wanted bool, tags aws.Tags) []fix {
 	client := s.session.IAM
-	roles, exists := s.profiles[name]
+	have, exists := s.profiles[name]
 	switch {
-	case wanted && !slices.Contains(roles, name):
+	case wanted && !slices.Contains(have.roles, name):
 		return []fix{change("instanceProfile", "", name, func(ctx context.Context) error {
-			_, err := client.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &name, Path: new(s.Path()), Tags: tags.IAM()})
-			if aws.Ignore(err, "EntityAlreadyExists") != nil {
-				return err
+			if !exists {
+				if err := s.createProfile(ctx, name, tags); err != nil {
+					return err
+				}
 			}
 			// A profile holds one role, so a repeated call meets that limit.
-			_, err = client.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &name, RoleName: &name})
+			_, err := client.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &name, RoleName: &name})
 			return aws.Ignore(err, "LimitExceeded", "EntityAlreadyExists")
 		})}
 	case !wanted && exists:
 		return []fix{change("instanceProfile", name, "", func(ctx context.Context) error { return s.removeProfile(ctx, name) })}
 	}
 	return nil
+}
+
+func (s *Set) createProfile(ctx context.Context, name string, tags aws.Tags) error {
+	_, err := s.session.IAM.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &name, Path: new(s.Path()), Tags: tags.IAM()})
+	if !aws.Is(err, "EntityAlreadyExists") {
+		return err
+	}
+	have, err := s.readProfile(ctx, name)
+	if err != nil {
+		return err
+	}
+	return s.owner.Adopt("the instance profile "+name, have.tags)
 }
 
 func (s *Set) leaveProfile(ctx context.Context, profile, role string) error {
@@ -199,7 +217,7 @@ func (s *Set) leaveProfile(ctx context.Context, profile, role string) error {
 }
 
 func (s *Set) removeProfile(ctx context.Context, name string) error {
-	for _, role := range s.profiles[name] {
+	for _, role := range s.profiles[name].roles {
 		if err := s.leaveProfile(ctx, name, role); err != nil {
 			return err
 		}
@@ -226,7 +244,14 @@ func (s *Set) remove(ctx context.Context, name string, have *found) error {
 		}
 	}
 	// Its own profile may be too new to be listed.
-	if _, err := s.session.IAM.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &name}); aws.Gone(err) != nil {
+	own, listed := s.profiles[name]
+	if !listed {
+		own, err = s.readProfile(ctx, name)
+	}
+	if s.owner.Owns(own.tags) {
+		_, err = s.session.IAM.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &name})
+	}
+	if aws.Gone(err) != nil {
 		return err
 	}
 	return s.session.Retry(ctx, func(ctx context.Context) error {

@@ -54,13 +54,18 @@ type found struct {
 	inline map[string]string
 }
 
+// profile is an instance profile as IAM has it.
+type profile struct {
+	tags  aws.Tags
+	roles []string
+}
+
 // Set is one cluster's roles. They share a path, so that one listing finds them. Observe comes first.
 type Set struct {
-	session *aws.Session
-	owner   aws.Owner
-	roles   map[string]*found
-	// profiles holds the names of the roles in each.
-	profiles map[string][]string
+	session  *aws.Session
+	owner    aws.Owner
+	roles    map[string]*found
+	profiles map[string]profile
 }
 
 // New returns the roles of a cluster.
@@ -98,47 +103,91 @@ func (s *Set) Tokens() []string {
 	return tokens
 }
 
-// Tagged reports whether the cluster has any role.
-func (s *Set) Tagged() bool { return len(s.roles) > 0 }
+// Tagged reports whether the cluster has any role or profile.
+func (s *Set) Tagged() bool { return len(s.roles)+len(s.profiles) > 0 }
 
-// Observe reads the roles and profiles.
+// Observe reads the roles and profiles. Their path holds the region, so a cluster of this name elsewhere is not seen.
 func (s *Set) Observe(ctx context.Context) error {
-	client := s.session.IAM
-	listed, err := aws.All(ctx, iam.NewListRolesPaginator(client, &iam.ListRolesInput{PathPrefix: new(s.Path())}),
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.observeRoles(ctx) })
+	group.Go(func() error { return s.observeProfiles(ctx) })
+	return group.Wait()
+}
+
+// readers is how many roles or profiles are read at a time.
+const readers = 8
+
+func (s *Set) observeRoles(ctx context.Context) error {
+	listed, err := aws.All(ctx, iam.NewListRolesPaginator(s.session.IAM, &iam.ListRolesInput{PathPrefix: new(s.Path())}),
 		func(page *iam.ListRolesOutput) []types.Role { return page.Roles })
 	if err != nil {
 		return err
 	}
 	listed = slices.DeleteFunc(listed, func(role types.Role) bool { return sdk.ToString(role.Path) != s.Path() })
-	s.roles, s.profiles = map[string]*found{}, map[string][]string{}
-	if len(listed) == 0 {
-		return nil
-	}
 	group, inner := errgroup.WithContext(ctx)
-	group.SetLimit(8)
-	group.Go(func() error {
-		profiles, err := aws.All(inner, iam.NewListInstanceProfilesPaginator(client, &iam.ListInstanceProfilesInput{PathPrefix: new(s.Path())}),
-			func(page *iam.ListInstanceProfilesOutput) []types.InstanceProfile { return page.InstanceProfiles })
-		for _, profile := range profiles {
-			names := []string{}
-			for _, role := range profile.Roles {
-				names = append(names, *role.RoleName)
-			}
-			s.profiles[*profile.InstanceProfileName] = names
-		}
-		return err
-	})
+	group.SetLimit(readers)
 	all := make([]found, len(listed))
 	for i, role := range listed {
 		group.Go(func() error { return aws.Gone(s.read(inner, role.RoleName, &all[i])) })
 	}
 	err = group.Wait()
+	s.roles = map[string]*found{}
 	for i, role := range listed {
-		if s.owner.Owns(all[i].tags) {
-			s.roles[*role.RoleName] = &all[i]
+		if name := *role.RoleName; s.owner.Claim(aws.Object{Name: "the role " + name, Tags: all[i].tags, Tag: s.tagRole(name)}) {
+			s.roles[name] = &all[i]
 		}
 	}
 	return err
+}
+
+func (s *Set) observeProfiles(ctx context.Context) error {
+	listed, err := aws.All(ctx, iam.NewListInstanceProfilesPaginator(s.session.IAM, &iam.ListInstanceProfilesInput{PathPrefix: new(s.Path())}),
+		func(page *iam.ListInstanceProfilesOutput) []types.InstanceProfile { return page.InstanceProfiles })
+	if err != nil {
+		return err
+	}
+	listed = slices.DeleteFunc(listed, func(profile types.InstanceProfile) bool { return sdk.ToString(profile.Path) != s.Path() })
+	group, inner := errgroup.WithContext(ctx)
+	group.SetLimit(readers)
+	all := make([]profile, len(listed))
+	for i, one := range listed {
+		// The listing leaves the tags out.
+		group.Go(func() (err error) { all[i], err = s.readProfile(inner, *one.InstanceProfileName); return aws.Gone(err) })
+	}
+	err = group.Wait()
+	s.profiles = map[string]profile{}
+	for i, one := range listed {
+		name := *one.InstanceProfileName
+		if s.owner.Claim(aws.Object{Name: "the instance profile " + name, Tags: all[i].tags, Tag: TagProfile(s.session, name)}) {
+			s.profiles[name] = all[i]
+		}
+	}
+	return err
+}
+
+func (s *Set) readProfile(ctx context.Context, name string) (profile, error) {
+	out, err := s.session.IAM.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &name})
+	if err != nil {
+		return profile{}, err
+	}
+	have := profile{tags: aws.FromIAM(out.InstanceProfile.Tags)}
+	for _, role := range out.InstanceProfile.Roles {
+		have.roles = append(have.roles, *role.RoleName)
+	}
+	return have, nil
+}
+
+func (s *Set) tagRole(name string) aws.Tagger {
+	return func(ctx context.Context, tags aws.Tags) error {
+		return aws.Failed(s.session.IAM.TagRole(ctx, &iam.TagRoleInput{RoleName: &name, Tags: tags.IAM()}))
+	}
+}
+
+// TagProfile returns the Tagger of an instance profile.
+func TagProfile(session *aws.Session, name string) aws.Tagger {
+	return func(ctx context.Context, tags aws.Tags) error {
+		return aws.Failed(session.IAM.TagInstanceProfile(ctx, &iam.TagInstanceProfileInput{InstanceProfileName: &name, Tags: tags.IAM()}))
+	}
 }
 
 func (s *Set) read(ctx context.Context, name *string, into *found) error {

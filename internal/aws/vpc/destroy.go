@@ -269,9 +269,7 @@ func (n *Network) lingers(nic types.NetworkInterface) bool {
 	description := sdk.ToString(nic.Description)
 	owners := []string{"ELB net/", "ELB app/", "Amazon EKS"}
 	for _, nat := range n.seen.nats {
-		if n.owner.Owns(aws.FromEC2(nat.Tags)) {
-			owners = append(owners, *nat.NatGatewayId)
-		}
+		owners = append(owners, *nat.NatGatewayId)
 	}
 	return n.belongs(aws.FromEC2(nic.TagSet)) || slices.ContainsFunc(owners, func(owner string) bool { return strings.Contains(description, owner) })
 }

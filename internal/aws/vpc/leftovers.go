@@ -26,7 +26,7 @@ type TargetGroup struct {
 	Tags aws.Tags
 }
 
-// Balancers returns all load balancers in the VPC, whoever made them.
+// Balancers returns all load balancers in the VPC, whoever made them. Owner.Owns tells the cluster's.
 func (n *Network) Balancers() []Balancer { return n.seen.balancers }
 
 // TargetGroups returns all target groups in the VPC, whoever made them.
@@ -35,7 +35,7 @@ func (n *Network) TargetGroups() []TargetGroup { return n.seen.targets }
 // belongs reports whether Strake or the cluster's Kubernetes made an object.
 func (n *Network) belongs(tags aws.Tags) bool {
 	name := n.owner.Cluster
-	return n.owner.Owns(tags) || tags["kubernetes.io/cluster/"+name] == "owned" || tags["elbv2.k8s.aws/cluster"] == name ||
+	return n.owner.Owned(tags) || tags["kubernetes.io/cluster/"+name] == "owned" || tags["elbv2.k8s.aws/cluster"] == name ||
 		tags["cluster.k8s.amazonaws.com/name"] == name || tags["eks:cluster-name"] == name
 }
 
@@ -68,6 +68,7 @@ func (n *Network) leftoverReaders(seen *observed) []reader {
 			all = slices.DeleteFunc(all, func(b elbtypes.LoadBalancer) bool { return sdk.ToString(b.VpcId) != vpc })
 			return withTags(ctx, client, all, func(b elbtypes.LoadBalancer) string { return *b.LoadBalancerArn },
 				func(b elbtypes.LoadBalancer, tags aws.Tags) {
+					n.owner.Claim(aws.Object{Name: "the load balancer " + *b.LoadBalancerName, Tags: tags, Tag: n.session.TagELB(*b.LoadBalancerArn)})
 					seen.balancers = append(seen.balancers, Balancer{b, tags})
 				})
 		},
@@ -79,7 +80,10 @@ func (n *Network) leftoverReaders(seen *observed) []reader {
 			}
 			all = slices.DeleteFunc(all, func(g elbtypes.TargetGroup) bool { return sdk.ToString(g.VpcId) != vpc })
 			return withTags(ctx, client, all, func(g elbtypes.TargetGroup) string { return *g.TargetGroupArn },
-				func(g elbtypes.TargetGroup, tags aws.Tags) { seen.targets = append(seen.targets, TargetGroup{g, tags}) })
+				func(g elbtypes.TargetGroup, tags aws.Tags) {
+					n.owner.Claim(aws.Object{Name: "the target group " + *g.TargetGroupName, Tags: tags, Tag: n.session.TagELB(*g.TargetGroupArn)})
+					seen.targets = append(seen.targets, TargetGroup{g, tags})
+				})
 		},
 	}
 }
@@ -104,11 +108,7 @@ func withTags[T any](ctx context.Context, client *elb.Client, objects []T, arn f
 			return err
 		}
 		for _, description := range out.TagDescriptions {
-			tags := aws.Tags{}
-			for _, tag := range description.Tags {
-				tags[sdk.ToString(tag.Key)] = sdk.ToString(tag.Value)
-			}
-			yield(chunk[slices.Index(input.ResourceArns, *description.ResourceArn)], tags)
+			yield(chunk[slices.Index(input.ResourceArns, *description.ResourceArn)], aws.FromELB(description.Tags))
 		}
 	}
 	return nil

@@ -42,6 +42,8 @@ type observed struct {
 
 	own    map[engine.Address]object
 	usable []Subnet
+	// conflict says that two objects have one address.
+	conflict error
 }
 
 // Observe reads the network, with one listing for each kind of object.
@@ -51,6 +53,7 @@ func (n *Network) Observe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	made = claim(n, seen, "VPC", made, func(vpc types.Vpc) (*string, []types.Tag) { return vpc.VpcId, vpc.Tags })
 	switch {
 	case n.existing != nil && len(made) > 0:
 		return fmt.Errorf("the cluster is in %s, which Strake made, and cannot move: take vpc out of the file, or destroy it first", *made[0].VpcId)
@@ -68,7 +71,7 @@ func (n *Network) Observe(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if err := n.index(seen, made); err != nil {
+	if err := n.index(seen); err != nil {
 		return err
 	}
 	n.mu.Lock()
@@ -217,48 +220,56 @@ func (n *Network) zones(ctx context.Context) ([]Zone, error) {
 	return zones, nil
 }
 
-// index files the cluster's objects by address, and refuses two with one.
-func (n *Network) index(seen *observed, made []types.Vpc) (err error) {
-	add := func(id *string, list []types.Tag) {
+// claim returns those of a listing that are the cluster's, and files them by address.
+func claim[T any](n *Network, seen *observed, kind string, listed []T, read func(T) (*string, []types.Tag)) (own []T) {
+	for _, one := range listed {
+		id, list := read(one)
 		tags := aws.FromEC2(list)
-		if !n.owner.Owns(tags) {
-			return
+		if !n.owner.Claim(n.session.EC2Object(kind, *id, tags)) {
+			continue
 		}
 		if other, twice := seen.own[tags.Address()]; twice {
-			err = fmt.Errorf("%s and %s are both tagged as %s: delete the one that is not in use", other.id, *id, tags.Address())
+			seen.conflict = fmt.Errorf("%s and %s are both tagged as %s: delete the one that is not in use", other.id, *id, tags.Address())
 		}
-		seen.own[tags.Address()] = object{*id, tags}
+		seen.own[tags.Address()], own = object{*id, tags}, append(own, one)
 	}
-	for _, vpc := range made {
-		add(vpc.VpcId, vpc.Tags)
+	return own
+}
+
+// index drops what is another cluster's from the listings by name, and refuses two objects with one address.
+func (n *Network) index(seen *observed) error {
+	subnets := claim(n, seen, "subnet", seen.subnets, func(s types.Subnet) (*string, []types.Tag) { return s.SubnetId, s.Tags })
+	tables := claim(n, seen, "route table", seen.tables, func(t types.RouteTable) (*string, []types.Tag) { return t.RouteTableId, t.Tags })
+	// Those of a VPC that exists are used whoever made them.
+	if n.existing == nil {
+		seen.subnets, seen.tables = subnets, tables
 	}
-	for _, subnet := range seen.subnets {
-		add(subnet.SubnetId, subnet.Tags)
-	}
-	for _, table := range seen.tables {
-		add(table.RouteTableId, table.Tags)
-	}
-	for _, gateway := range seen.gateways {
-		add(gateway.InternetGatewayId, gateway.Tags)
-	}
-	for _, gateway := range seen.egress {
-		add(gateway.EgressOnlyInternetGatewayId, gateway.Tags)
-	}
+	seen.gateways = claim(n, seen, "internet gateway", seen.gateways, func(g types.InternetGateway) (*string, []types.Tag) {
+		return g.InternetGatewayId, g.Tags
+	})
+	seen.egress = claim(n, seen, "egress-only gateway", seen.egress, func(g types.EgressOnlyInternetGateway) (*string, []types.Tag) {
+		return g.EgressOnlyInternetGatewayId, g.Tags
+	})
+	seen.addresses = claim(n, seen, "Elastic IP", seen.addresses, func(a types.Address) (*string, []types.Tag) { return a.AllocationId, a.Tags })
+	seen.groups = claim(n, seen, "security group", seen.groups, func(g types.SecurityGroup) (*string, []types.Tag) { return g.GroupId, g.Tags })
+
+	// A gateway that failed or is being deleted is nobody's, but its token is spent and its interface lingers.
+	var live, ended []types.NatGateway
 	for _, nat := range seen.nats {
 		if nat.State == types.NatGatewayStatePending || nat.State == types.NatGatewayStateAvailable {
-			add(nat.NatGatewayId, nat.Tags)
+			live = append(live, nat)
+		} else if n.owner.Owned(aws.FromEC2(nat.Tags)) {
+			ended = append(ended, nat)
 		}
 	}
-	for _, address := range seen.addresses {
-		add(address.AllocationId, address.Tags)
-	}
+	seen.nats = append(ended, claim(n, seen, "NAT gateway", live, func(g types.NatGateway) (*string, []types.Tag) { return g.NatGatewayId, g.Tags })...)
+
 	for _, group := range seen.groups {
-		add(group.GroupId, group.Tags)
 		if in := sdk.ToString(group.VpcId); seen.vpc != nil && in != *seen.vpc.VpcId {
-			err = fmt.Errorf("the cluster is in %s, and cannot move to %s: put that back in the file, or destroy it first", in, *seen.vpc.VpcId)
+			return fmt.Errorf("the cluster is in %s, and cannot move to %s: put that back in the file, or destroy it first", in, *seen.vpc.VpcId)
 		}
 	}
-	return err
+	return seen.conflict
 }
 
 func (o *observed) describe(address engine.Address, subnet types.Subnet) Subnet {
