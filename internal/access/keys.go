@@ -53,6 +53,14 @@ func (a *Access) Boot(node config.Node) (provider.Boot, error) {
 	}, nil
 }
 
+// MakeSecrets saves those that a new machine of the node will need, unless the state has them.
+func (a *Access) MakeSecrets(node config.Node) (err error) {
+	if !a.options.Adopts {
+		_, err = a.makeSecrets(node.SSH.PrivateKey == "")
+	}
+	return err
+}
+
 func (a *Access) makeSecrets(withClientKey bool) (seed string, err error) {
 	a.keys.Lock()
 	defer a.keys.Unlock()

@@ -71,10 +71,13 @@ func learnPin(ctx context.Context, conn *remote.Conn, served ssh.PublicKey) (pin
 	return pin{Keys: []string{keyLine(served)}, Settled: true}, nil
 }
 
-// enter connects to target. With the cluster's key, and none in state, it tries the copies and keeps the one that fits.
+// enter connects to target. If it takes the cluster's key, and the state has none or another cluster's, it tries the
+// copies and keeps the one that fits.
 func (a *Access) enter(ctx context.Context, target remote.Target, clusterKey bool) (*remote.Conn, error) {
 	if _, ok := SecretsTable.Get(a.options.Store, clientKeyRow); ok || !clusterKey {
-		return a.open(ctx, target)
+		if conn, err := a.open(ctx, target); !clusterKey || !refusesKey(err) {
+			return conn, err
+		}
 	}
 	copies, err := a.readCopies()
 	if err != nil {
@@ -89,7 +92,7 @@ func (a *Access) enter(ctx context.Context, target remote.Target, clusterKey boo
 		}
 		target.Identity.Signers = func() ([]ssh.Signer, error) { return signers, nil }
 		conn, err := a.open(ctx, target)
-		if auth, ok := errors.AsType[*remote.AuthError](err); ok && auth.Host != bastionName {
+		if refusesKey(err) {
 			continue
 		}
 		if err != nil {
@@ -99,10 +102,18 @@ func (a *Access) enter(ctx context.Context, target remote.Target, clusterKey boo
 			conn.Close()
 			return nil, err
 		}
+		a.keys.Lock()
+		a.client = nil
+		a.keys.Unlock()
 		return conn, nil
 	}
 	return nil, fmt.Errorf("%s: no key in %s lets user %q in: copy that folder from the computer that made the "+
 		"cluster, or set ssh.privateKey", target.Name, a.copyDir(), target.User)
+}
+
+func refusesKey(err error) bool {
+	auth, ok := errors.AsType[*remote.AuthError](err)
+	return ok && auth.Host != bastionName
 }
 
 func (a *Access) open(ctx context.Context, target remote.Target) (*remote.Conn, error) {

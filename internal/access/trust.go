@@ -32,6 +32,15 @@ const (
 	bastionPins state.Table[pin] = "bastion-key"
 )
 
+// Pinned reports whether the state has a host key of this very machine.
+func (a *Access) Pinned(m provider.Machine) bool {
+	_, pinned := machinePins.Get(a.options.Store, m.ID)
+	return pinned
+}
+
+// PinsAny reports whether the state has a host key of any machine.
+func (a *Access) PinsAny() bool { return len(machinePins.Keys(a.options.Store)) > 0 }
+
 func parseKeys(lines []string) (remote.HostKeys, error) {
 	var parsed remote.HostKeys
 	for _, line := range lines {

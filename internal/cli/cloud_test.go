@@ -47,7 +47,7 @@ func newCloud(t *testing.T) (*cloud, project) {
 
 func (c *cloud) Observe(context.Context) (provider.Observation, error) {
 	c.listings++
-	return provider.Observation{Machines: slices.Collect(maps.Values(c.machines)), Tokens: []string{c.network}, Tagged: c.network != ""}, nil
+	return provider.Observation{Machines: slices.Collect(maps.Values(c.machines)), Tokens: []string{c.network}}, nil
 }
 
 func (c *cloud) Resources(nodes []config.Node) ([]engine.Resource, error) {

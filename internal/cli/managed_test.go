@@ -27,7 +27,8 @@ type platform struct {
 	api      *rest.Config
 	builtins map[string]addon.Builtin
 
-	token, seen       string
+	owner             *provider.Owner
+	token, seen, id   string
 	stopped           bool
 	hidden            int // listings that are yet to miss the cluster
 	creates, connects int
@@ -41,6 +42,7 @@ func (f *platform) definition() provider.Definition {
 		ListingLag: 20 * time.Second,
 		OpenManaged: func(env provider.Env) (provider.Managed, error) {
 			env.Redactor.Add(password)
+			f.owner = env.Owner
 			return f, nil
 		},
 		Token: func(_ context.Context, r provider.TokenRequest) ([]byte, error) { return fmt.Append(nil, r), nil },
@@ -51,7 +53,10 @@ func (f *platform) Observe(context.Context, engine.Layer) (provider.Observation,
 	if f.seen = f.token; f.hidden > 0 {
 		f.seen, f.hidden = "", f.hidden-1
 	}
-	return provider.Observation{Tokens: []string{f.seen}, Tagged: f.seen != ""}, nil
+	if f.seen != "" && !f.owner.Owns(provider.Object{Name: "the cluster", ClusterID: f.id}) {
+		f.seen = ""
+	}
+	return provider.Observation{Tokens: []string{f.seen}}, nil
 }
 
 func (f *platform) Plan(request provider.Request) (provider.Changes, error) {
@@ -59,7 +64,7 @@ func (f *platform) Plan(request provider.Request) (provider.Changes, error) {
 	r.Down = func(context.Context, *engine.Step) error { f.token = ""; return nil }
 	r.Up = func(_ context.Context, step *engine.Step) error {
 		if f.stopped = false; step.Action == engine.Create {
-			f.token, f.creates = step.Token, f.creates+1
+			f.token, f.id, f.creates = step.Token, f.owner.ID, f.creates+1
 		}
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -77,19 +78,23 @@ func (a *app) recoverState(ctx context.Context, file *config.Cluster, held *work
 	} else if err != nil {
 		return err
 	}
-	err = a.withStore(ctx, file, draft, func(ctx context.Context, c *cluster.Cluster, _ []string) error {
-		found, err := c.Recover(ctx)
-		if err != nil || len(found) == 0 {
-			return err
-		}
-		return a.showFound(found)
+	var recovery cluster.Recovery
+	err = a.withStore(ctx, file, draft, func(ctx context.Context, c *cluster.Cluster, _ []string) (err error) {
+		recovery, err = c.Recover(ctx)
+		return err
 	}, nil)
 	if err != nil {
 		return err
 	}
-	question := "Trust these host keys, and save the state?"
-	if file.Managed {
-		question = "Take the cluster " + file.Name + " as yours, and save the state?"
+	question := "Take the cluster " + file.Name + " as yours, and save the state?"
+	if len(recovery.Machines) > 0 {
+		question = "Trust these host keys, and save the state?"
+		if err := a.showFound(recovery.Machines); err != nil {
+			return err
+		}
+	}
+	for _, volume := range recovery.Volumes {
+		a.out.Linef("%s takes over %s, with its data.", file.Name, view.OneLine(volume))
 	}
 	if err := a.confirm(ctx, yes, question); err != nil {
 		return err
@@ -103,10 +108,26 @@ func (a *app) recoverState(ctx context.Context, file *config.Cluster, held *work
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(store.Merge(draft), store.Close()); err != nil {
+	if err := errors.Join(overwrite(store, draft), store.Close()); err != nil {
 		return err
 	}
 	a.out.Linef("Saved the state in %s.", held)
+	return nil
+}
+
+// overwrite gives store the rows of draft, and no others.
+func overwrite(store, draft *state.Store) error {
+	if err := store.Merge(draft); err != nil {
+		return err
+	}
+	wanted := draft.Snapshot().Tables
+	for name := range store.Snapshot().Tables {
+		table := state.Table[json.RawMessage](name)
+		dropped := slices.DeleteFunc(table.Keys(store), func(key string) bool { return wanted[name][key] != nil })
+		if err := table.Delete(store, dropped...); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/access"
 	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/secret"
 	"github.com/strake-k8s/strake/internal/state"
@@ -29,6 +30,10 @@ type Options struct {
 	// KeyDir keeps a copy of the cluster's SSH key, away from the state.
 	KeyDir   string
 	Redactor *secret.Redactor
+	// Storage are changes to how the state is stored, which every plan shows beside its own.
+	Storage []engine.Resource
+	// Warnings go with every plan.
+	Warnings []string
 	// Note tells the user of a wait outside a plan's steps.
 	Note func(string)
 	// Passphrase asks for that of a key file. It is nil with no terminal.
@@ -39,8 +44,7 @@ type Options struct {
 type Cluster struct {
 	Options
 
-	// place is where the provider has looked for the cluster, and login who began it.
-	place, login string
+	identity
 
 	// Either managed is set, or the rest.
 	managed provider.Managed
@@ -55,35 +59,32 @@ func Open(options Options) (*Cluster, error) {
 	options.File = withPoolAliases(options.File, options.Store)
 	maskPasswords(options.File, options.Redactor)
 	c := &Cluster{Options: options}
-	err := c.refuseOtherWorld()
-	if err != nil {
+	if err := c.loadIdentity(); err != nil {
 		return nil, err
 	}
+	if !c.Provider.Managed {
+		c.bundles = bundle.NewStore(c.CacheDir, c.File)
+	}
+	return c, c.openProvider()
+}
+
+func (c *Cluster) openProvider() (err error) {
 	if c.Provider.Managed {
 		c.managed, err = c.Provider.OpenManaged(c.env())
-		return c, err
+		return err
 	}
 	if c.provider, err = c.Provider.Open(c.env()); err != nil {
-		return nil, err
+		return err
 	}
-	c.bundles = bundle.NewStore(c.CacheDir, c.File)
 	c.access = access.New(access.Options{
 		Cluster: c.File.Name, Store: c.Store, Dial: c.provider.Dial, Adopts: c.Provider.Adopts,
 		Redactor: c.Redactor, Passphrase: c.Passphrase, KeyDir: c.KeyDir,
 	})
-	return c, nil
+	return nil
 }
 
 func (c *Cluster) env() provider.Env {
-	return provider.Env{Cluster: c.File, State: c.Store, CacheDir: c.CacheDir, Redactor: c.Redactor}
-}
-
-// notes returns what a cloud has to say of the resources that it was last asked for.
-func (c *Cluster) notes() provider.Notes {
-	if cloud, ok := c.provider.(provider.Cloud); ok {
-		return cloud.Notes()
-	}
-	return provider.Notes{}
+	return provider.Env{Cluster: c.File, State: c.Store, Owner: c.ownership, CacheDir: c.CacheDir, Redactor: c.Redactor}
 }
 
 // maskPasswords makes the passwords in the file's URLs known to the redactor.

@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/state"
 )
 
 // PlanDestroy plans the removal of all that Strake made. It also returns what will be kept.
@@ -21,18 +24,18 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := w.refuseLostHosts(ctx); err != nil {
+	if err := cmp.Or(w.refuseStaleState(), w.refuseLostHosts(ctx)); err != nil {
 		return nil, nil, err
 	}
-	skipped, err := w.condemn()
-	if err != nil {
-		return nil, nil, err
-	}
+	skipped := w.condemn()
 	// A machine that is deleted takes all on it along. An existing host has to be cleaned.
 	if c.Provider.Adopts {
 		if err := w.observeHosts(ctx, strict); err != nil {
 			return nil, nil, err
 		}
+	}
+	if err := w.refuseProtected(); err != nil {
+		return nil, nil, err
 	}
 	if sweeper, ok := c.provider.(provider.Sweeper); ok {
 		if err := sweeper.ObserveLeftovers(ctx); err != nil {
@@ -40,13 +43,15 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 		}
 	}
 	p := w.newPlanner(engine.Addons)
+	// Kept volumes need an id to be inherited by. Those that have an earlier one can keep it.
+	p.unmarked = filter(c.census.Unmarked, func(o provider.Object) bool { return o.Kept && !slices.Contains(c.ownership.Inherits, o.ClusterID) })
 	own, err := c.provider.Resources(skipped)
 	if err != nil {
 		return nil, nil, err
 	}
 	p.add(filter(own, func(r engine.Resource) bool { return r.Action == engine.Delete || r.Action == engine.None })...)
 	notes := c.notes()
-	p.warnings = append(p.warnings, notes.Warnings...)
+	p.warnings = slices.Concat(p.warnings, notes.Warnings, c.foreignWarnings())
 	var silent []error
 	for _, m := range w.members {
 		for _, s := range m.outgoing {
@@ -66,8 +71,7 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 }
 
 // condemn makes every machine outgoing, but for those of skipped nodes, which it returns.
-func (w *world) condemn() (skipped []config.Node, err error) {
-	var protected []error
+func (w *world) condemn() (skipped []config.Node) {
 	for _, m := range w.members {
 		// A host of the file that was never taken in is not Strake's to touch.
 		ours := filter(m.sites(), func(s *site) bool { return s.get().machine.Token != "" })
@@ -77,13 +81,20 @@ func (w *world) condemn() (skipped []config.Node, err error) {
 			}
 			continue
 		}
-		if len(ours) > 0 && m.Protected() {
-			protected = append(protected, fmt.Errorf("%s is protected. To destroy the cluster, give it `protect: false`", m.Name))
-		}
 		m.site, m.outgoing = nil, ours
 		m.diff = engine.Diff{Action: engine.Delete, Reason: "the cluster is destroyed"}
 	}
-	return skipped, errors.Join(protected...)
+	return skipped
+}
+
+func (w *world) refuseProtected() error {
+	var errs []error
+	for _, m := range w.members {
+		if len(m.outgoing) > 0 && !m.Skipped() && w.protects(m) {
+			errs = append(errs, fmt.Errorf("%s is protected. To destroy the cluster, give it `protect: false`", m.Name))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (w *world) kept(skipped []config.Node) []string {
@@ -100,11 +111,29 @@ func (w *world) kept(skipped []config.Node) []string {
 	return kept
 }
 
-// forget drops the state, unless a skipped machine is left for it to account for.
+// forget drops the state, but for what accounts for skipped machines and kept volumes.
 func (w *world) forget(skipped []config.Node) error {
 	if len(skipped) > 0 {
 		founded := w.founded && slices.ContainsFunc(skipped, config.Node.ControlPlane)
 		return w.putRecord(founded)
 	}
-	return errors.Join(w.access.Erase(), os.RemoveAll(w.sshFolder()), w.Store.Erase())
+	if err := errors.Join(w.access.Erase(), os.RemoveAll(w.sshFolder())); err != nil {
+		return err
+	}
+	if len(volumeRecords.Keys(w.Store)) == 0 {
+		return w.Store.Erase()
+	}
+	if err := w.putDestroyed(); err != nil {
+		return err
+	}
+	// The pools' aliases give the next cluster's nodes the names that the volumes know them by.
+	for table := range w.Store.Snapshot().Tables {
+		if !slices.Contains([]string{string(clusterRecords), string(poolAliases), string(volumeRecords)}, table) {
+			rows := state.Table[json.RawMessage](table)
+			if err := rows.Delete(w.Store, rows.Keys(w.Store)...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -13,10 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/host/stage"
 	"github.com/strake-k8s/strake/internal/kubeadm"
 	"github.com/strake-k8s/strake/internal/podnet"
-	"github.com/strake-k8s/strake/internal/remote"
 )
-
-func (w *world) owner(s *site) host.Owner { return host.Owner{Cluster: w.File.Name, Node: s.node.Name} }
 
 // hosts plans the way into each machine, and then the items that prepare it.
 func (p *planner) hosts() error {
@@ -48,86 +45,6 @@ func (p *planner) hosts() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// examineHosts reads the machines for a plan, and checks all that stay before anything changes.
-func (w *world) examineHosts(ctx context.Context, how manner) error {
-	if err := w.observeHosts(ctx, how); err != nil {
-		return err
-	}
-	return w.check(w.staying()...)
-}
-
-// check raises every objection to the machines that have been read.
-func (w *world) check(sites ...*site) error {
-	var candidates []host.Candidate
-	var errs []error
-	for _, s := range sites {
-		v := s.get()
-		if v.facts == nil {
-			continue
-		}
-		candidates = append(candidates, host.Candidate{Node: s.node, Facts: v.facts, Address: v.address})
-		if err := w.bundles.Covers(v.facts.System+"-"+v.facts.Release, v.facts.Arch); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", s.node.Name, err))
-		}
-	}
-	return errors.Join(append(errs, host.Check(w.File, candidates))...)
-}
-
-func (p *planner) host(m *member) engine.Resource {
-	r := engine.Resource{Address: hostAddress(m.Name), Layer: engine.Hosts, Needs: []engine.Address{machineAddress(m.Name)}}
-	// A gate that is being replaced serves with its old machine, and may have its turn after this node.
-	if gate := p.gateOf(m.Node); gate != nil && gate.site != nil && len(gate.outgoing) == 0 && gate.site.get().facts == nil {
-		r.Needs = append(r.Needs, hostAddress(gate.Name))
-	}
-	r.Up = func(ctx context.Context, step *engine.Step) error { return p.enter(ctx, step, m) }
-	switch v := m.site.get(); {
-	case v.away != nil:
-		r.Action, r.Reason = engine.Update, "it has to answer again"
-	case v.facts == nil:
-		r.Action, r.Reason = engine.Create, "the machine is new"
-	case v.facts.Owner != p.owner(m.site):
-		r.Action, r.Reason, r.Identity = engine.Create, "the host is new to this cluster", v.facts.MachineID
-	default:
-		r.Identity = v.facts.MachineID
-	}
-	return r
-}
-
-func (w *world) awaitBoot(ctx context.Context, step *engine.Step, s *site) (*remote.Conn, error) {
-	waiting, done := step.Waiting(ctx)
-	defer done()
-	conn, err := w.access.Await(waiting, step, s.node, s.get().machine)
-	if err != nil {
-		return nil, err
-	}
-	return conn, host.Settle(waiting, step, conn)
-}
-
-// enter waits for a machine, checks it, and marks it as this cluster's.
-func (w *world) enter(ctx context.Context, step *engine.Step, m *member) error {
-	s, machine := m.site, m.site.get().machine
-	// cloud-init may still write host keys, so it ends first.
-	conn, err := w.awaitBoot(ctx, step, s)
-	if err != nil {
-		return err
-	}
-	if !w.access.Settled(machine) {
-		if err := w.access.Settle(ctx, m.Node, machine); err != nil {
-			return err
-		}
-	}
-	if err := w.read(ctx, s); err != nil {
-		return err
-	}
-	if err := w.check(s); err != nil {
-		return err
-	}
-	if err := w.amend(m.Name, func(r *nodeRecord) { r.Address = s.get().address }); err != nil {
-		return err
-	}
-	return host.Claim(ctx, conn, w.owner(s))
 }
 
 // hostItems compares a machine, as it is known now, with its node. If only is set, other items may be missing.

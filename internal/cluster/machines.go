@@ -2,8 +2,8 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
@@ -25,18 +25,14 @@ func (p *planner) infrastructure() error {
 		}
 		p.protection(m)
 	}
-	return p.planRestarts()
-}
-
-// protection shows a change that only the state takes up, as every apply begins. Without it, a pipeline that skips
-// empty plans would never record that a node is protected.
-func (p *planner) protection(m *member) {
-	if record, known := nodeRecords.Get(p.Store, m.Name); known && m.site != nil && record.Protect != m.Protected() {
-		p.add(engine.Resource{Address: engine.At("protection", m.Name), Layer: engine.Infrastructure, Diff: engine.Diff{
-			Action: engine.Update, Reason: "it is remembered, to hold if the node leaves the file",
-			Fields: []engine.Field{{Path: "protect", From: strconv.FormatBool(record.Protect), To: strconv.FormatBool(m.Protected())}},
-		}})
+	if len(p.waiting) > 0 {
+		p.warnf("the file says stopped, so these edits wait until the machines run again: %s", firstFew(p.waiting))
 	}
+	p.warnOfRenamedPools()
+	if !p.File.Stopped {
+		p.warnOfRenamedDisks()
+	}
+	return p.planRestarts()
 }
 
 func (p *planner) machine(m *member) engine.Resource {
@@ -63,6 +59,9 @@ func (p *planner) machine(m *member) engine.Resource {
 	if m.site != nil {
 		ids = append(ids, m.site.get().machine.ID)
 		p.power(m, &r)
+		if r.Action != engine.None && !p.File.Stopped {
+			r.Fields = slices.Concat(r.Fields, p.volumeFields(m))
+		}
 	}
 	r.Identity = strings.Join(ids, " ")
 	return r
@@ -75,7 +74,9 @@ func (p *planner) power(m *member, r *engine.Resource) {
 	r.Up = func(ctx context.Context, step *engine.Step) error { return p.bringUp(ctx, step, m) }
 	switch {
 	case p.File.Stopped && len(m.outgoing) == 0:
-		// Other changes wait until it runs again.
+		if r.Action != engine.None {
+			p.waiting = append(p.waiting, fmt.Sprintf("%s %s (%s)", r.Action, r.Address, r.Reason))
+		}
 		r.Diff = engine.Diff{}
 		if v.exists() && !stopped {
 			r.Diff = engine.Diff{Action: engine.Update, Reason: "the file says stopped", Disruption: "stops the machine"}
@@ -99,6 +100,13 @@ func (p *planner) warnOfLeftovers(m *member) {
 }
 
 func (w *world) bringUp(ctx context.Context, step *engine.Step, m *member) error {
+	if err := w.createOrUpdate(ctx, step, m); err != nil {
+		return err
+	}
+	return w.rememberNewVolumes(m.site.get().machine)
+}
+
+func (w *world) createOrUpdate(ctx context.Context, step *engine.Step, m *member) error {
 	if before := m.site.get(); before.exists() {
 		return m.site.learn(w.provider.Update(ctx, step, m.Node, before.machine))
 	}
@@ -157,7 +165,7 @@ func (w *world) deleteMachines(ctx context.Context, step *engine.Step, m *member
 func (w *world) deleteMachine(ctx context.Context, step *engine.Step, s *site) error {
 	v := s.get()
 	// A host that was never claimed holds nothing of ours, and may be someone else's.
-	if w.Provider.Adopts && v.facts != nil && v.facts.Owner == w.owner(s) {
+	if w.Provider.Adopts && w.claims(s) {
 		if err := w.clean(ctx, step, s); err != nil {
 			return err
 		}

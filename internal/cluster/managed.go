@@ -29,30 +29,25 @@ func (c *Cluster) needMachines() error {
 		"to its platform. `strake kubeconfig` gives access to the cluster", c.File.ProviderName)
 }
 
-func (c *Cluster) listManaged(ctx context.Context, until engine.Layer) (seen provider.Observation, err error) {
-	err = engine.Observe(ctx, c.Store, c.Provider.ListingLag, func(ctx context.Context) ([]string, error) {
-		if seen, err = c.managed.Observe(ctx, until); err == nil {
-			err = c.settle(seen.Place)
-		}
-		return seen.Tokens, err
-	})
-	return seen, err
+func (c *Cluster) managedListing(until engine.Layer) listing {
+	return func(ctx context.Context) (provider.Observation, error) { return c.managed.Observe(ctx, until) }
 }
 
 func (c *Cluster) observeManaged(ctx context.Context, until engine.Layer) error {
-	seen, err := c.listManaged(ctx, until)
-	if _, known := c.record(); err == nil && seen.Tagged && !known {
-		return ErrNoState
-	}
+	_, err := c.list(ctx, c.managedListing(until))
 	return err
 }
 
 func (c *Cluster) rememberManaged() error {
+	c.legacy = nil
 	return c.putRecord(false)
 }
 
 func (c *Cluster) planManaged(ctx context.Context, request Request) (*Plan, error) {
 	if err := c.observeManaged(ctx, request.Until); err != nil {
+		return nil, err
+	}
+	if err := c.refuseForeign(); err != nil {
 		return nil, err
 	}
 	changes, err := c.managed.Plan(provider.Request{Until: request.Until, Replace: request.Replace})
@@ -72,7 +67,10 @@ func (c *Cluster) planManaged(ctx context.Context, request Request) (*Plan, erro
 			return nil, err
 		}
 	}
-	plan, err := c.newPlan(changes.Resources, request.Until, changes.Warnings)
+	if err := c.refuseUnproven(changes.Resources); err != nil {
+		return nil, err
+	}
+	plan, err := c.newPlan(c.withMarking(changes.Resources, c.census.Unmarked), request.Until, changes.Warnings)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +156,10 @@ func (c *Cluster) planManagedDestroy(ctx context.Context) (plan *Plan, kept []st
 	if err != nil {
 		return nil, nil, err
 	}
-	if plan, err = c.newPlan(changes.Resources, engine.Addons, changes.Warnings); err != nil {
+	if err := c.refuseUnproven(changes.Resources); err != nil {
+		return nil, nil, err
+	}
+	if plan, err = c.newPlan(changes.Resources, engine.Addons, slices.Concat(changes.Warnings, c.foreignWarnings())); err != nil {
 		return nil, nil, err
 	}
 	plan.begin, plan.finish = c.rememberManaged, c.Store.Erase
@@ -168,14 +169,10 @@ func (c *Cluster) planManagedDestroy(ctx context.Context) (plan *Plan, kept []st
 	return plan, changes.Kept, nil
 }
 
-func (c *Cluster) recoverManaged(ctx context.Context) error {
-	seen, err := c.listManaged(ctx, engine.Infrastructure)
-	if err != nil {
-		return err
-	}
+func (c *Cluster) recoverManaged(ctx context.Context, adopted bool) (err error) {
 	if recoverer, ok := c.managed.(provider.Recoverer); ok {
 		err = recoverer.Recover(ctx)
-	} else if _, known := c.record(); known || !seen.Tagged {
+	} else if !adopted {
 		err = c.nothingToRecover()
 	}
 	if err != nil {

@@ -197,7 +197,6 @@ func (c *Cluster) wantedMember(node config.Node, machines []provider.Machine, re
 func (c *Cluster) departedMember(name string, machines []provider.Machine) *member {
 	record, _ := nodeRecords.Get(c.Store, name)
 	m := &member{Node: config.Node{Name: name, Pool: record.Pool, Role: roleOf(record.ControlPlane)}}
-	m.Protect = &record.Protect
 	for _, machine := range machines {
 		m.Pool, m.Role = machine.Pool, roleOf(machine.ControlPlane)
 		m.outgoing = append(m.outgoing, outgoingSite(m.Node, machine, record))

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"github.com/strake-k8s/strake/internal/addon"
 	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/host/disk"
 	"github.com/strake-k8s/strake/internal/host/stage"
@@ -30,6 +30,8 @@ type world struct {
 	members []*member
 	// followed are the few members that others have to know of. Steps look among these, so none costs more in a large cluster.
 	followed []*member
+	// volumes are the data disks that the provider made, by node.
+	volumes map[string][]provider.Volume
 	// founded says that kubeadm has made this cluster, by the state or by a node.
 	founded bool
 	// known says that there was state before this command.
@@ -52,21 +54,20 @@ func (c *Cluster) observeMachines(ctx context.Context, replace []string) (*world
 	if err := c.needMachines(); err != nil {
 		return nil, err
 	}
-	seen, err := c.list(ctx)
+	seen, err := c.list(ctx, c.provider.Observe)
 	if err != nil {
 		return nil, err
 	}
-	w, err := c.newWorld(seen.Machines, replace)
-	if err == nil && seen.Tagged && !w.known {
-		return nil, ErrNoState
-	}
-	return w, err
+	return c.newWorld(seen, replace)
 }
 
 // observeToFit is observeMachines for a command that makes the machines fit the file.
 func (c *Cluster) observeToFit(ctx context.Context, replace []string) (*world, error) {
 	w, err := c.observeMachines(ctx, replace)
 	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(c.refuseForeign(), w.refuseStaleState()); err != nil {
 		return nil, err
 	}
 	for _, m := range w.members {
@@ -77,27 +78,13 @@ func (c *Cluster) observeToFit(ctx context.Context, replace []string) (*world, e
 	return w, nil
 }
 
-func (c *Cluster) list(ctx context.Context) (seen provider.Observation, err error) {
-	err = engine.Observe(ctx, c.Store, c.Provider.ListingLag, func(ctx context.Context) (tokens []string, err error) {
-		if seen, err = c.provider.Observe(ctx); err == nil {
-			err = errors.Join(c.settle(seen.Place), c.checkLogin(seen.Login))
-		}
-		tokens = slices.Clone(seen.Tokens)
-		for _, machine := range seen.Machines {
-			tokens = append(tokens, machine.Token)
-		}
-		return tokens, err
-	})
-	return seen, err
-}
-
-func (c *Cluster) newWorld(machines []provider.Machine, replace []string) (*world, error) {
-	members, err := c.match(machines, replace)
+func (c *Cluster) newWorld(seen provider.Observation, replace []string) (*world, error) {
+	members, err := c.match(seen.Machines, replace)
 	if err != nil {
 		return nil, err
 	}
 	record, known := c.record()
-	w := &world{Cluster: c, founded: record.Founded, known: known}
+	w := &world{Cluster: c, founded: record.Founded, known: known, volumes: volumesByNode(seen.Volumes)}
 	w.setMembers(members)
 	c.access.UseGates(w.gate)
 	return w, nil
@@ -174,9 +161,6 @@ func (w *world) observeHosts(ctx context.Context, how manner) error {
 		if v.facts == nil {
 			continue
 		}
-		if v.facts.Owner.Cluster == w.File.Name && !w.known {
-			return ErrNoState
-		}
 		containers = containers || v.facts.Container
 		w.founded = w.founded || v.status.Done
 	}
@@ -209,7 +193,8 @@ func (w *world) observeHost(ctx context.Context, s *site, how manner) error {
 	}
 	// A machine that answers as someone else can be given up, but never worked on.
 	_, wrongKey := errors.AsType[*remote.HostKeyError](err)
-	if how != lenient && !isAbsence(err) && (!wrongKey || !w.isOutgoing(s)) {
+	_, foreign := errors.AsType[foreignHostError](err)
+	if how != lenient && !isAbsence(err) && (!wrongKey && !foreign || !w.isOutgoing(s)) {
 		return err
 	}
 	s.set(func(v *view) { v.away = err })
@@ -269,8 +254,23 @@ func (w *world) gather(ctx context.Context, s *site) (*host.Facts, error) {
 	return host.Observe(ctx, conn, kubeadm.Section(), stage.Section(), disk.Section(s.node, s.get().machine.Disks))
 }
 
-// read learns a machine's facts, its address and what kubeadm left on it.
+// read learns a machine's facts, its address and what kubeadm left on it. It learns nothing of another cluster's.
 func (w *world) read(ctx context.Context, s *site) error {
+	before := s.get()
+	if err := w.readAnyHost(ctx, s); err != nil {
+		return err
+	}
+	err := w.refuseForeignHost(s)
+	if err != nil {
+		s.set(func(v *view) { *v = before })
+	} else if s.get().facts.Owner != (host.Owner{}) && !w.claims(s) {
+		// A plan refuses the host by its mark, or lets it go untouched.
+		s.set(func(v *view) { v.status = kubeadm.Status{} })
+	}
+	return err
+}
+
+func (w *world) readAnyHost(ctx context.Context, s *site) error {
 	before := s.get()
 	facts, err := w.gather(ctx, s)
 	if err != nil {

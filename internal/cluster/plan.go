@@ -9,6 +9,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/addon"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 )
 
 // Request is what a plan is asked for beside the file.
@@ -16,6 +17,8 @@ type Request struct {
 	Until engine.Layer `json:"until"`
 	// Replace names nodes to replace although they fit the file.
 	Replace []string `json:"replace,omitempty"`
+	// ReplaceCluster is the cluster's name, if the plan may delete it and make a new one.
+	ReplaceCluster string `json:"replaceCluster,omitempty"`
 	// Patient waits for an existing host that is new to the cluster, as its liveness says.
 	Patient bool `json:"-"`
 }
@@ -26,17 +29,44 @@ type Plan struct {
 
 	// Partial marks a plan that first has to bring back a machine or the API. The rest can be planned after it.
 	Partial bool `json:"partial,omitempty"`
+	// Waiting says that the file stops the cluster, so that its other edits are left until it runs again.
+	Waiting bool `json:"waiting,omitempty"`
 
 	cluster *Cluster
+	// refusal says why the plan may be shown but not applied.
+	refusal error
 	// begin runs before the first step, and finish after every step has succeeded.
 	begin, finish func() error
 }
 
 // Plan observes the world, up to a layer, and compares it with the file. It changes nothing.
 func (c *Cluster) Plan(ctx context.Context, request Request) (*Plan, error) {
-	if c.managed != nil {
-		return c.planManaged(ctx, request)
+	if name := request.ReplaceCluster; name != "" && name != c.File.Name {
+		return nil, fmt.Errorf("--replace-cluster names %s, and the file describes %s", name, c.File.Name)
 	}
+	planWith := c.planMachines
+	if c.managed != nil {
+		planWith = c.planManaged
+	}
+	plan, err := planWith(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	plan.Waiting = c.File.Stopped
+	for _, change := range plan.Changes {
+		if change.Address == engine.At("cluster", c.File.Name) && change.Action == engine.Replace && request.ReplaceCluster == "" {
+			plan.refusal = fmt.Errorf("this would delete the cluster %s with all that is in it, and make a new one, since %s. "+
+				"That takes `--replace-cluster %[1]s`", c.File.Name, change.Reason)
+			plan.Warnings = append(plan.Warnings, plan.refusal.Error())
+		}
+	}
+	return plan, nil
+}
+
+// Allowed returns an error if applying the plan takes more than the user's yes, and the request lacks that.
+func (p *Plan) Allowed() error { return p.refusal }
+
+func (c *Cluster) planMachines(ctx context.Context, request Request) (*Plan, error) {
 	w, err := c.observeToFit(ctx, request.Replace)
 	if err != nil {
 		return nil, err
@@ -70,6 +100,9 @@ func (c *Cluster) Plan(ctx context.Context, request Request) (*Plan, error) {
 
 // Apply runs the plan, as engine.Plan.Apply does. An empty plan still brings the state and the inventory up to date.
 func (p *Plan) Apply(ctx context.Context, progress engine.Progress, stop <-chan struct{}) (*engine.Result, error) {
+	if p.refusal != nil {
+		return nil, p.refusal
+	}
 	if err := p.begin(); err != nil {
 		return nil, err
 	}
@@ -105,6 +138,12 @@ type planner struct {
 	// partial is set when something had to be left for the next plan.
 	partial  bool
 	warnings []string
+	// waiting names the changes to machines that are left until the cluster runs again.
+	waiting []string
+	// unmarked are the objects that get the cluster's id before any other step.
+	unmarked []provider.Object
+	// before run once the user has agreed, before the first step.
+	before []func() error
 
 	resources []*engine.Resource
 	byAddress map[engine.Address]*engine.Resource
@@ -115,7 +154,10 @@ type planner struct {
 }
 
 func (w *world) newPlanner(until engine.Layer) *planner {
-	return &planner{world: w, until: until, byAddress: map[engine.Address]*engine.Resource{}, items: map[string][]engine.Address{}}
+	return &planner{
+		world: w, until: until, byAddress: map[engine.Address]*engine.Resource{}, items: map[string][]engine.Address{},
+		unmarked: slices.Concat(w.census.Unmarked, w.unmarkedHosts()),
+	}
 }
 
 // compare plans each layer up to the one that was asked for.
@@ -125,6 +167,7 @@ func (p *planner) compare() error {
 	}
 	p.hold()
 	p.warnOfSkipped()
+	p.warnOfClocks()
 	if err := p.infrastructure(); err != nil || !p.until.Reaches(engine.Hosts) {
 		return err
 	}
@@ -135,20 +178,45 @@ func (p *planner) compare() error {
 }
 
 func (p *planner) result(finish func() error) (*Plan, error) {
+	if err := p.refuseProtectedDisks(); err != nil {
+		return nil, err
+	}
 	resources := make([]engine.Resource, len(p.resources))
 	for i, r := range p.resources {
 		resources[i] = *r
 	}
-	plan, err := p.newPlan(resources, p.until, p.warnings)
+	plan, err := p.newPlan(p.withMarking(resources, p.unmarked), p.until, p.warnings)
 	if err != nil {
 		return nil, err
 	}
-	plan.Partial, plan.begin, plan.finish = p.partial, p.remember, finish
+	plan.Partial, plan.begin, plan.finish = p.partial, p.begin, finish
 	return plan, nil
+}
+
+// begin saves all that the steps rest on. The SSH key comes with the nodes' records, so that no copy of the state knows
+// of a machine without having its key.
+func (p *planner) begin() error {
+	if err := p.remember(); err != nil {
+		return err
+	}
+	for _, m := range p.members {
+		if m.managed() && !m.site.get().exists() {
+			if err := p.access.MakeSecrets(m.Node); err != nil {
+				return err
+			}
+		}
+	}
+	for _, record := range p.before {
+		if err := record(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // newPlan makes a plan that shows no secret.
 func (c *Cluster) newPlan(resources []engine.Resource, until engine.Layer, warnings []string) (*Plan, error) {
+	resources, warnings = slices.Concat(c.Storage, resources), slices.Concat(c.Warnings, warnings)
 	for i, r := range resources {
 		resources[i].Reason, resources[i].Disruption = c.Redactor.Redact(r.Reason), c.Redactor.Redact(r.Disruption)
 		resources[i].Fields = slices.Clone(r.Fields)
@@ -195,11 +263,11 @@ func (p *planner) refuseLosses() error {
 	for _, m := range p.members {
 		switch {
 		case len(m.outgoing) == 0 || m.Skipped():
-		case m.Protected() && m.site == nil:
+		case p.protects(m) && m.site == nil:
 			errs = append(errs, fmt.Errorf("%s is protected, and has left the file. "+
 				"To remove it, put it back with `protect: false` and apply that first", m.Name))
-		case m.Protected():
-			errs = append(errs, fmt.Errorf("%s is protected, and would be replaced: %s", m.Name, m.diff.Reason))
+		case p.protects(m):
+			errs = append(errs, fmt.Errorf("%s is protected, and would be replaced: %s. To allow that, give it `protect: false`", m.Name, m.diff.Reason))
 		case p.founded && !p.until.Reaches(engine.Kubernetes):
 			errs = append(errs, fmt.Errorf("the machine of %s would be deleted, since %s, but this plan stops short of "+
 				"draining it. Apply that change without --until, and with the cluster running", m.Name, m.diff.Reason))

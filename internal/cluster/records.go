@@ -1,24 +1,32 @@
 package cluster
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/state"
 )
 
 // clusterRecord exists from the first apply on.
 type clusterRecord struct {
+	// ID is on all that the cluster owns. A destroy that keeps volumes leaves a record without one.
+	ID string `json:"id,omitempty"`
+	// Provider is empty in a state from before clusters had ids.
+	Provider string `json:"provider,omitempty"`
+	// Place is the provider's name for where the cluster is.
+	Place string `json:"place,omitempty"`
+	// Inherits and Unmarked are those of provider.Owner, until all that they cover has the id.
+	Inherits []string `json:"inherits,omitempty"`
+	Unmarked bool     `json:"unmarked,omitempty"`
 	// Founded is set once kubeadm has made the cluster. From then on, empty control planes mean loss, not a new start.
 	Founded bool `json:"founded,omitempty"`
 	// Simulated marks a cluster in the sandbox.
 	Simulated bool `json:"simulated,omitempty"`
-	// Place is the provider's name for where the cluster is.
-	Place string `json:"place,omitempty"`
-	// Login is the user who began it, on a cloud that names no Place.
+	// Login stood for the Place on UpCloud before clusters had ids.
 	Login string `json:"login,omitempty"`
 }
 
@@ -31,6 +39,8 @@ type nodeRecord struct {
 	Address netip.Addr `json:"address,omitzero"`
 	// Outgoing tells the old machine from the new while the node has two.
 	Outgoing string `json:"outgoing,omitempty"`
+	// Unmarked says that the node is an existing host which was claimed before clusters had ids, and has none yet.
+	Unmarked bool `json:"unmarked,omitempty"`
 }
 
 const (
@@ -40,17 +50,44 @@ const (
 	poolAliases state.Table[string] = "pool"
 )
 
-// ErrNoState means that the cluster exists and its state does not.
-var ErrNoState = errors.New("this cluster exists, but there is no state for it here. " +
-	"If it is yours, run `strake state recover`; if not, give yours another name")
+// Exists reports whether a state is that of a cluster which an apply has begun and no destroy has ended.
+func Exists(store *state.Store, name string) bool {
+	record, stored := clusterRecords.Get(store, name)
+	return stored && (record.ID != "" || record.Provider == "")
+}
 
-func (c *Cluster) record() (clusterRecord, bool) { return clusterRecords.Get(c.Store, c.File.Name) }
+func (c *Cluster) record() (record clusterRecord, exists bool) {
+	record, _ = clusterRecords.Get(c.Store, c.File.Name)
+	return record, Exists(c.Store, c.File.Name)
+}
+
+func (c *Cluster) newRecord(founded bool) clusterRecord {
+	record := clusterRecord{ID: c.ownership.ID, Provider: c.File.ProviderName, Place: c.place, Founded: founded, Simulated: c.simulated()}
+	for _, object := range c.census.Unmarked {
+		record.Unmarked = record.Unmarked || object.ClusterID == "" && c.ownership.TakesUnmarked
+		if slices.Contains(c.ownership.Inherits, object.ClusterID) && !slices.Contains(record.Inherits, object.ClusterID) {
+			record.Inherits = append(record.Inherits, object.ClusterID)
+		}
+	}
+	return record
+}
 
 func (c *Cluster) putRecord(founded bool) error {
-	return clusterRecords.Put(c.Store, c.File.Name, clusterRecord{Founded: founded, Simulated: c.simulated(), Place: c.place, Login: c.login})
+	return clusterRecords.Put(c.Store, c.File.Name, c.newRecord(founded))
 }
 
 func (c *Cluster) markFounded() error { return c.putRecord(true) }
+
+// putDestroyed records that the cluster is gone, and that the next one made with this state inherits its kept volumes.
+// That one gets a new id, so that a copy of this one's state cannot pass for its own.
+func (c *Cluster) putDestroyed() error {
+	record := c.newRecord(false)
+	if c.census.Marked {
+		record.Inherits = append(record.Inherits, record.ID)
+	}
+	record.ID, record.Unmarked = "", false
+	return clusterRecords.Put(c.Store, c.File.Name, record)
+}
 
 // simulated reports whether the provider is a cloud, and the sandbox stands in for it.
 func (c *Cluster) simulated() bool {
@@ -58,9 +95,9 @@ func (c *Cluster) simulated() bool {
 }
 
 // refuseOtherWorld keeps a trial in the sandbox from erasing a real cluster's keys, and its state from misleading a real run.
-func (c *Cluster) refuseOtherWorld() error {
-	switch record, known := c.record(); {
-	case !known || record.Simulated == c.simulated():
+func (c *Cluster) refuseOtherWorld(record clusterRecord) error {
+	switch {
+	case record.Simulated == c.simulated():
 		return nil
 	case record.Simulated:
 		return fmt.Errorf("the state of %s was made in the sandbox: delete %s to begin on the real cloud", c.File.Name, c.Folder)
@@ -69,25 +106,26 @@ func (c *Cluster) refuseOtherWorld() error {
 	}
 }
 
-// settle refuses another place than the cluster's own. Nothing is found there, so an apply would make a second cluster,
-// and a destroy would erase the keys of one that still runs.
-func (c *Cluster) settle(place string) error {
-	if record, _ := c.record(); record.Place != "" && record.Place != place {
-		return fmt.Errorf("%s is in %s, but the file and the credentials lead to %s. A cluster cannot move: put them back, "+
-			"or give the new one another name", c.File.Name, record.Place, cmp.Or(place, "another provider"))
+// refuseStaleState stops a run whose state is an older copy. Every apply records its nodes before it makes a machine, and
+// `state mv` records a pool before a machine is tagged with it.
+func (w *world) refuseStaleState() error {
+	if w.Provider.Adopts {
+		return nil
 	}
-	c.place = place
-	return nil
-}
-
-// checkLogin is settle for a user who finds nothing. A colleague in the same account finds the cluster, and is not asked.
-func (c *Cluster) checkLogin(login string) error {
-	record, _ := c.record()
-	if c.login = cmp.Or(record.Login, login); login != "" && login != c.login {
-		return fmt.Errorf("%s was made by the user %s, and %s sees nothing of it: check the credentials. "+
-			"If that cluster is gone for good, remove its state", c.File.Name, c.login, login)
+	var unknown []string
+	for _, m := range w.members {
+		record, known := nodeRecords.Get(w.Store, m.Name)
+		_, recordedInFile := w.File.Pools[record.Pool]
+		moved := m.site == nil && record.Pool != m.Pool && !recordedInFile && w.File.Pools[m.Pool].Count != nil
+		if (!known || moved) && slices.ContainsFunc(m.sites(), func(s *site) bool { return s.get().exists() }) {
+			unknown = append(unknown, m.Name)
+		}
 	}
-	return nil
+	if len(unknown) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the state of %s is older than the cluster: a later run has made or moved %s. "+
+		"Use the state that it left, or run `strake state recover`", w.File.Name, firstFew(unknown))
 }
 
 // amend changes a node's record. The steps of one node that do so never run at the same time.
@@ -99,23 +137,41 @@ func (c *Cluster) amend(node string, change func(*nodeRecord)) error {
 
 // remember brings the state up to what was observed and what the file says, before the first step.
 func (w *world) remember() error {
-	if err := w.putRecord(w.founded); err != nil {
-		return err
-	}
 	records := map[string]nodeRecord{}
 	var gone []string
 	for _, m := range w.members {
+		r, _ := nodeRecords.Get(w.Store, m.Name)
+		r.Unmarked = slices.ContainsFunc(m.sites(), w.claimedWithoutID)
 		switch {
 		case m.site != nil:
-			r, _ := nodeRecords.Get(w.Store, m.Name)
 			r.Pool, r.ControlPlane, r.Protect = m.Pool, m.ControlPlane(), m.Protected()
 			if address := m.site.get().address; address.IsValid() && len(m.outgoing) == 0 {
 				r.Address = address
 			}
 			records[m.Name] = r
+		case r.Unmarked:
+			records[m.Name] = r
 		case len(m.outgoing) == 0 && (!w.founded || w.api != nil && !w.api.has(m.Name)):
 			gone = append(gone, m.Name)
 		}
 	}
-	return errors.Join(nodeRecords.PutAll(w.Store, records), nodeRecords.Delete(w.Store, gone...))
+	// The evidence for hosts without an id is saved before the record that ends the state's being a legacy one.
+	if w.legacy != nil {
+		if err := nodeRecords.PutAll(w.Store, records); err != nil {
+			return err
+		}
+	}
+	if err := w.putRecord(w.founded); err != nil {
+		return err
+	}
+	w.legacy = nil
+	return errors.Join(nodeRecords.PutAll(w.Store, records), nodeRecords.Delete(w.Store, gone...), w.rememberVolumes())
+}
+
+// notes returns what a provider has to say of the resources that it was last asked for.
+func (c *Cluster) notes() provider.Notes {
+	if noter, ok := c.provider.(provider.Noter); ok {
+		return noter.Notes()
+	}
+	return provider.Notes{}
 }

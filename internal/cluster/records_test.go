@@ -11,7 +11,7 @@ func TestTheSandboxAndTheRealCloudShareNoState(t *testing.T) {
 		t.Setenv("STRAKE_SANDBOX_URL", made)
 		c := empty(t).open(small()).Cluster
 		must(t, c.markFounded())
-		must(t, c.refuseOtherWorld())
+		must(t, c.loadIdentity())
 		if t.Setenv("STRAKE_SANDBOX_URL", ""); made == "" {
 			t.Setenv("STRAKE_SANDBOX_URL", "http://sandbox.invalid")
 		}

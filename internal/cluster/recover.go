@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +13,13 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
+// Recovery is what Recover has found, for the user to agree to.
+type Recovery struct {
+	Machines []Found
+	// Volumes names the kept volumes that the cluster takes over.
+	Volumes []string
+}
+
 // Found is a machine that Recover got back into.
 type Found struct {
 	Node, Address string
@@ -19,22 +28,99 @@ type Found struct {
 }
 
 // Recover rebuilds the state, in the store that the cluster was opened with, from tags and hosts. It changes neither.
-func (c *Cluster) Recover(ctx context.Context) ([]Found, error) {
-	if c.managed != nil {
-		return nil, c.recoverManaged(ctx)
-	}
-	seen, err := c.list(ctx)
+func (c *Cluster) Recover(ctx context.Context) (Recovery, error) {
+	var recovery Recovery
+	adopted, err := c.adoptIdentity(ctx)
 	if err != nil {
-		return nil, err
+		return recovery, err
 	}
+	seen, err := c.list(ctx, c.infrastructure())
+	if err != nil {
+		return recovery, err
+	}
+	if adopted {
+		recovery.Volumes = names(filter(c.census.Unmarked, func(o provider.Object) bool { return o.Kept }))
+	}
+	if c.managed != nil {
+		return recovery, c.recoverManaged(ctx, adopted)
+	}
+	if _, exists := c.record(); adopted && !exists && !c.census.Marked && len(recovery.Volumes) == len(c.census.Unmarked) {
+		// Only kept volumes are left, as after a destroy with this state.
+		return recovery, errors.Join(c.putDestroyed(), (&world{Cluster: c, volumes: volumesByNode(seen.Volumes)}).rememberVolumes())
+	}
+	recovery.Machines, err = c.recoverMachines(ctx, seen, adopted)
+	return recovery, err
+}
+
+// infrastructure is the provider's listing that needs no machine and no API to answer.
+func (c *Cluster) infrastructure() listing {
+	if c.managed != nil {
+		return c.managedListing(engine.Infrastructure)
+	}
+	return c.provider.Observe
+}
+
+// adoptIdentity makes all that carries the cluster's name its own, and reports whether anything was not so before.
+func (c *Cluster) adoptIdentity(ctx context.Context) (adopted bool, err error) {
+	seen, err := c.takeCensus(ctx, c.infrastructure())
+	if err != nil {
+		return false, err
+	}
+	found := c.census.Marked || len(c.census.Unmarked) > 0
+	if err := c.checkPlace(seen, found && (c.legacy == nil || c.legacy.proves(c, seen))); err != nil {
+		return false, err
+	}
+	if len(c.census.Foreign) == 0 && (c.legacy == nil || !found) {
+		return false, nil
+	}
+	owner := &provider.Owner{Inherits: slices.Clone(c.ownership.Inherits), TakesUnmarked: c.ownership.TakesUnmarked}
+	if c.census.Marked {
+		owner.ID = c.ownership.ID
+	}
+	for _, object := range c.census.Foreign {
+		switch {
+		case object.Kept:
+			owner.Inherits = append(owner.Inherits, object.ClusterID)
+		case object.ClusterID == "":
+			owner.TakesUnmarked = true
+		case owner.ID != "" && owner.ID != object.ClusterID:
+			return false, fmt.Errorf("two clusters are named %s, with the ids %s and %s: destroy one with its own state, "+
+				"or delete what carries its id. Found %s", c.File.Name, owner.ID, object.ClusterID, some(c.census.Foreign))
+		default:
+			owner.ID = object.ClusterID
+		}
+	}
+	if err := c.takeID(cmp.Or(owner.ID, c.ownership.ID)); err != nil {
+		return false, err
+	}
+	owner.ID = c.ownership.ID
+	c.ownership, c.legacy = owner, nil
+	if err := c.Close(); err != nil {
+		return false, err
+	}
+	return true, c.openProvider()
+}
+
+// takeID drops what the state says of another cluster, if it is one's.
+func (c *Cluster) takeID(id string) error {
+	record, _ := c.record()
+	if c.ownership.ID = id; record.ID == "" || record.ID == id {
+		return nil
+	}
+	return errors.Join(
+		clusterRecords.Delete(c.Store, c.File.Name), nodeRecords.Delete(c.Store, nodeRecords.Keys(c.Store)...),
+		volumeRecords.Delete(c.Store, volumeRecords.Keys(c.Store)...), engine.Intents.Delete(c.Store, engine.Intents.Keys(c.Store)...))
+}
+
+func (c *Cluster) recoverMachines(ctx context.Context, seen provider.Observation, adopted bool) ([]Found, error) {
 	if err := c.recoverAliases(seen.Machines); err != nil {
 		return nil, err
 	}
-	w, err := c.newWorld(seen.Machines, nil)
+	w, err := c.newWorld(seen, nil)
 	if err != nil {
 		return nil, err
 	}
-	w.known = true
+	stale := w.refuseStaleState() != nil
 	var mu sync.Mutex
 	var found []Found
 	find := func(ctx context.Context, s *site) error {
@@ -52,14 +138,54 @@ func (c *Cluster) Recover(ctx context.Context) ([]Found, error) {
 			return nil, err
 		}
 	}
-	if _, known := c.record(); len(found) == 0 && (known || !seen.Tagged) {
+	if len(found) == 0 && !adopted && !stale {
 		return nil, c.nothingToRecover()
 	}
 	slices.SortFunc(found, func(a, b Found) int { return strings.Compare(a.Node, b.Node) })
 	// A machine that cannot be read may hold the cluster.
 	w.founded = w.founded || slices.ContainsFunc(w.sites(), func(s *site) bool { return s.get().status.Done }) ||
 		c.File.InstallsKubernetes() && slices.ContainsFunc(found, func(f Found) bool { return f.Fingerprint == "" })
-	return found, w.remember()
+	if err := errors.Join(w.recoverHostsID(), w.remember()); err != nil {
+		return nil, err
+	}
+	return found, w.recoverRecords()
+}
+
+// recoverHostsID takes the id from existing hosts, which no listing shows.
+func (w *world) recoverHostsID() error {
+	var first *site
+	for _, s := range filter(w.sites(), w.hasOurName) {
+		switch id := s.get().facts.Owner.ID; {
+		case id == "" || !w.Provider.Adopts:
+		case first == nil:
+			first = s
+		case first.get().facts.Owner.ID != id:
+			return fmt.Errorf("%s and %s belong to two clusters that are both named %s: take one of them out of the file",
+				first.node.Name, s.node.Name, w.File.Name)
+		}
+	}
+	if first != nil {
+		w.ownership.ID = first.get().facts.Owner.ID
+	}
+	return nil
+}
+
+// recoverRecords adds what remember takes for granted: the nodes that have left the file, and hosts without an id.
+func (w *world) recoverRecords() error {
+	for _, m := range w.members {
+		for _, s := range m.sites() {
+			unmarked := w.Provider.Adopts && w.hasOurName(s) && s.get().facts.Owner.ID == ""
+			if !unmarked && m.site != nil {
+				continue
+			}
+			if err := w.amend(m.Name, func(r *nodeRecord) {
+				r.Pool, r.ControlPlane, r.Unmarked = m.Pool, m.ControlPlane(), r.Unmarked || unmarked
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (c *Cluster) nothingToRecover() error {
@@ -69,8 +195,8 @@ func (c *Cluster) nothingToRecover() error {
 func (w *world) recoverSite(ctx context.Context, s *site) (*Found, error) {
 	machine := s.get().machine
 	found := &Found{Node: s.node.Name, Address: machine.Address}
-	// A key that is pinned is never taken on trust again.
-	if machine.Token != "" && w.access.Settled(machine) {
+	// A key that is pinned is never taken on trust again. An existing host is verified as always, and may have another id.
+	if !w.Provider.Adopts && w.access.Settled(machine) {
 		return nil, nil
 	}
 	if machine.Status == provider.Stopped {
@@ -80,11 +206,14 @@ func (w *world) recoverSite(ctx context.Context, s *site) (*Found, error) {
 	if found.Fingerprint, err = w.access.Recover(ctx, s.node, machine); err != nil {
 		return nil, err
 	}
-	if err := w.read(ctx, s); err != nil || !w.Provider.Adopts {
+	if err := w.readAnyHost(ctx, s); err != nil || !w.Provider.Adopts {
 		return found, err
 	}
 	// An existing host's tag is its owner mark.
-	if s.get().facts.Owner != w.owner(s) {
+	switch {
+	case machine.Token != "" && (w.claims(s) || !w.hasOurName(s)):
+		return nil, nil
+	case !w.hasOurName(s):
 		return nil, w.access.Forget(machine)
 	}
 	step := &engine.Step{Address: machineAddress(s.node.Name), Action: engine.Create, Token: "recovered"}

@@ -3,11 +3,14 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
+	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/state"
 )
 
@@ -28,6 +31,39 @@ func withPoolAliases(file *config.Cluster, store *state.Store) *config.Cluster {
 	}
 	slices.SortFunc(renamed.Nodes, func(a, b config.Node) int { return strings.Compare(a.Name, b.Name) })
 	return &renamed
+}
+
+// warnOfRenamedPools tells of a plan that deletes all of one pool and makes all of another, which is what a rename looks like.
+func (p *planner) warnOfRenamedPools() {
+	removed, made := map[string][]*member{}, map[string]bool{}
+	for _, m := range p.members {
+		if _, inFile := p.File.Pools[m.Pool]; !inFile && len(m.outgoing) > 0 {
+			removed[m.Pool] = append(removed[m.Pool], m)
+		}
+		made[m.Pool] = made[m.Pool] || slices.ContainsFunc(m.sites(), func(s *site) bool { return s.get().exists() })
+	}
+	for _, from := range slices.Sorted(maps.Keys(removed)) {
+		var commands []string
+		for _, to := range slices.Sorted(maps.Keys(p.File.Pools)) {
+			pool := p.File.Pools[to]
+			if !made[to] && pool.Count != nil && (pool.Role == v1.RoleControlPlane) == removed[from][0].ControlPlane() {
+				commands = append(commands, fmt.Sprintf("`strake state mv %s %s`", from, to))
+			}
+		}
+		if len(commands) == 0 {
+			continue
+		}
+		var volumes []provider.Volume
+		for _, m := range removed[from] {
+			volumes = append(volumes, p.volumes[m.Name]...)
+		}
+		what := "its machines are deleted"
+		if len(volumes) > 0 {
+			what += ", and the new ones start with empty disks: " + p.fates(volumes)
+		}
+		p.warnf("the pool %s has left the file, so %s. If it was only renamed, run %s first, and nothing is replaced",
+			from, what, strings.Join(commands, " or "))
+	}
 }
 
 // MovePool records that the pool from is now called to in the file, so that its nodes keep their names and machines.

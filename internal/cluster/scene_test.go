@@ -105,6 +105,7 @@ func running(t failer, text string) *scene {
 	s := empty(t)
 	s.founded = true
 	w := s.open(text)
+	must(t, w.putRecord(true))
 	s.api = &apiView{
 		nodes: map[string]kube.Node{}, shared: w.settings.Shared(), system: w.settings.System(), nodeReader: true,
 		etcd: etcdView{healthy: map[uint64]bool{}},
@@ -113,7 +114,7 @@ func running(t failer, text string) *scene {
 		address := netip.AddrFrom4([4]byte{10, 77, byte(i / 200), byte(11 + i%200)})
 		s.machines = append(s.machines, provider.Machine{
 			ID: node.Name, Node: node.Name, Pool: node.Pool, ControlPlane: node.ControlPlane(), Token: node.Image,
-			Status: provider.Running, Address: address.String(), PrivateAddress: address,
+			Status: provider.Running, Address: address.String(), PrivateAddress: address, Protected: node.Protected(),
 		})
 		must(t, nodeRecords.Put(s.store, node.Name,
 			nodeRecord{Pool: node.Pool, ControlPlane: node.ControlPlane(), Protect: node.Protected(), Address: address}))
@@ -129,7 +130,7 @@ func running(t failer, text string) *scene {
 			s.api.etcd.members = append(s.api.etcd.members, etcd.Member{ID: id, Name: node.Name, PeerAddress: address, Started: true})
 		}
 		s.views[node.Name] = &view{status: status, facts: &host.Facts{
-			Arch: "amd64", MachineID: node.Name, Owner: host.Owner{Cluster: "demo", Node: node.Name},
+			Arch: "amd64", MachineID: node.Name, Owner: host.Owner{Cluster: "demo", Node: node.Name, ID: w.ownership.ID},
 			Sections: map[string]string{disk.Section(node, nil).Name: "listed"},
 		}}
 		s.api.nodes[node.Name] = registered(node.Name, w.metadata(node))

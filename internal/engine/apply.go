@@ -181,10 +181,15 @@ func run(ctx context.Context, v *vertex, store *state.Store, progress Progress, 
 // create runs an act that makes an object in the world, with its intent in the journal. The higher layers need none:
 // what they make lives on a machine, at a known path or name.
 func create(ctx context.Context, act Act, step *Step, store *state.Store) (err error) {
-	if step.Token, err = intend(store, step.Address); err != nil {
+	var resumed bool
+	if step.Token, resumed, err = intend(store, step.Address); err != nil {
 		return err
 	}
 	if err := act(ctx, step); err != nil {
+		// With nothing made, later plans have no object to wait for.
+		if refused, ok := errors.AsType[refusal](err); ok && refused.Refused() && !resumed {
+			return errors.Join(err, Intents.Delete(store, string(step.Address)))
+		}
 		return err
 	}
 	return Intents.Put(store, string(step.Address), Intent{Token: step.Token, Ended: time.Now()})

@@ -20,13 +20,19 @@ type Intent struct {
 // Intents holds the creates whose objects no listing has shown yet, by address.
 const Intents state.Table[Intent] = "intent"
 
-// intend returns the token for a create at address, once it is on disk.
-func intend(store *state.Store, address Address) (string, error) {
+// intend returns the token for a create at address, once it is on disk. resumed says that an earlier run has used it.
+func intend(store *state.Store, address Address) (token string, resumed bool, err error) {
 	if intent, ok := Intents.Get(store, string(address)); ok && intent.Ended.IsZero() {
-		return intent.Token, nil
+		return intent.Token, true, nil
 	}
-	token := rand.Text()
-	return token, Intents.Put(store, string(address), Intent{Token: token})
+	token = rand.Text()
+	return token, false, Intents.Put(store, string(address), Intent{Token: token})
+}
+
+// refusal is an error that can tell whether a create step certainly made nothing.
+type refusal interface {
+	error
+	Refused() bool
 }
 
 // Observe calls list, which returns the tokens that the listed objects were born with, until it accounts for every

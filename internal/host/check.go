@@ -71,22 +71,27 @@ func (h Candidate) system() (found []string) {
 	if f.Arch != "amd64" && f.Arch != "arm64" {
 		found = append(found, "its architecture is "+f.Arch+"; Strake supports amd64 and arm64")
 	}
-	if f.Skew.Abs() > maxSkew {
-		direction := "ahead of"
-		if f.Skew < 0 {
-			direction = "behind"
-		}
-		found = append(found, fmt.Sprintf("its clock is %s %s this computer's: set both right, for instance with NTP", f.Skew.Abs().Round(time.Second), direction))
-	}
 	if h.Address.IsValid() && !f.has(h.Address) {
 		found = append(found, f.lacks(h.Address))
 	}
 	return found
 }
 
+// ClockProblem says how far the host's clock is from this computer's, or returns "" if they are close enough.
+func (f *Facts) ClockProblem() string {
+	if f.Skew.Abs() <= maxSkew {
+		return ""
+	}
+	direction := "ahead of"
+	if f.Skew < 0 {
+		direction = "behind"
+	}
+	return fmt.Sprintf("its clock is %s %s this computer's: set both right, for instance with NTP", f.Skew.Abs().Round(time.Second), direction)
+}
+
 func (h Candidate) ownership(c *config.Cluster) []string {
 	switch owner := h.Facts.Owner; {
-	case owner == Owner{Cluster: c.Name, Node: h.Node.Name}:
+	case owner.Cluster == c.Name && owner.Node == h.Node.Name:
 	case owner.Cluster == c.Name:
 		return []string{fmt.Sprintf("the host is already this cluster's node %s: remove that node first, or keep its name", printable(owner.Node))}
 	case owner != Owner{}:

@@ -121,7 +121,7 @@ func TestP15HostRouteInsideARange(t *testing.T) {
 	failsWith(t, check(), "n1: its route to 10.244.7.0/24 on eth0 is inside kubernetes.podCIDR 10.244.0.0/16", "10.96.3.4/32")
 	c.Kubernetes.PodCIDR = "fd00:1::/32"
 	failsWith(t, check(), "its route to fd00:1:2::/48 on eth0")
-	if err := Claim(t.Context(), w, Owner{"demo", "n1"}); err != nil {
+	if err := Claim(t.Context(), w, Owner{Cluster: "demo", Node: "n1"}); err != nil {
 		t.Fatal(err)
 	}
 	if err := check(); err != nil {
@@ -162,12 +162,13 @@ func TestCheckReportsEverythingAtOnce(t *testing.T) {
 		h.Node.Role, h.Facts.cores, h.Facts.listening = v1.RoleWorker, 1, map[int]bool{2379: true}
 	})
 	add("busy", func(h *Candidate) { h.Facts.listening = map[int]bool{2379: true} }, "port 2379 is in use")
-	add("ours", func(h *Candidate) { h.Facts.listening, h.Facts.Owner = map[int]bool{2379: true}, Owner{"demo", "ours"} })
-	add("late", func(h *Candidate) { h.Facts.Skew = -time.Hour }, "its clock is 1h0m0s behind")
+	add("ours", func(h *Candidate) {
+		h.Facts.listening, h.Facts.Owner = map[int]bool{2379: true}, Owner{Cluster: "demo", Node: "ours"}
+	})
 	add("clone", func(h *Candidate) { h.Facts.MachineID, h.Node.Hostname = "good", "Good" },
 		"its host name good is also that of good", "its machine id good is also that of good")
-	add("taken", func(h *Candidate) { h.Facts.Owner = Owner{"prod", "x"} }, "the host is node x of the cluster prod")
-	add("twice", func(h *Candidate) { h.Facts.Owner = Owner{"demo", "x"} }, "the host is already this cluster's node x")
+	add("taken", func(h *Candidate) { h.Facts.Owner = Owner{Cluster: "prod", Node: "x"} }, "the host is node x of the cluster prod")
+	add("twice", func(h *Candidate) { h.Facts.Owner = Owner{Cluster: "demo", Node: "x"} }, "the host is already this cluster's node x")
 	add("astray", func(h *Candidate) { h.Address = netip.MustParseAddr("fd00::1") },
 		"the host does not have the address fd00::1", "its address fd00::1 and kubernetes.serviceCIDR")
 	add("boxed", func(h *Candidate) {

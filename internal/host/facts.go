@@ -63,6 +63,10 @@ type Facts struct {
 type Owner struct {
 	Cluster string `json:"cluster"`
 	Node    string `json:"node"`
+	// ID tells clusters of one name apart. A host that was claimed before clusters had ids has none.
+	ID string `json:"id,omitempty"`
+	// Protect keeps the host in its cluster, whatever the state says.
+	Protect bool `json:"protect,omitempty"`
 }
 
 // Address is one of a host's own IP addresses. Device is empty where the host does not tell.

@@ -62,8 +62,10 @@ func Claim(ctx context.Context, run remote.Runner, owner Owner) error {
 	// The mark begins with the cluster, so a node of the same cluster may take a new name.
 	cluster, _, _ := strings.Cut(string(mark), `,"node":`)
 	return runPart(ctx, run, "claim the host", "owner", fmt.Sprintf(
-		`[[ ! -e %[1]s || $(<%[1]s) == %[2]s,* ]] || fail "another cluster has claimed this host: $(<%[1]s)"
-printf '%%s\n' %[3]s | replace_file %[1]s 644 0:0`, ownerFile, remote.Quote(cluster), remote.Quote(string(mark))))
+		`[[ ! -e %[1]s || $(<%[1]s) == %[2]s,* && ($(<%[1]s) != *'"id":'* || $(<%[1]s) == *%[4]s*) ]] ||
+  fail "another cluster has claimed this host: $(<%[1]s)"
+printf '%%s\n' %[3]s | replace_file %[1]s 644 0:0`,
+		ownerFile, remote.Quote(cluster), remote.Quote(string(mark)), remote.Quote(`"id":"`+owner.ID+`"`)))
 }
 
 // Clean takes all that Strake put there off a host, apart from packages, accounts and data disks. The owner's mark goes

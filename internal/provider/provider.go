@@ -151,10 +151,15 @@ type Protector interface {
 	Protect(ctx context.Context, machine Machine, protected bool) error
 }
 
-// Cloud is what a Provider with a network of its own adds. Its methods answer from what was observed.
-type Cloud interface {
+// Noter is what a Provider adds that has more to say than its resources.
+type Noter interface {
 	// Notes returns what the user should know of the plan that Resources made last.
 	Notes() Notes
+}
+
+// Cloud is what a Provider with a network of its own adds. Its methods answer from what was observed.
+type Cloud interface {
+	Noter
 	// Endpoint returns the host and port of the API's load balancer, or "" while there is none that serves.
 	Endpoint() string
 	// Outputs returns what `strake status` shows beside the nodes, as a JSON object.

@@ -1,0 +1,230 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
+)
+
+// ErrNoState means that the cluster exists and its state does not.
+var ErrNoState = errors.New("this cluster exists, but there is no state for it here")
+
+const ifYours = "If it is yours, run `strake state recover`; if not, give yours another name"
+
+// identity is which cluster a command works on, and what the last listing found under its name.
+type identity struct {
+	ownership *provider.Owner
+	// place is where the cluster is.
+	place string
+	// legacy is set while the state is one from before clusters had ids.
+	legacy *legacyState
+
+	census provider.Census
+	// unproven says that only the place ties the state to the unmarked objects.
+	unproven bool
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:16]) }
+
+// loadIdentity reads the cluster's id from the state. A cluster without one gets a new one, which an apply saves.
+func (c *Cluster) loadIdentity() error {
+	record, stored := clusterRecords.Get(c.Store, c.File.Name)
+	if stored && record.Provider == "" {
+		c.legacy = readLegacyState(c.Store, record)
+		record.Place, record.Unmarked = c.legacy.place, true
+	}
+	c.place = record.Place
+	c.ownership = &provider.Owner{ID: cmp.Or(record.ID, newID()), Inherits: record.Inherits, TakesUnmarked: record.Unmarked}
+	if !stored {
+		return nil
+	}
+	providers := []string{record.Provider}
+	if c.legacy != nil {
+		providers = c.legacy.providers
+	}
+	if !slices.Contains(providers, c.File.ProviderName) {
+		return c.cannotMove("on "+strings.Join(providers, " or "), "the file says "+c.File.ProviderName)
+	}
+	return c.refuseOtherWorld(record)
+}
+
+// cannotMove refuses to look for the cluster where it is not. An apply would make a second one there, and a destroy would
+// erase the keys of one that still runs.
+func (c *Cluster) cannotMove(is, instead string) error {
+	if _, exists := c.record(); !exists {
+		return fmt.Errorf("%s was destroyed, but the volumes that it kept are %s, and %s. Put that back, give the new cluster "+
+			"another name, or remove the state to leave the volumes behind", c.File.Name, is, instead)
+	}
+	return fmt.Errorf("%s is %s, but %s. A cluster cannot move: put that back, or give the new one another name. "+
+		"If the old one is gone for good, remove its state", c.File.Name, is, instead)
+}
+
+// list runs a provider's listing until it shows all that earlier runs made, and checks whose objects it has found.
+func (c *Cluster) list(ctx context.Context, observe listing) (seen provider.Observation, err error) {
+	err = engine.Observe(ctx, c.Store, c.Provider.ListingLag, func(ctx context.Context) ([]string, error) {
+		if seen, err = c.takeCensus(ctx, observe); err == nil {
+			err = c.identify(seen)
+		}
+		tokens := slices.Clone(seen.Tokens)
+		for _, machine := range seen.Machines {
+			tokens = append(tokens, machine.Token)
+		}
+		return tokens, err
+	})
+	return seen, err
+}
+
+// listing is a provider's Observe.
+type listing func(context.Context) (provider.Observation, error)
+
+func (c *Cluster) takeCensus(ctx context.Context, observe listing) (provider.Observation, error) {
+	// Steps of an earlier plan may have asked about objects that are gone by now.
+	c.ownership.Census()
+	seen, err := observe(ctx)
+	c.census = c.ownership.Census()
+	return seen, err
+}
+
+// identify is the one rule of ownership: a command goes on only where the state's cluster is, and only if what carries
+// the name there is that cluster or nothing.
+func (c *Cluster) identify(seen provider.Observation) error {
+	found := c.census.Marked || len(c.census.Unmarked) > 0
+	doubtful := c.legacy != nil && found && !c.legacy.proves(c, seen)
+	if err := c.checkPlace(seen, found && !doubtful); err != nil {
+		return err
+	}
+	if c.unproven = doubtful; doubtful && !c.legacy.allows(c) {
+		return fmt.Errorf("the state here does not show that it made this %s: found %s. %s", c.File.Name, some(c.census.Unmarked), ifYours)
+	}
+	if found {
+		return nil
+	}
+	return c.refuseForeign()
+}
+
+// checkPlace lets the cluster's own objects overrule the recorded place, since two users can share a cloud's account.
+func (c *Cluster) checkPlace(seen provider.Observation, found bool) error {
+	if was := cmp.Or(c.place, seen.RecordedPlace); was != "" && was != seen.Place && !found {
+		return c.cannotMove("in "+was, "the file and the credentials lead to "+seen.Place)
+	}
+	c.place = seen.Place
+	return nil
+}
+
+// refuseForeign stops a run that has found another cluster's objects under this one's name.
+func (c *Cluster) refuseForeign() error {
+	foreign := c.census.Foreign
+	_, exists := c.record()
+	switch {
+	case len(foreign) == 0:
+		return nil
+	case !slices.ContainsFunc(foreign, func(o provider.Object) bool { return !o.Kept }):
+		return fmt.Errorf("another cluster named %s has kept %s, and the state here is not that cluster's. To have this one "+
+			"take them with their data, run `strake state recover`. Otherwise give it another name", c.File.Name, all(foreign))
+	case !exists:
+		return fmt.Errorf("%w: found %s. %s", ErrNoState, some(foreign), ifYours)
+	}
+	if c.census.Marked {
+		return fmt.Errorf("another cluster is named %s too: found %s, with %s. Destroy one of the two; `strake destroy` here "+
+			"deletes only what has the id %s", c.File.Name, some(foreign), describeID(foreign[0].ClusterID), c.ownership.ID)
+	}
+	return c.outOfDate(some(foreign), foreign[0].ClusterID)
+}
+
+func (c *Cluster) outOfDate(found, id string) error {
+	record, _ := c.record()
+	return fmt.Errorf("this cluster exists, but there is no state for it here: the state is that of another %s, or out of date. "+
+		"It has %s; found %s, with %s. %s", c.File.Name, describeID(record.ID), found, describeID(id), ifYours)
+}
+
+func describeID(id string) string {
+	if id == "" {
+		return "no id"
+	}
+	return "the id " + id
+}
+
+func names(objects []provider.Object) []string {
+	list := make([]string, len(objects))
+	for i, object := range objects {
+		list[i] = object.Name
+	}
+	return list
+}
+
+func all(objects []provider.Object) string  { return strings.Join(names(objects), ", ") }
+func some(objects []provider.Object) string { return firstFew(names(objects)) }
+
+// firstFew keeps a message short in a large cluster.
+func firstFew(list []string) string {
+	const most = 5
+	if len(list) <= most {
+		return strings.Join(list, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(list[:most], ", "), len(list)-most)
+}
+
+// marking plans to put the id on the objects that are the cluster's and lack it. Its text has no id, since a saved
+// plan is applied with another.
+func (c *Cluster) marking(objects []provider.Object) engine.Resource {
+	r := engine.Resource{Address: engine.At("identity", c.File.Name), Layer: engine.Infrastructure}
+	r.Action, r.Reason = engine.Update, "it takes over the volumes that a destroy kept"
+	kept := filter(objects, func(o provider.Object) bool { return o.Kept })
+	if others := len(objects) - len(kept); others > 0 {
+		r.Reason = "it gets an id, which tells it from other clusters of its name"
+		r.Fields = []engine.Field{{Path: "objects", To: fmt.Sprint(len(objects))}}
+	}
+	for _, volume := range kept {
+		r.Fields = append(r.Fields, engine.Field{Path: "volume", To: volume.Name})
+	}
+	r.Up = func(ctx context.Context, _ *engine.Step) error {
+		err := each(ctx, objects, func(ctx context.Context, object provider.Object) error {
+			if err := object.Mark(ctx); err != nil {
+				return fmt.Errorf("%s: %w", object.Name, err)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		done := map[string]bool{}
+		for _, object := range objects {
+			done[object.Name] = true
+		}
+		c.census.Marked = true
+		c.census.Unmarked = filter(c.census.Unmarked, func(o provider.Object) bool { return !done[o.Name] })
+		record, _ := c.record()
+		return c.putRecord(record.Founded)
+	}
+	return r
+}
+
+// withMarking returns the resources of a plan, with the marking of objects before all their changes.
+func (c *Cluster) withMarking(resources []engine.Resource, objects []provider.Object) []engine.Resource {
+	if len(objects) == 0 {
+		return resources
+	}
+	marking := c.marking(objects)
+	for i, r := range resources {
+		if r.Action != engine.None {
+			resources[i].After = append(slices.Clone(r.After), marking.Address)
+		}
+	}
+	return append([]engine.Resource{marking}, resources...)
+}
+
+// foreignWarnings go with a destroy, which may pass over another cluster's objects, so that two which began at the
+// same time can be untangled.
+func (c *Cluster) foreignWarnings() []string {
+	if len(c.census.Foreign) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("another cluster is named %s too, and keeps %s", c.File.Name, some(c.census.Foreign))}
+}
