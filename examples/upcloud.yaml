@@ -37,5 +37,6 @@ pools:
     firewall:
       node-ports: {ports: 30000-32767, from: [198.51.100.0/27]}
 
+# It admits the sources that node-ports admits.
 loadBalancers:
   web: {port: 80, targetPort: 30080, pools: [web]}

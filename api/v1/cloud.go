@@ -33,7 +33,8 @@ type Rule struct {
 	From []string `json:"from"`
 }
 
-// LoadBalancer forwards a TCP port to nodes. It has pools, nodes or both.
+// LoadBalancer forwards a TCP port to nodes. It has pools, nodes or both. It admits the sources that their firewall
+// admits at the target port.
 type LoadBalancer struct {
 	// The port that it listens on.
 	Port int `json:"port"`

@@ -6,6 +6,8 @@ type UpCloud struct {
 	Zone string `json:"zone"`
 	// UpCloud's firewall on each server's public interface.
 	Firewall UpCloudFirewall `json:"firewall,omitzero"`
+	// The root disks of all servers. machine.rootDisk has their size.
+	RootDisk UpCloudRootDisk `json:"rootDisk,omitzero"`
 	// The plan of the managed load balancers, such as production-small. The default is development.
 	LoadBalancerPlan string `json:"loadBalancerPlan,omitempty"`
 	// Names under loadBalancers that tell the nodes each client's address, by version 2 of the PROXY protocol.
@@ -13,6 +15,13 @@ type UpCloud struct {
 	// Groups of servers to keep on separate hosts, by name. Control planes that are in none are in the group
 	// control-plane, which can be given here to change its antiAffinity.
 	ServerGroups map[string]UpCloudServerGroup `json:"serverGroups,omitempty"`
+}
+
+// UpCloudRootDisk holds the settings of root disks that only UpCloud has.
+type UpCloudRootDisk struct {
+	// Whether UpCloud encrypts them. If it is left out, new ones are encrypted and existing ones stay as they are.
+	// If it is given, a server whose root disk differs is replaced.
+	Encrypted *bool `json:"encrypted,omitempty"`
 }
 
 // UpCloudFirewall holds the switches of UpCloud's firewall.

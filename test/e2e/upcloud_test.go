@@ -24,7 +24,7 @@ func TestUpCloud(t *testing.T) {
 		return
 	}
 	c := simulated(t, "../../examples/upcloud.yaml")
-	upcloudServes(c, "harbour-control-1", "harbour-web-1", "web")
+	upcloudServes(c, "harbour-control-1", "harbour-web-1", "web", "dropped")
 
 	c.stage("lock Strake out, and let it in again")
 	c.must(c.Edit("ssh: [198.51.100.7]", "ssh: [198.51.100.8]"))
@@ -58,7 +58,7 @@ func TestUpCloudSample(t *testing.T) {
 		return
 	}
 	c := simulated(t, sample)
-	upcloudServes(c, "master-0", "worker-0", "http")
+	upcloudServes(c, "master-0", "worker-0", "http", "answered")
 	leavesNothing(c)
 }
 
@@ -91,7 +91,8 @@ func connectsAsStranger(ctx context.Context, port int, address string) error {
 }
 
 // upcloudServes makes a cluster whose file forwards port 80 to the NodePort 30080, and tries the ways in.
-func upcloudServes(c cluster, control, worker, balancer string) {
+// outbound is what becomes of a call from a server to an unusual port.
+func upcloudServes(c cluster, control, worker, balancer, outbound string) {
 	c.stage("create")
 	apply := c.Command(c.t.Context(), "apply", "--yes")
 	apply.Stderr = c.t.Output()
@@ -123,17 +124,16 @@ func upcloudServes(c cluster, control, worker, balancer string) {
 
 	c.stage("the firewall")
 	c.kubectl("--server", "https://"+api, "--tls-server-name", "kubernetes", "get", "--raw", "/readyz")
-	c.must(connectsAsStranger(c.t.Context(), 0, status.Outputs.LoadBalancers[balancer]))
 	// Port 443 as a source looks like the reply to a download.
 	for _, from := range []int{0, 443} {
-		for _, address := range []string{api, nodePort, servers[control].PublicAddress + ":22"} {
+		for _, address := range []string{api, nodePort, status.Outputs.LoadBalancers[balancer], servers[control].PublicAddress + ":22"} {
 			if err := connectsAsStranger(c.t.Context(), from, address); !os.IsTimeout(err) {
 				c.t.Errorf("a stranger's connection from port %d to %s is not dropped: %v", from, address, err)
 			}
 		}
 	}
-	// The firewall keeps no state, so a server hears back only from the ports that a rule names.
-	for port, want := range map[int]string{443: "answered", 4443: "dropped"} {
+	// The firewall keeps no state, so a server hears back only by the rules for replies.
+	for port, want := range map[int]string{443: "answered", 4443: outbound} {
 		listener, err := new(net.ListenConfig).Listen(c.t.Context(), "tcp", fmt.Sprintf("%s:%d", sandbox.Stranger, port))
 		c.must(err)
 		got := c.on(worker, fmt.Sprintf("timeout 3 bash -c '</dev/tcp/%s/%d' && echo answered || echo dropped", sandbox.Stranger, port))

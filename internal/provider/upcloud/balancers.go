@@ -13,6 +13,10 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
+func (u *upcloud) balancerAddress(name string) engine.Address {
+	return engine.At("load-balancer", u.title(name))
+}
+
 func (u *upcloud) balancerResources() []engine.Resource {
 	var resources []engine.Resource
 	names := slices.AppendSeq(slices.Collect(maps.Keys(u.balancers)), maps.Keys(u.services))
@@ -20,7 +24,7 @@ func (u *upcloud) balancerResources() []engine.Resource {
 		have, exists := u.balancers[name]
 		want, wanted := u.services[name]
 		r := engine.Resource{
-			Address: engine.At("load-balancer", u.title(name)), Layer: engine.Infrastructure,
+			Address: u.balancerAddress(name), Layer: engine.Infrastructure,
 			Needs: []engine.Address{u.networkAddress()}, Identity: have.UUID,
 			Up:   func(ctx context.Context, step *engine.Step) error { return u.createBalancer(ctx, step, name) },
 			Down: func(ctx context.Context, step *engine.Step) error { return u.deleteBalancer(ctx, step, name, have) },
@@ -34,7 +38,7 @@ func (u *upcloud) balancerResources() []engine.Resource {
 				r.Reason = "there are several control planes"
 			}
 			for _, route := range want {
-				r.Fields = append(r.Fields, field("frontends."+route.name, "", showFrontend(route.frontend())))
+				r.Fields = append(r.Fields, field("frontends."+route.name, "", showNewFrontend(route.frontend())))
 			}
 		case have.Deleting():
 			r.Diff = engine.Diff{Action: engine.Replace, Reason: "it is being deleted"}
@@ -55,11 +59,14 @@ func (u *upcloud) ownFields(have client.Balancer) []engine.Field {
 func (u *upcloud) compareBalancer(have client.Balancer, want service) engine.Diff {
 	var c changes
 	c.add("its settings", u.ownFields(have)...)
+	var disruptions []string
 	for _, e := range u.edits(have, want) {
-		if c.add("what it forwards", e.Field); e.cuts {
-			c.Disruption = "closes the connections on a port that changes"
+		c.add("what it forwards", e.Field)
+		if e.disruption != "" && !slices.Contains(disruptions, e.disruption) {
+			disruptions = append(disruptions, e.disruption)
 		}
 	}
+	c.Disruption = phrase(disruptions)
 	if len(c.Fields) == 0 && !have.Running() {
 		return engine.Diff{Action: engine.Update, Reason: "it has not finished starting"}
 	}

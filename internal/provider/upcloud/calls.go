@@ -79,6 +79,14 @@ func fetch[T any](ctx context.Context, u *upcloud, step *engine.Step, call func(
 	return value, err
 }
 
+// nothingMade is the failure of a create that certainly made nothing, so that no later run waits for its object.
+type nothingMade struct{ error }
+
+func (e nothingMade) Unwrap() error { return e.error }
+
+// Refused tells the engine to drop the create's intent.
+func (nothingMade) Refused() bool { return true }
+
 // create makes one object, which is born with token among its labels. The API would make a second as readily, so after
 // a lost reply the call is sent again only once a listing has had the time to show the first.
 func create[T any](
@@ -86,7 +94,7 @@ func create[T any](
 	list func(context.Context, ...client.Label) ([]T, error), post func(context.Context) (T, error),
 ) (T, error) {
 	var lost time.Time
-	return fetch(ctx, u, step, func(ctx context.Context) (made T, err error) {
+	made, err := fetch(ctx, u, step, func(ctx context.Context) (made T, err error) {
 		if !lost.IsZero() {
 			late := time.Since(lost) > u.pace.lag
 			found, err := list(ctx, u.ours(), client.Label{Key: tokenLabel, Value: token})
@@ -104,6 +112,10 @@ func create[T any](
 		}
 		return made, err
 	})
+	if err != nil && lost.IsZero() {
+		return made, nothingMade{err}
+	}
+	return made, err
 }
 
 // explain adds what to do about a refusal.

@@ -13,7 +13,6 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/cloudinit"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/kubeadm"
 )
 
 // UpCloud's limits.
@@ -28,6 +27,9 @@ const (
 	// balancerAddresses is what a load balancer takes from the private network, at two nodes.
 	balancerAddresses = 3
 )
+
+// mostClosedOutgoing is how many outgoing ports may be closed for services: about one in a thousand.
+const mostClosedOutgoing = 32
 
 const defaultCIDR = "172.16.0.0/24"
 
@@ -83,6 +85,7 @@ func check(c *config.Cluster) []config.Problem {
 	for _, node := range c.Nodes {
 		k.machine(node)
 		k.disks(node)
+		k.replies(node)
 		k.tags(node.Name, path("tags"), node.Tags)
 		if n := len(rulesOf(c, node)); n > mostRules {
 			k.fail(node.Name, path("firewall"), "access and firewall come to %d rules, and a server takes %d: join sources into ranges", n, mostRules)
@@ -117,20 +120,48 @@ func (k *checker) balancers() {
 			k.fail("", path("loadBalancers", name, "port"), "%s has port %d too: on UpCloud they share one address", other, balancer.Port)
 		}
 		ports[balancer.Port] = name
-		if balancer.TargetPort == kubeadm.APIPort && len(k.Access.API) == 0 {
-			k.fail("", path("loadBalancers", name), "it leads to the Kubernetes API, so it needs access.api to say who may use it")
-		}
 	}
 	for i, name := range k.Provider.UpCloud.ProxyProtocol {
 		if _, ok := k.LoadBalancers[name]; !ok {
 			k.fail("", own("proxyProtocol", strconv.Itoa(i)), "there is no load balancer %q%s", name, nearest(name, slices.Collect(maps.Keys(k.LoadBalancers))))
 		}
 	}
-	for _, service := range servicesOf(k.Cluster, k.Nodes) {
-		if slices.ContainsFunc(service, func(r route) bool { return len(r.sources) > mostMatchers }) {
-			k.fail("", path("access", "api"), "access.api comes to more than %d CIDRs, which is all that a load balancer takes: use fewer, wider ones", mostMatchers)
-			break
+	services := servicesOf(k.Cluster, k.Nodes)
+	tooMany := func(r route) bool { return len(r.sources) > mostMatchers }
+	const limit = "more than %d CIDRs, which is all that a load balancer takes: use fewer, wider ones"
+	if slices.ContainsFunc(services[apiService], tooMany) {
+		k.fail("", path("access", "api"), "access.api comes to "+limit, mostMatchers)
+	}
+	for _, r := range only(services[fileService], tooMany) {
+		k.fail("", path("loadBalancers", r.name), "the sources that its nodes admit at port %d come to "+limit, r.targetPort, mostMatchers)
+	}
+}
+
+// replies objects to what a firewall without state can only leave open, or close at the cost of calls that go out.
+func (k *checker) replies(node config.Node) {
+	if !filtersReplies(k.Provider.UpCloud) {
+		return
+	}
+	closed := map[string]int{}
+	for _, f := range closedOutgoing(k.Cluster, node) {
+		if closed[f.protocol] += f.local.last - f.local.first + 1; closed[f.protocol] <= mostClosedOutgoing {
+			continue
 		}
+		who, at, what := node.Name, strings.Split(f.comment, "."), f.comment
+		if f.comment == nodePortsComment {
+			who, at, what = "", path("kubernetes", "kubeadm", "cluster", "apiServer", "extraArgs"), "service-node-port-range"
+		} else if at[0] != "firewall" {
+			who = ""
+		}
+		k.fail(who, at, "%s takes ports from %d to %d, where replies to outbound calls arrive, and UpCloud's firewall cannot tell the two apart: "+
+			"use ports outside that range", what, outgoingPorts.first, outgoingPorts.last)
+		break
+	}
+	const sysctl = "net.ipv4.ip_local_port_range"
+	var first int
+	if _, err := fmt.Sscan(node.Sysctls[sysctl], &first); err == nil && first < replyPorts.first {
+		k.fail(node.Name, path("sysctls", sysctl), "UpCloud's firewall admits replies only to ports from %d up, so calls from lower ones would hang: "+
+			"start the range there", replyPorts.first)
 	}
 }
 

@@ -13,7 +13,10 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
-const stopsServer = "stops the server, and starts it again"
+const (
+	stopsServer        = "stops the server, and starts it again"
+	rootEncryptionPath = "provider.upcloud.rootDisk.encrypted"
+)
 
 // changes collects an update.
 type changes struct {
@@ -53,7 +56,9 @@ func (u *upcloud) Compare(node config.Node, m provider.Machine) (engine.Diff, er
 	}
 	var c changes
 	for _, f := range u.birthFields(s, node) {
-		c.add(map[string]string{"image": "the image", "ssh.user": "the SSH user", "userData": "the user data"}[f.Path], f)
+		c.add(map[string]string{
+			"image": "the image", "ssh.user": "the SSH user", "userData": "the user data", rootEncryptionPath: "the root disk's encryption",
+		}[f.Path], f)
 	}
 	if len(c.Fields) > 0 {
 		return c.conclude(engine.Replace), nil
@@ -64,11 +69,11 @@ func (u *upcloud) Compare(node config.Node, m provider.Machine) (engine.Diff, er
 		c.Disruption = stopsServer
 	}
 	u.compareDisks(&c, s, node)
-	if !s.finished() {
+	if s.unbooted() {
 		c.Action, c.Reason = engine.Update, "its creation was cut off"
 		return c.Diff, nil
 	}
-	c.add("the firewall", field("firewall.enabled", strconv.FormatBool(s.firewall() == client.On), strconv.FormatBool(*u.settings.Firewall.Enabled)))
+	c.add("the firewall", field("firewall.enabled", strconv.FormatBool(s.Firewall == client.On), strconv.FormatBool(*u.settings.Firewall.Enabled)))
 	c.add("the firewall", ruleFields(s.rules, rulesOf(u.Cluster, node))...)
 	c.add("the server group", field("serverGroup", u.groupNamed(s.Group), groupOf(u.settings, node)))
 	c.add("the tags", tagFields("tags", s.Labels.Labels, node.Tags)...)
@@ -83,7 +88,13 @@ func (u *upcloud) birthFields(s *server, node config.Node) []engine.Field {
 			image.From = image.To
 		}
 	}
-	return differing(image, field("ssh.user", s.label(userLabel), node.SSH.User), field("userData", s.label(userDataLabel), provider.Digest(node.UserData)))
+	fields := []engine.Field{image, field("ssh.user", s.label(userLabel), node.SSH.User), field("userData", s.label(userDataLabel), provider.Digest(node.UserData))}
+	if want := u.settings.RootDisk.Encrypted; want != nil {
+		if root, ok := s.disks(u.storages)[rootDisk]; ok {
+			fields = append(fields, field(rootEncryptionPath, strconv.FormatBool(root.Encrypted == client.Yes), strconv.FormatBool(*want)))
+		}
+	}
+	return differing(fields...)
 }
 
 func sizeFields(s *server, node config.Node) []engine.Field {
@@ -111,7 +122,7 @@ func (u *upcloud) compareDisks(c *changes, s *server, node config.Node) {
 			c.add("the disks", field(sizePath(name), "", showGi(max(size, storage.Size))))
 		default:
 			c.add("the disks", field(sizePath(name), showGi(storage.Size), showGi(max(size, storage.Size))))
-			c.add("the disks", field(at+".keep", strconv.FormatBool(storage.Labels.Get(keepLabel) == client.Yes), strconv.FormatBool(u.keeps(storage))))
+			c.add("the disks", field(at+".keep", strconv.FormatBool(markedKeep(storage)), strconv.FormatBool(u.keeps(storage))))
 			c.add("the disks", field(at+".server", storage.Labels.Get(serverLabel), s.label(tokenLabel)))
 			// A disk's tags are shown only where they are not those of its server.
 			if len(tagFields("tags", s.Labels.Labels, node.Tags)) == 0 {

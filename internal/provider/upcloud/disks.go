@@ -12,6 +12,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
@@ -25,19 +26,31 @@ func devicePath(uuid string) string {
 
 func volumeAddress(node, disk string) engine.Address { return engine.At("volume", node, disk) }
 
-// made reports whether Strake made a storage for this cluster. A backup or a template may have its original's labels.
-func (u *upcloud) made(s client.Storage) bool {
-	return s.Type == "normal" && s.Labels.Get(clusterLabel) == u.Cluster.Name && s.Labels.Get(tokenLabel) != ""
+func describeVolume(s client.Storage) string {
+	return fmt.Sprintf("the volume %s (%s of %s)", s.UUID, cmp.Or(s.Labels.Get(nameLabel), "the root disk"), s.Labels.Get(nodeLabel))
 }
 
-// keeps reports whether a storage outlives its server. The file decides while it has the disk, and then the label.
+func markedKeep(s client.Storage) bool { return s.Labels.Get(keepLabel) == client.Yes }
+
+// keeps reports whether a storage is to be kept. The file decides while it has that very node and disk, and then the mark.
 func (u *upcloud) keeps(s client.Storage) bool {
 	if node, ok := u.node(s.Labels.Get(nodeLabel)); ok {
 		if disk, ok := node.Disks[s.Labels.Get(nameLabel)]; ok {
 			return *disk.Keep
 		}
 	}
-	return s.Labels.Get(keepLabel) == client.Yes
+	return markedKeep(s)
+}
+
+// outlivesServer also holds for a storage whose mark the file lifts: only a step that names it may delete that one.
+func (u *upcloud) outlivesServer(s client.Storage) bool { return markedKeep(s) || u.keeps(s) }
+
+// encryption is the API's word for what a new disk gets.
+func encryption(inFile *bool) string {
+	if inFile != nil && !*inFile {
+		return client.No
+	}
+	return client.Yes
 }
 
 func (u *upcloud) node(name string) (config.Node, bool) {
@@ -91,10 +104,10 @@ func (w *world) loose() []client.Storage {
 }
 
 // heirloom reports whether a storage passes to the next server of a node. It does if it was to be kept, even if it
-// is not to be kept again.
+// is not to be kept again, and if the node is protected.
 func (u *upcloud) heirloom(s client.Storage, node config.Node) bool {
 	_, wanted := node.Disks[s.Labels.Get(nameLabel)]
-	return wanted && s.Labels.Get(nodeLabel) == node.Name && (u.keeps(s) || s.Labels.Get(keepLabel) == client.Yes)
+	return wanted && s.Labels.Get(nodeLabel) == node.Name && (u.outlivesServer(s) || node.Protected())
 }
 
 // refuseDisks objects to what cannot be done to a disk that stays.
@@ -108,7 +121,7 @@ func (u *upcloud) refuseDisks(nodes []config.Node) error {
 		staying := map[string]client.Storage{}
 		if s := u.serverOf(node.Name); s != nil {
 			if staying = s.disks(u.storages); len(u.birthFields(s, node)) > 0 {
-				maps.DeleteFunc(staying, func(_ string, storage client.Storage) bool { return !u.keeps(storage) })
+				maps.DeleteFunc(staying, func(_ string, storage client.Storage) bool { return !u.outlivesServer(storage) })
 			}
 		}
 		inherited := map[string]client.Storage{}
@@ -151,20 +164,51 @@ func (u *upcloud) fits(storage client.Storage, node config.Node, name string) er
 	return nil
 }
 
-// leftovers deletes the disks that a server left behind and that nothing keeps.
-func (u *upcloud) leftovers(nodes []config.Node) []engine.Resource {
-	var resources []engine.Resource
+// volumeResources deletes the disks that a server left behind, and at a destroy those whose mark the file lifts.
+// Any other disk that is not kept goes in its server's step.
+func (u *upcloud) volumeResources(nodes []config.Node) []engine.Resource {
+	loose := map[string]bool{}
 	for _, storage := range u.loose() {
-		if u.keeps(storage) || slices.ContainsFunc(nodes, func(n config.Node) bool { return u.heirloom(storage, n) }) {
+		loose[storage.UUID] = true
+	}
+	var resources []engine.Resource
+	for _, storage := range u.storages {
+		if !u.doomed(storage, loose[storage.UUID], nodes) {
 			continue
 		}
-		resources = append(resources, engine.Resource{
-			Address: volumeAddress(storage.Labels.Get(nodeLabel), storage.UUID), Layer: engine.Infrastructure, Identity: storage.UUID,
+		node := storage.Labels.Get(nodeLabel)
+		r := engine.Resource{
+			Address: engine.At("volume", node, cmp.Or(storage.Labels.Get(nameLabel), "(root)"), storage.UUID),
+			Layer:   engine.Infrastructure, Identity: storage.UUID,
 			Diff: engine.Diff{Action: engine.Delete, Reason: "no server has it, and it does not have keep", Destructive: true},
 			Down: func(ctx context.Context, step *engine.Step) error { return u.deleteDisk(ctx, step, storage) },
-		})
+		}
+		if markedKeep(storage) {
+			r.Reason = "it was kept, and the file now lifts that with `keep: false`"
+		}
+		if !loose[storage.UUID] {
+			r.After = []engine.Address{provider.MachineAddress(node)}
+		}
+		resources = append(resources, r)
 	}
 	return resources
+}
+
+// doomed reports whether a storage gets a step that deletes it, in a plan that leaves nodes.
+func (u *upcloud) doomed(storage client.Storage, loose bool, nodes []config.Node) bool {
+	if u.keeps(storage) || !loose && !markedKeep(storage) {
+		return false
+	}
+	node, stays := nodeOf(storage, nodes)
+	return !stays || loose && !node.Skipped() && !node.Protected() && !u.heirloom(storage, node)
+}
+
+func nodeOf(storage client.Storage, nodes []config.Node) (config.Node, bool) {
+	name := storage.Labels.Get(nodeLabel)
+	if i := slices.IndexFunc(nodes, func(n config.Node) bool { return n.Name == name }); i >= 0 {
+		return nodes[i], true
+	}
+	return config.Node{}, false
 }
 
 func (u *upcloud) deleteDisk(ctx context.Context, step *engine.Step, storage client.Storage) error {
@@ -179,12 +223,12 @@ func (u *upcloud) deleteDisk(ctx context.Context, step *engine.Step, storage cli
 
 // readDisks returns a server's disks as they are now. Other people's, such as the CSI driver's, are not among them.
 func (u *upcloud) readDisks(ctx context.Context, step *engine.Step, s *server) ([]client.Storage, error) {
-	uuids := map[string]bool{}
+	uuids, known := map[string]bool{}, map[string]bool{}
 	for _, device := range s.Storage.Devices {
 		uuids[device.Storage] = device.Type == "disk"
 	}
 	for _, storage := range u.knownStorages() {
-		uuids[storage.UUID] = uuids[storage.UUID] || s.owns(storage)
+		uuids[storage.UUID], known[storage.UUID] = uuids[storage.UUID] || s.owns(storage), true
 	}
 	var disks []client.Storage
 	for _, uuid := range slices.Sorted(maps.Keys(uuids)) {
@@ -195,7 +239,7 @@ func (u *upcloud) readDisks(ctx context.Context, step *engine.Step, s *server) (
 		if err != nil && !client.NotFound(err) {
 			return nil, err
 		}
-		if u.made(storage) && storage.Labels.Get(nodeLabel) == s.label(nodeLabel) {
+		if (known[uuid] || storage.Labels.Get(idLabel) == u.Owner.ID) && storage.Labels.Get(nodeLabel) == s.label(nodeLabel) {
 			disks = append(disks, storage)
 		}
 	}
@@ -227,21 +271,24 @@ func (u *upcloud) obtainDisk(ctx context.Context, step *engine.Step, s *server, 
 		}
 	}
 	// The server's own intent ends once it is listed, which may be before this disk is.
-	token := rand.Text()
-	if err := engine.Intents.Put(u.State, string(volumeAddress(node.Name, name)), engine.Intent{Token: token}); err != nil {
+	token, intent := rand.Text(), string(volumeAddress(node.Name, name))
+	if err := engine.Intents.Put(u.State, intent, engine.Intent{Token: token}); err != nil {
 		return client.Storage{}, err
 	}
 	disk := node.Disks[name]
 	spec := client.StorageSpec{
 		Zone: u.settings.Zone, Title: u.title(node.Name) + "-" + name, Size: gibibytes(disk.Size), Tier: cmp.Or(disk.Type, "maxiops"),
+		Encrypted: encryption(disk.Encrypted),
 		Labels: u.relabel(nil, marks{
 			tokenLabel: token, nodeLabel: node.Name, nameLabel: name, serverLabel: s.label(tokenLabel), keepLabel: yesOrNone(*disk.Keep),
 		}, node.Tags),
 	}
-	if disk.Encrypted != nil && *disk.Encrypted {
-		spec.Encrypted = client.Yes
+	made, err := create(ctx, u, step, token, u.api.Storages, func(ctx context.Context) (client.Storage, error) { return u.api.CreateStorage(ctx, spec) })
+	// The step has made its server by now, so only the disk's intent ends with a refusal.
+	if refusal, ok := errors.AsType[nothingMade](err); ok {
+		err = errors.Join(refusal.error, engine.Intents.Delete(u.State, intent))
 	}
-	return create(ctx, u, step, token, u.api.Storages, func(ctx context.Context) (client.Storage, error) { return u.api.CreateStorage(ctx, spec) })
+	return made, err
 }
 
 func yesOrNone(b bool) string {
@@ -295,7 +342,7 @@ func (u *upcloud) fitDisk(ctx context.Context, step *engine.Step, s *server, nod
 		}
 	}
 	return storage, u.labelDisk(ctx, step, storage, node, marks{
-		serverLabel: s.label(tokenLabel), attachedLabel: client.Yes, keepLabel: yesOrNone(u.keeps(storage)),
+		serverLabel: s.label(tokenLabel), keepLabel: yesOrNone(u.keeps(storage)),
 	})
 }
 
@@ -309,7 +356,7 @@ func (u *upcloud) releaseDisk(ctx context.Context, step *engine.Step, s *server,
 	if !u.keeps(storage) {
 		return u.deleteDisk(ctx, step, storage)
 	}
-	return u.labelDisk(ctx, step, storage, node, marks{serverLabel: "", attachedLabel: ""})
+	return u.labelDisk(ctx, step, storage, node, marks{serverLabel: ""})
 }
 
 func (u *upcloud) labelDisk(ctx context.Context, step *engine.Step, storage client.Storage, node config.Node, own marks) error {

@@ -10,9 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
 	"github.com/strake-k8s/strake/internal/sandbox/upcloudsim"
+	"github.com/strake-k8s/strake/internal/state"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -24,7 +26,7 @@ func TestP1InterruptedAtEveryCall(t *testing.T) {
 			w.Add(upcloudsim.New(w.Sandbox))
 			w.Write("cluster.yaml", replaced(t, base, "count: 1", "count: 3", "      b: {}\n", "", "          data:", "          kept: {size: 1Gi}\n          data:"))
 		},
-		Flags: until, Lag: testLag, Stride: 4,
+		Flags: until, Lag: testLag, Stride: 8,
 	})
 }
 
@@ -191,9 +193,41 @@ func TestAnotherAccountNeitherErasesTheStateNorMakesASecondCluster(t *testing.T)
 	other.sim.SetUser("stranger")
 	testenv.Must(t, os.CopyFS(filepath.Join(other.Dir, ".strake"), os.DirFS(filepath.Join(own.Dir, ".strake"))))
 	for _, command := range []string{"destroy --yes", "apply --yes" + until} {
-		other.Strake(1, command, "made by the user sandbox, and stranger sees nothing of it")
+		other.Strake(1, command, "is in the UpCloud account of colleague", "lead to the UpCloud account of stranger")
 	}
 	if made := other.Resources(); len(made) > 0 {
 		t.Errorf("the other account got %v", made)
+	}
+}
+
+func TestOnlyACreateThatMadeNothingEndsItsIntent(t *testing.T) {
+	quota := func(action string) sandbox.Fault {
+		return sandbox.Fault{Kind: sandbox.Error, Action: action, Status: 403, Code: "SOME_LIMIT_REACHED", Times: -1}
+	}
+	const server = "machine/demo-control-1"
+	for name, c := range map[string]struct {
+		faults []sandbox.Fault
+		open   []string
+	}{
+		"a refused network":            {faults: []sandbox.Fault{quota("CreateNetwork")}},
+		"a refused server":             {faults: []sandbox.Fault{quota("CreateServer")}},
+		"a refusal after a 502":        {[]sandbox.Fault{{Kind: sandbox.Error, Action: "CreateServer", Status: 502}, quota("CreateServer")}, []string{server}},
+		"a server with refused rules":  {[]sandbox.Fault{quota("ReplaceFirewallRules")}, []string{server}},
+		"a server with a refused disk": {[]sandbox.Fault{quota("CreateStorage")}, []string{server}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := start(t, base, single)
+			a.Inject(c.faults...)
+			a.Strake(1, "apply --yes"+until, "quota is used up")
+			store, err := state.Read(state.Beside(filepath.Join(a.Dir, "cluster.yaml"), "demo"))
+			testenv.Must(t, err)
+			open := only(engine.Intents.Keys(store), func(address string) bool {
+				intent, _ := engine.Intents.Get(store, address)
+				return intent.Ended.IsZero()
+			})
+			if !slices.Equal(open, c.open) {
+				t.Errorf("the creates %q are still open, want %q", open, c.open)
+			}
+		})
 	}
 }

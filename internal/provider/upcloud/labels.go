@@ -14,6 +14,8 @@ const (
 	labelPrefix = "strake-"
 
 	clusterLabel = "strake-cluster"
+	// idLabel tells the cluster's objects from those of another cluster with its name.
+	idLabel = "strake-id"
 	// tokenLabel is what the object was created with.
 	tokenLabel = "strake-token"
 	// nameLabel is the name of a server group, or of a data disk within its node.
@@ -28,42 +30,45 @@ const (
 	templateLabel = "strake-template"
 	userLabel     = "strake-user"
 	userDataLabel = "strake-user-data"
-	// These two repeat what no listing of servers has. They are written last, so they also mark a server as finished.
-	addressLabel  = "strake-address"
-	firewallLabel = "strake-firewall"
+	protectLabel  = "strake-protect"
+	// unbootedLabel is on a server from its creation until it is allowed to boot from its disk.
+	unbootedLabel = "strake-unbooted"
 
-	// serverLabel is the token of the server that a disk is for, and attachedLabel says whether it has got there.
-	serverLabel   = "strake-server"
-	attachedLabel = "strake-attached"
-	keepLabel     = "strake-keep"
+	// serverLabel is the token of the server that a disk is for, also while it is not attached.
+	serverLabel = "strake-server"
+	keepLabel   = "strake-keep"
 )
 
+// marks are labels of Strake's own. An empty value stands for no label.
 type marks map[string]string
 
 func (u *upcloud) ours() client.Label { return client.Label{Key: clusterLabel, Value: u.Cluster.Name} }
 
-// relabel returns the labels that an object should have: those it has, with own and tags. An empty mark is taken away.
+// relabel returns the labels that an object should have: those it has, with the cluster's, own and tags.
 func (u *upcloud) relabel(have client.Labels, own marks, tags map[string]string) client.Labels {
-	// Keys match without regard to case.
-	all := map[string]client.Label{}
-	set := func(key, value string) { all[strings.ToLower(key)] = client.Label{Key: key, Value: value} }
-	for _, label := range settable(have) {
-		set(label.Key, label.Value)
-	}
-	for _, key := range tagKeys(have) {
-		delete(all, strings.ToLower(key))
-	}
+	labels := except(have, slices.AppendSeq(tagKeys(have), maps.Keys(tags)))
 	for key, value := range tags {
-		set(key, value)
+		labels = append(labels, client.Label{Key: key, Value: value})
 	}
-	for _, marks := range []marks{own, {clusterLabel: u.Cluster.Name, tagsLabel: joinKeys(tags)}} {
-		for key, value := range marks {
-			if set(key, value); value == "" {
-				delete(all, key)
-			}
+	return withMarks(withMarks(labels, own), marks{clusterLabel: u.Cluster.Name, idLabel: u.Owner.ID, tagsLabel: joinKeys(tags)})
+}
+
+// withMarks sets or removes marks, and leaves the other labels as they are.
+func withMarks(have client.Labels, own marks) client.Labels {
+	labels := except(have, slices.Collect(maps.Keys(own)))
+	for key, value := range own {
+		if value != "" {
+			labels = append(labels, client.Label{Key: key, Value: value})
 		}
 	}
-	return settable(slices.Collect(maps.Values(all)))
+	return settable(labels)
+}
+
+// except leaves out the labels with keys, which UpCloud matches without regard to case.
+func except(labels client.Labels, keys []string) client.Labels {
+	return slices.DeleteFunc(slices.Clone(labels), func(l client.Label) bool {
+		return slices.ContainsFunc(keys, func(key string) bool { return strings.EqualFold(key, l.Key) })
+	})
 }
 
 // settable sorts labels, and leaves out the system's own.

@@ -71,20 +71,21 @@ func TestManyServers(t *testing.T) {
 	a.Strake(0, "apply --yes"+until)
 	calls := a.Strake(0, "plan --detailed-exitcode"+until).Calls
 	counts := calls.Counts()
-	if len(calls) > 15+servers || counts["upcloud:ListServers"] != 2 || counts["upcloud:ListStorages"] != 3 {
+	if len(calls) != 9+2*servers || counts["upcloud:GetServer"] != servers || counts["upcloud:ListServers"] != 2 || counts["upcloud:ListStorages"] != 3 {
 		t.Errorf("the second plan made %d calls: %v", len(calls), counts)
 	}
-	t.Logf("the second plan made %d calls", len(calls))
 
-	// This one is among those that are not read in full.
-	a.byHand("DELETE", a.path("server", "demo-many-99")+"/firewall_rule/1", "")
-	a.attachVolume("demo-many-99")
-	a.plans("update machine/demo-many-99")
+	a.byHand("DELETE", a.path("server", "demo-many-97")+"/firewall_rule/1", "")
+	a.byHand("PUT", a.path("server", "demo-many-98"), `{"server": {"firewall": "off"}}`)
+	a.byHand("POST", a.path("server", "demo-many-99")+"/storage/detach", `{"storage_device": {"address": "virtio:1"}}`)
+	a.attachVolume("demo-many-96")
+	a.Inject(sandbox.Fault{Kind: sandbox.Throttle, Action: "GetServer", Times: 7})
+	a.plans("update machine/demo-many-97", "update machine/demo-many-98", "update machine/demo-many-99")
 	a.Strake(0, "destroy --yes")
 	a.holds("upcloud:storage pvc-1")
 }
 
-func TestP19Scale(t *testing.T) {
+func TestScale(t *testing.T) {
 	a := start(t)
 	a.applies()
 	b := a.object("server", "demo-b").ID
@@ -112,7 +113,7 @@ func TestResizeAndDisks(t *testing.T) {
 	}{
 		{"      a:\n", "      a:\n        machine: {type: 4xCPU-8GB}\n", true, false, `"core_number":"4"`},
 		{"type: 4xCPU-8GB", "cpu: 1, rootDisk: 1500Gi", true, false, `"storage_size":1500`},
-		{"size: 10Gi", "size: 15G", true, false, `"storage":"` + data + `","storage_encrypted":"no","storage_size":14`},
+		{"size: 10Gi", "size: 15G", true, false, `"storage":"` + data + `","storage_encrypted":"yes","storage_size":14`},
 		{"          data:", "          logs: {size: 1Gi, type: hdd, encrypted: true}\n          data:", false, false, `"storage_encrypted":"yes","storage_size":1,"storage_tier":"hdd"`},
 		{"          data: {size: 15G, keep: false}\n", "", true, true, "pvc-1"},
 	} {
@@ -188,7 +189,7 @@ func TestKeep(t *testing.T) {
 	a.Strake(1, "plan"+until, "cannot shrink from 12Gi to 11Gi")
 	a.edit("11Gi}", "13Gi, keep: false}")
 	a.applies()
-	a.shows("server", "demo-a", `"storage":"`+data+`","storage_encrypted":"no","storage_size":13`)
+	a.shows("server", "demo-a", `"storage":"`+data+`","storage_encrypted":"yes","storage_size":13`)
 	a.Strake(0, "destroy --yes")
 	a.holds()
 }
@@ -209,7 +210,7 @@ func TestStart(t *testing.T) {
 	a.applies()
 	a.edit("access:", "stopped: true\naccess:")
 	a.applies()
-	a.StartsStopped(Definition(), "a")
+	a.startsStopped("a")
 }
 
 func TestSettingsChangeInPlace(t *testing.T) {
@@ -248,9 +249,9 @@ func TestSettingsChangeInPlace(t *testing.T) {
 }
 
 func TestABackendKeepsItsMembers(t *testing.T) {
-	a := start(t)
+	a := start(t, "ports: 30080", "ports: 30080-30081")
 	a.applies()
-	a.edit("zone: fi-hel1", "zone: fi-hel1\n    loadBalancerPlan: production-small", "30080", "30081")
+	a.edit("zone: fi-hel1", "zone: fi-hel1\n    loadBalancerPlan: production-small", "targetPort: 30080", "targetPort: 30081")
 	counts := a.applies().Calls.Mutating().Counts()
 	if !maps.Equal(counts, map[string]int{"upcloud:ModifyLoadBalancer": 1, "upcloud:ModifyMember": 2}) {
 		t.Errorf("it took %v", counts)
@@ -294,7 +295,7 @@ func TestDrift(t *testing.T) {
 	a.holds(holdings...)
 }
 
-func TestP3LostState(t *testing.T) {
+func TestLostState(t *testing.T) {
 	a := start(t, "access:", "stopped: false\naccess:")
 	a.applies()
 	a.edit("stopped: false", "stopped: true")
@@ -307,7 +308,7 @@ func TestP3LostState(t *testing.T) {
 	a.holds()
 }
 
-func TestP4ForeignBalancerIsNamedAndLeft(t *testing.T) {
+func TestForeignBalancerIsNamedAndLeft(t *testing.T) {
 	a := start(t)
 	a.applies()
 	a.byHand("POST", "/load-balancer", fmt.Sprintf(`{"name": "ingress", "plan": "development", "zone": "fi-hel1",

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
 	"github.com/strake-k8s/strake/internal/sandbox/upcloudsim"
@@ -22,11 +23,9 @@ const (
 	testLag = 300 * time.Millisecond
 )
 
-func TestMain(m *testing.M) {
-	sandboxtest.Main(m, definition(pace{
-		lag: testLag, backoff: time.Millisecond, poll: 5 * time.Millisecond, capacity: 2 * time.Second, limit: 5 * time.Minute,
-	}))
-}
+var testPace = pace{lag: testLag, backoff: time.Millisecond, poll: 5 * time.Millisecond, capacity: 2 * time.Second, limit: 5 * time.Minute}
+
+func TestMain(m *testing.M) { sandboxtest.Main(m, definition(testPace)) }
 
 const base = `apiVersion: strake/v1
 kind: Cluster
@@ -44,6 +43,7 @@ pools:
   control: {role: control-plane, count: 1}
   web:
     machine: {cpu: 2, memory: 4Gi, rootDisk: 20Gi}
+    firewall: {site: {ports: 30080, from: [0.0.0.0/0]}}
     nodes:
       a:
         disks:
@@ -51,6 +51,17 @@ pools:
       b: {}
 loadBalancers:
   http: {port: 80, targetPort: 30080, pools: [web]}
+`
+
+// single has one server, with a disk that is kept.
+const single = `apiVersion: strake/v1
+kind: Cluster
+name: demo
+provider: {upcloud: {zone: fi-hel1}}
+access: {ssh: [198.51.100.7]}
+kubernetes: {version: 1.34.3}
+pools:
+  control: {role: control-plane, count: 1, disks: {data: {size: 1Gi}}}
 `
 
 // replaced applies pairs of old and new text to a file.
@@ -89,6 +100,15 @@ func startAlone(t *testing.T, edits ...string) *account {
 	return a
 }
 
+// colleague returns another user of the same account, with the same file in a folder of their own.
+func (a *account) colleague() *account {
+	world := *a.World
+	world.Dir = a.t.TempDir()
+	other := &account{World: &world, t: a.t, sim: a.sim, file: a.file}
+	other.edit()
+	return other
+}
+
 func (a *account) edit(pairs ...string) {
 	a.t.Helper()
 	a.file = replaced(a.t, a.file, pairs...)
@@ -117,6 +137,17 @@ func (a *account) plans(want ...string) []engine.Change {
 		a.t.Fatalf("the plan made the calls %v, and has\n%s\nwant %q", result.Calls.Mutating(), result.Stdout, want)
 	}
 	return plan.Changes
+}
+
+// startsStopped is StartsStopped for the cluster that the account holds.
+func (a *account) startsStopped(node string) {
+	a.t.Helper()
+	owned := definition(testPace)
+	owned.Open = func(env provider.Env) (provider.Provider, error) {
+		env.Owner = &provider.Owner{ID: a.Resources()[0].Tags[idLabel]}
+		return open(env, testPace), nil
+	}
+	a.StartsStopped(owned, node)
 }
 
 func (a *account) holds(want ...string) {

@@ -8,6 +8,7 @@ import (
 
 	"go4.org/netipx"
 
+	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
@@ -39,11 +40,7 @@ func (u *upcloud) takeNotes(nodes []config.Node) provider.Notes {
 		warnf("%s overlaps the private network %s in %s, which UpCloud is known to refuse: set another network.cidr",
 			u.Cluster.Network.CIDR, phrase(names), u.settings.Zone)
 	}
-	for _, storage := range u.loose() {
-		if u.keeps(storage) && !slices.ContainsFunc(nodes, func(n config.Node) bool { return u.heirloom(storage, n) }) {
-			warnf("%s, is on no server and is still billed. If its data is not needed, delete it in UpCloud", describeKept(storage))
-		}
-	}
+	notes.Warnings = slices.Concat(notes.Warnings, u.volumeWarnings(nodes), u.balancerWarnings(), u.replyWarnings(nodes))
 	if !*u.settings.Firewall.Enabled {
 		warnf("the firewall is not enabled, so every port of every server is open to the world, whatever access and firewall say")
 	} else if warning := u.lockout(nodes); warning != "" {
@@ -52,15 +49,64 @@ func (u *upcloud) takeNotes(nodes []config.Node) provider.Notes {
 	return notes
 }
 
-func describeKept(s client.Storage) string {
-	return fmt.Sprintf("the volume %s (%s of %s), which has keep", s.UUID, s.Labels.Get(nameLabel), s.Labels.Get(nodeLabel))
+func (u *upcloud) volumeWarnings(nodes []config.Node) (warnings []string) {
+	for _, storage := range u.loose() {
+		if node, stays := nodeOf(storage, nodes); !u.doomed(storage, true, nodes) && (!stays || !u.heirloom(storage, node)) {
+			warnings = append(warnings, describeVolume(storage)+" is on no server and is still billed. If its data is not needed, delete it in UpCloud")
+		}
+	}
+	for _, storage := range u.storages {
+		if markedKeep(storage) && !u.keeps(storage) {
+			warnings = append(warnings, describeVolume(storage)+" was kept, and the file now lifts that with `keep: false`: "+
+				"the node has it with its data after this apply, and loses it when its server is next deleted")
+		}
+	}
+	return warnings
+}
+
+func (u *upcloud) balancerWarnings() (warnings []string) {
+	for _, r := range u.services[fileService] {
+		if len(r.sources) == 0 && len(r.nodes) > 0 {
+			warnings = append(warnings, fmt.Sprintf("the load balancer %s admits nobody: give its nodes a firewall rule for port %d, "+
+				"whose IPv4 sources it then admits", r.name, r.targetPort))
+		}
+	}
+	return warnings
+}
+
+// replyWarnings say where the rules of this plan keep replies from calls that go out.
+func (u *upcloud) replyWarnings(nodes []config.Node) (warnings []string) {
+	if !filtersReplies(u.settings) {
+		return nil
+	}
+	for _, node := range nodes {
+		for _, f := range closedOutgoing(u.Cluster, node) {
+			warning := fmt.Sprintf("%s is closed to others on a port from %d to %d, so a call that happens to go out from that port hears no reply: "+
+				"move it to a port outside that range", f.comment, outgoingPorts.first, outgoingPorts.last)
+			if !slices.Contains(warnings, warning) {
+				warnings = append(warnings, warning)
+			}
+		}
+	}
+	lowReplies := func(r client.Rule) bool { return r.Comment == downloadsComment && r.DestinationPortFirst == 1024 }
+	if !slices.ContainsFunc(u.sortedServers(), func(s *server) bool { return slices.ContainsFunc(s.rules, lowReplies) }) {
+		return warnings
+	}
+	narrows := fmt.Sprintf("the firewall stops admitting replies to ports below %d", replyPorts.first)
+	switch u.Cluster.Kubernetes.CNI {
+	case v1.CNICalico, v1.CNIFlannel:
+		warnings = append(warnings, narrows+". Pods' connections to the internet may time out until addon/pod-network has been updated too, so apply all layers")
+	case v1.CNINone:
+		warnings = append(warnings, narrows+". Your pod network has to masquerade to ports from there up, or pods' connections to the internet time out")
+	}
+	return warnings
 }
 
 func (u *upcloud) kept() (kept []string) {
 	made := map[string]bool{}
 	for _, storage := range u.storages {
 		if made[storage.UUID] = true; u.keeps(storage) {
-			kept = append(kept, describeKept(storage))
+			kept = append(kept, describeVolume(storage)+", which has keep")
 		}
 	}
 	for _, s := range u.sortedServers() {
@@ -127,7 +173,7 @@ func admitted(s *server) *netipx.IPSet {
 	switch {
 	case s == nil || len(s.rules) == 0:
 		return nil
-	case s.firewall() == client.Off:
+	case s.Firewall == client.Off:
 		return sourceSet([]string{"0.0.0.0/0"})
 	}
 	var sources []string

@@ -15,13 +15,10 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
-const (
-	// spareCalls is what an observation may make beside one call for each server's rules.
-	spareCalls  = 15
-	readsAtOnce = 8
-)
+// readsAtOnce bounds the calls in flight. UpCloud publishes no rate limit, and the client backs off when it is throttled.
+const readsAtOnce = 16
 
-// world is all that carries the cluster's labels.
+// world is all that the cluster owns.
 type world struct {
 	// network has no UUID until it exists.
 	network client.Network
@@ -38,21 +35,18 @@ type world struct {
 	here []netip.Addr
 }
 
-// server is one from a listing, or in full.
+// server is one that was read in full.
 type server struct {
 	client.Server
 
-	public string
-	rules  []client.Rule
+	rules []client.Rule
 }
 
 func (s *server) label(key string) string { return s.Labels.Get(key) }
 
-func (s *server) inFull() bool { return s.Firewall != "" }
+func (s *server) unbooted() bool { return s.label(unbootedLabel) != "" }
 
-func (s *server) finished() bool { return s.label(addressLabel) != "" }
-
-// address returns the IPv4 address on an interface of a server that was read in full.
+// address returns the IPv4 address on an interface.
 func (s *server) address(kind string) string {
 	for _, link := range s.Networking.Interfaces.List {
 		for _, a := range link.Addresses.List {
@@ -64,16 +58,9 @@ func (s *server) address(kind string) string {
 	return ""
 }
 
-func (s *server) private() string { return cmp.Or(s.address(client.Private), s.label(addressLabel)) }
-
-func (s *server) firewall() string { return cmp.Or(s.Firewall, s.label(firewallLabel)) }
-
 // holds reports whether a storage is attached to it.
 func (s *server) holds(storage client.Storage) bool {
-	if s.inFull() {
-		return slices.ContainsFunc(s.Storage.Devices, func(d client.Device) bool { return d.Storage == storage.UUID })
-	}
-	return s.owns(storage) && storage.Labels.Get(attachedLabel) == client.Yes
+	return slices.ContainsFunc(s.Storage.Devices, func(d client.Device) bool { return d.Storage == storage.UUID })
 }
 
 // owns reports whether a storage was made for it, or has passed to it.
@@ -84,11 +71,11 @@ func (s *server) owns(storage client.Storage) bool {
 func (s *server) machine(storages []client.Storage) provider.Machine {
 	m := provider.Machine{
 		ID: s.UUID, Node: s.label(nodeLabel), Pool: s.label(poolLabel), ControlPlane: s.label(roleLabel) == string(v1.RoleControlPlane),
-		Token: s.label(tokenLabel), BootToken: s.label(tokenLabel),
-		Status: provider.Running, Address: cmp.Or(s.address(client.Public), s.public), Disks: map[string]string{},
+		Token: s.label(tokenLabel), BootToken: s.label(tokenLabel), Protected: s.label(protectLabel) == client.Yes,
+		Status: provider.Running, Address: s.address(client.Public), Disks: map[string]string{},
 	}
-	m.PrivateAddress, _ = netip.ParseAddr(s.private())
-	if s.State == client.Stopped {
+	m.PrivateAddress, _ = netip.ParseAddr(s.address(client.Private))
+	if s.State == client.Stopped || s.unbooted() {
 		m.Status = provider.Stopped
 	}
 	for name, storage := range s.disks(storages) {
@@ -102,6 +89,11 @@ func (s *server) machine(storages []client.Storage) provider.Machine {
 func (u *upcloud) Observe(ctx context.Context) (provider.Observation, error) {
 	if u.api == nil {
 		return provider.Observation{}, errNoCredentials
+	}
+	// This call goes first and alone, so that a wrong password is tried once.
+	account, err := u.api.Account(ctx)
+	if err != nil {
+		return provider.Observation{}, explain(err)
 	}
 	w, err := u.list(ctx)
 	if err == nil {
@@ -120,13 +112,8 @@ func (u *upcloud) Observe(ctx context.Context) (provider.Observation, error) {
 		return provider.Observation{}, err
 	}
 	seen := w.observation()
-	if !seen.Tagged {
-		account, err := u.api.Account(ctx)
-		if err != nil {
-			return provider.Observation{}, explain(err)
-		}
-		seen.Login = account.Username
-	}
+	// The API tells only who is calling. Another user of the account is let in because the cluster's objects are found.
+	seen.Place = "the UpCloud account of " + account.Username
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.world = w
@@ -139,8 +126,12 @@ func (w *world) observation() provider.Observation {
 		seen.Tokens = append(seen.Tokens, labels.Get(tokenLabel))
 		seen.Tagged = seen.Tagged || labels.Get(keepLabel) != client.Yes
 	}
+	holders := map[string]string{}
 	for _, s := range w.sortedServers() {
 		note(s.Labels.Labels)
+		for _, device := range s.Storage.Devices {
+			holders[device.Storage] = s.UUID
+		}
 		seen.Machines = append(seen.Machines, s.machine(w.storages))
 	}
 	if w.network.UUID != "" {
@@ -154,6 +145,11 @@ func (w *world) observation() provider.Observation {
 	}
 	for _, storage := range w.storages {
 		note(storage.Labels)
+		if name := storage.Labels.Get(nameLabel); name != rootDisk {
+			seen.Volumes = append(seen.Volumes, provider.Volume{
+				ID: storage.UUID, Node: storage.Labels.Get(nodeLabel), Disk: name, Keep: markedKeep(storage), Machine: holders[storage.UUID],
+			})
+		}
 	}
 	return seen
 }
@@ -165,20 +161,17 @@ func (w *world) sortedServers() []*server {
 	})
 }
 
-// list makes one listing of each kind.
+// list makes one listing of each kind, and leaves out what is not the cluster's.
 func (u *upcloud) list(ctx context.Context) (world, error) {
 	w := world{groups: map[string]client.Group{}, balancers: map[string]client.Balancer{}, servers: map[string]*server{}}
-	// This one goes first and alone, so that a wrong password is tried once.
-	networks, err := u.api.Networks(ctx, u.ours())
-	if err != nil {
-		return w, err
-	}
 	var (
+		networks  []client.Network
 		servers   []client.Server
 		groups    []client.Group
 		balancers []client.Balancer
 	)
 	all, listing := errgroup.WithContext(ctx)
+	all.Go(func() (err error) { networks, err = u.api.Networks(listing, u.ours()); return err })
 	all.Go(func() (err error) { servers, err = u.api.Servers(listing, u.ours()); return err })
 	all.Go(func() (err error) { w.storages, err = u.api.Storages(listing, u.ours()); return err })
 	all.Go(func() (err error) { groups, err = u.api.Groups(listing, u.ours()); return err })
@@ -187,33 +180,30 @@ func (u *upcloud) list(ctx context.Context) (world, error) {
 		return w, err
 	}
 
-	for _, network := range networks {
+	for _, network := range only(networks, u.ownsNetwork) {
 		if w.network.UUID != "" {
 			return w, u.twins("networks", w.network.UUID, network.UUID)
 		}
 		w.network = network
 	}
-	for _, group := range groups {
+	for _, group := range only(groups, u.ownsGroup) {
 		name := group.Labels.Get(nameLabel)
 		if other, ok := w.groups[name]; ok {
 			return w, u.twins("server groups", other.UUID, group.UUID)
 		}
 		w.groups[name] = group
 	}
-	for _, balancer := range balancers {
+	for _, balancer := range only(balancers, u.ownsBalancer) {
 		name := balancer.Labels.Get(nameLabel)
 		if other, ok := w.balancers[name]; ok {
 			return w, u.twins("load balancers", other.UUID, balancer.UUID)
 		}
 		w.balancers[name] = balancer
 	}
-	// One that has only the cluster's label is not of Strake's making.
-	for _, s := range servers {
-		if s.Labels.Get(nodeLabel) != "" && s.Labels.Get(tokenLabel) != "" {
-			w.servers[s.UUID] = &server{Server: s}
-		}
+	for _, s := range only(servers, u.ownsServer) {
+		w.servers[s.UUID] = &server{Server: s}
 	}
-	w.storages = slices.DeleteFunc(w.storages, func(s client.Storage) bool { return !u.made(s) })
+	w.storages = only(w.storages, u.ownsStorage)
 	return w, nil
 }
 
@@ -221,31 +211,18 @@ func (u *upcloud) twins(kind, a, b string) error {
 	return fmt.Errorf("the %s %s and %s have the same labels of the cluster %s: delete the one that is not in use", kind, a, b, u.Cluster.Name)
 }
 
-// readServers adds what a listing of servers lacks. Each one's rules take a call. So would its firewall's switch and
-// its attachments, which are therefore read for as many as the spare calls allow, and otherwise taken from labels.
+func only[T any](all []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !wanted(one) })
+}
+
+// readServers adds what a listing of servers lacks: addresses, disks, the firewall's switch and its rules.
 func (u *upcloud) readServers(ctx context.Context, w *world) error {
-	if len(w.servers) == 0 {
-		return nil
-	}
-	addresses, err := u.api.Addresses(ctx)
-	if err != nil {
-		return err
-	}
-	for _, a := range addresses {
-		if s := w.servers[a.Server]; s != nil && a.Access == client.Public && a.Family == client.IPv4 && a.Floating != client.Yes {
-			s.public = cmp.Or(s.public, a.Address)
-		}
-	}
-	const listings = 6
-	spare := spareCalls - listings - len(w.servers)/client.PageSize - len(w.storages)/client.PageSize
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(readsAtOnce)
-	for i, s := range w.sortedServers() {
+	for _, s := range w.servers {
 		all.Go(func() (err error) {
-			if i < spare || !s.finished() {
-				if s.Server, err = u.api.Server(ctx, s.UUID); err != nil {
-					return err
-				}
+			if s.Server, err = u.api.Server(ctx, s.UUID); err != nil {
+				return err
 			}
 			s.rules, err = u.api.Rules(ctx, s.UUID)
 			return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
 func (u *upcloud) Resources(nodes []config.Node) ([]engine.Resource, error) {
@@ -24,7 +25,7 @@ func (u *upcloud) Resources(nodes []config.Node) ([]engine.Resource, error) {
 	}
 	u.notes = u.takeNotes(nodes)
 	network := []engine.Resource{u.networkResource(len(nodes) > 0)}
-	return slices.Concat(network, u.groupResources(nodes), u.balancerResources(), u.leftovers(nodes)), nil
+	return slices.Concat(network, u.groupResources(nodes), u.balancerResources(), u.volumeResources(nodes)), nil
 }
 
 func (u *upcloud) Needs(node config.Node) []engine.Address {
@@ -52,8 +53,10 @@ func (u *upcloud) Describe(node config.Node) []engine.Field {
 	return fields
 }
 
-// Exclusive is false, since kept disks are all that passes from a server to its successor.
-func (*upcloud) Exclusive(config.Node) bool { return false }
+// Exclusive holds for a node with a kept disk, which passes to its next server even if the file now lifts the mark.
+func (u *upcloud) Exclusive(node config.Node) bool {
+	return slices.ContainsFunc(u.storages, func(s client.Storage) bool { return markedKeep(s) && u.heirloom(s, node) })
+}
 
 // outputs is what `strake status` shows.
 type outputs struct {
@@ -84,7 +87,7 @@ func (u *upcloud) Outputs() (json.RawMessage, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for _, s := range u.sortedServers() {
-		o.Servers[s.label(nodeLabel)] = serverOutput{UUID: s.UUID, Public: s.machine(nil).Address, Private: s.private()}
+		o.Servers[s.label(nodeLabel)] = serverOutput{UUID: s.UUID, Public: s.address(client.Public), Private: s.address(client.Private)}
 	}
 	return json.Marshal(o)
 }

@@ -1,6 +1,7 @@
 package upcloud
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -30,6 +31,9 @@ const (
 	otherIdle = 3600
 )
 
+// allIPv4 is all that a load balancer hears from.
+var allIPv4 = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+
 // service is what one managed load balancer forwards.
 type service []route
 
@@ -40,7 +44,7 @@ type route struct {
 	proxyProtocol    bool
 	// nodes has the names of its targets.
 	nodes map[string]bool
-	// sources, unless there are none, are all who may use it.
+	// sources are all who may use it.
 	sources []netip.Prefix
 }
 
@@ -49,30 +53,42 @@ func servicesOf(c *config.Cluster, nodes []config.Node) map[string]service {
 	if len(nodes) == 0 {
 		return services
 	}
-	newRoute := func(name string, port, targetPort int, targets func(config.Node) bool) route {
-		r := route{name: name, port: port, targetPort: targetPort, nodes: map[string]bool{}}
-		for _, node := range nodes {
-			if targets(node) {
-				r.nodes[node.Name] = true
-			}
-		}
-		// A load balancer comes over the private network, which the servers' firewalls do not see.
-		if targetPort == kubeadm.APIPort {
-			r.sources = balancerSources(c.Access.API)
-		}
-		return r
-	}
-	api := newRoute(apiService, kubeadm.APIPort, kubeadm.APIPort, config.Node.ControlPlane)
+	api := newRoute(apiService, kubeadm.APIPort, kubeadm.APIPort, only(nodes, config.Node.ControlPlane), c.Access.API)
 	if c.InstallsKubernetes() && len(api.nodes) > 1 && len(c.Access.API) > 0 {
 		services[apiService] = service{api}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.LoadBalancers)) {
 		b := c.LoadBalancers[name]
-		r := newRoute(name, b.Port, b.TargetPort, func(n config.Node) bool { return selects(b.Pools, b.Nodes, n) })
+		targets := only(nodes, func(n config.Node) bool { return selects(b.Pools, b.Nodes, n) })
+		r := newRoute(name, b.Port, b.TargetPort, targets, admittedAt(c, targets, b.TargetPort))
 		r.proxyProtocol = slices.Contains(c.Provider.UpCloud.ProxyProtocol, name)
 		services[fileService] = append(services[fileService], r)
 	}
 	return services
+}
+
+func newRoute(name string, port, targetPort int, targets []config.Node, sources []string) route {
+	r := route{name: name, port: port, targetPort: targetPort, nodes: map[string]bool{}}
+	for _, node := range targets {
+		r.nodes[node.Name] = true
+	}
+	r.sources = only(sourceSet(sources).Prefixes(), allIPv4.Overlaps)
+	return r
+}
+
+// admittedAt returns the sources that the targets' firewall admits at a TCP port. A load balancer has to keep the
+// others out itself, since it comes over the private network, which that firewall does not see.
+func admittedAt(c *config.Cluster, targets []config.Node, number int) (sources []string) {
+	reaches := func(f flow) bool { return f.reaches(tcp, port(number)) }
+	for _, node := range targets {
+		for _, f := range only(served(c, node), reaches) {
+			sources = append(sources, f.peers...)
+		}
+	}
+	if len(sources) == 0 && !filtersReplies(c.Provider.UpCloud) && !slices.ContainsFunc(guarded(), reaches) {
+		return []string{allIPv4.String()}
+	}
+	return sources
 }
 
 func sourceSet(sources []string) *netipx.IPSet {
@@ -86,14 +102,6 @@ func sourceSet(sources []string) *netipx.IPSet {
 	return set
 }
 
-// balancerSources returns none where all of IPv4, which is all that a load balancer hears from, is allowed.
-func balancerSources(sources []string) []netip.Prefix {
-	if set := sourceSet(sources); !set.ContainsPrefix(netip.PrefixFrom(netip.IPv4Unspecified(), 0)) {
-		return set.Prefixes()
-	}
-	return nil
-}
-
 func (r route) idle() int {
 	if r.targetPort == kubeadm.APIPort {
 		return apiIdle
@@ -104,8 +112,9 @@ func (r route) idle() int {
 func (r route) frontend() client.Frontend {
 	f := client.Frontend{Name: r.name, Mode: tcp, Port: r.port, Backend: r.name, Networks: []client.BalancerNetwork{{Name: client.Public}}}
 	f.Properties.Timeout = r.idle()
-	if len(r.sources) > 0 {
-		rule := client.FrontendRule{Name: "access-api", Priority: 100, Actions: []client.Action{{Type: "tcp_reject"}}}
+	if !slices.Contains(r.sources, allIPv4) {
+		// It rejects whoever is in none of the sources, which with no source is everyone.
+		rule := client.FrontendRule{Name: "sources", Priority: 100, Matchers: []client.Matcher{}, Actions: []client.Action{{Type: "tcp_reject"}}}
 		for _, prefix := range r.sources {
 			matcher := client.Matcher{Type: "src_ip", Inverse: true}
 			matcher.Source.Value = prefix.String()
@@ -133,7 +142,7 @@ func (u *upcloud) backend(r route) client.Backend {
 			b.Members = append(b.Members, client.Member{
 				// A node has two servers while it is being replaced.
 				Name: fmt.Sprintf("%.55s-%.8s", strings.ReplaceAll(node, ".", "-"), s.UUID),
-				Type: "static", IP: s.private(), Port: r.targetPort, Weight: 100, MaxSessions: sessions, Enabled: true,
+				Type: "static", IP: s.address(client.Private), Port: r.targetPort, Weight: 100, MaxSessions: sessions, Enabled: true,
 			})
 		}
 	}
@@ -144,10 +153,12 @@ func (u *upcloud) backend(r route) client.Backend {
 type edit struct {
 	engine.Field
 
-	// cuts marks one that closes open connections.
-	cuts bool
-	do   func(context.Context) error
+	// disruption says what clients lose by it, if anything.
+	disruption string
+	do         func(context.Context) error
 }
+
+const closesConnections = "closes the connections on a port that changes"
 
 // edits lists what a load balancer needs, in order. A frontend or backend that differs is made anew.
 func (u *upcloud) edits(have client.Balancer, want service) []edit {
@@ -163,35 +174,66 @@ func (u *upcloud) edits(have client.Balancer, want service) []edit {
 			continue
 		}
 		stale[b.Name] = true
-		later = append(later, edit{field("backends."+b.Name, showBackend(b), ""), true, func(ctx context.Context) error {
+		later = append(later, edit{field("backends."+b.Name, showBackend(b), ""), closesConnections, func(ctx context.Context) error {
 			return u.api.DeleteBackend(ctx, have.UUID, b.Name)
 		}})
 	}
 	for _, f := range have.Frontends {
 		if wanted, ok := frontends[f.Name]; ok && showFrontend(wanted) == showFrontend(f) && !stale[f.Backend] {
 			delete(frontends, f.Name)
+			edits = append(edits, u.sourceEdits(have.UUID, f, wanted.Rules)...)
 			continue
 		}
-		edits = append(edits, edit{field("frontends."+f.Name, showFrontend(f), ""), true, func(ctx context.Context) error {
+		edits = append(edits, edit{field("frontends."+f.Name, showFrontend(f), ""), closesConnections, func(ctx context.Context) error {
 			return u.api.DeleteFrontend(ctx, have.UUID, f.Name)
 		}})
 	}
 	edits = append(edits, later...)
 	for _, r := range want {
 		if b, missing := backends[r.name]; missing {
-			edits = append(edits, edit{field("backends."+b.Name, "", showBackend(b)), false, func(ctx context.Context) error {
+			edits = append(edits, edit{field("backends."+b.Name, "", showBackend(b)), "", func(ctx context.Context) error {
 				return u.api.CreateBackend(ctx, have.UUID, b)
 			}})
 		} else {
 			edits = append(edits, u.memberEdits(have, r)...)
 		}
 		if f, missing := frontends[r.name]; missing {
-			edits = append(edits, edit{field("frontends."+f.Name, "", showFrontend(f)), false, func(ctx context.Context) error {
+			edits = append(edits, edit{field("frontends."+f.Name, "", showNewFrontend(f)), "", func(ctx context.Context) error {
 				return u.api.CreateFrontend(ctx, have.UUID, f)
 			}})
 		}
 	}
 	return edits
+}
+
+// sourceEdits changes who may use a frontend while it keeps serving. A list is swapped in one call, so the old and
+// the new never have to fit at once, and there is no moment without either.
+func (u *upcloud) sourceEdits(balancer string, have client.Frontend, want []client.FrontendRule) []edit {
+	changed := field("frontends."+have.Name+".admits", showRules(have.Rules), showRules(want))
+	if changed.From == changed.To {
+		return nil
+	}
+	e := edit{Field: changed, do: func(ctx context.Context) error {
+		var err error
+		extra := have.Rules
+		switch {
+		case len(want) == 0:
+		case len(extra) == 0:
+			err = u.api.CreateFrontendRule(ctx, balancer, have.Name, want[0])
+		default:
+			rule := want[0]
+			rule.Name, extra = extra[0].Name, extra[1:]
+			err = u.api.ReplaceFrontendRule(ctx, balancer, have.Name, rule)
+		}
+		for ; err == nil && len(extra) > 0; extra = extra[1:] {
+			err = u.api.DeleteFrontendRule(ctx, balancer, have.Name, extra[0].Name)
+		}
+		return err
+	}}
+	if len(have.Rules) == 0 {
+		e.disruption = "refuses sources that it admits now"
+	}
+	return []edit{e}
 }
 
 // memberEdits never leaves a backend empty on the way. It lists none while the route's backend is missing.
@@ -206,18 +248,18 @@ func (u *upcloud) memberEdits(have client.Balancer, r route) []edit {
 		at := "backends." + r.name + "." + m.Name
 		switch i := indexMember(present, m.Name); {
 		case i < 0:
-			edits = append(edits, edit{field(at, "", showMember(m)), false, func(ctx context.Context) error {
+			edits = append(edits, edit{field(at, "", showMember(m)), "", func(ctx context.Context) error {
 				return u.api.CreateMember(ctx, have.UUID, r.name, m)
 			}})
 		case present[i] != m:
-			edits = append(edits, edit{field(at, showMember(present[i]), showMember(m)), false, func(ctx context.Context) error {
+			edits = append(edits, edit{field(at, showMember(present[i]), showMember(m)), "", func(ctx context.Context) error {
 				return u.api.ChangeMember(ctx, have.UUID, r.name, m.Name, m)
 			}})
 		}
 	}
 	for _, m := range present {
 		if indexMember(wanted, m.Name) < 0 {
-			edits = append(edits, edit{field("backends."+r.name+"."+m.Name, showMember(m), ""), false, func(ctx context.Context) error {
+			edits = append(edits, edit{field("backends."+r.name+"."+m.Name, showMember(m), ""), "", func(ctx context.Context) error {
 				return u.api.DeleteMember(ctx, have.UUID, r.name, m.Name)
 			}})
 		}
@@ -229,25 +271,39 @@ func indexMember(members []client.Member, name string) int {
 	return slices.IndexFunc(members, func(m client.Member) bool { return m.Name == name })
 }
 
-// showFrontend has all that Strake sets, since frontends are compared by it.
+// showFrontend has all that Strake sets but for its rules, since frontends are compared by it.
 func showFrontend(f client.Frontend) string {
 	var networks []string
 	for _, n := range f.Networks {
 		networks = append(networks, n.Name)
 	}
-	text := fmt.Sprintf("%s port %d on %s to %s, idle %ds", f.Mode, f.Port, phrase(slices.Sorted(slices.Values(networks))), f.Backend, f.Properties.Timeout)
-	for _, rule := range f.Rules {
-		var words []string
-		for _, m := range rule.Matchers {
-			words = append(words, map[bool]string{true: "not "}[m.Inverse]+m.Source.Value)
-		}
-		slices.Sort(words)
-		for _, action := range rule.Actions {
-			text += ", " + action.Type
-		}
-		text += " if " + phrase(words)
+	return fmt.Sprintf("%s port %d on %s to %s, idle %ds", f.Mode, f.Port, phrase(slices.Sorted(slices.Values(networks))), f.Backend, f.Properties.Timeout)
+}
+
+func showNewFrontend(f client.Frontend) string {
+	return showFrontend(f) + ", admits " + showRules(f.Rules)
+}
+
+// showRules says whom a frontend admits. Two lists of rules read the same only if they do the same.
+func showRules(rules []client.FrontendRule) string {
+	if len(rules) == 0 {
+		return "everyone"
 	}
-	return text
+	var texts []string
+	for _, rule := range rules {
+		usual := rule.Condition != "or" && len(rule.Actions) == 1 && rule.Actions[0].Type == "tcp_reject"
+		var sources []string
+		for _, m := range rule.Matchers {
+			usual = usual && m.Type == "src_ip" && m.Inverse
+			sources = append(sources, m.Source.Value)
+		}
+		text := cmp.Or(phrase(slices.Sorted(slices.Values(sources))), "nobody")
+		if !usual {
+			text = "as the rule " + rule.Name + " says"
+		}
+		texts = append(texts, text)
+	}
+	return strings.Join(texts, "; ")
 }
 
 func showBackend(b client.Backend) string {

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
@@ -23,14 +21,25 @@ const (
 	tcp, udp     = "tcp", "udp"
 	icmp         = "icmp"
 
-	sshComment = "access.ssh"
-	sshPort    = 22
+	sshComment       = "access.ssh"
+	downloadsComment = "downloads"
+	sshPort          = 22
 )
 
 // ports is a range. The zero value is any port.
 type ports struct{ first, last int }
 
 func port(n int) ports { return ports{n, n} }
+
+func (p ports) covers(other ports) bool {
+	return p == ports{} || p.first <= other.first && other.last <= p.last
+}
+
+// within returns the part of a range that lies in another.
+func (p ports) within(other ports) (ports, bool) {
+	part := ports{max(p.first, other.first), min(p.last, other.last)}
+	return part, part.first <= part.last
+}
 
 // flow is traffic between a server and others, in both directions.
 type flow struct {
@@ -39,6 +48,11 @@ type flow struct {
 	// peers are written as under access. With none, it is everyone in family, or in both families.
 	peers  []string
 	family string
+}
+
+// reaches reports whether the flow includes all of some local ports.
+func (f flow) reaches(protocol string, local ports) bool {
+	return (f.protocol == "" || f.protocol == protocol) && f.local.covers(local)
 }
 
 // rules returns those that match one direction of the flow.
@@ -86,13 +100,14 @@ func rulesOf(c *config.Cluster, node config.Node) []client.Rule {
 	}
 	defaults := []client.Rule{{Direction: in, Action: accept}, {Direction: out, Action: accept}}
 	add(served(c, node), in, accept)
-	add(guarded(*settings.DenyInbound), in, drop)
+	add(guarded(), in, drop)
 	if *settings.DenyInbound {
-		add(begun(c, node), in, accept)
+		add(listening(c, node), in, drop)
+		add(replies(c, node), in, accept)
 		defaults[0].Action = drop
 	}
 	if settings.DenyOutbound {
-		add(append(served(c, node), begun(c, node)...), out, accept)
+		add(append(served(c, node), replies(c, node)...), out, accept)
 		defaults[1].Action = drop
 	}
 	// The API may refuse a rule that it has already, as when a source is listed twice.
@@ -128,8 +143,8 @@ func served(c *config.Cluster, node config.Node) []flow {
 }
 
 // guarded is what stays closed to all others.
-func guarded(nodePorts bool) []flow {
-	flows := []flow{
+func guarded() []flow {
+	return []flow{
 		{comment: "SSH", protocol: tcp, local: port(sshPort)},
 		{comment: "etcd", protocol: tcp, local: ports{2379, 2381}},
 		{comment: "the API", protocol: tcp, local: port(kubeadm.APIPort)},
@@ -137,57 +152,6 @@ func guarded(nodePorts bool) []flow {
 		{comment: "VXLAN", protocol: udp, local: port(4789)},
 		{comment: "VXLAN", protocol: udp, local: port(8472)},
 	}
-	if nodePorts {
-		for _, protocol := range []string{tcp, udp} {
-			flows = append(flows, flow{comment: "NodePorts", protocol: protocol, local: ports{30000, 32767}})
-		}
-	}
-	return flows
-}
-
-// begun is the traffic that a server and its pods begin, and what IP itself needs.
-func begun(c *config.Cluster, node config.Node) []flow {
-	// Linux's own range. The other pod networks masquerade to any port that is not privileged.
-	ephemeral := ports{32768, 65535}
-	if c.InstallsKubernetes() && c.Kubernetes.CNI != v1.CNIVXLAN {
-		ephemeral.first = 1024
-	}
-	// UpCloud's resolvers.
-	resolvers := append([]string{"94.237.127.9", "94.237.40.9", "2a04:3540:53::1", "2a04:3544:53::1"}, node.DNS.Servers...)
-	flows := []flow{
-		// A resolver picks its own source ports.
-		{comment: "DNS", protocol: udp, local: ports{1024, 65535}, remote: port(53), peers: resolvers},
-		{comment: "DNS", protocol: tcp, local: ephemeral, remote: port(53), peers: resolvers},
-		{comment: "NTP", protocol: udp, local: ephemeral, remote: port(123)},
-		{comment: "NTP", protocol: udp, local: port(123), remote: port(123)},
-		{comment: "DHCP", protocol: udp, local: port(68), remote: port(67), family: client.IPv4},
-		{comment: "path MTU", protocol: icmp, icmpType: "3", family: client.IPv4},
-		{comment: "neighbours and path MTU", protocol: icmp, family: client.IPv6},
-	}
-	for _, n := range downloadPorts(c, node) {
-		flows = append(flows, flow{comment: "downloads", protocol: tcp, local: ephemeral, remote: port(n)})
-	}
-	return flows
-}
-
-// downloadPorts are those of HTTP and HTTPS, and of each server that the file has a node call.
-func downloadPorts(c *config.Cluster, node config.Node) []int {
-	urls := []string{node.Proxy.HTTP, node.Proxy.HTTPS, c.Bundle.Mirrors.Binaries, "//" + c.Bundle.Mirrors.Images}
-	for _, mirrors := range node.RegistryMirrors {
-		urls = append(urls, mirrors...)
-	}
-	if oidc := c.Kubernetes.APIServer.OIDC; oidc != nil && node.ControlPlane() {
-		urls = append(urls, oidc.IssuerURL)
-	}
-	numbers := []int{80, 443}
-	for _, text := range urls {
-		if parsed, err := url.Parse(text); err == nil {
-			if n, err := strconv.Atoi(parsed.Port()); err == nil {
-				numbers = append(numbers, n)
-			}
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(numbers)))
 }
 
 // describe puts a rule on one line, with its addresses in one spelling.

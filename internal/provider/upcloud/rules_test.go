@@ -51,6 +51,10 @@ func (e exchange) passes(rules []client.Rule, direction string) bool {
 	return true
 }
 
+func nodePortRange(text string) string {
+	return "{cluster: {apiServer: {extraArgs: [{name: service-node-port-range, value: " + text + "}]}}}"
+}
+
 func TestFirewall(t *testing.T) {
 	const stranger, stranger6 = "192.0.2.5", "2001:db8:f::5"
 	cases := []struct {
@@ -68,13 +72,14 @@ func TestFirewall(t *testing.T) {
 		{exchange{udp, "94.237.127.9", 2000, 53}, "yyyy"},
 		{exchange{tcp, "2a04:3544:53::1", 40000, 53}, "yyyy"},
 		{exchange{udp, "192.0.2.53", 40000, 53}, "yyyy"},
-		{exchange{udp, stranger, 40000, 53}, "ynnn"},
+		{exchange{udp, stranger, 40000, 53}, "yynn"},
 		{exchange{udp, stranger, 123, 123}, "yyyy"},
 		{exchange{udp, stranger6, 40000, 123}, "yyyy"},
 		{exchange{tcp, stranger, 40000, 80}, "yyyy"},
 		{exchange{tcp, stranger6, 60999, 443}, "yyyy"},
 		{exchange{tcp, stranger, 40000, 3128}, "yyyy"},
-		{exchange{tcp, stranger, 40000, 25}, "ynnn"},
+		{exchange{tcp, stranger, 32768, 587}, "yynn"},
+		{exchange{tcp, stranger6, 65535, 22}, "yynn"},
 		// A source port that looks like a reply opens nothing that listens.
 		{exchange{tcp, stranger, 6443, 443}, "nnnn"},
 		{exchange{tcp, stranger6, 10250, 80}, "nnnn"},
@@ -82,13 +87,26 @@ func TestFirewall(t *testing.T) {
 		{exchange{udp, stranger, 8472, 123}, "nnnn"},
 		{exchange{tcp, stranger, 30080, 443}, "ynnn"},
 		{exchange{tcp, stranger, 9100, 443}, "ynnn"},
+		{exchange{tcp, stranger, 5432, 80}, "ynnn"},
+		{exchange{udp, stranger, 5353, 123}, "ynnn"},
+		// Nor where the file has something listen among the ports for replies.
+		{exchange{udp, "203.0.113.9", 51820, 50000}, "yyyy"},
+		{exchange{udp, stranger, 51820, 123}, "ynyn"},
+		{exchange{tcp, stranger, 51820, 443}, "yyyy"},
+		{exchange{tcp, stranger, 62000, 443}, "ynyn"},
+		{exchange{tcp, stranger6, 64000, 443}, "ynyn"},
 	}
 	for i, switches := range []string{"denyInbound: false", "denyInbound: true", "denyInbound: false, denyOutbound: true", "denyOutbound: true"} {
 		c := load(t, "zone: fi-hel1", "zone: fi-hel1\n    firewall: {"+switches+"}", "[198.51.100.7]", "[198.51.100.7, 2001:db8::/64, 198.51.100.7/32]",
 			"defaults:", `defaults:
   dns: {servers: [192.0.2.53]}
   proxy: {https: "http://proxy.example:3128"}
-  firewall: {game: {protocol: udp, ports: 5000-5010, from: [203.0.113.1-203.0.113.9]}}`)
+  firewall:
+    game: {protocol: udp, ports: 5000-5010, from: [203.0.113.1-203.0.113.9]}
+    tunnel: {protocol: udp, ports: 51820, from: [203.0.113.9]}
+    office: {ports: 1024-65535, from: [203.0.113.200]}`,
+			"{version: 1.34.3}", "{version: 1.34.3, cni: calico, kubeadm: "+nodePortRange("61000-63000")+"}",
+			"  http:", "  high: {port: 81, targetPort: 64000, pools: [control]}\n  http:")
 		control, worker := rulesOf(c, c.Nodes[2]), rulesOf(c, c.Nodes[0])
 		for _, e := range cases {
 			if got := e.passes(control, in) && e.passes(control, out); got != (e.works[i] == 'y') {
@@ -137,6 +155,21 @@ func TestPlanSaysThatItLocksOut(t *testing.T) {
 	a.Strake(0, "plan"+until, "locks Strake itself out", "run `strake apply --until infrastructure`")
 }
 
+func TestRulesThatCostRepliesAreNamed(t *testing.T) {
+	old := &server{rules: flow{comment: downloadsComment, protocol: tcp, local: ports{1024, 65535}, remote: port(443)}.rules(in, accept)}
+	for _, c := range [][3]string{
+		{"1.34.3", "1.34.3, cni: calico", "until addon/pod-network has been updated"},
+		{"1.34.3", "1.34.3, cni: none", "Your pod network has to masquerade"},
+		{"30080, from: [0.0.0.0/0]", "51820, from: [192.0.2.1]", "firewall.site is closed to others"},
+	} {
+		file := load(t, c[0], c[1])
+		u := &upcloud{Env: provider.Env{Cluster: file}, settings: file.Provider.UpCloud, world: world{servers: map[string]*server{"": old}}}
+		if got := u.replyWarnings(file.Nodes); len(got) != 1 || !strings.Contains(got[0], c[2]) {
+			t.Errorf("with %s the warnings are %q", c[1], got)
+		}
+	}
+}
+
 func TestMistakes(t *testing.T) {
 	var sources []string
 	for i := range 101 {
@@ -144,10 +177,17 @@ func TestMistakes(t *testing.T) {
 	}
 	_, err := parse(t, "198.51.100.0/28", strings.Join(sources, ", "), "count: 1", "count: 3")
 	testenv.WantError(t, err, "access.api comes to more than 100 CIDRs")
+	_, err = parse(t, "0.0.0.0/0", strings.Join(sources, ", "))
+	testenv.WantError(t, err, "admit at port 30080 come to more than 100 CIDRs")
+	// Ports that are open to everyone keep no reply out.
+	load(t, "ports: 30080", "ports: 30000-40000")
 
 	for _, c := range [][3]string{
 		{"  upcloud:\n    zone: fi-hel1", "  upcloud: {}", "zone"},
 		{"  upcloud:\n    zone: fi-hel1", "  upcloud:", "zone"},
+		{"{version: 1.34.3}", "{version: 1.34.3, kubeadm: " + nodePortRange("30000-40000") + "}", "service-node-port-range takes ports from 32768 to 60999"},
+		{"30080, from: [0.0.0.0/0]", "40000-41000, from: [192.0.2.1]", "firewall.site takes ports from 32768 to 60999"},
+		{"b: {}", "b: {sysctls: {net.ipv4.ip_local_port_range: 1024 65535}}", "calls from lower ones would hang"},
 		{"cpu: 2, ", "", "memory needs cpu"},
 		{"count: 1", "count: 1, machine: {type: custom}", "give cpu and memory"},
 		{"rootDisk: 20Gi", "rootDisk: 5Gi", "cluster.yaml:16:46: a root disk on UpCloud has from 10Gi"},

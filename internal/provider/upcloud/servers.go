@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
@@ -44,7 +45,7 @@ func (u *upcloud) Create(ctx context.Context, step *engine.Step, node config.Nod
 	if uuid == "" {
 		request, err := u.newServer(ctx, step.Token, node, boot)
 		if err != nil {
-			return provider.Machine{}, err
+			return provider.Machine{}, nothingMade{err}
 		}
 		made, err := create(ctx, u, step, step.Token, u.api.Servers, func(ctx context.Context) (client.Server, error) {
 			return u.api.CreateServer(ctx, request)
@@ -92,15 +93,15 @@ func (u *upcloud) newServer(ctx context.Context, token string, node config.Node,
 	r.Labels.Labels = u.relabel(nil, marks{
 		tokenLabel: token, nodeLabel: node.Name, poolLabel: node.Pool, roleLabel: string(node.Role),
 		imageLabel: node.Image, templateLabel: template.UUID, userLabel: node.SSH.User, userDataLabel: provider.Digest(node.UserData),
+		protectLabel: yesOrNone(node.Protected()), unbootedLabel: client.Yes,
 	}, node.Tags)
 	r.Login.Username, r.Login.CreatePassword, r.Login.Keys.List = node.SSH.User, client.No, []string{strings.TrimSpace(boot.AuthorizedKey)}
-	r.Networking.Add(client.Public, client.IPv4, "")
-	r.Networking.Add(client.Private, client.IPv4, u.networkUUID())
-	r.Networking.Add(client.Public, client.IPv6, "")
+	withholdBoot(&r, u.networkUUID())
 	r.Storage.Devices = []client.NewDevice{{
 		Action: "clone", Storage: template.UUID, Title: r.Title + "-root",
-		Size:   int(min(offers.rootSize(node.Machine, template), max(largestNewRoot, template.Size))),
-		Labels: u.relabel(nil, marks{tokenLabel: token, nodeLabel: node.Name, serverLabel: token, attachedLabel: client.Yes}, node.Tags),
+		Encrypted: encryption(u.settings.RootDisk.Encrypted),
+		Size:      int(min(offers.rootSize(node.Machine, template), max(largestNewRoot, template.Size))),
+		Labels:    u.relabel(nil, marks{tokenLabel: token, nodeLabel: node.Name, serverLabel: token}, node.Tags),
 	}}
 	return r, nil
 }
@@ -111,9 +112,13 @@ func (u *upcloud) Update(ctx context.Context, step *engine.Step, node config.Nod
 	if err := u.settle(ctx, step, s); err != nil {
 		return m, err
 	}
-	// A new server has no rules, and cannot be given any sooner.
 	if err := u.setRules(ctx, step, s, rulesOf(u.Cluster, node)); err != nil {
 		return m, err
+	}
+	if s.unbooted() {
+		if err := u.allowBoot(ctx, step, s); err != nil {
+			return m, err
+		}
 	}
 	// A server is placed as it starts.
 	if err := u.regroup(ctx, step, s, node); err != nil {
@@ -123,14 +128,12 @@ func (u *upcloud) Update(ctx context.Context, step *engine.Step, node config.Nod
 	if err != nil {
 		return m, err
 	}
-	change := client.ServerChange{Firewall: firewallSwitch(u.settings)}
-	change.Labels.Labels = u.relabel(s.Labels.Labels, marks{
-		poolLabel: node.Pool, imageLabel: node.Image, addressLabel: s.private(), firewallLabel: change.Firewall,
-	}, node.Tags)
-	if s.Firewall != change.Firewall || !sameLabels(s.Labels.Labels, change.Labels.Labels) {
-		if err := u.change(ctx, step, s, change); err != nil {
-			return m, err
-		}
+	if err := u.persist(ctx, step, func(ctx context.Context) error {
+		return u.amend(ctx, s, client.ServerChange{Firewall: firewallSwitch(u.settings)}, func(have client.Labels) client.Labels {
+			return u.relabel(have, marks{poolLabel: node.Pool, imageLabel: node.Image}, node.Tags)
+		})
+	}); err != nil {
+		return m, err
 	}
 	if err := u.power(ctx, step, s, client.Started); err != nil {
 		return m, err
@@ -171,15 +174,41 @@ func (u *upcloud) fitHardware(ctx context.Context, step *engine.Step, s *server,
 	if resize {
 		size := customSize(node.Machine)
 		change := client.ServerChange{Plan: cmp.Or(node.Machine.Type, client.CustomPlan), Cores: size.Cores, Memory: size.Memory}
-		if err := u.change(ctx, step, s, change); err != nil {
+		if err := u.persist(ctx, step, func(ctx context.Context) error { return u.api.ChangeServer(ctx, s.UUID, change) }); err != nil {
 			return nil, err
 		}
 	}
 	return u.fitDisks(ctx, step, s, node, have)
 }
 
-func (u *upcloud) change(ctx context.Context, step *engine.Step, s *server, change client.ServerChange) error {
-	return u.persist(ctx, step, func(ctx context.Context) error { return u.api.ChangeServer(ctx, s.UUID, change) })
+// amend sends change with the server's labels as edit leaves them, unless labels and firewall are right already.
+// The API replaces all labels at once, so they are read just before, by one step at a time.
+func (u *upcloud) amend(ctx context.Context, s *server, change client.ServerChange, edit func(client.Labels) client.Labels) error {
+	u.mu.Lock()
+	lock := cmp.Or(u.labelling[s.UUID], new(sync.Mutex))
+	u.labelling[s.UUID] = lock
+	u.mu.Unlock()
+	lock.Lock()
+	defer lock.Unlock()
+	if err := u.look(ctx, s); err != nil {
+		return err
+	}
+	change.Labels.Labels = edit(s.Labels.Labels)
+	if s.Firewall == cmp.Or(change.Firewall, s.Firewall) && sameLabels(s.Labels.Labels, change.Labels.Labels) {
+		return nil
+	}
+	return u.api.ChangeServer(ctx, s.UUID, change)
+}
+
+func (u *upcloud) markServer(ctx context.Context, uuid string, own marks) error {
+	s := &server{Server: client.Server{UUID: uuid}}
+	return u.amend(ctx, s, client.ServerChange{}, func(have client.Labels) client.Labels { return withMarks(have, own) })
+}
+
+func (u *upcloud) Protect(ctx context.Context, m provider.Machine, protected bool) error {
+	return u.persist(ctx, nil, func(ctx context.Context) error {
+		return u.markServer(ctx, m.ID, marks{protectLabel: yesOrNone(protected)})
+	})
 }
 
 // look reads the server again, and says what to wait for unless it is started or stopped.
@@ -228,12 +257,28 @@ func (u *upcloud) power(ctx context.Context, step *engine.Step, s *server, state
 		if state == client.Started {
 			return u.api.StartServer(ctx, s.UUID)
 		}
+		// No system runs that could answer a request to shut down.
+		if s.unbooted() {
+			return u.api.StopServer(ctx, s.UUID, client.Stop{Type: "hard", Timeout: shutdownSeconds})
+		}
 		return u.api.StopServer(ctx, s.UUID, client.Stop{Type: "soft", Timeout: shutdownSeconds})
 	})
 }
 
 func (u *upcloud) Start(ctx context.Context, step *engine.Step, m provider.Machine) (provider.Machine, error) {
 	s := &server{Server: client.Server{UUID: m.ID}}
+	if err := u.settle(ctx, step, s); err != nil {
+		return m, err
+	}
+	if s.unbooted() {
+		// Its node may have left the file, so it gets the rules that every node has. Update adds the rest.
+		if err := u.setRules(ctx, step, s, rulesOf(u.Cluster, config.Node{})); err != nil {
+			return m, err
+		}
+		if err := u.allowBoot(ctx, step, s); err != nil {
+			return m, err
+		}
+	}
 	err := u.power(ctx, step, s, client.Started)
 	m.Status, m.Address = provider.Running, cmp.Or(s.address(client.Public), m.Address)
 	return m, err
@@ -263,7 +308,7 @@ func (u *upcloud) Delete(ctx context.Context, step *engine.Step, m provider.Mach
 	}
 	for _, storage := range disks {
 		// Once the node has left the file, only the label can say so.
-		if u.keeps(storage) && storage.Labels.Get(keepLabel) != client.Yes {
+		if u.keeps(storage) && !markedKeep(storage) {
 			node, _ := u.node(m.Node)
 			if err := u.labelDisk(ctx, step, storage, node, marks{keepLabel: client.Yes}); err != nil {
 				return err
@@ -274,7 +319,7 @@ func (u *upcloud) Delete(ctx context.Context, step *engine.Step, m provider.Mach
 		return err
 	}
 	for _, storage := range disks {
-		if !u.keeps(storage) {
+		if !u.outlivesServer(storage) {
 			if err := u.deleteDisk(ctx, step, storage); err != nil {
 				return err
 			}

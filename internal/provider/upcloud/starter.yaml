@@ -39,5 +39,6 @@ pools:
     # firewall:
     #   node-ports: {ports: 30000-32767, from: [192.0.2.0/24]}
 
+# Each admits the sources that its nodes' firewall admits at targetPort.
 # loadBalancers:
 #   http: {port: 80, targetPort: 30080, pools: [workers]}

@@ -88,11 +88,14 @@ type upcloud struct {
 
 	// balancing lets one step at a time edit the load balancers.
 	balancing sync.Mutex
+	// labelling has a lock for each server, by UUID, under which its labels are read and written back. mu guards the map.
+	labelling map[string]*sync.Mutex
 }
 
 var _ interface {
 	provider.Cloud
 	provider.Chooser
+	provider.Protector
 } = (*upcloud)(nil)
 
 var errNoCredentials = errors.New("there are no credentials for UpCloud: set UPCLOUD_TOKEN, or UPCLOUD_USERNAME and UPCLOUD_PASSWORD")
@@ -100,7 +103,7 @@ var errNoCredentials = errors.New("there are no credentials for UpCloud: set UPC
 func open(env provider.Env, p pace) *upcloud {
 	return &upcloud{
 		Env: env, settings: env.Cluster.Provider.UpCloud, pace: p,
-		api: connect(env.Redactor, p), creating: semaphore.NewWeighted(createsAtOnce),
+		api: connect(env.Redactor, p), creating: semaphore.NewWeighted(createsAtOnce), labelling: map[string]*sync.Mutex{},
 	}
 }
 

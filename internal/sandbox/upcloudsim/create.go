@@ -45,6 +45,7 @@ type newDevice struct {
 }
 
 type newLink struct {
+	Index     number `json:"index"`
 	Type      string `json:"type"`
 	Network   string `json:"network"`
 	Addresses struct {
@@ -57,11 +58,14 @@ type newLink struct {
 
 var hostnameShape = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
 
+var bootOrderShape = regexp.MustCompile(`^(disk|cdrom|network)(,(disk|cdrom|network))*$`)
+
 func (b settings) check() reply {
 	return first(
 		invalid(b.Hostname == "" || hostnameShape.MatchString(b.Hostname) && len(b.Hostname) <= 128, "hostname"),
 		invalid(len(b.Title) <= 255, "title"), invalid(oneOf(b.Firewall, "", "on", "off"), "firewall"),
-		invalid(oneOf(b.Metadata, "", "yes", "no"), "metadata"), b.Labels.Label.check())
+		invalid(oneOf(b.Metadata, "", "yes", "no"), "metadata"), b.Labels.Label.check(),
+		invalid(b.BootOrder == "" || bootOrderShape.MatchString(b.BootOrder), "boot_order"))
 }
 
 func (s *Sim) createServer(r *request) reply {
@@ -84,14 +88,12 @@ func (s *Sim) createServer(r *request) reply {
 	one := &server{
 		entity: newEntity(0x00, body.Title, body.Zone, body.Labels.Label), size: size,
 		hostname: body.Hostname, firewall: cmp.Or(body.Firewall, "off"), metadata: cmp.Or(body.Metadata, "no"), group: body.Group,
-		user: cmp.Or(body.Login.Username, "root"), keys: body.Login.Keys.List, userData: body.UserData,
+		user: cmp.Or(body.Login.Username, "root"), keys: body.Login.Keys.List, userData: body.UserData, bootOrder: cmp.Or(body.BootOrder, "disk"),
 	}
 	for _, asked := range links {
-		l, bad := s.newLink(one, asked)
-		if bad.refused() {
+		if _, bad := s.addLink(one, asked); bad.refused() {
 			return bad
 		}
-		one.links = append(one.links, l)
 	}
 	var disks []*storage
 	for _, device := range devices {
@@ -110,13 +112,42 @@ func (s *Sim) createServer(r *request) reply {
 		disk.slot = s.freeSlot(one, "virtio")
 		disk.server = one
 	}
-	s.move(one, maintenance, started, 45*time.Second)
+	s.powerOn(one, 45*time.Second)
 	made := s.details(202, one)
 	shown := made.body.(object)["server"].(object)
 	if shown["username"] = one.user; body.Login.CreatePassword != "no" {
 		shown["password"] = Secret
 	}
 	return made
+}
+
+// addLink gives a server an interface, at the index that it asks for or else after the last.
+func (s *Sim) addLink(one *server, asked newLink) (link, reply) {
+	index := int(asked.Index)
+	if index == 0 && len(one.links) > 0 {
+		index = one.links[len(one.links)-1].index + 1
+	}
+	if slices.ContainsFunc(one.links, func(l link) bool { return l.index == index }) {
+		return link{}, refuse(409, "INTERFACE_INDEX_IN_USE", "The index %d is in use.", index)
+	}
+	l, bad := s.newLink(one, asked)
+	if l.index = max(index, 1); !bad.refused() {
+		one.links = append(one.links, l)
+		slices.SortFunc(one.links, func(a, b link) int { return a.index - b.index })
+	}
+	return l, bad
+}
+
+func (s *Sim) createInterface(r *request, one *server) reply {
+	body, bad := unwrap[newLink](r, "interface")
+	if bad := first(bad, one.in(stopped)); bad.refused() {
+		return bad
+	}
+	l, bad := s.addLink(one, body)
+	if bad.refused() {
+		return bad
+	}
+	return answer(201, object{"interface": l.show()})
 }
 
 func (s *Sim) newLink(one *server, asked newLink) (link, reply) {

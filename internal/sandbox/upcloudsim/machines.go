@@ -14,7 +14,7 @@ func (s *Sim) publish(one *server) {
 		return
 	}
 	machine := sandbox.Server{
-		ID: one.uuid, Running: one.next == started, Hostname: one.hostname, User: one.user, Keys: one.keys, UserData: []byte(one.userData),
+		ID: one.uuid, Running: one.next == started && one.booted, Hostname: one.hostname, User: one.user, Keys: one.keys, UserData: []byte(one.userData),
 	}
 	for _, l := range one.links {
 		switch {
@@ -69,7 +69,7 @@ func (s *Sim) publishBalancer(b *balancer) {
 	s.sb.Machines.SetBalancer(forwarder)
 }
 
-// filter does with packets what the frontend's one rule does with connections.
+// filter does with packets what the frontend's first rule does with connections.
 func (f *frontend) filter() (rules []sandbox.Rule) {
 	to := sandbox.Rule{Protocol: 6, DestinationPorts: sandbox.Ports{First: uint16(f.Port), Last: uint16(f.Port)}}
 	for _, r := range f.Rules {

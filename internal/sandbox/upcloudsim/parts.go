@@ -39,12 +39,12 @@ type reference struct {
 type frontend struct {
 	part
 
-	Mode       string         `json:"mode"`
-	Port       int            `json:"port"`
-	Backend    string         `json:"default_backend"`
-	Networks   []reference    `json:"networks"`
-	Rules      []frontendRule `json:"rules"`
-	TLS        [0]struct{}    `json:"tls_configs"`
+	Mode       string          `json:"mode"`
+	Port       int             `json:"port"`
+	Backend    string          `json:"default_backend"`
+	Networks   []reference     `json:"networks"`
+	Rules      []*frontendRule `json:"rules"`
+	TLS        [0]struct{}     `json:"tls_configs"`
 	Properties struct {
 		Timeout int   `json:"timeout_client"`
 		Proxy   *bool `json:"inbound_proxy_protocol,omitempty"`
@@ -52,12 +52,14 @@ type frontend struct {
 	} `json:"properties"`
 }
 
-// frontendRule is the one kind that is simulated: it rejects the sources that are in none of its matchers.
+// frontendRule is the one kind that is simulated: it rejects the sources that are in none of its matchers, or with no matcher all.
 type frontendRule struct {
-	Name     string    `json:"name"`
-	Priority int       `json:"priority"`
-	Matchers []matcher `json:"matchers"`
-	Actions  []struct {
+	part
+
+	Condition string    `json:"matching_condition"`
+	Priority  int       `json:"priority"`
+	Matchers  []matcher `json:"matchers"`
+	Actions   []struct {
 		Type   string    `json:"type"`
 		Reject *struct{} `json:"action_tcp_reject"`
 	} `json:"actions"`
@@ -164,14 +166,17 @@ func (f *frontend) complete(networks []balancerNetwork) reply {
 	unknown := func(r reference) bool {
 		return !slices.ContainsFunc(networks, func(n balancerNetwork) bool { return n.Name == r.Name })
 	}
-	odd := func(r frontendRule) bool {
-		return !partName.MatchString(r.Name) || !within(r.Priority, 0, 100) || len(r.Matchers) > 100 ||
-			len(r.Actions) != 1 || r.Actions[0].Type != "tcp_reject" || r.Actions[0].Reject == nil ||
-			slices.ContainsFunc(r.Matchers, func(m matcher) bool { return m.Type != "src_ip" || !m.Inverse || !m.prefix().IsValid() })
-	}
 	return first(invalid(oneOf(f.Mode, "tcp", "http"), "mode"), invalid(within(f.Port, 1, 65535), "port"),
 		invalid(!slices.ContainsFunc(f.Networks, unknown), "networks"), invalid(within(f.Properties.Timeout, 1, 86400), "timeout_client"),
-		invalid(len(f.Rules) <= 1 && !slices.ContainsFunc(f.Rules, odd), "rules"))
+		completeAll(f.Rules, (*frontendRule).complete))
+}
+
+func (r *frontendRule) complete() reply {
+	r.Condition, r.Matchers = cmp.Or(r.Condition, "and"), some(r.Matchers)
+	odd := func(m matcher) bool { return m.Type != "src_ip" || !m.Inverse || !m.prefix().IsValid() }
+	return first(invalid(within(r.Priority, 0, 100), "priority"), invalid(oneOf(r.Condition, "and", "or"), "matching_condition"),
+		invalid(len(r.Actions) == 1 && r.Actions[0].Type == "tcp_reject" && r.Actions[0].Reject != nil, "actions"),
+		invalid(len(r.Matchers) <= 100 && !slices.ContainsFunc(r.Matchers, odd), "matchers"))
 }
 
 func (f *frontend) listensOn(network string) bool {
@@ -200,6 +205,12 @@ func clone[T any](original []T) (copied []T) {
 func (s *Sim) partRoutes() {
 	const base = "/load-balancer/{uuid}"
 	collection(s, "Frontend", base+"/frontends", func(_ *request, p *parts) *[]*frontend { return &p.frontends })
+	collection(s, "FrontendRule", base+"/frontends/{frontend}/rules", func(r *request, p *parts) *[]*frontendRule {
+		if i := index(p.frontends, r.PathValue("frontend")); i >= 0 {
+			return &p.frontends[i].Rules
+		}
+		return nil
+	})
 	collection(s, "Backend", base+"/backends", func(_ *request, p *parts) *[]*backend { return &p.backends })
 	collection(s, "Member", base+"/backends/{backend}/members", func(r *request, p *parts) *[]*member {
 		if i := index(p.backends, r.PathValue("backend")); i >= 0 {
@@ -209,7 +220,7 @@ func (s *Sim) partRoutes() {
 	})
 }
 
-// collection serves the five calls on one kind of part. Each works on a copy, which is kept if the whole is valid.
+// collection serves the calls on one kind of part. Each works on a copy, which is kept if the whole is valid.
 func collection[T named](s *Sim, kind, path string, in func(*request, *parts) *[]T) {
 	route := func(action, pattern string, handle func(r *request, all *[]T, i int) reply) {
 		s.route(action, pattern, s.onBalancer(func(r *request, b *balancer) reply {
@@ -244,6 +255,14 @@ func collection[T named](s *Sim, kind, path string, in func(*request, *parts) *[
 			return bad
 		}
 		return answer(200, (*all)[i])
+	})
+	route("Replace"+kind, "PUT "+path+"/{name}", func(r *request, all *[]T, i int) reply {
+		var one T
+		if bad := r.decode(&one); bad.refused() {
+			return bad
+		}
+		(*all)[i] = one
+		return answer(200, one)
 	})
 	route("Delete"+kind, "DELETE "+path+"/{name}", func(_ *request, all *[]T, i int) reply {
 		*all = slices.Delete(*all, i, i+1)

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/strake-k8s/strake/internal/sandbox"
@@ -27,10 +28,13 @@ type server struct {
 	size
 
 	hostname, firewall, metadata, group string
-	user, userData                      string
-	keys                                []string
-	links                               []link
-	rules                               []rule
+	bootOrder                           string
+	// booted is set from a start that finds a system to the next start.
+	booted         bool
+	user, userData string
+	keys           []string
+	links          []link
+	rules          []rule
 
 	// state becomes next when phase is over. held, if set, is shown in its place.
 	state, next, held string
@@ -39,6 +43,7 @@ type server struct {
 
 // link is an interface with its one address.
 type link struct {
+	index         int
 	kind, network string
 	address       netip.Prefix
 }
@@ -57,6 +62,17 @@ func (one *server) in(states ...string) reply {
 func (s *Sim) move(one *server, meanwhile, next string, cloud time.Duration) {
 	one.state, one.next, one.phase = meanwhile, next, s.begin(cloud)
 	s.publish(one)
+}
+
+// powerOn starts a server. Its system runs only if it may boot from its disk, since no CD-ROM or boot server is simulated.
+func (s *Sim) powerOn(one *server, cloud time.Duration) {
+	if one.booted = strings.Contains(one.bootOrder, "disk"); one.booted {
+		s.boots = append(s.boots, Boot{
+			Hostname: one.hostname, Filtered: one.firewall == "on" && len(one.rules) > 0,
+			Public: slices.ContainsFunc(one.links, func(l link) bool { return l.kind == "public" }),
+		})
+	}
+	s.move(one, maintenance, started, cloud)
 }
 
 func (s *Sim) advanceServer(one *server) {
@@ -87,6 +103,7 @@ func (s *Sim) serverRoutes() {
 	route("StartServer", "POST /server/{uuid}/start", s.startServer)
 	route("StopServer", "POST /server/{uuid}/stop", s.stopServer)
 	route("DeleteServer", "DELETE /server/{uuid}", s.deleteServer)
+	route("CreateInterface", "POST /server/{uuid}/networking/interface", s.createInterface)
 	s.route("ListIPAddresses", "GET /ip_address", s.listAddresses)
 }
 
@@ -99,6 +116,7 @@ type settings struct {
 	Memory       number    `json:"memory_amount"`
 	Firewall     string    `json:"firewall"`
 	Metadata     string    `json:"metadata"`
+	BootOrder    string    `json:"boot_order"`
 	RemoteAccess string    `json:"remote_access_enabled"`
 	Labels       labelList `json:"labels"`
 }
@@ -117,6 +135,7 @@ func (s *Sim) modifyServer(r *request, one *server) reply {
 	}
 	one.size, one.name, one.hostname = size, cmp.Or(body.Title, one.name), cmp.Or(body.Hostname, one.hostname)
 	one.firewall, one.metadata = cmp.Or(body.Firewall, one.firewall), cmp.Or(body.Metadata, one.metadata)
+	one.bootOrder = cmp.Or(body.BootOrder, one.bootOrder)
 	one.labels.replace(body.Labels.Label)
 	s.publish(one)
 	return s.details(202, one)
@@ -158,7 +177,7 @@ func (s *Sim) startServer(r *request, one *server) reply {
 	if bad := first(bad, invalid(oneOf(body.Type, "", "sync", "async"), "start_type"), one.in(stopped)); bad.refused() {
 		return bad
 	}
-	s.move(one, maintenance, started, 10*time.Second)
+	s.powerOn(one, 10*time.Second)
 	var running func() reply
 	running = func() reply {
 		if one.phase.look(); one.phase != nil && body.Type != "async" {
@@ -221,19 +240,23 @@ func (l link) mac() string {
 	return fmt.Sprintf("da:45:%02x:%02x:%02x:%02x", b[12], b[13], b[14], b[15])
 }
 
+func (l link) show() object {
+	return object{
+		"index": l.index, "type": l.kind, "network": l.network, "mac": l.mac(), "bootable": "no", "source_ip_filtering": "yes",
+		"ip_addresses": object{"ip_address": []object{{
+			"address": l.address.Addr().String(), "family": l.family(), "floating": "no", "dhcp_provided": "yes", "release_policy": "release",
+		}}},
+	}
+}
+
 func (s *Sim) details(status int, one *server) reply {
 	addresses, interfaces, devices := []object{}, []object{}, []object{}
-	for i, l := range one.links {
+	for _, l := range one.links {
 		address := l.address.Addr().String()
 		if l.kind != "private" {
 			addresses = append(addresses, object{"access": l.kind, "address": address, "family": l.family()})
 		}
-		interfaces = append(interfaces, object{
-			"index": i + 1, "type": l.kind, "network": l.network, "mac": l.mac(), "bootable": "no", "source_ip_filtering": "yes",
-			"ip_addresses": object{"ip_address": []object{{
-				"address": address, "family": l.family(), "floating": "no", "dhcp_provided": "yes", "release_policy": "release",
-			}}},
-		})
+		interfaces = append(interfaces, l.show())
 	}
 	for _, disk := range s.disksOf(one) {
 		devices = append(devices, object{
@@ -243,7 +266,7 @@ func (s *Sim) details(status int, one *server) reply {
 	}
 	shown := one.summary()
 	maps.Copy(shown, object{
-		"firewall": one.firewall, "metadata": one.metadata, "boot_order": "disk", "nic_model": "virtio", "video_model": "cirrus", "timezone": "UTC",
+		"firewall": one.firewall, "metadata": one.metadata, "boot_order": one.bootOrder, "nic_model": "virtio", "video_model": "cirrus", "timezone": "UTC",
 		"remote_access_enabled": "no", "remote_access_type": "vnc", "remote_access_password": Secret,
 		"ip_addresses": object{"ip_address": addresses}, "networking": object{"interfaces": object{"interface": interfaces}},
 		"storage_devices": object{"storage_device": devices}, "devices": object{"device": []object{}},

@@ -33,6 +33,7 @@ type Sim struct {
 	networks  []*network
 	groups    []*group
 	balancers []*balancer
+	boots     []Boot
 	coreQuota int
 	user      string
 }
@@ -92,6 +93,20 @@ func (s *Sim) Resources() (all []sandbox.Resource) {
 		add("load-balancer", &one.entity)
 	}
 	return all
+}
+
+// Boot is a start of a server's system.
+type Boot struct {
+	Hostname string
+	// Public says that it had a public interface then, and Filtered that its firewall was on and had rules.
+	Public, Filtered bool
+}
+
+// Boots returns all so far, in order.
+func (s *Sim) Boots() []Boot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.boots)
 }
 
 // SetCoreQuota sets how many cores the account's servers may have together.

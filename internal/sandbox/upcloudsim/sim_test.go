@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -126,6 +127,25 @@ func TestStatesAndOrder(t *testing.T) {
 	a.wants(204, "", "DELETE", server+"/?storages=1", "")
 	a.wants(404, "STORAGE_NOT_FOUND", "GET", "/storage/"+volume, "")
 	a.wants(409, "NETWORK_NOT_EMPTY", "DELETE", "/network/"+network, "")
+}
+
+func TestASystemBootsOnlyFromItsDisk(t *testing.T) {
+	a := start(t)
+	request := strings.Replace(aServer, "NET", a.wants(201, "", "POST", "/network", newNetwork), 1)
+	a.wants(400, "BOOT_ORDER_INVALID", "POST", "/server", strings.Replace(request, `"title": "a"`, `"title": "a", "boot_order": "none"`, 1))
+	a.wants(202, "", "POST", "/server", request)
+	server := "/server/" + a.wants(202, "", "POST", "/server", strings.Replace(request, `"hostname": "a"`, `"hostname": "b", "boot_order": "cdrom"`, 1))
+	const public = `{"interface": {"type": "public", "ip_addresses": {"ip_address": [{"family": "IPv4"}]}}}`
+	a.settle()
+	a.wants(409, "SERVER_STATE_ILLEGAL", "POST", server+"/networking/interface", public)
+	a.wants(200, "", "POST", server+"/stop", stop)
+	a.settle()
+	a.wants(201, `"index":2`, "POST", server+"/networking/interface", public)
+	a.wants(202, `"boot_order":"disk"`, "PUT", server, `{"server": {"boot_order": "disk", "firewall": "on"}}`)
+	a.wants(200, "", "POST", server+"/start", `{"server": {}}`)
+	if got := a.Boots(); !slices.Equal(got, []Boot{{Hostname: "a"}, {Hostname: "b", Public: true}}) {
+		t.Errorf("the boots were %+v", got)
+	}
 }
 
 func TestLoadBalancers(t *testing.T) {

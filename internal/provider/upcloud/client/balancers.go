@@ -50,12 +50,14 @@ type Frontend struct {
 	} `json:"properties,omitzero"`
 }
 
-// FrontendRule acts on the connections that meet all of its matchers.
+// FrontendRule acts on the connections that meet its matchers. With no matcher, it acts on all.
 type FrontendRule struct {
-	Name     string    `json:"name"`
-	Priority int       `json:"priority"`
-	Matchers []Matcher `json:"matchers"`
-	Actions  []Action  `json:"actions"`
+	// Condition is "or" if one matcher is enough. The default is "and".
+	Condition string    `json:"matching_condition,omitempty"`
+	Name      string    `json:"name"`
+	Priority  int       `json:"priority"`
+	Matchers  []Matcher `json:"matchers"`
+	Actions   []Action  `json:"actions"`
 }
 
 // Matcher tests a connection's source.
@@ -153,6 +155,21 @@ func (c *Client) CreateFrontend(ctx context.Context, balancer string, frontend F
 // DeleteFrontend removes one.
 func (c *Client) DeleteFrontend(ctx context.Context, balancer, name string) error {
 	return c.remove(ctx, balancerPath(balancer, "frontends", name))
+}
+
+// CreateFrontendRule adds one to a frontend.
+func (c *Client) CreateFrontendRule(ctx context.Context, balancer, frontend string, rule FrontendRule) error {
+	return c.do(ctx, http.MethodPost, balancerPath(balancer, "frontends", frontend, "rules"), rule)
+}
+
+// ReplaceFrontendRule puts a rule in the place of the one that has its name.
+func (c *Client) ReplaceFrontendRule(ctx context.Context, balancer, frontend string, rule FrontendRule) error {
+	return c.do(ctx, http.MethodPut, balancerPath(balancer, "frontends", frontend, "rules", rule.Name), rule)
+}
+
+// DeleteFrontendRule removes one from a frontend.
+func (c *Client) DeleteFrontendRule(ctx context.Context, balancer, frontend, name string) error {
+	return c.remove(ctx, balancerPath(balancer, "frontends", frontend, "rules", name))
 }
 
 // CreateBackend adds one.

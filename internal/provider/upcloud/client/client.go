@@ -15,8 +15,8 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 )
 
-// PageSize is the most that the API puts on a page.
-const PageSize = 100
+// pageSize is the most that the API puts on a page.
+const pageSize = 100
 
 // Options say where the API is and who calls it. A Token takes the place of Username and Password.
 type Options struct {
@@ -141,14 +141,14 @@ func list[T any](ctx context.Context, c *Client, path, plural, singular string) 
 func paged[T any](path string, labels []Label, page func(path string) ([]T, error)) ([]T, error) {
 	var all []T
 	query := filter(labels)
-	query.Set("limit", strconv.Itoa(PageSize))
+	query.Set("limit", strconv.Itoa(pageSize))
 	for {
 		query.Set("offset", strconv.Itoa(len(all)))
 		items, err := page(path + "?" + query.Encode())
 		if err != nil {
 			return nil, err
 		}
-		if all = append(all, items...); len(items) != PageSize {
+		if all = append(all, items...); len(items) != pageSize {
 			return all, nil
 		}
 	}

@@ -19,6 +19,11 @@ func (c *Client) Groups(ctx context.Context, labels ...Label) ([]Group, error) {
 	return list[Group](ctx, c, "/server-group?"+filter(labels).Encode(), "server_groups", "server_group")
 }
 
+// Group reads one.
+func (c *Client) Group(ctx context.Context, uuid string) (Group, error) {
+	return wrapped[Group](ctx, c, http.MethodGet, "/server-group/"+uuid, "server_group", nil)
+}
+
 // CreateGroup makes an empty one.
 func (c *Client) CreateGroup(ctx context.Context, group Group) (Group, error) {
 	return wrapped[Group](ctx, c, http.MethodPost, "/server-group", "server_group", envelope[Group]{"server_group": group})

@@ -44,7 +44,7 @@ func arg[T any](r recorded, names ...string) (value T) {
 func repeat(ctx context.Context, c *Client, method string, r recorded) (any, error) {
 	shape, id := slices.Clone(r.path), ""
 	for i := 1; i < len(shape); i += 2 {
-		if !slices.Contains([]string{"plans", "private", "attach", "detach"}, shape[i]) {
+		if !slices.Contains([]string{"plans", "private", "attach", "detach", "interface"}, shape[i]) {
 			shape[i], id = "*", r.path[1]
 		}
 	}
@@ -55,8 +55,6 @@ func repeat(ctx context.Context, c *Client, method string, r recorded) (any, err
 		return c.Plans(ctx)
 	case "GET server_size":
 		return c.Sizes(ctx)
-	case "GET ip_address":
-		return c.Addresses(ctx)
 	case "GET server":
 		return c.Servers(ctx, r.labels...)
 	case "GET server/*":
@@ -75,6 +73,8 @@ func repeat(ctx context.Context, c *Client, method string, r recorded) (any, err
 		return nil, c.Attach(ctx, id, arg[Device](r, "storage_device"))
 	case "POST server/*/storage/detach":
 		return nil, c.Detach(ctx, id, arg[Device](r, "storage_device").Address)
+	case "POST server/*/networking/interface":
+		return nil, c.AddInterface(ctx, id, arg[Interface](r, "interface"))
 	case "GET server/*/firewall_rule":
 		return c.Rules(ctx, id)
 	case "PUT server/*/firewall_rule":
@@ -103,6 +103,8 @@ func repeat(ctx context.Context, c *Client, method string, r recorded) (any, err
 		return nil, c.DeleteNetwork(ctx, id)
 	case "GET server-group":
 		return c.Groups(ctx, r.labels...)
+	case "GET server-group/*":
+		return c.Group(ctx, id)
 	case "POST server-group":
 		return c.CreateGroup(ctx, arg[Group](r, "server_group"))
 	case "PATCH server-group/*":

@@ -13,6 +13,12 @@ const (
 	Faulty      = "error"
 )
 
+// The devices that a server can boot from.
+const (
+	BootDisk  = "disk"
+	BootCDROM = "cdrom"
+)
+
 // CustomPlan is the plan of a server that is sized by cores and memory.
 const CustomPlan = "custom"
 
@@ -54,6 +60,8 @@ type Networking struct {
 
 // Interface is a server's link to one network.
 type Interface struct {
+	// Index counts from 1, and gives the order in which the guest finds its interfaces.
+	Index     int    `json:"index,omitempty"`
 	Type      string `json:"type"`
 	Network   string `json:"network,omitempty"`
 	Addresses struct {
@@ -61,20 +69,18 @@ type Interface struct {
 	} `json:"ip_addresses"`
 }
 
-// Address is an IP address. Only the account's list of them has Access and Server.
+// Address is an IP address.
 type Address struct {
 	Family   string `json:"family"`
 	Address  string `json:"address,omitempty"`
 	Floating string `json:"floating,omitempty"`
-	Access   string `json:"access,omitempty"`
-	Server   string `json:"server,omitempty"`
 }
 
-// Add appends an interface that gets one address.
-func (n *Networking) Add(kind, family, network string) {
-	link := Interface{Type: kind, Network: network}
+// NewInterface asks for one that gets one address.
+func NewInterface(index int, kind, family, network string) Interface {
+	link := Interface{Index: index, Type: kind, Network: network}
 	link.Addresses.List = []Address{{Family: family}}
-	n.Interfaces.List = append(n.Interfaces.List, link)
+	return link
 }
 
 // NewServer asks for a server.
@@ -87,6 +93,7 @@ type NewServer struct {
 	Memory           int        `json:"memory_amount,omitempty"`
 	Metadata         string     `json:"metadata"`
 	Firewall         string     `json:"firewall,omitempty"`
+	BootOrder        string     `json:"boot_order,omitempty"`
 	PasswordDelivery string     `json:"password_delivery"`
 	UserData         string     `json:"user_data,omitempty"`
 	Group            string     `json:"server_group,omitempty"`
@@ -106,21 +113,23 @@ type NewServer struct {
 
 // NewDevice is a disk that is made with its server.
 type NewDevice struct {
-	Action  string `json:"action"`
-	Storage string `json:"storage"`
-	Title   string `json:"title"`
-	Size    int    `json:"size"`
-	Tier    string `json:"tier,omitempty"`
-	Labels  Labels `json:"labels,omitempty"`
+	Action    string `json:"action"`
+	Storage   string `json:"storage"`
+	Title     string `json:"title"`
+	Size      int    `json:"size"`
+	Tier      string `json:"tier,omitempty"`
+	Encrypted string `json:"encrypted,omitempty"`
+	Labels    Labels `json:"labels,omitempty"`
 }
 
 // ServerChange holds what is to change. The rest stays.
 type ServerChange struct {
-	Plan     string    `json:"plan,omitempty"`
-	Cores    Number    `json:"core_number,omitempty"`
-	Memory   Number    `json:"memory_amount,omitempty"`
-	Firewall string    `json:"firewall,omitempty"`
-	Labels   LabelList `json:"labels,omitzero"`
+	Plan      string    `json:"plan,omitempty"`
+	Cores     Number    `json:"core_number,omitempty"`
+	Memory    Number    `json:"memory_amount,omitempty"`
+	Firewall  string    `json:"firewall,omitempty"`
+	BootOrder string    `json:"boot_order,omitempty"`
+	Labels    LabelList `json:"labels,omitzero"`
 }
 
 // Stop says how to stop a server. A soft stop turns hard after Timeout seconds.
@@ -202,7 +211,7 @@ func (c *Client) SetRules(ctx context.Context, server string, rules []Rule) erro
 	return c.do(ctx, http.MethodPut, "/server/"+server+"/firewall_rule", envelope[envelope[[]Rule]]{"firewall_rules": {"firewall_rule": rules}})
 }
 
-// Addresses lists the account's addresses, but for those on private networks.
-func (c *Client) Addresses(ctx context.Context) ([]Address, error) {
-	return list[Address](ctx, c, "/ip_address", "ip_addresses", "ip_address")
+// AddInterface gives a stopped server one more.
+func (c *Client) AddInterface(ctx context.Context, server string, link Interface) error {
+	return c.do(ctx, http.MethodPost, "/server/"+server+"/networking/interface", envelope[Interface]{"interface": link})
 }
