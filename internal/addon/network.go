@@ -17,6 +17,9 @@ func podNetwork(c *config.Cluster) (spec v1.Addon, release string, ok bool) {
 		return spec, "", false
 	}
 	pods := c.Kubernetes.PodCIDR
+	// UpCloud's firewall keeps no state, and admits replies only to the ports that Linux gives to outgoing calls.
+	// Calico and Flannel would masquerade pods to any port from 1024 up. Cilium keeps the pod's own.
+	stateless := c.Provider.UpCloud != nil
 	// Every node pulls the images first.
 	spec.Timeout = "10m"
 	switch c.Kubernetes.CNI {
@@ -40,6 +43,9 @@ func podNetwork(c *config.Cluster) (spec v1.Addon, release string, ok bool) {
 			"goldmane": v1.Object{"enabled": false},
 			"whisker":  v1.Object{"enabled": false},
 		}}
+		if stateless {
+			spec.Helm.Values["defaultFelixConfiguration"] = v1.Object{"enabled": true, "natPortRange": "32768:60999"}
+		}
 	case v1.CNIFlannel:
 		spec.Namespace = "kube-flannel"
 		spec.Helm = &v1.Helm{Repo: "https://flannel-io.github.io/flannel", Chart: "flannel", Version: "v0.27.4", Values: v1.Object{
@@ -48,7 +54,11 @@ func podNetwork(c *config.Cluster) (spec v1.Addon, release string, ok bool) {
 		// Flannel would take the default route's interface, which on a host with two is often the public one.
 		if network, err := netip.ParsePrefix(c.Network.CIDR); err == nil {
 			reach := "--iface-can-reach=" + network.Masked().Addr().String()
-			spec.Helm.Values["flannel"] = v1.Object{"args": []string{"--ip-masq", "--kube-subnet-mgr", reach}}
+			args := []string{"--ip-masq", "--kube-subnet-mgr", reach}
+			if stateless {
+				args = append(args, "--ip-masq-fully-random-disable")
+			}
+			spec.Helm.Values["flannel"] = v1.Object{"args": args}
 		}
 	default:
 		return spec, "", false

@@ -1,7 +1,9 @@
 package addon
 
 import (
+	"encoding/json"
 	"strings"
+	"testing"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/addon/chart"
@@ -49,4 +51,18 @@ func podNetworksAreSentOurRange(w *world) {
 		w.has(w.apply(""), "delete addon/pod-network")
 	}
 	w.same(w.field("/api/v1/namespaces/kube-flannel", "metadata", "labels", "pod-security.kubernetes.io/enforce"), "privileged")
+}
+
+func TestPodNetworksMasqueradeToUpCloudsReplyPorts(t *testing.T) {
+	for cni, want := range map[v1.CNI]string{
+		v1.CNICalico:  `"defaultFelixConfiguration":{"enabled":true,"natPortRange":"32768:60999"}`,
+		v1.CNIFlannel: `"--iface-can-reach=10.9.0.0","--ip-masq-fully-random-disable"]`,
+	} {
+		var cluster config.Cluster
+		cluster.Kubernetes.CNI, cluster.Network.CIDR, cluster.Provider.UpCloud = cni, "10.9.0.0/24", &v1.UpCloud{}
+		spec, _, _ := podNetwork(&cluster)
+		if values, err := json.Marshal(spec.Helm.Values); err != nil || !strings.Contains(string(values), want) {
+			t.Errorf("%s gets %s (%v)", cni, values, err)
+		}
+	}
 }
