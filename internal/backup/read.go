@@ -19,7 +19,7 @@ import (
 	"filippo.io/age"
 )
 
-// ErrEncrypted is wrapped by Open when a backup needs an identity and none was given.
+// ErrEncrypted is wrapped by Open when a backup needs an identity file and none was given.
 var ErrEncrypted = errors.New("it is encrypted; give the age identity file of one of its recipients")
 
 var errForeign = errors.New("it is not a Strake backup")
@@ -34,17 +34,36 @@ type Archive struct {
 	streams []*os.File
 }
 
-// Open reads and verifies a backup. identityFiles are age's, and are needed only if it is encrypted.
-func Open(path string, identityFiles []string) (*Archive, error) {
+// Open reads and verifies a backup. If it is encrypted, a key in one of age's identityFiles or one of keys has to fit.
+func Open(path string, identityFiles []string, keys ...age.Identity) (*Archive, error) {
 	dir, err := os.MkdirTemp("", "strake-restore-")
 	if err != nil {
 		return nil, err
 	}
 	a := &Archive{dir: dir}
-	if err := a.read(path, identityFiles); err != nil {
+	if err := a.read(path, identityFiles, keys); err != nil {
 		return nil, errors.Join(fmt.Errorf("read the backup %s: %w", path, err), a.Close())
 	}
 	return a, nil
+}
+
+// Is reports whether a file is a backup, by how it begins. An age file is one if it has the mark, or if keys open it and
+// show that it is.
+func Is(file io.Reader, keys ...age.Identity) bool {
+	r := bufio.NewReader(file)
+	if start, _ := r.Peek(len(markedStart)); string(start) == markedStart {
+		return true
+	}
+	plain, err := unseal(r, nil, keys)
+	if err != nil {
+		return false
+	}
+	unzipped, err := gzip.NewReader(plain)
+	if err != nil {
+		return false
+	}
+	_, err = readManifest(tar.NewReader(unzipped))
+	return err == nil
 }
 
 // Close removes the temporary folder.
@@ -55,13 +74,13 @@ func (a *Archive) Close() error {
 	return os.RemoveAll(a.dir)
 }
 
-func (a *Archive) read(path string, identityFiles []string) error {
+func (a *Archive) read(path string, identityFiles []string, keys []age.Identity) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	plain, err := unseal(bufio.NewReader(file), identityFiles)
+	plain, err := unseal(bufio.NewReader(file), identityFiles, keys)
 	if err != nil {
 		return err
 	}
@@ -100,15 +119,15 @@ func damaged(err error) error {
 	return fmt.Errorf("it is damaged (%w); use another copy", err)
 }
 
-func unseal(r *bufio.Reader, identityFiles []string) (io.Reader, error) {
+func unseal(r *bufio.Reader, identityFiles []string, keys []age.Identity) (io.Reader, error) {
 	// An error here comes again with the next read.
 	if start, _ := r.Peek(len(ageMagic)); string(start) != ageMagic {
 		return r, nil
 	}
-	if len(identityFiles) == 0 {
+	if len(identityFiles)+len(keys) == 0 {
 		return nil, ErrEncrypted
 	}
-	var identities []age.Identity
+	identities := slices.Clone(keys)
 	for _, path := range identityFiles {
 		text, err := os.ReadFile(path)
 		if err != nil {
@@ -123,6 +142,9 @@ func unseal(r *bufio.Reader, identityFiles []string) (io.Reader, error) {
 	}
 	plain, err := age.Decrypt(r, identities...)
 	if _, wrong := errors.AsType[*age.NoIdentityMatchError](err); wrong {
+		if len(identityFiles) == 0 {
+			return nil, ErrEncrypted
+		}
 		return nil, fmt.Errorf("it is not encrypted to any key in %s", strings.Join(identityFiles, ", "))
 	}
 	if err != nil {

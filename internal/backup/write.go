@@ -14,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"filippo.io/age"
 
@@ -35,11 +34,9 @@ func write(ctx context.Context, path string, contents Contents, recipients []str
 	if err != nil {
 		return err
 	}
-	var keys []age.Recipient
-	if len(recipients) > 0 {
-		if keys, err = age.ParseRecipients(strings.NewReader(strings.Join(recipients, "\n"))); err != nil {
-			return fmt.Errorf("recipients, in the file or after --recipient, must be age public keys: %w", err)
-		}
+	keys, err := parseRecipients(recipients)
+	if err != nil {
+		return err
 	}
 
 	// tar needs the size first. The spool has no name, so that a killed run leaves no secrets in the clear.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +23,10 @@ func requestFlags(command *cobra.Command) func() cluster.Request {
 	}
 	command.Flags().Var(until, "until", "the last layer to work on; infrastructure contacts no machine")
 	replace := command.Flags().StringSlice("replace", nil, "replace this `node` although it fits the file")
-	return func() cluster.Request { return cluster.Request{Until: engine.Layer(until.value), Replace: *replace} }
+	whole := command.Flags().String("replace-cluster", "", "allow a plan that replaces the whole cluster of this `name`")
+	return func() cluster.Request {
+		return cluster.Request{Until: engine.Layer(until.value), Replace: *replace, ReplaceCluster: *whole}
+	}
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -38,7 +42,10 @@ func (a *app) planCommand() *cobra.Command {
 		}
 	}
 	command.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
-		if err := checkOutput(*out, c); err != nil {
+		if err := a.checkOutput(*out, "plan", isPlan); err != nil {
+			return err
+		}
+		if err := a.followFile(ctx, c); err != nil {
 			return err
 		}
 		plan, err := c.Plan(ctx, request())
@@ -76,7 +83,15 @@ func save(plan *cluster.Plan, request cluster.Request, path string) error {
 }
 
 func (a *app) show(plan *cluster.Plan) {
-	a.out.Plan(plan.Plan)
+	if plan.Empty() && plan.Waiting {
+		a.out.Linef("The machines of %s are stopped. Other edits to the file wait until they run again.", plan.Cluster)
+	} else {
+		a.out.Plan(plan.Plan)
+	}
+	a.warn(plan)
+}
+
+func (a *app) warn(plan *cluster.Plan) {
 	for _, warning := range plan.Warnings {
 		a.err.Warning(warning)
 	}
@@ -89,11 +104,24 @@ func (a *app) applyCommand() *cobra.Command {
 		if len(args) == 1 {
 			return a.applySaved(cmd, args[0], *yes)
 		}
-		return a.changing(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		return a.applyingFile(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
 			return a.converge(ctx, c, request(), *yes)
 		})(cmd, args)
 	}
 	return command
+}
+
+// applyingFile is changing for apply, the one command that also changes how the state is stored.
+func (a *app) applyingFile(do use) func(*cobra.Command, []string) error {
+	return a.changing(func(ctx context.Context, c *cluster.Cluster, args []string) error {
+		if err := a.followFile(ctx, c); err != nil {
+			return err
+		}
+		if err := a.draft.CheckKey(); err != nil {
+			return err
+		}
+		return do(ctx, c, args)
+	})
 }
 
 const planning = "observe and plan"
@@ -122,14 +150,14 @@ func (a *app) converge(ctx context.Context, c *cluster.Cluster, request cluster.
 			return err
 		}
 		a.err.Linef("\nPlanning the rest.")
-		request = plan.Rest(request)
+		request, c.Storage, c.Warnings = plan.Rest(request), nil, nil
 	}
 	return errors.New("part of the cluster comes back and goes away again; `strake status` shows which")
 }
 
 func (a *app) applySaved(cmd *cobra.Command, path string, yes bool) error {
-	if cmd.Flags().Changed("until") || cmd.Flags().Changed("replace") {
-		return errors.New("a saved plan has its own --until and --replace: give them to `strake plan`")
+	if slices.ContainsFunc([]string{"until", "replace", "replace-cluster"}, cmd.Flags().Changed) {
+		return errors.New("a saved plan has its own --until, --replace and --replace-cluster: give them to `strake plan`")
 	}
 	saved, err := cluster.ReadSavedPlan(path)
 	if err != nil {
@@ -138,7 +166,7 @@ func (a *app) applySaved(cmd *cobra.Command, path string, yes bool) error {
 	if !cmd.Flags().Changed("file") {
 		a.file = saved.File
 	}
-	return a.changing(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+	return a.applyingFile(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
 		plan, err := a.plan(ctx, c, saved.Request)
 		if err != nil {
 			return err
@@ -153,15 +181,20 @@ func (a *app) applySaved(cmd *cobra.Command, path string, yes bool) error {
 // carryOut shows a plan, asks, and applies it.
 func (a *app) carryOut(ctx context.Context, plan *cluster.Plan, yes bool, question string) error {
 	a.show(plan)
-	if plan.Empty() {
-		_, err := plan.Apply(ctx, nil, nil)
+	if err := plan.Allowed(); err != nil {
 		return err
+	}
+	if plan.Empty() {
+		return a.applyEmpty(ctx, plan)
 	}
 	// Nobody can agree to a plan that went into a file.
 	if !yes && a.interactive() && !a.out.Terminal() {
 		a.err.Plan(plan.Plan)
 	}
 	if err := a.confirm(ctx, yes, question); err != nil {
+		return err
+	}
+	if err := a.draft.Save(); err != nil {
 		return err
 	}
 	running := &applying{progress: a.err.Progress(plan.Steps(), a.redactor.Redact), stop: make(chan struct{})}
@@ -192,10 +225,33 @@ func (a *app) carryOut(ctx context.Context, plan *cluster.Plan, yes bool, questi
 	return errReported
 }
 
+// applyEmpty brings the state up to date, for a plan with no step.
+func (a *app) applyEmpty(ctx context.Context, plan *cluster.Plan) error {
+	if err := a.draft.Save(); err != nil {
+		return err
+	}
+	_, err := plan.Apply(ctx, nil, nil)
+	return err
+}
+
+// destroyNothing ends a destroy that has found nothing. State that tells of a cluster may have the only keys to it, so
+// deleting that takes a yes too.
+func (a *app) destroyNothing(ctx context.Context, c *cluster.Cluster, plan *cluster.Plan, yes bool) error {
+	a.out.Linef("Nothing of %s exists.", c.File.Name)
+	a.warn(plan)
+	if cluster.Exists(c.Store, c.File.Name) {
+		if err := a.confirm(ctx, yes, "Delete its state?"); err != nil {
+			return err
+		}
+	}
+	return a.applyEmpty(ctx, plan)
+}
+
 func (a *app) destroyCommand() *cobra.Command {
 	command := &cobra.Command{Use: "destroy", Short: "Remove what Strake made", Args: cobra.NoArgs}
 	yes := yesFlag(command)
 	command.RunE = a.changing(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		c.Warnings = slices.Concat(a.draft.Warnings(), a.renameWarnings(ctx, c))
 		end := a.trace.Phase(planning)
 		plan, kept, err := c.PlanDestroy(ctx)
 		end(err)
@@ -203,8 +259,7 @@ func (a *app) destroyCommand() *cobra.Command {
 			return err
 		}
 		if plan.Empty() {
-			a.out.Linef("Nothing of %s exists.", c.File.Name)
-			_, err = plan.Apply(ctx, nil, nil)
+			err = a.destroyNothing(ctx, c, plan, *yes)
 			// Existing hosts are only worth a word if something was taken off them.
 			if c.Provider.Adopts {
 				kept = nil

@@ -25,6 +25,7 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/secret"
+	"github.com/strake-k8s/strake/internal/workspace"
 )
 
 // errPending is the exit status 2 of --detailed-exitcode.
@@ -38,6 +39,12 @@ type app struct {
 	providers []provider.Definition
 	file      string
 	content   []byte
+	// files has every -f that was given, and file the last.
+	files *recorded
+
+	// workspace and draft are set once a command has opened the state.
+	workspace *workspace.Workspace
+	draft     *workspace.Draft
 
 	// in is nil where there is no input.
 	in *os.File
@@ -103,18 +110,23 @@ func (a *app) run(ctx context.Context, args []string) int {
 	if lost := a.out.Err(); lost != nil && (err == nil || errors.Is(err, errPending)) {
 		err = lost
 	}
-	diagnostics, inFile := errors.AsType[config.Diagnostics](err)
 	switch {
 	case err == nil:
 		return 0
 	case errors.Is(err, errPending):
 		return 2
-	case inFile:
+	}
+	a.report(err)
+	return 1
+}
+
+// report shows why a command failed.
+func (a *app) report(err error) {
+	if diagnostics, inFile := errors.AsType[config.Diagnostics](err); inFile {
 		a.err.Linef("%s", a.redactor.Redact(strings.TrimRight(diagnostics.Error(), "\n")))
-	default:
+	} else {
 		a.failUnreported(err)
 	}
-	return 1
 }
 
 // failUnreported shows what the command has not, such as that the state could not be saved after a failed step.
@@ -175,6 +187,7 @@ func (a *app) root() *cobra.Command {
 		checkArguments(command)
 		a.completeFlags(command)
 	}
+	a.refuseRepeatedFlags(root)
 	return root
 }
 

@@ -46,23 +46,36 @@ func (a *app) initCommand() *cobra.Command {
 
 func (a *app) validateCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "validate", Short: "Check a cluster file or Karpenter manifests, offline", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			data, err := a.read()
-			switch {
-			case err != nil:
-			case karpenter.IsManifests(data):
-				err = karpenter.Validate(a.file, data)
-			default:
-				_, err = a.parse(data)
+		Use: "validate", Short: "Check cluster files or Karpenter manifests, offline; give -f for each", Args: cobra.NoArgs,
+		Annotations: map[string]string{takesManyFiles: ""},
+		RunE: func(*cobra.Command, []string) (failed error) {
+			files := a.files.given
+			if len(files) == 0 {
+				files = []string{a.file}
 			}
-			if err != nil {
-				return err
+			for _, a.file = range files {
+				if err := a.validate(); err != nil {
+					a.report(err)
+					failed = errReported
+				} else {
+					a.out.Linef("%s is valid.", a.file)
+				}
 			}
-			a.out.Linef("%s is valid.", a.file)
-			return nil
+			return failed
 		},
 	}
+}
+
+func (a *app) validate() error {
+	data, err := a.read()
+	switch {
+	case err != nil:
+	case karpenter.IsManifests(data):
+		err = karpenter.Validate(a.file, data)
+	default:
+		_, err = a.parse(data)
+	}
+	return err
 }
 
 func (a *app) schemaCommand() *cobra.Command {

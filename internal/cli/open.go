@@ -52,15 +52,6 @@ func (a *app) provider(name string) (provider.Definition, bool) {
 
 func folderOf(file *config.Cluster) state.Folder { return state.Beside(file.Path, file.Name) }
 
-// checkOutput refuses the slip of an output flag for -f.
-func checkOutput(path string, c *cluster.Cluster) error {
-	output, _ := os.Stat(path)
-	if file, _ := os.Stat(c.File.Path); os.SameFile(output, file) {
-		return fmt.Errorf("%s is the cluster file: name another file to write", path)
-	}
-	return nil
-}
-
 // use is the body of a command that works on a cluster.
 type use func(ctx context.Context, c *cluster.Cluster, args []string) error
 
@@ -99,8 +90,12 @@ func (a *app) open(ctx context.Context) (*config.Cluster, *workspace.Workspace, 
 	if err != nil {
 		return nil, nil, err
 	}
-	w, err := workspace.Open(ctx, file, &a.redactor)
-	return file, w, err
+	if a.workspace, err = workspace.Open(ctx, file, &a.redactor); err != nil {
+		return nil, nil, err
+	}
+	definition, _ := a.provider(file.ProviderName)
+	a.workspace.MakesSecrets = !definition.Managed && !definition.Adopts
+	return file, a.workspace, nil
 }
 
 // reading runs a command that changes no state. It takes no lock, so it works during an apply.
@@ -110,11 +105,10 @@ func (a *app) reading(do use) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
-		store, err := w.Read(cmd.Context())
-		if err != nil {
+		if a.draft, err = w.Load(cmd.Context()); err != nil {
 			return err
 		}
-		return a.withStore(cmd.Context(), file, store, do, args)
+		return a.withStore(cmd.Context(), file, a.draft.Store, do, args)
 	}
 }
 
@@ -146,15 +140,28 @@ func (a *app) locked(cmd *cobra.Command, do func(context.Context, *config.Cluste
 	return w.Hold(cmd.Context(), cmd.CommandPath(), func(ctx context.Context, held *workspace.Held) error { return do(ctx, file, held) })
 }
 
-// changing runs a command with the lock and with state that is saved.
+// changing runs a command with the lock. What it puts into the state stays in memory until the user has agreed to a plan
+// or, for a command with no plan, until it has succeeded. The state stays where it is, for the recipients that it has,
+// unless the command calls followFile.
 func (a *app) changing(do use) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		return a.locked(cmd, func(ctx context.Context, file *config.Cluster, held *workspace.Held) error {
-			store, err := held.Open()
-			if err != nil {
+		return a.locked(cmd, func(ctx context.Context, file *config.Cluster, held *workspace.Held) (err error) {
+			if a.draft, err = held.Draft(); err != nil {
 				return err
 			}
-			return errors.Join(a.withStore(ctx, file, store, do, args), store.Close())
+			if err = a.withStore(ctx, file, a.draft.Store, do, args); err == nil {
+				err = a.draft.Save()
+			}
+			return errors.Join(err, a.draft.Store.Close())
 		})
 	}
+}
+
+// followFile readies a cluster for a plan of all that the file says, which includes how its state is stored.
+func (a *app) followFile(ctx context.Context, c *cluster.Cluster) (err error) {
+	if c.Storage, err = a.draft.FollowFile(); err != nil {
+		return err
+	}
+	c.Warnings = slices.Concat(a.draft.Warnings(), a.renameWarnings(ctx, c))
+	return checkInventory(c.File)
 }

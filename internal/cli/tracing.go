@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -20,8 +18,8 @@ func (a *app) traced(command *cobra.Command) *cobra.Command {
 		if *path == "" {
 			return run(cmd, args)
 		}
-		if !isTrace(*path) {
-			return fmt.Errorf("%s exists and is no trace: name another file to write", *path)
+		if err := a.checkOutput(*path, "trace", startsWith(`{"traceEvents"`)); err != nil {
+			return err
 		}
 		a.traceFile.Store(path)
 		// A path that cannot be written is found before anything changes.
@@ -31,15 +29,6 @@ func (a *app) traced(command *cobra.Command) *cobra.Command {
 		return errors.Join(run(cmd, args), a.saveTrace())
 	}
 	return command
-}
-
-// isTrace reports whether a file may be written over. `apply --trace plan.json` is an easy slip.
-func isTrace(path string) bool {
-	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
-		return true
-	}
-	data, _ := os.ReadFile(path)
-	return bytes.HasPrefix(data, []byte(`{"traceEvents"`))
 }
 
 func (a *app) saveTrace() error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/workspace"
 )
 
 func (a *app) backupCommand() *cobra.Command {
@@ -24,14 +26,14 @@ func (a *app) backupCommand() *cobra.Command {
 		if *path == "" {
 			return errors.New("name the file to write with -o")
 		}
-		if err := checkOutput(*path, c); err != nil {
+		if err := a.checkBackupOutput(*path); err != nil {
 			return err
 		}
 		if err := c.Backup(ctx, *path, *recipients); err != nil {
 			return err
 		}
 		a.out.Linef("Wrote %s.", *path)
-		if len(*recipients)+len(c.File.Backup.Recipients) == 0 {
+		if len(c.BackupRecipients(*recipients)) == 0 {
 			a.err.Warning("it holds the cluster's keys and Secrets in the clear. backup.recipients or --recipient encrypts it")
 		}
 		return nil
@@ -42,9 +44,18 @@ func (a *app) backupCommand() *cobra.Command {
 func (a *app) restoreCommand() *cobra.Command {
 	command := &cobra.Command{Use: "restore FILE", Short: "Bring the cluster back from a backup", Args: cobra.ExactArgs(1)}
 	yes := yesFlag(command)
-	identities := command.Flags().StringSliceP("identity", "i", nil, "an age identity `file` that opens the backup")
+	identities := command.Flags().StringSliceP("identity", "i", nil, "an age identity `file` that opens the backup, beside the state's key")
 	command.RunE = a.changing(func(ctx context.Context, c *cluster.Cluster, args []string) error {
-		archive, err := backup.Open(args[0], *identities)
+		keys, err := workspace.Identities()
+		if err != nil {
+			return err
+		}
+		// A restore makes the machines that are missing, and with the first of them the cluster's keys.
+		if err := cmp.Or(a.draft.CheckNewKeys(), a.draft.CheckKey(), checkInventory(c.File)); err != nil {
+			return err
+		}
+		c.Warnings = a.draft.Warnings()
+		archive, err := backup.Open(args[0], *identities, keys...)
 		if errors.Is(err, backup.ErrEncrypted) {
 			return fmt.Errorf("%w, with --identity", err)
 		}
@@ -92,6 +103,7 @@ func (a *app) certsCommand() *cobra.Command {
 	renew := &cobra.Command{Use: "renew", Short: "Renew the certificates, also after they have expired", Args: cobra.NoArgs}
 	yes := yesFlag(renew)
 	renew.RunE = a.changing(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		c.Warnings = a.draft.Warnings()
 		plan, err := c.PlanRenewal(ctx)
 		if err != nil {
 			return err
@@ -113,7 +125,7 @@ func (a *app) bundleCommand() *cobra.Command {
 	offer(create, "arch", "amd64", "arm64")
 	offer(create, "system", known...)
 	create.RunE = a.offline(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
-		if err := checkOutput(*path, c); err != nil {
+		if err := a.checkOutput(*path, "bundle archive", isBundle); err != nil {
 			return err
 		}
 		if *path != "" {

@@ -68,6 +68,11 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 	merge := command.Flags().Bool("merge", false, "put it into your own kubeconfig instead")
 	as := identityFlags(command)
 	command.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		if *merge {
+			if err := checkKubeconfig(); err != nil {
+				return err
+			}
+		}
 		kubeconfig, err := c.Kubeconfig(ctx, *as)
 		if err != nil || !*merge {
 			return a.print(kubeconfig, err)

@@ -28,13 +28,34 @@ const (
 
 func (c *Cluster) backupFolder() string { return c.Folder.Path("backups") }
 
-// Backup writes a snapshot of etcd and the PKI to path, encrypted for the file's recipients and those given.
+// stateRecipients are those that the state is encrypted for, or else those that it is going to be.
+func (c *Cluster) stateRecipients() []string {
+	if recipients := c.Store.Recipients(); len(recipients) > 0 {
+		return recipients
+	}
+	return c.File.State.Recipients
+}
+
+// BackupRecipients returns whom Backup encrypts for: the file's backup.recipients and those given, or else the state's.
+func (c *Cluster) BackupRecipients(given []string) []string {
+	if own := slices.Concat(c.File.Backup.Recipients, given); len(own) > 0 {
+		return own
+	}
+	return c.stateRecipients()
+}
+
+// automaticBackupRecipients include the state's, so that whoever can run an upgrade can also undo it.
+func (c *Cluster) automaticBackupRecipients() []string {
+	return backup.Extend(c.File.Backup.Recipients, c.stateRecipients())
+}
+
+// Backup writes a snapshot of etcd and the PKI to path, encrypted for BackupRecipients.
 func (c *Cluster) Backup(ctx context.Context, path string, recipients []string) error {
 	w, err := c.lookAtKubernetes(ctx)
 	if err != nil {
 		return err
 	}
-	return w.backup(ctx, path, slices.Concat(c.File.Backup.Recipients, recipients))
+	return w.backup(ctx, path, c.BackupRecipients(recipients))
 }
 
 // backupAside takes a backup that nobody asked for, before a step that may go wrong.
@@ -43,7 +64,7 @@ func (w *world) backupAside(ctx context.Context, occasion string) error {
 	if err := os.MkdirAll(w.backupFolder(), 0o700); err != nil {
 		return err
 	}
-	return w.backup(ctx, path, w.File.Backup.Recipients)
+	return w.backup(ctx, path, w.automaticBackupRecipients())
 }
 
 func (w *world) backup(ctx context.Context, path string, recipients []string) error {

@@ -1,11 +1,11 @@
 package cluster
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
 )
@@ -21,14 +21,9 @@ type SavedPlan struct {
 	Observed map[engine.Address]string `json:"observed"`
 }
 
-func (c *Cluster) digest() (string, error) {
-	data, err := json.Marshal(c.File)
-	return fmt.Sprintf("%x", sha256.Sum256(data)), err
-}
-
 // Save returns the plan in the form that is kept for a later apply.
 func (p *Plan) Save(request Request) (*SavedPlan, error) {
-	digest, err := p.cluster.digest()
+	digest, err := digestOf(p.cluster.File)
 	return &SavedPlan{Plan: *p.Plan, Request: request, File: p.cluster.File.Path, Digest: digest, Observed: p.Identities()}, err
 }
 
@@ -45,6 +40,9 @@ func ReadSavedPlan(path string) (*SavedPlan, error) {
 	if saved.FormatVersion != engine.PlanFormatVersion {
 		return nil, fmt.Errorf("%s has format %d, and this Strake reads %d: plan again", path, saved.FormatVersion, engine.PlanFormatVersion)
 	}
+	if !strings.HasPrefix(saved.Digest, digestPrefix) {
+		return nil, fmt.Errorf("%s was saved by another version of Strake: plan again", path)
+	}
 	if _, err := engine.ParseLayer(string(saved.Request.Until)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -53,7 +51,7 @@ func ReadSavedPlan(path string) (*SavedPlan, error) {
 
 // Check returns an error unless the saved plan is the one that has just been made for its request.
 func (s *SavedPlan) Check(fresh *Plan) error {
-	digest, err := fresh.cluster.digest()
+	digest, err := digestOf(fresh.cluster.File)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,16 @@ type Folder string
 
 // Beside returns the folder for a cluster's state, next to its file.
 func Beside(file, cluster string) Folder {
-	return Folder(filepath.Join(filepath.Dir(file), ".strake", cluster))
+	return Folder(filepath.Join(filepath.Dir(file), foldersName, cluster))
+}
+
+const foldersName = ".strake"
+
+// Owns reports whether path is where a cluster's folder has, or would have, its state or its lock.
+func Owns(path string) bool {
+	path, _ = filepath.Abs(path)
+	f := Folder(filepath.Dir(path))
+	return filepath.Base(filepath.Dir(string(f))) == foldersName && (path == f.snapshot() || path == f.journal() || path == f.lock())
 }
 
 // Path returns the path of a file in the folder.
@@ -23,6 +32,7 @@ func (f Folder) Path(name string) string { return filepath.Join(string(f), name)
 
 func (f Folder) snapshot() string { return f.Path("state.json") }
 func (f Folder) journal() string  { return f.Path("journal.jsonl") }
+func (f Folder) lock() string     { return f.Path("lock") }
 
 // Load implements Backend.
 func (f Folder) Load() (snapshot []byte, journal [][]byte, err error) {

@@ -49,7 +49,7 @@ func (f Folder) Lock(command string) (unlock func() error, err error) {
 	if err := os.WriteFile(filepath.Join(filepath.Dir(string(f)), ".gitignore"), []byte("*\n"), 0o600); err != nil {
 		return nil, err
 	}
-	path := f.Path("lock")
+	path := f.lock()
 	lock := flock.New(path)
 	got, err := lock.TryLock()
 	if err != nil {
@@ -73,7 +73,7 @@ func (f Folder) Lock(command string) (unlock func() error, err error) {
 // Holder returns the last process that took the lock and did not give it back, or nil. That process may be dead.
 func (f Folder) Holder() *Holder {
 	var holder Holder
-	data, err := os.ReadFile(f.Path("lock"))
+	data, err := os.ReadFile(f.lock())
 	if err != nil || json.Unmarshal(data, &holder) != nil {
 		return nil
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"filippo.io/age"
@@ -32,12 +31,18 @@ type Sealed struct {
 	Recipients []string
 	Identities []age.Identity
 
-	// outdated says that the snapshot which was loaded is not for these recipients.
-	outdated bool
+	// loadedFor are the recipients of the snapshot that was loaded.
+	loadedFor []string
 }
 
-// Outdated reports whether the state that was loaded has to be written again for the recipients.
-func (s *Sealed) Outdated() bool { return s.outdated }
+// recipientsField repeats the recipients inside an encrypted snapshot. Later writes go to those, so that someone who can
+// only edit the envelope cannot add a key of their own.
+const recipientsField = "recipients"
+
+// LooksEncrypted reports whether stored bytes, which may be damaged, have part of an envelope.
+func LooksEncrypted(data []byte) bool {
+	return bytes.Contains(data, fmt.Appendf(nil, `{"formatVersion":%d,"`, sealedFormat))
+}
 
 // Check fails unless what would be written could be read again with the identities.
 func (s *Sealed) Check() error {
@@ -56,17 +61,31 @@ func (s *Sealed) Load() (snapshot []byte, journal [][]byte, err error) {
 	if snapshot, journal, err = s.Backend.Load(); err != nil || snapshot == nil {
 		return nil, journal, err
 	}
-	snapshot, recipients, err := s.open(snapshot)
+	snapshot, recipients, err := s.openSnapshot(snapshot)
 	if err != nil {
 		return nil, nil, err
 	}
-	s.outdated = !slices.Equal(recipients, s.Recipients)
+	s.loadedFor = recipients
 	for i := range journal {
 		if journal[i], _, err = s.open(journal[i]); err != nil {
 			return nil, nil, err
 		}
 	}
 	return snapshot, journal, nil
+}
+
+func (s *Sealed) openSnapshot(data []byte) (plain []byte, recipients []string, err error) {
+	if plain, recipients, err = s.open(data); err != nil || bytes.Equal(plain, data) {
+		return plain, nil, err
+	}
+	var inside struct{ Recipients []string }
+	if json.Unmarshal(plain, &inside) == nil && len(inside.Recipients) > 0 {
+		return plain, inside.Recipients, nil
+	}
+	if len(recipients) == 0 {
+		return nil, nil, fmt.Errorf("%w: it is encrypted and names no recipients", ErrDamaged)
+	}
+	return plain, recipients, nil
 }
 
 // Append implements Backend.
@@ -80,6 +99,20 @@ func (s *Sealed) Append(entry []byte) error {
 
 // Replace implements Backend.
 func (s *Sealed) Replace(snapshot []byte) error {
+	if len(s.Recipients) == 0 {
+		return s.Backend.Replace(snapshot)
+	}
+	var fields map[string]json.RawMessage
+	err := json.Unmarshal(snapshot, &fields)
+	if err == nil {
+		fields[recipientsField], err = json.Marshal(s.Recipients)
+	}
+	if err == nil {
+		snapshot, err = json.Marshal(fields)
+	}
+	if err != nil {
+		return err
+	}
 	sealed, err := s.seal(snapshot, s.Recipients)
 	if err != nil {
 		return err
@@ -91,12 +124,21 @@ func (s *Sealed) seal(plain []byte, label []string) ([]byte, error) {
 	if len(s.Recipients) == 0 {
 		return plain, nil
 	}
-	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(s.Recipients, "\n")))
+	sealed, err := Encrypt(plain, s.Recipients)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(envelope{FormatVersion: sealedFormat, Recipients: label, Age: sealed})
+}
+
+// Encrypt returns an age file.
+func Encrypt(plain []byte, recipients []string) ([]byte, error) {
+	keys, err := age.ParseRecipients(strings.NewReader(strings.Join(recipients, "\n")))
 	if err != nil {
 		return nil, err
 	}
 	var sealed bytes.Buffer
-	w, err := age.Encrypt(&sealed, recipients...)
+	w, err := age.Encrypt(&sealed, keys...)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +146,7 @@ func (s *Sealed) seal(plain []byte, label []string) ([]byte, error) {
 	if err := errors.Join(err, w.Close()); err != nil {
 		return nil, err
 	}
-	return json.Marshal(envelope{FormatVersion: sealedFormat, Recipients: label, Age: sealed.Bytes()})
+	return sealed.Bytes(), nil
 }
 
 // open passes on what is no envelope of this format, for the store to judge.

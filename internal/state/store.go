@@ -52,6 +52,9 @@ type Store struct {
 	mu       sync.Mutex
 	snapshot Snapshot
 	waiting  *batch
+	// unsaved says that a store with no backend differs from what was loaded.
+	unsaved    bool
+	recipients []string
 
 	// saving is held while the backend is written, and is taken before mu.
 	saving sync.Mutex
@@ -64,7 +67,7 @@ func Memory() *Store {
 	return &Store{snapshot: Snapshot{FormatVersion: FormatVersion, Tables: map[string]map[string]json.RawMessage{}}}
 }
 
-// Read loads state for a command that changes nothing: what is put into the store stays in memory.
+// Read loads state and writes none: what is put into the store stays in memory, until SaveTo.
 func Read(backend Backend) (*Store, error) {
 	store, err := Open(backend)
 	if err != nil {
@@ -90,6 +93,9 @@ func Open(backend Backend) (*Store, error) {
 	}
 	if err := store.snapshot.decode(snapshot); err != nil {
 		return nil, err
+	}
+	if sealed, ok := backend.(*Sealed); ok {
+		store.recipients = sealed.loadedFor
 	}
 	for i, lines := range journal {
 		for line := range bytes.Lines(lines) {
@@ -151,6 +157,7 @@ func (s *Store) write(changes ...entry) error {
 	if s.backend == nil || len(changes) == 0 {
 		defer s.mu.Unlock()
 		s.snapshot.apply(changes...)
+		s.unsaved = s.unsaved || len(changes) > 0
 		return nil
 	}
 	first := s.waiting == nil
@@ -237,6 +244,7 @@ func (s *Store) Erase() error {
 	s.saving.Lock()
 	defer s.saving.Unlock()
 	s.mu.Lock()
+	s.unsaved = s.backend == nil
 	clear(s.snapshot.Tables)
 	s.mu.Unlock()
 	s.fresh, s.dirty = false, false
@@ -246,16 +254,32 @@ func (s *Store) Erase() error {
 	return s.backend.Remove()
 }
 
-// Compact writes the whole state anew.
-func (s *Store) Compact() error { return s.fold(true) }
+// Recipients returns the age public keys that the state is encrypted for. State in the clear has none.
+func (s *Store) Recipients() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.recipients)
+}
+
+// SaveTo makes a store from Read one that is saved, beginning with the changes that it has kept in memory. With rewrite,
+// it is written even if there are none. Nothing else may use the store meanwhile.
+func (s *Store) SaveTo(backend *Sealed, rewrite bool) error {
+	s.backend = backend
+	if rewrite || s.unsaved || s.dirty {
+		if err := s.compact(); err != nil {
+			s.backend = nil
+			return fmt.Errorf("save state: %w", err)
+		}
+	}
+	s.unsaved, s.recipients = false, backend.Recipients
+	return nil
+}
 
 // Close folds the journal into the snapshot.
-func (s *Store) Close() error { return s.fold(false) }
-
-func (s *Store) fold(always bool) error {
+func (s *Store) Close() error {
 	s.saving.Lock()
 	defer s.saving.Unlock()
-	if s.backend == nil || !s.dirty && !always {
+	if s.backend == nil || !s.dirty {
 		return nil
 	}
 	if err := s.compact(); err != nil {

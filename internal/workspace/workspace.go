@@ -2,38 +2,35 @@
 package workspace
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
+	"strconv"
 
-	"filippo.io/age"
-
+	"github.com/strake-k8s/strake/internal/access"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/secret"
 	"github.com/strake-k8s/strake/internal/state"
 	"github.com/strake-k8s/strake/internal/state/bucket"
 )
 
-// The variables that hold an age identity, and the path of a file with one.
-const (
-	keyVariable     = "STRAKE_AGE_KEY"
-	keyFileVariable = "STRAKE_AGE_KEY_FILE"
-)
-
 // Workspace is the place of one cluster's state.
 type Workspace struct {
 	// Folder has the state unless the bucket does, and in any case the files that go with it.
 	Folder state.Folder
+	// MakesSecrets says that the cluster's provider has Strake make SSH keys, which the state then holds.
+	MakesSecrets bool
 
+	name       string
 	bucket     *bucket.Place
 	recipients []string
 }
 
 // Open finds a file's workspace. It contacts nothing.
 func Open(ctx context.Context, file *config.Cluster, redactor *secret.Redactor) (*Workspace, error) {
-	w := &Workspace{Folder: state.Beside(file.Path, file.Name), recipients: file.State.Recipients}
+	w := &Workspace{Folder: state.Beside(file.Path, file.Name), name: file.Name, recipients: file.State.Recipients}
 	if file.State.S3 == nil {
 		return w, nil
 	}
@@ -66,60 +63,48 @@ func explain(where any, err error) error {
 	return fmt.Errorf("%s: %w", where, err)
 }
 
-func (w *Workspace) sealed(backend state.Backend) (*state.Sealed, error) {
-	sealed := &state.Sealed{Backend: backend, Recipients: w.recipients}
-	text := os.Getenv(keyVariable)
-	if path := os.Getenv(keyFileVariable); path != "" {
-		// An error would repeat the path, which by a slip may be the key itself.
-		if strings.Contains(path, "AGE-SECRET-KEY-") {
-			return nil, fmt.Errorf("%s holds a key, and not a path: use %s", keyFileVariable, keyVariable)
-		}
-		data, err := os.ReadFile(path) //nolint:gosec // The user names the file.
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", keyFileVariable, err)
-		}
-		text += "\n" + string(data)
-	}
-	if text == "" {
-		return sealed, nil
-	}
-	// A key that was pasted into a pipeline's settings often has a space at its end.
-	text = strings.TrimSpace(text)
-	var err error
-	if sealed.Identities, err = age.ParseIdentities(strings.NewReader(text)); err != nil {
-		return nil, fmt.Errorf("%s or %s gives no age secret key, as `age-keygen` writes one", keyVariable, keyFileVariable)
-	}
-	return sealed, nil
-}
-
-func (w *Workspace) read(where any, backend state.Backend) (*state.Store, error) {
-	sealed, err := w.sealed(backend)
+func read(where any, backend state.Backend) (*state.Store, error) {
+	identities, err := Identities()
 	if err != nil {
 		return nil, err
 	}
-	store, err := state.Read(sealed)
+	store, err := state.Read(&state.Sealed{Backend: backend, Identities: identities})
 	return store, explain(where, err)
 }
 
-// Read loads the state for a command that changes none. It takes no lock, so it works during an apply.
-func (w *Workspace) Read(ctx context.Context) (*state.Store, error) {
-	if w.bucket != nil {
-		if store, err := w.read(w, w.bucket.Reader(ctx)); err != nil || !store.Empty() {
-			return store, err
-		}
-		// What is in the folder has yet to move.
+// Load reads the state for a command that changes none. It takes no lock, so it works during an apply.
+func (w *Workspace) Load(ctx context.Context) (*Draft, error) {
+	if w.bucket == nil {
+		return w.load(nil)
 	}
-	return w.read(w.Folder, w.Folder)
+	return w.load(w.bucket.Reader(ctx))
+}
+
+// Read is Load for a caller that needs only the rows.
+func (w *Workspace) Read(ctx context.Context) (*state.Store, error) {
+	draft, err := w.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return draft.Store, nil
 }
 
 // Held is a workspace whose lock is held.
 type Held struct {
 	*Workspace
 
-	backend interface {
-		state.Backend
-		SetAside() error
+	// remote is nil where the file names no bucket.
+	remote *bucket.Backend
+	// inFolder says that the state was found in the folder, whatever the file says.
+	inFolder bool
+}
+
+// String says where the state is now.
+func (h *Held) String() string {
+	if h.inFolder {
+		return string(h.Folder)
 	}
+	return h.Workspace.String()
 }
 
 // Hold runs do with the lock. Its context ends if the lock is lost.
@@ -130,13 +115,13 @@ func (w *Workspace) Hold(ctx context.Context, command string, do func(context.Co
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
 	if w.bucket == nil {
-		return do(ctx, &Held{Workspace: w, backend: w.Folder})
+		return do(ctx, &Held{Workspace: w})
 	}
 	leased, lock, err := w.bucket.Lock(ctx, command)
 	if err != nil {
 		return explain(w, err)
 	}
-	err = do(leased, &Held{Workspace: w, backend: lock.Backend(ctx)})
+	err = do(leased, &Held{Workspace: w, remote: lock.Backend(ctx)})
 	released := lock.Release(ctx)
 	if errors.Is(released, bucket.ErrLost) {
 		// All else that failed follows from this.
@@ -145,46 +130,66 @@ func (w *Workspace) Hold(ctx context.Context, command string, do func(context.Co
 	return errors.Join(err, explain(w, released))
 }
 
-// Open loads the state for writing. The caller closes the store.
-func (h *Held) Open() (*state.Store, error) {
-	sealed, err := h.sealed(h.backend)
+// Draft loads the state for a command that may go on to change it. The caller closes its store.
+func (h *Held) Draft() (*Draft, error) {
+	draft, err := h.load(h.remote)
 	if err != nil {
 		return nil, err
 	}
-	store, err := state.Open(sealed)
-	if err == nil {
-		err = sealed.Check()
-	}
-	if err == nil && sealed.Outdated() {
-		err = store.Compact()
-	}
-	if err != nil {
-		return nil, explain(h, err)
-	}
-	if h.bucket != nil && store.Empty() {
-		return store, h.moveInto(store)
-	}
-	return store, nil
+	h.inFolder = !draft.inBucket
+	return draft, nil
 }
 
-// moveInto takes the folder's state, if it has any, to the bucket.
-func (h *Held) moveInto(store *state.Store) error {
-	local, err := h.read(h.Folder, h.Folder)
+// Open loads the state for writing, where it is and for the recipients that it has. The caller closes the store.
+func (h *Held) Open() (*state.Store, error) {
+	draft, err := h.Draft()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := store.Merge(local); err != nil {
-		return explain(h, err)
+	return draft.Store, draft.Save()
+}
+
+// Read loads the state that is to be rebuilt in memory. It fails at once if the outcome could not be saved.
+func (h *Held) Read(ctx context.Context) (*state.Store, error) {
+	draft, err := h.Load(ctx)
+	if errors.Is(err, state.ErrDamaged) {
+		return nil, cmp.Or(h.blank(h.remote).CheckNewKeys(), err)
 	}
-	return h.Folder.Remove()
+	if err != nil {
+		return nil, err
+	}
+	return draft.Store, draft.CheckNewKeys()
 }
 
 // SetAside keeps damaged state under another name, so that new state can take its place.
 func (h *Held) SetAside() error {
-	if _, err := h.read(h, h.backend); errors.Is(err, state.ErrDamaged) {
-		return h.backend.SetAside()
+	if h.remote != nil {
+		if _, err := read(h, h.remote); errors.Is(err, state.ErrDamaged) {
+			return h.remote.SetAside(h.recipients, func(stored []byte) error {
+				if bytes.Contains(stored, []byte(strconv.Quote(string(access.SecretsTable)))) {
+					return h.errInTheClear()
+				}
+				return h.refuseDecrypting(stored)
+			})
+		}
+	}
+	snapshot, journal, err := h.Folder.Load()
+	if err == nil {
+		err = h.refuseDecrypting(bytes.Join(append(journal, snapshot), nil))
+	}
+	if err != nil {
+		return err
 	}
 	return h.Folder.SetAside()
+}
+
+// refuseDecrypting keeps encrypted state from being rebuilt in the clear. The recipients that damaged state names cannot
+// be trusted, so the file has to name them.
+func (h *Held) refuseDecrypting(damaged []byte) error {
+	if len(h.recipients) > 0 || !state.LooksEncrypted(damaged) {
+		return nil
+	}
+	return fmt.Errorf("the damaged state of %s was encrypted, and its replacement would not be. %s", h.name, addRecipients)
 }
 
 // Unlock frees the lock of a holder that is gone. Only a bucket's can be taken from one that may be alive, if agree does.

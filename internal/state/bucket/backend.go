@@ -1,12 +1,14 @@
 package bucket
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,6 +18,8 @@ import (
 const (
 	snapshotName = "state.json"
 	journals     = "journal/"
+	damaged      = "damaged/"
+	ageSuffix    = ".age"
 	// headFormat is the version of head.
 	headFormat = 1
 	fanOut     = 16
@@ -160,8 +164,9 @@ func (b *Backend) supersede(change func() error) error {
 	return b.place.removeAll(b.ctx, old)
 }
 
-// SetAside moves damaged state to another prefix, so that new state can take its place and nothing is lost.
-func (b *Backend) SetAside() error {
+// SetAside moves damaged state to another prefix, so that new state can take its place and nothing is lost. With
+// recipients the copies are age files. Without, allowClear is first asked whether the bytes may be copied as they are.
+func (b *Backend) SetAside(recipients []string, allowClear func(body []byte) error) error {
 	found, err := b.place.get(b.ctx, snapshotName)
 	if err != nil {
 		return err
@@ -171,11 +176,50 @@ func (b *Backend) SetAside() error {
 		return err
 	}
 	b.etag, names, bodies = found.etag, append(names, snapshotName), append(bodies, found.body)
-	folder := path.Join("damaged", rand.Text())
+	if len(recipients) == 0 {
+		if err := allowClear(bytes.Join(bodies, nil)); err != nil {
+			return err
+		}
+	}
+	folder := path.Join(damaged, rand.Text())
 	for i, name := range names {
-		if _, err := b.place.swap(b.ctx, path.Join(folder, name), "", bodies[i]); err != nil {
+		if err := b.keepCopy(path.Join(folder, name), bodies[i], recipients); err != nil {
 			return err
 		}
 	}
 	return b.Remove()
+}
+
+func (b *Backend) keepCopy(name string, body []byte, recipients []string) (err error) {
+	if len(recipients) > 0 {
+		name += ageSuffix
+		if body, err = state.Encrypt(body, recipients); err != nil {
+			return err
+		}
+	}
+	// A run that was killed may have written this copy already.
+	before, err := b.place.get(b.ctx, name)
+	if err == nil {
+		_, err = b.place.swap(b.ctx, name, before.etag, body)
+	}
+	return err
+}
+
+// EncryptDamaged replaces the copies that were set aside in the clear with age files.
+func (b *Backend) EncryptDamaged(recipients []string) error {
+	names, bodies, err := b.readAll(damaged)
+	if err != nil {
+		return err
+	}
+	var done []string
+	for i, name := range names {
+		if strings.HasSuffix(name, ageSuffix) {
+			continue
+		}
+		if err := b.keepCopy(name, bodies[i], recipients); err != nil {
+			return err
+		}
+		done = append(done, name)
+	}
+	return b.place.removeAll(b.ctx, done)
 }

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -29,6 +31,22 @@ type Place struct {
 }
 
 func (p Place) String() string { return "s3://" + p.Bucket + "/" + p.Prefix }
+
+// Neighbours returns the places of the other clusters that have state under the same prefix, by name.
+func (p Place) Neighbours(ctx context.Context) (map[string]Place, error) {
+	parent := p
+	parent.Prefix, _ = path.Split(strings.TrimSuffix(p.Prefix, "/"))
+	keys, err := parent.list(ctx, "")
+	places := map[string]Place{}
+	for _, key := range keys {
+		name, rest, _ := strings.Cut(key, "/")
+		other := p
+		if other.Prefix = parent.Prefix + name + "/"; rest == snapshotName && other.Prefix != p.Prefix {
+			places[name] = other
+		}
+	}
+	return places, err
+}
 
 // object is one that was read. One that is not there has no etag.
 type object struct {

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/strake-k8s/strake/internal/cluster"
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/config/document"
+)
+
+// renameWarnings names each cluster that the file may have described before its name was edited: one with state where
+// this one has none, and with no file of its own.
+func (a *app) renameWarnings(ctx context.Context, c *cluster.Cluster) (warnings []string) {
+	// A program that holds the file itself may hold the others too, where they cannot be seen.
+	if a.content != nil || cluster.Exists(c.Store, c.File.Name) {
+		return nil
+	}
+	described := sync.OnceValue(func() []string { return clustersIn(filepath.Dir(c.File.Path)) })
+	for _, other := range a.workspace.Neighbours(ctx, func(name string) bool { return !slices.Contains(described(), name) }) {
+		runs := "It runs on"
+		if other.Store == nil {
+			runs = "Unless it was destroyed, it runs on"
+		} else if !cluster.Exists(other.Store, other.Name) {
+			continue
+		}
+		warnings = append(warnings, fmt.Sprintf("%[1]s has no state, but %[2]s has that of the cluster %[3]s, which no file here describes. "+
+			"%[4]s, and on a cloud it is billed. A cluster cannot be renamed: if %[3]s was this file's name, put `name: %[3]s` back to keep it, "+
+			"or to remove it with `strake destroy`", c.File.Name, other.Where, other.Name, runs))
+	}
+	return warnings
+}
+
+// clustersIn returns the names in the cluster files of a folder, whether those are valid or not.
+func clustersIn(dir string) (names []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) {
+			continue
+		}
+		// Opening a pipe could block.
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		data, _ := config.Read(path)
+		if root := document.Parse(data).Root; root != nil && root.Entry("provider") != nil {
+			if kind, name := root.Entry("kind"), root.Entry("name"); kind != nil && kind.Value.Text == "Cluster" && name != nil {
+				names = append(names, name.Value.Text)
+			}
+		}
+	}
+	return names
+}
