@@ -96,6 +96,15 @@ func TestNoOutputReplacesTheClusterFile(t *testing.T) {
 	}
 }
 
+func TestValidateReportsOnEachFile(t *testing.T) {
+	p := newProject(t)
+	p.strake(0, "init hosts -f a.yaml")
+	p.strake(0, "init ec2 -f b.yaml")
+	p.write("bad.yaml", p.read("a.yaml")+"poolz: {}\n")
+	p.strake(0, "validate -f a.yaml --file b.yaml", "a.yaml is valid", "b.yaml is valid")
+	p.strake(1, "validate -f bad.yaml -f none.yaml -f b.yaml", "bad.yaml:", "poolz", "there is no none.yaml", "b.yaml is valid")
+}
+
 func TestOutputThatIsLostIsAFailure(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	testenv.Must(t, errors.Join(err, reader.Close()))

@@ -97,6 +97,64 @@ func TestEncryption(t *testing.T) {
 	testenv.WantError(t, open(t, sealed, aliceFile+".missing"), "no such file")
 }
 
+func TestKeysFromTheEnvironmentOpenABackup(t *testing.T) {
+	ours, err := age.GenerateX25519Identity()
+	testenv.Must(t, err)
+	stranger, strangerFile := newKey(t)
+	a, err := Open(save(t, written(t, stranger, ours.Recipient().String())), nil, ours)
+	testenv.Must(t, err)
+	if testenv.Must(t, a.Close()); a.Cluster != "demo" {
+		t.Errorf("opened %+v", a.Contents)
+	}
+	theirs := save(t, written(t, stranger))
+	if _, err := Open(theirs, nil, ours); !errors.Is(err, ErrEncrypted) {
+		t.Errorf("with a key that does not fit: %v", err)
+	}
+	a, err = Open(theirs, []string{strangerFile}, ours)
+	testenv.Must(t, err)
+	testenv.Must(t, a.Close())
+}
+
+func TestABackupIsToldFromOtherFiles(t *testing.T) {
+	key, err := age.GenerateX25519Identity()
+	testenv.Must(t, err)
+	hybrid, err := age.GenerateHybridIdentity()
+	testenv.Must(t, err)
+	unmarked := func(data []byte) []byte {
+		var sealed bytes.Buffer
+		w, err := age.Encrypt(&sealed, key.Recipient())
+		testenv.Must(t, err)
+		_, err = w.Write(data)
+		testenv.Must(t, errors.Join(err, w.Close()))
+		return sealed.Bytes()
+	}
+	for name, c := range map[string]struct {
+		data                []byte
+		withoutKey, withKey bool
+	}{
+		"clear":              {written(t), true, true},
+		"encrypted":          {written(t, key.Recipient().String()), true, true},
+		"post-quantum":       {written(t, hybrid.Recipient().String()), true, true},
+		"encrypted unmarked": {unmarked(written(t)), false, true},
+		"another age file":   {unmarked([]byte("passwords")), false, false},
+		"text":               {[]byte("notes"), false, false},
+	} {
+		if without, with := Is(bytes.NewReader(c.data)), Is(bytes.NewReader(c.data), key); without != c.withoutKey || with != c.withKey {
+			t.Errorf("%s: %t without the key, and %t with it", name, without, with)
+		}
+	}
+}
+
+func TestExtendKeepsPostQuantumRecipientsApart(t *testing.T) {
+	classic, _ := newKey(t)
+	hybrid, err := age.GenerateHybridIdentity()
+	testenv.Must(t, err)
+	own := []string{hybrid.Recipient().String()}
+	if got := Extend(own, []string{classic}); !slices.Equal(got, own) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestP12EveryCutAndEveryChangedByte(t *testing.T) {
 	recipient, identityFile := newKey(t)
 	for _, whole := range [][]byte{written(t), written(t, recipient)} {

@@ -83,10 +83,14 @@ func save(plan *cluster.Plan, request cluster.Request, path string) error {
 }
 
 func (a *app) show(plan *cluster.Plan) {
-	if plan.Empty() && plan.Waiting {
-		a.out.Linef("The machines of %s are stopped. Other edits to the file wait until they run again.", plan.Cluster)
-	} else {
+	switch {
+	case !plan.Waiting:
 		a.out.Plan(plan.Plan)
+	case plan.Empty():
+		a.out.Linef("The machines of %s are stopped. Other edits to the file wait until they run again.", plan.Cluster)
+	default:
+		a.out.Plan(plan.Plan)
+		a.out.Linef("With `stopped: true`, other edits to the file wait until the machines run again.")
 	}
 	a.warn(plan)
 }

@@ -58,11 +58,17 @@ func open(ctx context.Context, path string) (*workspace.Workspace, error) {
 
 func change(ctx context.Context, w *workspace.Workspace, do func(context.Context, *state.Store) error) error {
 	return w.Hold(ctx, "strake apply", func(ctx context.Context, held *workspace.Held) error {
-		store, err := held.Open()
+		draft, err := held.Draft()
+		if err == nil {
+			_, err = draft.FollowFile()
+		}
+		if err == nil {
+			err = draft.Save()
+		}
 		if err != nil {
 			return err
 		}
-		return errors.Join(do(ctx, store), store.Close())
+		return errors.Join(do(ctx, draft.Store), draft.Store.Close())
 	})
 }
 
