@@ -6,7 +6,8 @@ type State struct {
 	// file.
 	S3 *S3 `json:"s3,omitempty"`
 	// age public keys. With any, the state is encrypted to all of them. STRAKE_AGE_KEY holds your own secret key, or
-	// STRAKE_AGE_KEY_FILE names its file.
+	// STRAKE_AGE_KEY_FILE names its file. A bucket needs them wherever Strake makes the machines, since the state then
+	// has their SSH keys.
 	Recipients []string `json:"recipients,omitempty"`
 }
 

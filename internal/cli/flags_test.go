@@ -11,6 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -52,10 +53,13 @@ func TestAnOutputOverwritesOnlyItsOwnKind(t *testing.T) {
 func TestABundleArchiveMayBeOverwritten(t *testing.T) {
 	_, p := newCloud(t)
 	p.file(machines(1))
-	store := bundle.NewStore(t.TempDir(), bundletest.NewUpstream(t, "1.34.3").Cluster("1.34.3"))
-	store.AptSources = bundletest.AptSources(t)
+	file := bundletest.NewUpstream(t, "1.34.3").Cluster("1.34.3")
+	store := bundle.NewStore(t.TempDir(), file)
+	store.AptSources = bundletest.AptSources(t, host.RequiredPackages(file)...)
 	testenv.Must(t, store.Export(t.Context(), p.path("bundle.tar"), []string{"amd64"}, []string{"debian-12"}, nil))
-	p.run(1, "bundle create --arch none -o "+p.path("bundle.tar"), "none")
+	if text := p.run(1, "bundle create --arch s390x -o "+p.path("bundle.tar"), "s390x"); strings.Contains(text, "name another file") {
+		t.Errorf("the archive is taken for another kind of file:\n%s", text)
+	}
 }
 
 func TestMergeAndInventoryLeaveOtherFilesAlone(t *testing.T) {
@@ -153,14 +157,14 @@ func TestASavedPlanCostsAtMostTwiceAPlainOne(t *testing.T) {
 
 func TestASavedPlanGoesStaleWithAnyValueButNotWithAComment(t *testing.T) {
 	_, p := newCloud(t)
-	const body = "\ndefaults: {labels: {a: bc}, modules: [x, y], services: {s: {files: {/opt/tool: {source: blob}}}}}"
+	const body = "\ndefaults: {sysctls: {vm.a: bc}, modules: [x, y], services: {s: {files: {/opt/tool: {source: blob}}}}}"
 	apply := "apply " + p.path("plan")
 	p.write("blob", "one")
 	p.file(machines(2) + body)
 	p.run(0, planMachines+" --out "+p.path("plan"))
 	p.file("# a comment\n" + machines(2) + body)
 	p.run(1, apply, "nothing was changed")
-	for old, edited := range map[string]string{"a: bc": "ab: c", "x, y": "y, x", "[x, y]": "[xy]", "labels": "annotations", "blob": "blob, mode: '755'"} {
+	for old, edited := range map[string]string{"a: bc": "ab: c", "x, y": "y, x", "[x, y]": "[xy]", "{s:": "{t:", "blob": "blob, mode: '755'"} {
 		p.file(machines(2) + strings.Replace(body, old, edited, 1))
 		p.run(1, apply, "the cluster file has changed")
 	}

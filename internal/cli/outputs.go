@@ -28,7 +28,7 @@ func (a *app) checkOutput(path, kind string, isKind func(io.Reader) bool) error 
 	}
 	output, _ := os.Stat(path)
 	if file, _ := os.Stat(a.file); os.SameFile(output, file) {
-		return fmt.Errorf("%s is the cluster file: name another file to write", path)
+		return fmt.Errorf("%s is the cluster file and is no %s: name another file to write", path, kind)
 	}
 	if err := checkKind(path, kind, isKind); err != nil {
 		return fmt.Errorf("%w: name another file to write", err)
