@@ -71,8 +71,8 @@ func run(ctx context.Context, strake string, nodes, size, runs int) error {
 		name, endsWith string
 		args           []string
 	}{
-		{"plan", "to create", []string{"plan"}},
-		{"plan --out", "to create", []string{"plan", "--out", saved}},
+		{"plan", "to create", []string{"plan", "--until", "infrastructure"}},
+		{"plan --out", "to create", []string{"plan", "--until", "infrastructure", "--out", saved}},
 		// With no --yes it stops where it would ask, once it has checked the plan.
 		{"apply PLAN", "nothing was changed", []string{"apply", saved}},
 	} {

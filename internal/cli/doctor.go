@@ -50,12 +50,17 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (a *app) checkState(ctx context.Context, file *config.Cluster) provider.Finding {
-	w, err := workspace.Open(ctx, file, &a.redactor)
+	var draft *workspace.Draft
+	w, err := a.workspaceOf(ctx, file)
 	if err == nil {
-		_, err = w.Read(ctx)
+		draft, err = w.Load(ctx)
 	}
 	if err != nil {
 		return provider.Finding{Subject: "state", Detail: "it cannot be read", Remedy: a.redactor.Redact(err.Error())}
 	}
-	return provider.Finding{Subject: "state", Detail: w.String()}
+	finding := provider.Finding{Subject: "state", Detail: w.String()}
+	if _, err := draft.FollowFile(); err != nil {
+		finding.Remedy = err.Error()
+	}
+	return finding
 }

@@ -90,12 +90,18 @@ func (a *app) open(ctx context.Context) (*config.Cluster, *workspace.Workspace, 
 	if err != nil {
 		return nil, nil, err
 	}
-	if a.workspace, err = workspace.Open(ctx, file, &a.redactor); err != nil {
-		return nil, nil, err
+	a.workspace, err = a.workspaceOf(ctx, file)
+	return file, a.workspace, err
+}
+
+func (a *app) workspaceOf(ctx context.Context, file *config.Cluster) (*workspace.Workspace, error) {
+	w, err := workspace.Open(ctx, file, &a.redactor)
+	if err != nil {
+		return nil, err
 	}
 	definition, _ := a.provider(file.ProviderName)
-	a.workspace.MakesSecrets = !definition.Managed && !definition.Adopts
-	return file, a.workspace, nil
+	w.MakesSecrets = !definition.Managed && !definition.Adopts
+	return w, nil
 }
 
 // reading runs a command that changes no state. It takes no lock, so it works during an apply.

@@ -244,7 +244,7 @@ func TestAMoveToABucketIsPlannedAndNeedsRecipients(t *testing.T) {
 func TestOnlyStateWithSecretsNeedsRecipientsInABucket(t *testing.T) {
 	c, s := newStored(t)
 	s.file(bucketFor() + machines(1))
-	for _, command := range []string{planMachines, applyMachines, "restore --yes demo.backup", "state recover --yes"} {
+	for _, command := range []string{planMachines, applyMachines, "restore --yes demo.backup", "state recover --yes", "doctor"} {
 		s.untouched(1, command, "in the clear", "recipients: [age1")
 	}
 	if len(c.machines) > 0 || c.network != "" {
