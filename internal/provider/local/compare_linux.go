@@ -1,9 +1,11 @@
 package local
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -28,59 +30,78 @@ func hardwareOf(node config.Node) machine.Hardware {
 }
 
 func (l *local) Compare(node config.Node, m provider.Machine) (engine.Diff, error) {
-	records := l.seen.Load().machines
-	i := slices.IndexFunc(records, func(record *machineRecord) bool { return record.ID == m.ID })
-	if i < 0 {
+	seen := l.seen.Load()
+	record := seen.machine(m.ID)
+	if record == nil {
 		return engine.Diff{}, fmt.Errorf("the machine %s of %s has not been observed", m.ID, m.Node)
 	}
-	return compare(node, records[i])
+	diff, staying := compareBirth(node, record), ""
+	if diff.Action == engine.None {
+		diff, staying = compareHardware(node, record, attachedTo(record.ID, seen.volumes)), record.ID
+	}
+	diff.Fields = append(diff.Fields, l.liftedVolumes(node, staying)...)
+	return diff, nil
 }
 
-func compare(node config.Node, have *machineRecord) (engine.Diff, error) {
+// differences collects the fields that differ, and what they are about.
+type differences struct {
+	fields   []engine.Field
+	subjects []string
+}
+
+func (d *differences) add(subject, path, from, to string) {
+	if from != to {
+		d.fields, d.subjects = append(d.fields, engine.Field{Path: path, From: from, To: to}), append(d.subjects, subject)
+	}
+}
+
+func (d *differences) diff(action engine.Action) engine.Diff {
+	if len(d.fields) == 0 {
+		return engine.Diff{}
+	}
+	return engine.Diff{
+		Action: action, Reason: strings.Join(slices.Compact(d.subjects), " and ") + " changed", Fields: d.fields,
+		Destructive: action == engine.Replace,
+	}
+}
+
+// compareBirth compares what only a new machine can be given.
+func compareBirth(node config.Node, have *machineRecord) engine.Diff {
 	if have.Erasing {
-		return engine.Diff{Action: engine.Replace, Reason: "its deletion was cut off"}, nil
+		return engine.Diff{Action: engine.Replace, Reason: "its deletion was cut off"}
 	}
-	var diff engine.Diff
-	var changed []string
-	field := func(what, path, from, to string) {
-		if from != to {
-			diff.Fields, changed = append(diff.Fields, engine.Field{Path: path, From: from, To: to}), append(changed, what)
-		}
-	}
-	conclude := func(action engine.Action) (engine.Diff, error) {
-		diff.Action, diff.Reason = action, strings.Join(slices.Compact(changed), " and ")+" changed"
-		return diff, nil
-	}
-
-	field("the image", "image", have.Image, node.Image)
+	var d differences
+	d.add("the image", "image", have.Image, node.Image)
 	// Only a new machine can be given an account that Strake can log in to.
-	field("the SSH user", "ssh.user", have.User, userOf(node))
+	d.add("the SSH user", "ssh.user", have.User, userOf(node))
 	if fixed := fixedAddress(node); fixed.IsValid() {
-		field("the address", "privateAddress", have.Address.String(), fixed.String())
+		d.add("the address", "privateAddress", have.Address.String(), fixed.String())
 	}
-	if len(diff.Fields) > 0 {
-		diff.Destructive = true
-		return conclude(engine.Replace)
-	}
+	return d.diff(engine.Replace)
+}
 
+// compareHardware compares what changes in place. It loses no data: a volume is deleted by a resource of its own.
+func compareHardware(node config.Node, have *machineRecord, attached map[string]*volume) engine.Diff {
+	var d differences
 	want := hardwareOf(node)
-	field("the size", "machine.cpu", showCPU(have.MilliCPU), showCPU(want.MilliCPU))
-	field("the size", "machine.memory", showBytes(have.Memory), showBytes(want.Memory))
-	names := slices.AppendSeq(slices.Collect(maps.Keys(have.Disks)), maps.Keys(want.Disks))
+	d.add("the size", "machine.cpu", showCPU(have.MilliCPU), showCPU(want.MilliCPU))
+	d.add("the size", "machine.memory", showBytes(have.Memory), showBytes(want.Memory))
+	names := slices.Concat(slices.Collect(maps.Keys(have.Disks)), slices.Collect(maps.Keys(attached)), slices.Collect(maps.Keys(want.Disks)))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		from, to := have.Disks[name], want.Disks[name]
-		if to == 0 {
-			diff.Destructive, diff.Disruption = true, "deletes a disk and its data"
-		} else if to < from {
-			return engine.Diff{}, fmt.Errorf("the disk %s of %s cannot shrink from %s to %s: put its size back, or give it a new name to start an empty one",
-				name, node.Name, showBytes(from), showBytes(to))
+		// The record and the volumes disagree after a kill, or where a file was deleted. Either way it is planned again.
+		v, from, to := attached[name], have.Disks[name], want.Disks[name]
+		switch {
+		case v == nil && to > 0:
+			from = 0
+		case v != nil && to == 0:
+			from = cmp.Or(from, v.data.Size(), mebibyte)
 		}
-		field("the disks", "disks."+name+".size", showBytes(from), showBytes(to))
+		d.add("the disks", "disks."+name+".size", showBytes(from), showBytes(to))
+		if v != nil && to > 0 {
+			d.add("the disks", "disks."+name+".keep", strconv.FormatBool(v.Keep), strconv.FormatBool(wantsKeep(node, name)))
+		}
 	}
-	if len(diff.Fields) == 0 {
-		return engine.Diff{}, nil
-	}
-	return conclude(engine.Update)
+	return d.diff(engine.Update)
 }
 
 func showCPU(milli int64) string {

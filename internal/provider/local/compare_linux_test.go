@@ -3,27 +3,38 @@ package local
 import (
 	"fmt"
 	"net/netip"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/local/cgroup"
 	"github.com/strake-k8s/strake/internal/provider/local/machine"
 )
 
 func TestCompare(t *testing.T) {
 	have := &machineRecord{
-		Image: "debian-12", User: "root", Address: netip.MustParseAddr("10.9.0.11"),
+		ID: "m", Image: "debian-12", User: "root", Address: netip.MustParseAddr("10.9.0.11"),
 		Hardware: machine.Hardware{Limits: cgroup.Limits{MilliCPU: 2000}, Disks: map[string]int64{"data": 954 * mebibyte}},
 	}
+	data, err := os.Stat(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var l local
+	l.seen.Store(&observed{
+		machines: []*machineRecord{have},
+		volumes:  []*volume{{volumeRecord: volumeRecord{Machine: "m", Disk: "data", Keep: true}, data: data, attached: true}},
+	})
 	const cpu, disk = "machine: {cpu: 2}, ", "disks: {data: {size: 1G}}, "
 	for settings, want := range map[string]string{
 		cpu + disk: "{  [] false }",
 		"machine: {cpu: 2000m}, disks: {data: {size: 954MiB}}, privateAddress: 10.9.0.11": "{  [] false }",
 
-		disk + "machine: {memory: 4Gi}":         "{update the size changed [{machine.cpu 2 } {machine.memory  4Gi}] false }",
-		cpu + "disks: {data: {size: 2Gi}}":      "{update the disks changed [{disks.data.size 954Mi 2Gi}] false }",
-		cpu:                                     "{update the disks changed [{disks.data.size 954Mi }] true deletes a disk and its data}",
-		cpu + "disks: {data: {size: 900Mi}}":    "the disk data of a cannot shrink from 954Mi to 900Mi",
+		disk + "machine: {memory: 4Gi}":    "{update the size changed [{machine.cpu 2 } {machine.memory  4Gi}] false }",
+		cpu + "disks: {data: {size: 2Gi}}": "{update the disks changed [{disks.data.size 954Mi 2Gi}] false }",
+		cpu:                                "{update the disks changed [{disks.data.size 954Mi }] false }",
+		cpu + "disks: {data: {size: 1G, keep: false}}": "{update the disks changed [{disks.data.keep true false}] false }",
 		"image: debian-13":                      "{replace the image changed [{image debian-12 debian-13}] true }",
 		cpu + disk + "ssh: {user: ops}":         "{replace the SSH user changed [{ssh.user root ops}] true }",
 		cpu + disk + "privateAddress: 10.9.0.5": "{replace the address changed [{privateAddress 10.9.0.11 10.9.0.5}] true }",
@@ -32,12 +43,8 @@ func TestCompare(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		diff, err := compare(file.Nodes[0], have)
-		got := fmt.Sprint(diff)
-		if err != nil {
-			got = err.Error()
-		}
-		if !strings.HasPrefix(got, want) {
+		diff, err := l.Compare(file.Nodes[0], provider.Machine{ID: "m"})
+		if got := fmt.Sprint(diff); err != nil || got != want {
 			t.Errorf("%s\ngot  %s\nwant %s", settings, got, want)
 		}
 	}

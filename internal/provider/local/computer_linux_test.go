@@ -157,11 +157,18 @@ type run struct {
 	provider.Observation
 }
 
+const clusterID = "ours"
+
 func (c *computer) open(name, settings string) *run {
+	c.Helper()
+	return c.openAs(&provider.Owner{ID: clusterID}, name, settings)
+}
+
+func (c *computer) openAs(owner *provider.Owner, name, settings string) *run {
 	c.Helper()
 	file, err := parse(name, settings)
 	c.must(err)
-	opened, err := Definition().Open(provider.Env{Cluster: file, CacheDir: c.path("cache")})
+	opened, err := Definition().Open(provider.Env{Cluster: file, Owner: owner, CacheDir: c.path("cache")})
 	c.must(err)
 	r := &run{computer: c, local: opened.(*local)}
 	r.resolvers = nil
@@ -169,10 +176,16 @@ func (c *computer) open(name, settings string) *run {
 	return r
 }
 
-// begin is open, for a cluster that is destroyed when the test ends.
+// begin is open, for a cluster that is destroyed when the test ends, with what that keeps.
 func (c *computer) begin(name, settings string) *run {
 	c.Helper()
-	c.Cleanup(func() { c.open(name, settings).destroy() })
+	c.Cleanup(func() {
+		r := c.open(name, settings)
+		if r.destroy(); len(r.Volumes) > 0 {
+			c.must(os.RemoveAll(filepath.Join(r.local.folder, volumesFolder)))
+			c.must(os.Remove(r.local.folder))
+		}
+	})
 	return c.open(name, settings)
 }
 
@@ -221,10 +234,17 @@ func (r *run) pid(node string) int {
 	return pid
 }
 
+func (r *run) resources(nodes []config.Node) []engine.Resource {
+	r.Helper()
+	resources, err := r.Resources(nodes)
+	r.must(err)
+	return resources
+}
+
+// plan returns the network, in a plan that deletes no volume.
 func (r *run) plan() engine.Resource {
 	r.Helper()
-	resources, err := r.Resources(r.cluster.Nodes)
-	r.must(err)
+	resources := r.resources(r.cluster.Nodes)
 	equal(r, "resources", len(resources), 1)
 	return resources[0]
 }
@@ -237,11 +257,12 @@ func (r *run) create(node, token string) (provider.Machine, error) {
 	return r.Create(context.Background(), &engine.Step{Token: token}, r.node(node), boot())
 }
 
-// apply does what the engine would, short of replacing and deleting, and checks that nothing is then left to do.
+// apply does what the engine would, short of replacing and deleting machines, and checks that nothing is then left to do.
 func (r *run) apply() *run {
 	r.Helper()
 	ctx := context.Background()
-	if network := r.plan(); network.Action != engine.None {
+	resources := r.resources(r.cluster.Nodes)
+	if network := resources[0]; network.Action != engine.None {
 		r.must(network.Up(ctx, nil))
 	}
 	have := map[string]provider.Machine{}
@@ -262,6 +283,9 @@ func (r *run) apply() *run {
 			r.must(err)
 		}
 	}
+	for _, deletion := range resources[1:] {
+		r.must(deletion.Down(ctx, nil))
+	}
 	r.observe()
 	equal(r, "the network's drift", r.plan().Reason, "")
 	for _, node := range r.cluster.Nodes {
@@ -280,14 +304,13 @@ func (r *run) destroy() {
 	for _, m := range r.Machines {
 		r.must(r.Delete(context.Background(), nil, m))
 	}
-	resources, err := r.Resources(nil)
-	r.must(err)
-	for _, resource := range resources {
+	for _, resource := range r.resources(nil) {
 		equal(r, "action", resource.Action, engine.Delete)
 		r.must(resource.Down(context.Background(), nil))
 	}
 	r.observe()
 	equal(r, "tagged", r.Tagged, false)
+	equal(r, "what a second destroy does", len(r.resources(nil)), 0)
 }
 
 func (c *computer) hear(conn net.Conn, err error) string {

@@ -21,7 +21,7 @@ func doomedStrake() error {
 	if err != nil {
 		return err
 	}
-	opened, err := open(provider.Env{Cluster: file, CacheDir: os.Args[2]})
+	opened, err := open(provider.Env{Cluster: file, Owner: &provider.Owner{ID: clusterID}, CacheDir: os.Args[2]})
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func TestP1KilledCreate(t *testing.T) {
 	r := c.begin("demo", withDisk)
 	c.must(r.plan().Up(t.Context(), nil))
 	for i, point := range []func() bool{
-		r.has("*.json"), r.has("*/upper/etc/hostname"), r.has("*/netns"),
+		r.has("*.json"), r.has("*/upper/etc/hostname"), r.has("../volumes/*/volume.json"), r.has("*/netns"),
 		func() bool { return len(loop.In(r.local.folder)) > 0 }, r.has("*/pid"),
 	} {
 		r.kill("create", point)
@@ -93,7 +93,9 @@ func TestP1KilledCreate(t *testing.T) {
 		equal(t, "id", r.find("a").ID, m.ID)
 		equal(t, "host key", c.read(r.file("a", "rootfs"+provider.HostKeyPath)), "key of token of a")
 		equal(t, "loop devices", len(loop.In(r.local.folder)), 1)
+		equal(t, "volumes", len(r.Volumes), 1)
 		c.must(r.Delete(t.Context(), nil, m))
+		c.must(os.RemoveAll(r.Volumes[0].ID))
 	}
 }
 

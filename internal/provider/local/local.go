@@ -18,7 +18,7 @@ func Definition() provider.Definition {
 			Name: "local",
 			Honours: []config.Feature{
 				config.FeatureImage, config.FeatureCPU, config.FeatureMemory, config.FeatureCount,
-				config.FeaturePrivateAddress, config.FeatureDiskSize, config.FeatureStopped,
+				config.FeaturePrivateAddress, config.FeatureDiskSize, config.FeatureDiskKeep, config.FeatureStopped,
 			},
 			Check: check,
 		},

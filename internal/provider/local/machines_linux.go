@@ -25,7 +25,7 @@ func (l *local) Create(ctx context.Context, step *engine.Step, node config.Node,
 		return provider.Machine{}, err
 	}
 	var record *machineRecord
-	err = lock.With(ctx, addressLock, func() error {
+	err = lock.With(ctx, recordLock, func() error {
 		on, err := l.readNetwork()
 		if err != nil {
 			return err
@@ -35,7 +35,7 @@ func (l *local) Create(ctx context.Context, step *engine.Step, node config.Node,
 			return err
 		}
 		for _, record = range records {
-			if record.Node == node.Name && record.Token == step.Token && !record.Erasing {
+			if record.ClusterID == l.owner.ID && record.Node == node.Name && record.Token == step.Token && !record.Erasing {
 				return nil
 			}
 		}
@@ -44,7 +44,8 @@ func (l *local) Create(ctx context.Context, step *engine.Step, node config.Node,
 			return err
 		}
 		record = &machineRecord{
-			ID: newID(), Cluster: l.cluster.Name, Node: node.Name, Pool: node.Pool, ControlPlane: node.ControlPlane(),
+			ID: newID(), Cluster: l.cluster.Name, ClusterID: l.owner.ID,
+			Node: node.Name, Pool: node.Pool, ControlPlane: node.ControlPlane(), Protected: node.Protected(),
 			Token: step.Token, Address: address, Image: node.Image, ImageRoot: root, User: userOf(node),
 			Hardware: hardwareOf(node),
 			FirstBoot: &machine.FirstBoot{
@@ -65,7 +66,7 @@ func (l *local) Create(ctx context.Context, step *engine.Step, node config.Node,
 }
 
 func (l *local) readNetwork() (*networkRecord, error) {
-	record, err := readRecord[networkRecord](l.networkFile())
+	record, err := l.ownNetwork()
 	if err == nil && record == nil {
 		err = errors.New("the cluster has no network: apply again")
 	}
@@ -93,8 +94,18 @@ func (l *local) address(node config.Node, subnet netip.Prefix, records []*machin
 // errGone is for a machine that has no record.
 var errGone = errors.New("the machine no longer exists: apply again")
 
-// hold runs work on a machine that nobody else is working on, with its record as it is then.
+// hold is holdAny, for a machine that has to be the cluster's.
 func (l *local) hold(ctx context.Context, id string, on *networkRecord, work func(machine.Held, *machineRecord) error) error {
+	return l.holdAny(ctx, id, on, func(held machine.Held, record *machineRecord) error {
+		if record.ClusterID != l.owner.ID {
+			return l.errTaken("the machine of " + record.Node)
+		}
+		return work(held, record)
+	})
+}
+
+// holdAny runs work on a machine that nobody else is working on, with its record as it is then.
+func (l *local) holdAny(ctx context.Context, id string, on *networkRecord, work func(machine.Held, *machineRecord) error) error {
 	read := func() (*machineRecord, error) {
 		record, err := readRecord[machineRecord](l.machineFile(id))
 		if err == nil && record == nil {
@@ -115,15 +126,29 @@ func (l *local) hold(ctx context.Context, id string, on *networkRecord, work fun
 }
 
 func (l *local) Update(ctx context.Context, step *engine.Step, node config.Node, m provider.Machine) (provider.Machine, error) {
-	return l.run(ctx, step, m, func(record *machineRecord) { record.Pool, record.Hardware = node.Pool, hardwareOf(node) })
+	return l.run(ctx, step, m, func(held machine.Held, record *machineRecord, volumes []*volume) error {
+		record.Pool, record.Hardware = node.Pool, hardwareOf(node)
+		return l.lendVolumes(held, record, node, volumes)
+	})
 }
 
 func (l *local) Start(ctx context.Context, step *engine.Step, m provider.Machine) (provider.Machine, error) {
-	return l.run(ctx, step, m, func(*machineRecord) {})
+	return l.run(ctx, step, m, func(_ machine.Held, record *machineRecord, volumes []*volume) error {
+		// It starts with the disks that it has. An empty one must not take the place of one that is missing.
+		record.Disks = map[string]int64{}
+		for disk, v := range attachedTo(record.ID, volumes) {
+			if v.data.Size() > 0 {
+				record.Disks[disk] = v.data.Size()
+			}
+		}
+		return nil
+	})
 }
 
 // run has a machine run as its record says after edit.
-func (l *local) run(ctx context.Context, step *engine.Step, m provider.Machine, edit func(*machineRecord)) (provider.Machine, error) {
+func (l *local) run(ctx context.Context, step *engine.Step, m provider.Machine,
+	edit func(machine.Held, *machineRecord, []*volume) error,
+) (provider.Machine, error) {
 	on, err := l.readNetwork()
 	if err != nil {
 		return provider.Machine{}, err
@@ -142,7 +167,9 @@ func (l *local) run(ctx context.Context, step *engine.Step, m provider.Machine, 
 				return err
 			}
 		}
-		edit(record)
+		if err := l.withVolumes(ctx, held, record, func(volumes []*volume) error { return edit(held, record, volumes) }); err != nil {
+			return err
+		}
 		change := held.Adjust
 		if !held.Running() {
 			step.Notef("starting at %s", record.Address)
@@ -173,6 +200,9 @@ func (l *local) Delete(ctx context.Context, step *engine.Step, m provider.Machin
 		// A full disk must not stand in the way of what frees it.
 		record.Erasing = true
 		_ = writeRecord(l.machineFile(record.ID), record)
+		if err := l.withVolumes(ctx, held, record, func(volumes []*volume) error { return l.releaseVolumes(record.ID, volumes) }); err != nil {
+			return err
+		}
 		if err := held.Erase(); err != nil {
 			return fmt.Errorf("remove the machine's files: %w", err)
 		}

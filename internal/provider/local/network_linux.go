@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -43,8 +41,8 @@ func (l *local) network(record *networkRecord) network.Network {
 func (l *local) claims() ([]network.Claim, error) {
 	var claims []network.Claim
 	root := filepath.Dir(l.folder)
-	clusters, err := os.ReadDir(root)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	clusters, err := readFolder(root)
+	if err != nil {
 		return nil, err
 	}
 	for _, other := range clusters {
@@ -86,16 +84,23 @@ func (l *local) subnet(record *networkRecord, nodes int, claims []network.Claim)
 
 func (l *local) Resources(nodes []config.Node) ([]engine.Resource, error) {
 	seen := l.seen.Load()
+	deletions, notes := l.planVolumes(seen, nodes)
+	l.notes.Store(&notes)
+	networks, err := l.planNetwork(seen, nodes)
+	return append(networks, deletions...), errors.Join(err, l.checkVolumes(seen, nodes))
+}
+
+func (l *local) planNetwork(seen *observed, nodes []config.Node) ([]engine.Resource, error) {
 	resource := engine.Resource{
 		Address: l.networkAddress(), Layer: engine.Infrastructure,
-		Up:   func(ctx context.Context, _ *engine.Step) error { return l.networkUp(ctx, len(nodes)) },
+		Up:   func(ctx context.Context, step *engine.Step) error { return l.networkUp(ctx, step, len(nodes)) },
 		Down: func(ctx context.Context, _ *engine.Step) error { return l.networkDown(ctx) },
 	}
 	if seen.network != nil {
 		resource.Identity = seen.network.ID
 	}
 	if len(nodes) == 0 {
-		if !seen.hasFolder {
+		if !seen.hasNetworkFiles {
 			return nil, nil
 		}
 		resource.Diff = engine.Diff{Action: engine.Delete, Reason: "no machine needs it"}
@@ -168,10 +173,20 @@ func addressTaken(node config.Node, holder *machineRecord) error {
 		node.Name, holder.Address, holder.Node)
 }
 
-func (l *local) networkUp(ctx context.Context, nodes int) error {
+// ownNetwork returns the network's record as it is now, or nil if there is none. Another cluster's is an error.
+func (l *local) ownNetwork() (*networkRecord, error) {
+	record, err := readRecord[networkRecord](l.networkFile())
+	if record != nil && record.ClusterID != l.owner.ID {
+		return nil, l.errTaken("the network in " + l.folder)
+	}
+	return record, err
+}
+
+func (l *local) networkUp(ctx context.Context, step *engine.Step, nodes int) error {
 	var record *networkRecord
-	err := lock.With(ctx, addressLock, func() (err error) {
-		if record, err = readRecord[networkRecord](l.networkFile()); err != nil {
+	err := lock.With(ctx, recordLock, func() (err error) {
+		// Of two clusters of one name, the first to write this record has the name.
+		if record, err = l.ownNetwork(); err != nil {
 			return err
 		}
 		if record == nil {
@@ -180,7 +195,10 @@ func (l *local) networkUp(ctx context.Context, nodes int) error {
 			if err != nil {
 				return err
 			}
-			record = &networkRecord{ID: newID()}
+			record = &networkRecord{ID: newID(), ClusterID: l.owner.ID}
+			if step != nil {
+				record.Token = step.Token
+			}
 			if record.Subnet, err = l.subnet(nil, nodes, claims); err != nil {
 				return err
 			}
@@ -196,7 +214,7 @@ func (l *local) networkUp(ctx context.Context, nodes int) error {
 	}
 	records, err := l.readMachines()
 	for _, each := range records {
-		if m := l.machine(each, record); m.Running() {
+		if m := l.machine(each, record); each.ClusterID == l.owner.ID && m.Running() {
 			err = errors.Join(err, m.Hold(ctx, replug))
 		}
 	}
@@ -212,6 +230,15 @@ func replug(m machine.Held) error {
 }
 
 func (l *local) networkDown(ctx context.Context) error {
+	// The lock keeps another cluster of this name from beginning in the folder meanwhile.
+	return machine.InTurn(ctx, func() error { return lock.With(ctx, recordLock, l.removeNetwork) })
+}
+
+// removeNetwork removes the network, and all of the cluster's folder but its volumes.
+func (l *local) removeNetwork() error {
+	if _, err := l.ownNetwork(); err != nil {
+		return err
+	}
 	records, err := l.readMachines()
 	if err != nil {
 		return err
@@ -219,17 +246,21 @@ func (l *local) networkDown(ctx context.Context) error {
 	if len(records) > 0 {
 		return fmt.Errorf("a machine of %s is still on the network: run the command again", records[0].Node)
 	}
-	if err := machine.InTurn(ctx, l.network(nil).Delete); err != nil {
+	if err := errors.Join(l.network(nil).Delete(), l.removeUnfinishedVolumes()); err != nil {
 		return err
 	}
-	return lock.With(ctx, addressLock, func() error {
-		if err := mounts.RemoveAll(l.folder); err != nil {
+	entries, err := readFolder(l.folder)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if entry.Name() == volumesFolder {
+			continue
+		}
+		if err := mounts.RemoveAll(filepath.Join(l.folder, entry.Name())); err != nil {
 			return err
 		}
-		if root := filepath.Dir(l.folder); root == defaultFolder {
-			// This fails, as it should, while another cluster is there.
-			_ = os.Remove(root)
-		}
-		return nil
-	})
+	}
+	l.removeEmptyFolders()
+	return nil
 }

@@ -21,24 +21,36 @@ import (
 // local is the provider for one cluster.
 type local struct {
 	cluster  *config.Cluster
+	owner    *provider.Owner
 	cacheDir string
 	// folder holds the cluster's records and machines.
 	folder    string
 	resolvers []netip.Addr
 	// seen is what the pure methods compare with. Those that act read the records again.
-	seen atomic.Pointer[observed]
+	seen  atomic.Pointer[observed]
+	notes atomic.Pointer[provider.Notes]
 }
 
 type observed struct {
-	// hasFolder may be so with no record, after a kill just before the first was written or after the last went.
-	hasFolder bool
-	network   *networkRecord
-	drift     string
+	// hasNetworkFiles says that the cluster's folder is there for more than kept volumes. It may be so with no record,
+	// after a kill just before the first was written or after the last went.
+	hasNetworkFiles bool
+	network         *networkRecord
+	drift           string
 	// claims are the ranges that the cluster's subnet must keep out of.
 	claims   []network.Claim
 	machines []*machineRecord
+	volumes  []*volume
 	// needs are what this computer must have for any machine of the cluster to work.
 	needs []provider.Finding
+}
+
+// machine returns nil for an id that none of the cluster's machines has.
+func (o *observed) machine(id string) *machineRecord {
+	if i := slices.IndexFunc(o.machines, func(record *machineRecord) bool { return record.ID == id }); i >= 0 {
+		return o.machines[i]
+	}
+	return nil
 }
 
 func open(env provider.Env) (provider.Provider, error) {
@@ -51,10 +63,11 @@ func open(env provider.Env) (provider.Provider, error) {
 		return nil, err
 	}
 	l := &local{
-		cluster: env.Cluster, cacheDir: cacheDir, folder: filepath.Join(root, env.Cluster.Name),
+		cluster: env.Cluster, owner: env.Owner, cacheDir: cacheDir, folder: filepath.Join(root, env.Cluster.Name),
 		resolvers: network.Resolvers(network.ResolverFiles()),
 	}
 	l.seen.Store(&observed{})
+	l.notes.Store(&provider.Notes{})
 	return l, nil
 }
 
@@ -65,25 +78,44 @@ func needRoot() error {
 	return nil
 }
 
-func (l *local) Observe(context.Context) (provider.Observation, error) {
-	if err := needRoot(); err != nil {
-		return provider.Observation{}, err
-	}
-	_, err := os.Stat(l.folder)
-	seen := &observed{hasFolder: err == nil, needs: essentials(l.cluster)}
+// readAll returns all that is in the cluster's folder, whoever owns it.
+func (l *local) readAll() (seen *observed, err error) {
+	seen = &observed{needs: essentials(l.cluster)}
 	if seen.network, err = readRecord[networkRecord](l.networkFile()); err != nil {
-		return provider.Observation{}, err
+		return nil, err
 	}
 	if seen.machines, err = l.readMachines(); err != nil {
-		return provider.Observation{}, err
-	}
-	if seen.claims, err = l.claims(); err != nil {
-		return provider.Observation{}, err
+		return nil, err
 	}
 	slices.SortFunc(seen.machines, func(a, b *machineRecord) int {
 		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID, b.ID))
 	})
-	found := provider.Observation{Tagged: seen.network != nil || len(seen.machines) > 0}
+	if seen.volumes, err = l.readVolumes(seen.machines...); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(l.folder)
+	seen.hasNetworkFiles = err == nil && (len(seen.volumes) == 0 || len(entries) > 1)
+	seen.claims, err = l.claims()
+	return seen, err
+}
+
+func (l *local) Observe(context.Context) (provider.Observation, error) {
+	if err := needRoot(); err != nil {
+		return provider.Observation{}, err
+	}
+	seen, err := l.readAll()
+	if err != nil {
+		return provider.Observation{}, err
+	}
+	l.dropForeign(seen)
+	found := provider.Observation{Tagged: seen.network != nil || len(seen.machines) > 0, Place: l.place()}
+	for _, v := range seen.volumes {
+		described := provider.Volume{ID: v.folder, Node: v.Node, Disk: v.Disk, Keep: v.Keep}
+		if v.attached {
+			described.Machine = v.Machine
+		}
+		found.Volumes, found.Tagged = append(found.Volumes, described), found.Tagged || !v.Keep
+	}
 	var ports []network.Port
 	for _, record := range seen.machines {
 		found.Machines = append(found.Machines, l.describe(record))
@@ -92,6 +124,7 @@ func (l *local) Observe(context.Context) (provider.Observation, error) {
 		}
 	}
 	if seen.network != nil {
+		found.Tokens = []string{seen.network.Token}
 		if seen.drift, err = l.network(seen.network).Drift(ports); err != nil {
 			return provider.Observation{}, err
 		}
@@ -103,7 +136,7 @@ func (l *local) Observe(context.Context) (provider.Observation, error) {
 func (l *local) describe(record *machineRecord) provider.Machine {
 	described := provider.Machine{
 		ID: record.ID, Node: record.Node, Pool: record.Pool, ControlPlane: record.ControlPlane,
-		Token: record.Token, BootToken: record.Token, Status: provider.Stopped,
+		Token: record.Token, BootToken: record.Token, Status: provider.Stopped, Protected: record.Protected,
 		Address: record.Address.String(), PrivateAddress: record.Address, Disks: map[string]string{},
 	}
 	// A machine whose stop was cut off is neither. It is shown as what the file does not want, so that it is seen to.

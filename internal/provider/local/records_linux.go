@@ -24,22 +24,27 @@ const (
 
 	networkFile    = "network.json"
 	machinesFolder = "machines"
-	// addressLock is held, across the host, from choosing a subnet or an address until its record is written.
-	addressLock = "/run/strake-address.lock"
+	// recordLock is held, across the host, to change a network's or a volume's record, and from choosing a machine's
+	// address until its record is written. Whoever also holds a machine, or the turn to tear down, takes that first.
+	recordLock = "/run/strake-address.lock"
 )
 
 // Records stand for a cloud's tags. Each is written before anything that it describes is made, and removed after all
 // of that is gone, so nothing on the host is ever without one.
 
 type networkRecord struct {
-	ID     string       `json:"id"`
-	Subnet netip.Prefix `json:"subnet"`
-	Egress bool         `json:"egress"`
+	ID string `json:"id"`
+	// ClusterID is empty, here and in a machine's record, if an earlier release wrote it.
+	ClusterID string       `json:"clusterID"`
+	Token     string       `json:"token"`
+	Subnet    netip.Prefix `json:"subnet"`
+	Egress    bool         `json:"egress"`
 }
 
 type machineRecord struct {
 	ID           string     `json:"id"`
 	Cluster      string     `json:"cluster"`
+	ClusterID    string     `json:"clusterID"`
 	Node         string     `json:"node"`
 	Pool         string     `json:"pool"`
 	ControlPlane bool       `json:"controlPlane"`
@@ -48,6 +53,7 @@ type machineRecord struct {
 	Image        string     `json:"image"`
 	ImageRoot    string     `json:"imageRoot"`
 	User         string     `json:"user"`
+	Protected    bool       `json:"protected,omitempty"`
 
 	// Hardware is written once it is so: a change that was cut off is then planned again.
 	machine.Hardware
@@ -89,7 +95,7 @@ func readRecord[T any](file string) (*T, error) {
 	}
 	record := new(T)
 	if err := json.Unmarshal(data, record); err != nil {
-		return nil, fmt.Errorf("the record %s is damaged: mend it, or restart this computer and remove its cluster's folder: %w", file, err)
+		return nil, fmt.Errorf("the record %s is damaged: repair it, or restart this computer and remove its cluster's folder: %w", file, err)
 	}
 	return record, nil
 }
@@ -109,9 +115,28 @@ func (l *local) machineFolder(id string) string { return filepath.Join(l.folder,
 
 func (l *local) machineFile(id string) string { return l.machineFolder(id) + ".json" }
 
+// readFolder returns nothing for a folder that is not there.
+func readFolder(folder string) ([]fs.DirEntry, error) {
+	entries, err := os.ReadDir(folder)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return entries, err
+}
+
+// removeEmptyFolders removes the cluster's folder once nothing is left in it. The caller holds the lock.
+func (l *local) removeEmptyFolders() {
+	// Each fails, as it should, while something is in it.
+	_ = os.Remove(filepath.Join(l.folder, volumesFolder))
+	_ = os.Remove(l.folder)
+	if root := filepath.Dir(l.folder); root == defaultFolder {
+		_ = os.Remove(root)
+	}
+}
+
 func (l *local) readMachines() ([]*machineRecord, error) {
-	entries, err := os.ReadDir(filepath.Join(l.folder, machinesFolder))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := readFolder(filepath.Join(l.folder, machinesFolder))
+	if err != nil {
 		return nil, err
 	}
 	var records []*machineRecord

@@ -30,7 +30,7 @@ pools:
     count: 2
     # labels: {tier: web}
     # disks:
-    #   data: {size: 10Gi, mount: /srv/data}
+    #   data: {size: 10Gi, mount: /srv/data} # outlives the cluster, unless it has `keep: false`
 
 # Stops the machines and keeps their data.
 # stopped: true

@@ -16,6 +16,8 @@ import (
 const (
 	// Control is the kernel's means of making loop devices.
 	Control = "/dev/loop-control"
+	// Deleted follows the name of a device's file once that name has been removed.
+	Deleted = " (deleted)"
 
 	// Strake's devices have numbers of their own. So a running machine can be given another, and still be denied
 	// each of the host's, and none need be left behind.
@@ -63,7 +65,7 @@ func list() map[Device]string {
 	return files
 }
 
-// In returns the devices of the files in a folder, by file name. A file that is gone has " (deleted)" after its name.
+// In returns the devices of the files in a folder, by file name. A file that is gone has Deleted after its name.
 func In(folder string) map[string]Device {
 	devices := map[string]Device{}
 	for device, file := range list() {
@@ -114,6 +116,23 @@ func (d Device) Detach() error {
 		return nil
 	}
 	return err
+}
+
+// Reclaim calls off a Detach that is still waiting for the device to be unmounted, if its file is the one at path.
+// It reports whether the device now stays attached to that file.
+func (d Device) Reclaim(path string) bool {
+	var file unix.Stat_t
+	return unix.Stat(path, &file) == nil && d.ioctl(func(fd int) error {
+		status, err := unix.IoctlLoopGetStatus64(fd)
+		if err != nil {
+			return err
+		}
+		if status.Inode != file.Ino {
+			return fs.ErrNotExist
+		}
+		status.Flags &^= unix.LO_FLAGS_AUTOCLEAR
+		return unix.IoctlLoopSetStatus64(fd, status)
+	}) == nil
 }
 
 // Sweep removes those of Strake's devices that have no file. The kernel keeps one that is open.

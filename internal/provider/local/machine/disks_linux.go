@@ -32,13 +32,33 @@ func (m Machine) link(name string) string {
 // DiskPath returns where a machine finds a disk.
 func DiskPath(name string) string { return "/dev/" + linkFolder + Machine{}.link(name) }
 
+// DiskFile returns where the machine's folder has the file of a disk.
+func (m Machine) DiskFile(name string) string { return filepath.Join(m.path(diskFolder), name) }
+
+// DiskFiles returns the files of the disks that the machine has, each under its disk's name.
+func (m Machine) DiskFiles() ([]fs.FileInfo, error) {
+	entries, err := os.ReadDir(m.path(diskFolder))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		if file, err := entry.Info(); err == nil {
+			files = append(files, file)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
 // Lend makes a file, which may outlive the machine, its disk of that name. The file is on the machine's file system.
 // A Hardware without the name takes the disk away, and leaves the file.
 func (h Held) Lend(name, file string) error {
 	if err := errors.Join(growFile(file, 0), os.MkdirAll(h.path(diskFolder), 0o700)); err != nil {
 		return err
 	}
-	if err := os.Link(file, filepath.Join(h.path(diskFolder), name)); !errors.Is(err, fs.ErrExist) {
+	if err := os.Link(file, h.DiskFile(name)); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
@@ -51,7 +71,7 @@ type disk struct {
 	number uint64
 }
 
-// attachDisks makes, grows and attaches the disks in sizes, and deletes the machine's others.
+// attachDisks makes, grows and attaches the disks in sizes, and takes the machine's others away.
 func (h Held) attachDisks(ctx context.Context, sizes map[string]int64) ([]disk, error) {
 	folder := h.path(diskFolder)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
@@ -69,6 +89,10 @@ func (h Held) attachDisks(ctx context.Context, sizes map[string]int64) ([]disk, 
 		}
 		var err error
 		device, isAttached := attached[name]
+		// A second device on a file that the machine still has mounted would corrupt it.
+		if leaving, ok := attached[name+loop.Deleted]; ok && !isAttached {
+			device, isAttached = leaving, leaving.Reclaim(file)
+		}
 		if isAttached {
 			err = device.Resize()
 		} else {
@@ -89,7 +113,7 @@ func (h Held) attachDisks(ctx context.Context, sizes map[string]int64) ([]disk, 
 	return disks, nil
 }
 
-// dropDisks deletes the disks that are not to be kept. One that is still mounted goes when it is unmounted.
+// dropDisks takes away the disks that are not in keep. One that is still mounted goes when it is unmounted.
 func dropDisks(folder string, attached map[string]loop.Device, keep map[string]int64) error {
 	files, err := os.ReadDir(folder)
 	if err != nil {
@@ -99,9 +123,11 @@ func dropDisks(folder string, attached map[string]loop.Device, keep map[string]i
 		if _, kept := keep[file.Name()]; kept {
 			continue
 		}
-		if device, isAttached := attached[file.Name()]; isAttached {
-			if err := device.Detach(); err != nil {
-				return err
+		for _, name := range []string{file.Name(), file.Name() + loop.Deleted} {
+			if device, isAttached := attached[name]; isAttached {
+				if err := device.Detach(); err != nil {
+					return err
+				}
 			}
 		}
 		if err := os.Remove(filepath.Join(folder, file.Name())); err != nil {

@@ -16,14 +16,14 @@ import (
 var initScript string
 
 // wantedCapabilities are what systemd, the kubelet and ordinary privileged pods use. Those that reach the host's
-// kernel, clock, hardware, console or log are left out. So is the one for files that the host could not delete.
+// kernel, clock, hardware, console or log are left out. CAP_LINUX_IMMUTABLE is for guarding mount points.
 func wantedCapabilities() map[string]uintptr {
 	return map[string]uintptr{
 		"CAP_AUDIT_WRITE": unix.CAP_AUDIT_WRITE, "CAP_BPF": unix.CAP_BPF, "CAP_CHOWN": unix.CAP_CHOWN,
 		"CAP_DAC_OVERRIDE": unix.CAP_DAC_OVERRIDE, "CAP_DAC_READ_SEARCH": unix.CAP_DAC_READ_SEARCH,
 		"CAP_FOWNER": unix.CAP_FOWNER, "CAP_FSETID": unix.CAP_FSETID, "CAP_IPC_LOCK": unix.CAP_IPC_LOCK,
 		"CAP_IPC_OWNER": unix.CAP_IPC_OWNER, "CAP_KILL": unix.CAP_KILL, "CAP_LEASE": unix.CAP_LEASE,
-		"CAP_MKNOD": unix.CAP_MKNOD, "CAP_NET_ADMIN": unix.CAP_NET_ADMIN,
+		"CAP_LINUX_IMMUTABLE": unix.CAP_LINUX_IMMUTABLE, "CAP_MKNOD": unix.CAP_MKNOD, "CAP_NET_ADMIN": unix.CAP_NET_ADMIN,
 		"CAP_NET_BIND_SERVICE": unix.CAP_NET_BIND_SERVICE, "CAP_NET_BROADCAST": unix.CAP_NET_BROADCAST,
 		"CAP_NET_RAW": unix.CAP_NET_RAW, "CAP_PERFMON": unix.CAP_PERFMON, "CAP_SETFCAP": unix.CAP_SETFCAP,
 		"CAP_SETGID": unix.CAP_SETGID, "CAP_SETPCAP": unix.CAP_SETPCAP, "CAP_SETUID": unix.CAP_SETUID,

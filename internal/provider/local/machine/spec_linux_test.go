@@ -22,7 +22,7 @@ func TestSpecGivesLittle(t *testing.T) {
 
 	for _, name := range []string{
 		"SYS_BOOT", "SYS_MODULE", "SYS_RAWIO", "SYS_TIME", "SYS_TTY_CONFIG", "SYS_PACCT", "SYSLOG", "AUDIT_CONTROL", "AUDIT_READ",
-		"MAC_ADMIN", "MAC_OVERRIDE", "WAKE_ALARM", "BLOCK_SUSPEND", "LINUX_IMMUTABLE",
+		"MAC_ADMIN", "MAC_OVERRIDE", "WAKE_ALARM", "BLOCK_SUSPEND",
 	} {
 		if slices.Contains(spec.Process.Capabilities.Bounding, "CAP_"+name) {
 			t.Errorf("a machine has CAP_%s", name)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -77,5 +78,28 @@ func RemoveAll(path string) error {
 		return fmt.Errorf("something is mounted at %s, and removing %s would delete its files: unmount it and try again",
 			points[0], path)
 	}
+	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	// What is left is immutable, as a machine's guarded mount points are.
+	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
+			makeMutable(name)
+		}
+		return err
+	})
 	return os.RemoveAll(path)
+}
+
+// makeMutable clears the attributes that keep even root from deleting a file. Where it fails, the deletion says so.
+func makeMutable(name string) {
+	const immutable, appendOnly = 0x10, 0x20
+	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	if flags, err := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS); err == nil && flags&(immutable|appendOnly) != 0 {
+		_ = unix.IoctlSetPointerInt(fd, unix.FS_IOC_SETFLAGS, int(flags&^(immutable|appendOnly)))
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -37,5 +38,18 @@ func TestReleaseOutwaitsABriefUser(t *testing.T) {
 	}
 	if _, err := os.Stat(point); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the mount point is left: %v", err)
+	}
+}
+
+func TestRemoveAllRemovesWhatIsImmutable(t *testing.T) {
+	testenv.Root(t)
+	testenv.Program(t, "chattr")
+	folder := filepath.Join(t.TempDir(), "machine")
+	if output, err := exec.CommandContext(t.Context(), "sh", "-ec", `mkdir -p "$0/a/b"; touch "$0/a/file"; chattr -R +i "$0/a"`, folder).CombinedOutput(); err != nil {
+		t.Skipf("nothing can be made immutable here: %s", output)
+	}
+	testenv.Must(t, RemoveAll(folder))
+	if _, err := os.Lstat(folder); err == nil {
+		t.Error("the folder remains")
 	}
 }

@@ -1,0 +1,120 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/remote"
+)
+
+// planVolumes returns the deletions of volumes, and names those that stay without a machine. nodes are those that
+// stay, so in a destroy the file has others.
+func (l *local) planVolumes(seen *observed, nodes []config.Node) ([]engine.Resource, provider.Notes) {
+	var deletions []engine.Resource
+	var notes provider.Notes
+	for _, v := range seen.volumes {
+		node, inFile := findNode(l.cluster.Nodes, v.Node)
+		_, stays := findNode(nodes, v.Node)
+		_, listed := node.Disks[v.Disk]
+		destroying := len(nodes) < len(l.cluster.Nodes)
+		reason := "no machine has it, and it does not have keep"
+		switch {
+		case node.Skipped(), stays && listed && (l.keeps(v) || seen.machine(v.Machine) != nil):
+			continue
+		case v.attached && stays && l.cluster.Stopped:
+			// A stopped machine's changes wait, so it still has the disk after this plan.
+			continue
+		case v.Keep && listed && !wantsKeep(node, v.Disk):
+			reason = "it was kept, and the file now lifts that with `keep: false`"
+		case l.keeps(v):
+			removal := fmt.Sprintf("To delete it and its data, run `rm -r %s`", remote.Quote(v.folder))
+			if destroying {
+				notes.Kept = append(notes.Kept, fmt.Sprintf("%s, which has keep. %s", v, removal))
+			} else {
+				notes.Warnings = append(notes.Warnings, fmt.Sprintf("%s is kept, since it has keep, and no machine is to have it. %s", v, removal))
+			}
+			continue
+		case v.attached && !inFile && !destroying:
+			// It goes with its machine, whose deletion may be held back for a later plan.
+			continue
+		case v.attached && stays:
+			reason = "it has left the file, and does not have keep"
+		case v.attached:
+			reason = "its machine is deleted, and it does not have keep"
+		}
+		deletions = append(deletions, l.volumeDeletion(v, reason, deletions))
+	}
+	return deletions, notes
+}
+
+func (l *local) volumeDeletion(v *volume, reason string, earlier []engine.Resource) engine.Resource {
+	address := engine.At("volume", v.Node, v.Disk)
+	if slices.ContainsFunc(earlier, func(r engine.Resource) bool { return r.Address == address }) {
+		address = engine.At("volume", v.Node, v.Disk, filepath.Base(v.folder))
+	}
+	return engine.Resource{
+		Address: address, Layer: engine.Infrastructure, Identity: v.folder,
+		After: []engine.Address{provider.MachineAddress(v.Node)},
+		Diff: engine.Diff{
+			Action: engine.Delete, Reason: reason, Destructive: true,
+			Fields: []engine.Field{{Path: "id", From: v.folder}},
+		},
+		Down: func(ctx context.Context, _ *engine.Step) error { return l.deleteVolume(ctx, v) },
+	}
+}
+
+// checkVolumes refuses what no volume can do: shrink, or be one of two for a disk.
+func (l *local) checkVolumes(seen *observed, nodes []config.Node) error {
+	var errs []error
+	for _, node := range nodes {
+		if node.Skipped() {
+			continue
+		}
+		// A machine that stays keeps the volumes that it has. A new one gets only those that are kept.
+		machineID := ""
+		for _, record := range seen.machines {
+			if record.Node == node.Name && compareBirth(node, record).Action == engine.None {
+				machineID = record.ID
+			}
+		}
+		sizes := hardwareOf(node).Disks
+		for _, disk := range slices.Sorted(maps.Keys(sizes)) {
+			v, err := l.volumeFor(node.Name, disk, machineID, seen.volumes)
+			if v != nil && sizes[disk] < v.data.Size() {
+				err = fmt.Errorf("the disk %s of %s cannot shrink from %s to %s: put its size back, or give it a new name to start an empty one",
+					disk, node.Name, showBytes(v.data.Size()), showBytes(sizes[disk]))
+			}
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (l *local) Notes() provider.Notes { return *l.notes.Load() }
+
+// Describe names the kept volumes that a new machine of the node inherits although the file says `keep: false`, which
+// the file alone does not tell. They pass on once more, since no plan has named them as lost.
+func (l *local) Describe(node config.Node) []engine.Field { return l.liftedVolumes(node, "") }
+
+// Exclusive is so for a node with such a volume.
+func (l *local) Exclusive(node config.Node) bool { return len(l.Describe(node)) > 0 }
+
+// liftedVolumes leaves out those that the machine has already.
+func (l *local) liftedVolumes(node config.Node, machineID string) []engine.Field {
+	var fields []engine.Field
+	for _, disk := range slices.Sorted(maps.Keys(node.Disks)) {
+		// Resources refuses the plan where there are two.
+		v, _ := l.volumeFor(node.Name, disk, machineID, l.seen.Load().volumes)
+		if v != nil && !wantsKeep(node, disk) && (!v.attached || v.Machine != machineID) {
+			fields = append(fields, engine.Field{Path: "disks." + disk + ".volume", To: v.folder + ", inherited with its data"})
+		}
+	}
+	return fields
+}
