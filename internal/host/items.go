@@ -93,6 +93,9 @@ func (s Spec) parts(f *Facts) ([]Part, error) {
 		return nil, err
 	}
 	parts = append(parts, services...)
+	for i := range parts {
+		s.waitForDisks(&parts[i], f)
+	}
 
 	// The parts above name all that they could need. Only what this host has stays.
 	exists := map[engine.Address]bool{}

@@ -15,14 +15,6 @@ import (
 	"github.com/strake-k8s/strake/internal/remote"
 )
 
-func (s Spec) disks() []engine.Address {
-	var disks []engine.Address
-	for _, name := range slices.Sorted(maps.Keys(s.Node.Disks)) {
-		disks = append(disks, s.at("disk", name))
-	}
-	return disks
-}
-
 func serviceParts(s Spec) ([]Part, error) {
 	var parts []Part
 	for _, name := range slices.Sorted(maps.Keys(s.Node.Services)) {

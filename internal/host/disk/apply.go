@@ -26,7 +26,7 @@ const (
 )
 
 func command(step, calls string) remote.Command {
-	return remote.Command{Step: step, Script: linesScript + probeScript + changeScript + "lock\n" + calls, Timeout: changeTimeout}
+	return remote.Command{Step: step, Script: linesScript + guardScript + probeScript + changeScript + "lock\n" + calls, Timeout: changeTimeout}
 }
 
 // approval is what the plan showed of a disk. Apply reads the disk again, and erases no more than this.
@@ -48,7 +48,7 @@ func (a approval) apply(ctx context.Context, step *engine.Step, run remote.Runne
 		return err
 	}
 	now := o.disks[d.name]
-	c, err := compare(d, now, o, o.stale(a.disks))
+	c, err := compare(d, a.disks, now, o)
 	if err != nil || len(c.reasons) == 0 {
 		return err
 	}
@@ -112,8 +112,8 @@ func (a approval) covers(now *device, c *change) error {
 }
 
 // removal is the item of a disk that has left the file.
-func removal(node, name string, stale []line) host.Item {
-	var c change
+func removal(node, name string, disks []disk, o observation) host.Item {
+	c, stale := change{obsolete: o.obsoleteGuards(disks)}, o.stale(disks)
 	for _, own := range of(name, stale) {
 		c.note("it is no longer in the file, and its data stays", "mount", own.target, "")
 		// Another disk that has left the file may be mounted inside this one.
@@ -124,6 +124,7 @@ func removal(node, name string, stale []line) host.Item {
 		}
 	}
 	c.call(mounting, "record_mounted", name)
+	c.call(mounting, "record_guards", name)
 	c.call(mounting, "record_fstab", name)
 	diff := c.diff()
 	diff.Action = engine.Delete
@@ -131,4 +132,10 @@ func removal(node, name string, stale []line) host.Item {
 		_, err := run.Run(ctx, command("release disk "+name, c.script()))
 		return err
 	}}
+}
+
+// Clean lifts the guards of a host that leaves its cluster. Its disks stay mounted, and keep their lines in fstab.
+func Clean(ctx context.Context, run remote.Runner) error {
+	_, err := run.Run(ctx, command("lift the guards of mount points", "each_guard unguard\nforget_guards\n"))
+	return err
 }

@@ -33,6 +33,8 @@ type change struct {
 	// losses describe the data that is erased.
 	losses   []string
 	released []line
+	// obsolete are the guarded mount points that the file no longer has. Releasing one lifts its guard.
+	obsolete []string
 	// paused are the mount points that are unmounted for a moment.
 	paused []string
 	calls  [phases][]string
@@ -77,6 +79,9 @@ func (c *change) script() string {
 			calls[releasing] = append(calls[releasing], "deactivate "+remote.Quote(l.id))
 		} else {
 			calls[releasing] = append(calls[releasing], "unmount "+remote.Quote(l.id, l.target))
+		}
+		if slices.Contains(c.obsolete, l.target) {
+			calls[releasing] = append(calls[releasing], "unguard "+remote.Quote(l.target))
 		}
 	}
 	return strings.Join(slices.Concat(calls[:]...), "\n") + "\n"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The steps that change a disk. They follow lines.sh and probe.sh, whose variables they use.
+# The steps that change a disk. They follow lines.sh, guard.sh and probe.sh, whose variables they use.
 
 fail() { echo "$*" >&2; exit 1; }
 
@@ -61,7 +61,7 @@ uuid_of() { blkid -p -o value -s UUID "$1" 2>/dev/null || true; }
 # unmount UUID TARGET leaves alone what someone else mounted there. A device that cannot be read was detached.
 unmount() {
   local source uuid
-  source=$(findmnt --noheadings --list --nofsroot -o SOURCE --mountpoint "$2" | tail -n 1) || return 0
+  source=$(findmnt --noheadings --list --nofsroot -o SOURCE --mountpoint "$2" | grep -vx "$cover_source" | tail -n 1) || return 0
   [[ $source = /dev/* ]] || return 0
   uuid=$(uuid_of "$source")
   if [ "${uuid:-$1}" = "$1" ]; then umount -- "$2" || fail "cannot unmount $2: stop what uses it"; fi
@@ -171,14 +171,18 @@ grow_unmounted() {
   [ -z "$problem" ] || fail "$problem"
 }
 
-# attach NUMBER TYPE TARGET
+# attach NUMBER TYPE TARGET guards the mount point, and mounts the volume there unless it is so already.
 attach() {
   local state
   select_volume "$1"
   state=$(point "$3" "$(mounts)")
-  [ "$state" != "device $(number "$node")" ] || return 0
+  if [ "$state" = "device $(number "$node")" ]; then
+    guard "$3"
+    return
+  fi
   [ "$state" = free ] || fail "$3 holds files or a mount, which the disk would hide: move them away, or choose another path"
   mkdir -p -- "$3"
+  guard "$3"
   mount -t "$2" --source "$node" --target "$3"
 }
 

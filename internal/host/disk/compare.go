@@ -27,8 +27,9 @@ type comparison struct {
 }
 
 // compare takes a nil device for a disk that cannot be read yet.
-func compare(d disk, seen *device, o observation, stale []line) (*change, error) {
-	c := &comparison{disk: d, host: o, stale: stale, device: seen, kept: make([]bool, len(d.volumes))}
+func compare(d disk, disks []disk, seen *device, o observation) (*change, error) {
+	c := &comparison{disk: d, host: o, stale: o.stale(disks), device: seen, kept: make([]bool, len(d.volumes))}
+	c.obsolete = o.obsoleteGuards(disks)
 	if err := c.measure(); err != nil {
 		return nil, err
 	}
@@ -61,7 +62,7 @@ func (c *comparison) measure() error {
 	case seen == nil || seen.size == 0:
 		c.device = &device{sector: sysSector, ranges: map[int]*contents{0: {zeros: true}}}
 		if seen != nil {
-			c.device.points, c.device.taken = seen.points, seen.taken
+			c.device.points, c.device.taken, c.device.guards = seen.points, seen.taken, seen.guards
 		}
 		c.size, c.fresh = d.size, true
 		if d.size == 0 {

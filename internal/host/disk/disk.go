@@ -30,7 +30,7 @@ func Section(node config.Node, attached map[string]string) host.Section {
 	disks := wanted(Spec{Node: node, Attached: attached})
 	script := linesScript
 	if len(disks) > 0 {
-		script += probeScript
+		script += guardScript + probeScript
 	}
 	return host.Section{Name: sectionName, Script: script + probes(disks...)}
 }
@@ -41,6 +41,10 @@ func Packages(node config.Node) []string {
 	for _, d := range wanted(Spec{Node: node}) {
 		if d.partitioned {
 			packages = append(packages, "fdisk")
+		}
+		if len(d.mounts()) > 0 {
+			// It has chattr, which guards mount points.
+			packages = append(packages, "e2fsprogs")
 		}
 		for _, v := range d.volumes {
 			if name := toolsOf(v.filesystem).pkg; name != "" {
@@ -61,6 +65,7 @@ func Items(spec Spec, f *host.Facts) ([]host.Item, error) {
 		if o, err = parse(f.Sections[sectionName]); err != nil {
 			return nil, fmt.Errorf("node %s: %w", spec.Node.Name, err)
 		}
+		o.unclaimed = f.Owner.Cluster == ""
 	}
 	disks := wanted(spec)
 	stale := o.stale(disks)
@@ -84,7 +89,7 @@ func Items(spec Spec, f *host.Facts) ([]host.Item, error) {
 	}
 	slices.Sort(gone)
 	for _, name := range slices.Compact(gone) {
-		items = append(items, removal(spec.Node.Name, name, stale))
+		items = append(items, removal(spec.Node.Name, name, disks, o))
 	}
 	return items, nil
 }
@@ -111,7 +116,7 @@ func diskItem(node string, d disk, disks []disk, o observation, container bool) 
 	if d.reaches(d, disks, len(disks)) {
 		return item, errors.New("it shares a mount point with another disk, or each has one inside the other's: choose other paths")
 	}
-	planned, err := compare(d, seen, o, o.stale(disks))
+	planned, err := compare(d, disks, seen, o)
 	if err != nil {
 		return item, err
 	}

@@ -136,7 +136,9 @@ func TestDriftAndRemoval(t *testing.T) {
 	m.apply("", engine.Delete, harmless)
 	m.want("ls /srv/data; cat /etc/fstab", strings.TrimSpace(foreignFstab))
 	// Nothing on the host remembers the disk now, as on a new machine.
-	m.apply(file, engine.Update, harmless)
+	if item := m.apply(file, engine.Update, harmless); !strings.Contains(item.Reason, "partition a already holds data") {
+		t.Errorf("the reason is %q", item.Reason)
+	}
 	m.want("cat /srv/data/file", "kept")
 }
 
@@ -280,7 +282,7 @@ func TestSectionOnABareHost(t *testing.T) {
 	m.attach("data", "400M")
 	const file = "data: {size: 400Mi, partitions: {a: {size: 16Mi, mount: /srv/a}, b: {filesystem: xfs, mount: /srv/b}}}"
 	m.apply(file, engine.Create, harmless)
-	m.sh("umount /srv/{a,b}; rm -r /dev/loop*p* /srv/* /run/strake")
+	m.sh("umount /srv/{a,b}; chattr -i /srv/{a,b}; rm -r /dev/loop*p* /srv/* /run/strake")
 	const everything = "find /dev /run /srv /etc/fstab -printf '%p %T@\n'"
 	files, checksum := m.sh(everything), m.checksum()
 	m.prelude = "for p in sfdisk xfs_growfs xfs_info btrfs dumpe2fs; do eval \"$p() { return 127; }\"; done"

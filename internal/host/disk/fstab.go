@@ -14,7 +14,7 @@ const (
 	noTarget = "none"
 )
 
-// line is one of Strake's lines, in /etc/fstab or in its list of what it has mounted.
+// line is one of Strake's lines, in /etc/fstab or in its lists of what it has mounted and guarded.
 type line struct {
 	disk, id string
 	// target is unescaped.
@@ -82,12 +82,33 @@ func (o observation) stale(disks []disk) []line {
 		all, _ := d.lines()
 		asked = append(asked, all...)
 	}
-	for _, l := range slices.Concat(o.fstab, o.mounted) {
+	for _, l := range slices.Concat(o.fstab, o.mounted, o.guarded) {
 		if !slices.ContainsFunc(asked, l.same) && !slices.ContainsFunc(stale, l.same) {
 			stale = append(stale, l)
 		}
 	}
 	return stale
+}
+
+// obsoleteGuards returns the guarded mount points that none of the file's disks has.
+func (o observation) obsoleteGuards(disks []disk) []string {
+	var targets []string
+	for _, l := range o.guarded {
+		if !slices.ContainsFunc(disks, func(d disk) bool { return slices.Contains(d.mounts(), l.target) }) {
+			targets = append(targets, l.target)
+		}
+	}
+	return targets
+}
+
+// knows reports whether the node has a record of a file system. The lines in fstab outlast a cluster, so on a host
+// that is no cluster's they are not one.
+func (o observation) knows(id string) bool {
+	records := o.guarded
+	if !o.unclaimed {
+		records = slices.Concat(records, o.fstab, o.mounted)
+	}
+	return slices.ContainsFunc(records, func(l line) bool { return l.id == id })
 }
 
 // of returns the lines of one disk.

@@ -37,6 +37,8 @@ mknod /dev/zero c 1 5
 mknod /dev/urandom c 1 9
 ln -s /proc/self/fd /dev/fd
 mkdir -p /dev/disk/by-id
+# As under systemd. The namespace has no peers outside.
+mount --make-rshared /
 printf %s "$2" >/etc/fstab
 : >/run/swaps
 cat >"$1/bin/swapon" <<'END'
@@ -63,6 +65,7 @@ type machine struct {
 	attached map[string]string
 	// prelude comes before each script of the product.
 	prelude string
+	owner   host.Owner
 }
 
 func newMachine(t *testing.T) *machine {
@@ -95,6 +98,7 @@ func newMachine(t *testing.T) *machine {
 	}
 	m.pid = strconv.Itoa(holder.Process.Pid)
 	m.node = "n" + m.pid
+	m.owner = host.Owner{Cluster: "demo", Node: m.node}
 	return m
 }
 
@@ -184,7 +188,7 @@ func (m *machine) plan(disks string) ([]host.Item, error) {
 	if err != nil {
 		m.t.Fatal(err)
 	}
-	return disk.Items(spec, &host.Facts{Sections: map[string]string{section.Name: string(out)}})
+	return disk.Items(spec, &host.Facts{Owner: m.owner, Sections: map[string]string{section.Name: string(out)}})
 }
 
 // changes returns the items that have something to do.

@@ -13,6 +13,8 @@ import (
 var (
 	//go:embed lines.sh
 	linesScript string
+	//go:embed guard.sh
+	guardScript string
 	//go:embed probe.sh
 	probeScript string
 )
@@ -22,8 +24,10 @@ const sysSector = 512
 
 // observation is what the probe found on a host.
 type observation struct {
-	fstab, mounted []line
-	disks          map[string]*device
+	fstab, mounted, guarded []line
+	disks                   map[string]*device
+	// unclaimed says that the host was no cluster's when it was read for the plan.
+	unclaimed bool
 }
 
 // device is what the probe found of one disk.
@@ -47,6 +51,8 @@ type device struct {
 	points []string
 	// taken are those that have someone else's line in /etc/fstab.
 	taken []string
+	// guards are those beneath which nothing can be written.
+	guards []string
 }
 
 // partition is a place on a disk, in bytes.
@@ -117,6 +123,8 @@ func parse(output string) (observation, error) {
 		switch l, ok := parseLine(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n", r) })); {
 		case ok && table == "fstab":
 			o.fstab = append(o.fstab, l)
+		case ok && table == "guarded":
+			o.guarded = append(o.guarded, l)
 		case ok:
 			o.mounted = append(o.mounted, l)
 		}
@@ -185,6 +193,8 @@ func (d *device) read(key, value string) (err error) {
 		d.at(p.n).uses = append(d.at(p.n).uses, use)
 	case "taken":
 		d.taken = append(d.taken, value)
+	case "guard":
+		d.guards = append(d.guards, value)
 	case "point":
 		d.points = append(d.points, value)
 	}

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # Reads a disk and changes nothing. Each failure is passed up by hand, since errexit is off in a condition.
 
 mib=1048576
@@ -99,6 +99,8 @@ mounts() {
   local table device source target
   table=$(findmnt --raw --noheadings --nofsroot -o MAJ:MIN,TARGET,SOURCE) || return
   while read -r device target source; do
+    # A guard's cover is empty, and is there to be mounted over.
+    [ "$source" != "$cover_source" ] || continue
     if [[ $device = 0:* ]]; then
       device=-
       if [[ $source = /dev/* ]]; then device=$(number "$source"); fi
@@ -222,6 +224,7 @@ survey() {
   for path; do
     state=$(point "$path" "$table") || return
     echo "point $state"
+    if guarded "$path"; then echo "guard $path"; fi
     if listed "$path"; then echo "taken $path"; fi
   done
 }

@@ -22,6 +22,11 @@ func (c *comparison) filesystem(v volume, p partition, kept bool) error {
 	case held.empty(v.id):
 		c.guard(p)
 	case held.holds(v.id) && held.filesystem == string(v.filesystem):
+		// Its UUID derives from names alone, so any cluster of this name may have made it.
+		if v.mount != "" && !c.host.knows(v.id) {
+			c.note(v.String()+" already holds data, from an earlier machine or cluster with the same names, and the node gets that data",
+				v.field("contents"), "", "the existing "+held.String())
+		}
 		c.grow(v, p)
 		return nil
 	case c.disk.wipe:
@@ -131,6 +136,8 @@ func (c *comparison) checkPoint(v volume) error {
 		return nil
 	case point == "file":
 		return fmt.Errorf("the mount point %s is a file: move it away, or choose another path", v.mount)
+	case point == "hides files" && slices.Contains(c.device.guards, v.mount):
+		return fmt.Errorf("%s already holds files, which the disk would hide: run chattr -R -i on it and move them away, or choose another path", v.mount)
 	case point == "hides files":
 		return fmt.Errorf("%s already holds files, which the disk would hide: move them away, or choose another path", v.mount)
 	default:
@@ -148,6 +155,8 @@ func (c *comparison) mounts() error {
 	}
 	// The list is written first, so that nothing is mounted that a later apply would not know to unmount.
 	c.call(mounting, "record_mounted", append([]string{d.name}, texts(all)...)...)
+	guarded := slices.DeleteFunc(slices.Clone(all), func(l line) bool { return l.target == noTarget })
+	c.call(mounting, "record_guards", append([]string{d.name}, texts(guarded)...)...)
 	order := make([]int, len(d.volumes))
 	for i := range order {
 		order[i] = i
@@ -185,6 +194,8 @@ func (c *comparison) mount(v volume, p partition) error {
 				return err
 			}
 			c.note(v.mount+" is not mounted", v.field("mount"), "", v.mount)
+		} else if !slices.Contains(c.device.guards, v.mount) || !slices.ContainsFunc(c.host.guarded, l.same) {
+			c.note("writes to "+v.mount+" would land on the disk beneath if its own were missing", v.field("guard"), "off", "on")
 		}
 		c.call(mounting, "attach", decimal(p.n), string(v.filesystem), v.mount)
 	}
