@@ -119,7 +119,7 @@ type EC2RootVolume struct {
 	IOPS int `json:"iops,omitempty"`
 	// MiB a second, for gp3.
 	Throughput int `json:"throughput,omitempty"`
-	// Whether it is encrypted. By default the account's setting decides.
+	// Whether it is encrypted. A new machine's is by default. Setting true replaces a machine whose root volume is not.
 	Encrypted *bool `json:"encrypted,omitempty"`
 	// The id, alias or ARN of the KMS key. It implies encrypted.
 	KMSKey string `json:"kmsKey,omitempty"`

@@ -63,7 +63,7 @@ type Disk struct {
 	Size Quantity `json:"size,omitempty"`
 	// The cloud's kind of disk, such as gp3 or maxiops.
 	Type string `json:"type,omitempty"`
-	// Whether the cloud encrypts it.
+	// Whether the cloud encrypts it. EC2 and UpCloud encrypt a new disk by default, and leave one that exists as it is.
 	Encrypted *bool `json:"encrypted,omitempty"`
 	// Whether a cloud's disk outlives its machine and the cluster, and passes to a replacement. The default is true.
 	Keep *bool `json:"keep,omitempty"`

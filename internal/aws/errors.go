@@ -140,6 +140,8 @@ func advise(action, region string, err error) string {
 		return "AWS lacks the capacity just now: try again later, or choose another type or zone"
 	case code == "InsufficientFreeAddressesInSubnet":
 		return "The subnet is full: use more zones, or a larger network"
+	case code == "TagLimitExceeded", code == "TooManyTags":
+		return "An object has at most 50 tags: take off some of those that were added outside Strake"
 	case strings.Contains(code, "LimitExceeded"), strings.HasPrefix(code, "TooMany"), code == "MaxSpotInstanceCountExceeded":
 		return "The account has reached its quota" + quota(code) + " in " + region + ": free some, or raise it in Service Quotas"
 	}

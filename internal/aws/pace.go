@@ -3,7 +3,6 @@ package aws
 import (
 	"context"
 	"math/rand/v2"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,11 +18,7 @@ import (
 type pacer struct{ limiters sync.Map }
 
 func (p *pacer) install(stack *middleware.Stack) error {
-	// Presigning has no retries, and sends nothing.
-	if _, retries := stack.Finalize.Get("Retry"); !retries {
-		return nil
-	}
-	return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("Pace", p.pace), "Retry", middleware.After)
+	return eachAttempt(stack, middleware.FinalizeMiddlewareFunc("Pace", p.pace))
 }
 
 func (p *pacer) pace(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
@@ -44,7 +39,7 @@ func (p *pacer) pace(ctx context.Context, in middleware.FinalizeInput, next midd
 // refill returns EC2's calls a second for an operation. Other services allow as many or more.
 func refill(operation string) rate.Limit {
 	switch {
-	case strings.HasPrefix(operation, "Describe"), strings.HasPrefix(operation, "Get"), strings.HasPrefix(operation, "List"):
+	case reads(operation):
 		return 20
 	case operation == "CreateTags", operation == "DeleteTags":
 		return 10

@@ -76,14 +76,14 @@ func (s *Set) resource(role Role) engine.Resource {
 	case len(fixes) > 0:
 		r.Action, r.Reason = engine.Update, "it is not as the file says"
 	}
-	r.Up = func(ctx context.Context, step *engine.Step) error {
+	r.Up = aws.Refusable(func(ctx context.Context, step *engine.Step) error {
 		if !exists {
 			if err := s.create(ctx, name, role.Trust(), tags.Born(step)); err != nil {
 				return err
 			}
 		}
 		return s.run(ctx, fixes)
-	}
+	})
 	return r
 }
 

@@ -53,9 +53,10 @@ func (n *Network) Granted(id string) ([]Rule, error) {
 // to one another: a rule that names a new group later in the list is added by that group's step.
 func (n *Network) Groups(groups []Group) []engine.Resource {
 	parts := make([]part, len(groups))
-	position := map[string]int{}
+	position, alone := map[string]int{}, n.alone()
+	n.warnings = nil
 	for i, group := range groups {
-		parts[i], position[group.Name] = n.groupPart(group), i
+		parts[i], position[group.Name] = n.groupPart(group, alone), i
 	}
 	for i, group := range groups {
 		var have types.SecurityGroup
@@ -64,26 +65,21 @@ func (n *Network) Groups(groups []Group) []engine.Resource {
 			parts[i].fixes = append(parts[i].fixes, n.egressFixes(have)...)
 		}
 		missing, surplus := n.compareRules(group, have)
+		n.warnOfQuota(group.Name, flatten(have.IpPermissions), missing, surplus)
 		var now []Rule
 		for _, rule := range missing {
 			j, own := position[rule.From]
 			switch {
 			case own && j > i && n.GroupID(rule.From) == "":
 				parts[j].needs = append(parts[j].needs, parts[i].address)
-				parts[j].fixes = append(parts[j].fixes, n.grant(group.Name, group.Name+".rule", []Rule{rule})...)
+				parts[j].fixes = append(parts[j].fixes, n.ruleFixes(group.Name, group.Name+".rule", []Rule{rule}, nil)...)
 				continue
 			case own && j < i:
 				parts[i].needs = append(parts[i].needs, parts[j].address)
 			}
 			now = append(now, rule)
 		}
-		// Granting comes first, so that a source which both admit is never shut out.
-		parts[i].fixes = append(parts[i].fixes, n.grant(group.Name, "rule", now)...)
-		for _, rule := range surplus {
-			parts[i].fixes = append(parts[i].fixes, fix{engine.Field{Path: "rule", From: rule.String()}, func(ctx context.Context, _ *engine.Step, id string) error {
-				return n.revoke(ctx, id, rule)
-			}})
-		}
+		parts[i].fixes = append(parts[i].fixes, n.ruleFixes(group.Name, "rule", now, surplus)...)
 	}
 	var resources []engine.Resource
 	for _, p := range parts {
@@ -92,9 +88,12 @@ func (n *Network) Groups(groups []Group) []engine.Resource {
 	return append(resources, n.surplus(resources, true)...)
 }
 
-func (n *Network) groupPart(group Group) part {
+func (n *Network) groupPart(group Group, alone bool) part {
 	address := GroupAddress(group.Name)
 	return part{address: address, needs: needsOf(address), tags: group.Tags, create: func(ctx context.Context, step *engine.Step, tags aws.Tags) (string, error) {
+		if alone {
+			tags[tagAlone] = "true"
+		}
 		return n.session.Create(ctx, step.Token, func(ctx context.Context) (string, error) {
 			out, err := n.session.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
 				VpcId: new(n.ID(Address)), GroupName: new("strake/" + n.owner.Cluster + "/" + group.Name),
@@ -142,21 +141,10 @@ func fromKubernetes(rule granted) bool {
 	return strings.HasPrefix(text, "elbv2.k8s.aws/") || strings.HasPrefix(text, "kubernetes.io/rule/")
 }
 
-// grant returns a fix for each rule, of which the first adds them all.
-func (n *Network) grant(group, path string, rules []Rule) []fix {
-	fixes := make([]fix, len(rules))
-	for i, rule := range rules {
-		fixes[i] = fix{engine.Field{Path: path, To: rule.String()}, func(ctx context.Context, _ *engine.Step, _ string) error {
-			if i > 0 {
-				return nil
-			}
-			return n.authorize(ctx, n.GroupID(group), rules)
-		}}
-	}
-	return fixes
-}
-
 func (n *Network) authorize(ctx context.Context, id string, rules []Rule) error {
+	if len(rules) == 0 {
+		return nil
+	}
 	input := &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &id}
 	for _, rule := range rules {
 		input.IpPermissions = append(input.IpPermissions, n.resolved(rule).permission())

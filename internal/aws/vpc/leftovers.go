@@ -32,24 +32,26 @@ func (n *Network) Balancers() []Balancer { return n.seen.balancers }
 // TargetGroups returns all target groups in the VPC, whoever made them.
 func (n *Network) TargetGroups() []TargetGroup { return n.seen.targets }
 
-// belongs reports whether Strake or the cluster's Kubernetes made an object.
+// belongs reports whether Strake made an object for the cluster, or Kubernetes for one of its name.
 func (n *Network) belongs(tags aws.Tags) bool {
-	name := n.owner.Cluster
-	return n.owner.Owned(tags) || tags["kubernetes.io/cluster/"+name] == "owned" || tags["elbv2.k8s.aws/cluster"] == name ||
-		tags["cluster.k8s.amazonaws.com/name"] == name || tags["eks:cluster-name"] == name
+	return n.owner.Owned(tags) || n.madeByKubernetes(tags) && tags[aws.TagID] == ""
 }
 
-// left reports whether the cluster's Kubernetes made an object. EKS deletes what it made itself.
+// left reports whether Kubernetes made an object for a cluster of this name. EKS deletes what it made itself.
 func (n *Network) left(tags aws.Tags) bool {
-	return n.belongs(tags) && tags[aws.TagCluster] == "" && tags["aws:eks:cluster-name"] == ""
+	return n.madeByKubernetes(tags) && tags[aws.TagCluster] == "" && tags["aws:eks:cluster-name"] == ""
 }
 
-// ObserveVolumes reads those that Kubernetes made, which may be thousands. It follows Observe, for Leftovers alone.
+// ObserveVolumes reads the volumes that Kubernetes made, which may be thousands, and the targets of its load balancers.
+// It follows Observe, for Leftovers alone.
 func (n *Network) ObserveVolumes(ctx context.Context) (err error) {
-	if n.seen.vpc != nil {
-		n.seen.volumes, err = n.session.Volumes(ctx, aws.Where("tag:kubernetes.io/cluster/"+n.owner.Cluster, "owned"))
+	if n.seen.vpc == nil {
+		return nil
 	}
-	return err
+	if n.seen.volumes, err = n.session.Volumes(ctx, aws.Where("tag:kubernetes.io/cluster/"+n.owner.Cluster, "owned")); err != nil {
+		return err
+	}
+	return n.observeTargets(ctx)
 }
 
 func (n *Network) leftoverReaders(seen *observed) []reader {
@@ -125,44 +127,49 @@ func (n *Network) strangeBalancer(description string) (string, bool) {
 	return "", false
 }
 
-// Leftovers deletes, for a destroy, the load balancers, target groups and security groups that Kubernetes made. That
-// happens after the changes at after, which have to stop its controllers, and before the network goes. Its volumes may
-// be retained ones, so they stay, and kept names them.
+// Leftovers deletes, for a destroy, the load balancers, target groups and security groups that the cluster's Kubernetes
+// made. That happens after the changes at after, which have to stop its controllers, and before the network goes. kept
+// names those that may be another cluster's, and Kubernetes' volumes, which may be retained ones.
 func (n *Network) Leftovers(after []engine.Address) (resources []engine.Resource, kept []string) {
 	// With nothing of Strake's here, those tags are another cluster's of the same name.
 	if !n.Tagged() && len(after) == 0 {
 		return nil, nil
 	}
-	add := func(address engine.Address, id string, down engine.Act) {
+	proved := n.proof()
+	add := func(kind, name, id string, down engine.Act) {
+		if !proved(id) {
+			kept = append(kept, fmt.Sprintf("the %s %s, which Kubernetes made for a cluster named %s that may be another one", kind, name, n.owner.Cluster))
+			return
+		}
 		resources = append(resources, engine.Resource{
-			Address: address, Layer: engine.Infrastructure, Needs: n.Addresses(), After: slices.Clip(after), Identity: id, Down: down,
+			Address: engine.At("kubernetes-"+strings.ReplaceAll(kind, " ", "-"), name), Layer: engine.Infrastructure,
+			Needs: n.Addresses(), After: slices.Clip(after), Identity: id, Down: down,
 			Diff: engine.Diff{Action: engine.Delete, Reason: "Kubernetes made it"},
 		})
 	}
 	for _, balancer := range n.seen.balancers {
 		if arn := *balancer.LoadBalancerArn; n.left(balancer.Tags) {
-			add(engine.At("kubernetes-load-balancer", *balancer.LoadBalancerName), arn, func(ctx context.Context, _ *engine.Step) error {
-				return n.DeleteBalancer(ctx, arn)
-			})
+			add("load balancer", *balancer.LoadBalancerName, arn, func(ctx context.Context, _ *engine.Step) error { return n.DeleteBalancer(ctx, arn) })
 		}
 	}
-	for _, balancer := range resources {
-		after = append(slices.Clip(after), balancer.Address)
+	for i, balancer := range resources {
+		// No apply brings it back, and its DNS name is lost for good.
+		resources[i].Destructive, after = true, append(slices.Clip(after), balancer.Address)
 	}
 	for _, group := range n.seen.targets {
 		if arn := *group.TargetGroupArn; n.left(group.Tags) {
-			add(engine.At("kubernetes-target-group", *group.TargetGroupName), arn, func(ctx context.Context, _ *engine.Step) error {
-				return n.DeleteTargetGroup(ctx, arn)
-			})
+			add("target group", *group.TargetGroupName, arn, func(ctx context.Context, _ *engine.Step) error { return n.DeleteTargetGroup(ctx, arn) })
 		}
 	}
 	for _, group := range n.seen.allGroups {
 		if id := *group.GroupId; n.left(aws.FromEC2(group.Tags)) {
-			add(engine.At("kubernetes-security-group", id), id, func(ctx context.Context, step *engine.Step) error {
-				return n.RemoveGroup(ctx, step, id)
-			})
+			add("security group", id, id, func(ctx context.Context, step *engine.Step) error { return n.RemoveGroup(ctx, step, id) })
 		}
 	}
+	return resources, append(kept, n.leftVolumes()...)
+}
+
+func (n *Network) leftVolumes() (kept []string) {
 	for _, volume := range n.seen.volumes {
 		tags := aws.FromEC2(volume.Tags)
 		dies := len(volume.Attachments) > 0 && sdk.ToBool(volume.Attachments[0].DeleteOnTermination)
@@ -175,7 +182,7 @@ func (n *Network) Leftovers(after []engine.Address) (resources []engine.Resource
 		}
 		kept = append(kept, text)
 	}
-	return resources, kept
+	return kept
 }
 
 // DeleteBalancer deletes a load balancer with its listeners. Its interfaces linger, and the network waits for those.

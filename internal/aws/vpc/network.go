@@ -58,6 +58,8 @@ type Network struct {
 	seen *observed
 	// planned are the subnets of the last Plan.
 	planned []Subnet
+	// warnings are those of the last Groups.
+	warnings []string
 
 	mu  sync.Mutex
 	ids map[engine.Address]string
@@ -193,7 +195,7 @@ func (n *Network) resource(p part) engine.Resource {
 	case len(r.Fields) > 0:
 		r.Action, r.Reason = engine.Update, "it is not as the file says"
 	}
-	r.Up = func(ctx context.Context, step *engine.Step) (err error) {
+	r.Up = aws.Refusable(func(ctx context.Context, step *engine.Step) (err error) {
 		id := have.id
 		if exists {
 			err = n.session.Retag(ctx, retag, id)
@@ -206,7 +208,7 @@ func (n *Network) resource(p part) engine.Resource {
 			}
 		}
 		return err
-	}
+	})
 	return r
 }
 

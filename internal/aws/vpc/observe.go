@@ -39,6 +39,8 @@ type observed struct {
 	balancers []Balancer
 	targets   []TargetGroup
 	volumes   []types.Volume
+	// forwardsTo says, by ARN, whose machines are in each of the target groups that Kubernetes made.
+	forwardsTo map[string]verdict
 
 	own    map[engine.Address]object
 	usable []Subnet

@@ -195,10 +195,6 @@ func (c *cloud) elbName(address engine.Address) string {
 	return strings.TrimRight(readable[:min(len(readable), 25)], "-") + "-" + aws.Hash(6, c.file.Name, string(address))
 }
 
-func elbTags(tags aws.Tags) []types.Tag {
-	return aws.List(tags, func(key, value *string) types.Tag { return types.Tag{Key: key, Value: value} })
-}
-
 // elbFix is one change to a balancer or a target group.
 type elbFix struct {
 	fields []engine.Field
@@ -212,9 +208,7 @@ func (c *cloud) retagELB(drift aws.TagChange) []elbFix {
 	return []elbFix{{drift.Fields, func(ctx context.Context, arn *string) error {
 		return drift.Make(func(keys []string) error {
 			return aws.Failed(c.session.ELB.RemoveTags(ctx, &elb.RemoveTagsInput{ResourceArns: []string{*arn}, TagKeys: keys}))
-		}, func(tags aws.Tags) error {
-			return aws.Failed(c.session.ELB.AddTags(ctx, &elb.AddTagsInput{ResourceArns: []string{*arn}, Tags: elbTags(tags)}))
-		})
+		}, func(tags aws.Tags) error { return c.session.TagELB(*arn)(ctx, tags) })
 	}}}
 }
 
@@ -229,12 +223,15 @@ func (c *cloud) elbResource(address engine.Address, arn *string, fixes []elbFix,
 	} else if len(fixes) > 0 {
 		r.Action, r.Reason = engine.Update, drifted
 	}
-	r.Up = func(ctx context.Context, step *engine.Step) (err error) {
+	r.Up = aws.Refusable(func(ctx context.Context, step *engine.Step) (err error) {
 		if arn == nil {
 			err = c.session.Retry(ctx, func(ctx context.Context) (err error) {
 				arn, err = create(ctx, step)
 				return err
 			}, "InvalidSecurityGroup") // ELB's word for a group that it does not know yet.
+			if err == nil {
+				err = c.checkCreated(ctx, *arn)
+			}
 		}
 		for _, fix := range fixes {
 			if err == nil {
@@ -242,8 +239,25 @@ func (c *cloud) elbResource(address engine.Address, arn *string, fixes []elbFix,
 			}
 		}
 		return err
-	}
+	})
 	return r
+}
+
+// checkCreated makes sure that what a create returned is the cluster's. Asked for a name that is taken by an object with
+// the same settings, ELB returns that object and no error.
+func (c *cloud) checkCreated(ctx context.Context, arn string) error {
+	var tags aws.Tags
+	err := c.session.Retry(ctx, func(ctx context.Context) error {
+		out, err := c.session.ELB.DescribeTags(ctx, &elb.DescribeTagsInput{ResourceArns: []string{arn}})
+		if err == nil && len(out.TagDescriptions) > 0 {
+			tags = aws.FromELB(out.TagDescriptions[0].Tags)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return c.owner.Adopt(arn, tags)
 }
 
 func (c *cloud) balancerResources(forwards []forward) (resources []engine.Resource) {
@@ -282,7 +296,7 @@ func (c *cloud) balancerResource(f forward) engine.Resource {
 		step.Note("waiting for it to be provisioned")
 		out, err := c.session.ELB.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{
 			Name: new(c.elbName(address)), Type: types.LoadBalancerTypeEnumNetwork, Scheme: scheme, Subnets: c.network.IDs(f.subnets),
-			SecurityGroups: []string{c.network.GroupID(balancerGroup(f.name))}, Tags: elbTags(tags.Born(step)),
+			SecurityGroups: []string{c.network.GroupID(balancerGroup(f.name))}, Tags: tags.Born(step).ELB(),
 		})
 		if err != nil {
 			return nil, err
@@ -351,9 +365,11 @@ func (c *cloud) servingFixes(f forward, have *balancer) (fixes []elbFix) {
 			add("port", strconv.Itoa(int(sdk.ToInt32(l.Port))), "", func(ctx context.Context, _ *string) error {
 				return aws.Gone(aws.Failed(client.DeleteListener(ctx, &elb.DeleteListenerInput{ListenerArn: l.ListenerArn})))
 			})
-		} else if len(l.DefaultActions) != 1 || sdk.ToString(l.DefaultActions[0].TargetGroupArn) != c.targetARN(target) {
+		} else if l.Protocol != types.ProtocolEnumTcp || len(l.DefaultActions) != 1 || sdk.ToString(l.DefaultActions[0].TargetGroupArn) != c.targetARN(target) {
 			add("forwardsTo", "", string(target), func(ctx context.Context, _ *string) error {
-				return aws.Failed(client.ModifyListener(ctx, &elb.ModifyListenerInput{ListenerArn: l.ListenerArn, DefaultActions: actions()}))
+				return aws.Failed(client.ModifyListener(ctx, &elb.ModifyListenerInput{
+					ListenerArn: l.ListenerArn, Protocol: types.ProtocolEnumTcp, DefaultActions: actions(),
+				}))
 			})
 		}
 	}

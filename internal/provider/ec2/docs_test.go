@@ -16,7 +16,7 @@ import (
 func TestThePolicyHasTheCallsInTheCodeAndNoMore(t *testing.T) {
 	// These are asked for on behalf of other calls.
 	calls := map[string]bool{
-		"iam:PassRole": true, "iam:TagInstanceProfile": true, "iam:CreateServiceLinkedRole": true,
+		"iam:PassRole": true, "iam:CreateServiceLinkedRole": true,
 		"ec2:DescribeAccountAttributes": true, "ec2:GetSecurityGroupsForVpc": true,
 	}
 	for _, pattern := range []string{"*.go", "../../aws/*.go", "../../aws/*/*.go"} {

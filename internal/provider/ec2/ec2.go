@@ -78,16 +78,17 @@ type cloud struct {
 	mu      sync.Mutex
 	batches func() map[string]*batch
 
-	describing                      *crowd[types.Instance]
-	starting, stopping, terminating *crowd[struct{}]
+	describing                               *crowd[types.Instance]
+	starting, stopping, terminating, marking *crowd[struct{}]
 	// registering has a crowd for each target group.
 	registering map[string]*crowd[struct{}]
 }
 
 var (
-	_ provider.Cloud   = (*cloud)(nil)
-	_ provider.Chooser = (*cloud)(nil)
-	_ provider.Sweeper = (*cloud)(nil)
+	_ provider.Cloud     = (*cloud)(nil)
+	_ provider.Chooser   = (*cloud)(nil)
+	_ provider.Sweeper   = (*cloud)(nil)
+	_ provider.Protector = (*cloud)(nil)
 )
 
 func connect(ctx context.Context, env provider.Env, timing aws.Timing) (*aws.Session, error) {
@@ -104,7 +105,7 @@ func open(env provider.Env, timing aws.Timing) (*cloud, error) {
 	}
 	c := &cloud{
 		file: env.Cluster, settings: env.Cluster.Provider.EC2, store: env.State, session: session, seen: &observed{},
-		owner: aws.Owner{Cluster: env.Cluster.Name, Common: env.Cluster.Defaults.Tags}, registering: map[string]*crowd[struct{}]{},
+		owner: aws.Owner{Cluster: env.Cluster.Name, Common: env.Cluster.Defaults.Tags, Identity: env.Owner}, registering: map[string]*crowd[struct{}]{},
 	}
 	var existing *vpc.Existing
 	if given := c.settings.VPC; given != nil {

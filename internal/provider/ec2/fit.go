@@ -149,13 +149,22 @@ func (c *cloud) findVolumes(ctx context.Context, step *engine.Step, m *machine) 
 	if err := c.start(ctx, step, m); err != nil {
 		return err
 	}
-	return c.session.Await(ctx, func(ctx context.Context) error {
+	err := c.session.Await(ctx, func(ctx context.Context) error {
 		volumes, err := c.session.Volumes(ctx, append(c.owner.Filter(), aws.Where("attachment.instance-id", m.id())...))
-		if err == nil && (!m.attach(indexVolumes(volumes)) || m.root == nil) {
+		byID := indexVolumes(volumes)
+		maps.DeleteFunc(byID, func(_ string, v *volume) bool { return !c.owner.Owned(v.tags) })
+		if err == nil && (!m.attach(byID) || m.root == nil) {
 			err = errors.New("the volumes of " + m.id() + " are not listed")
 		}
 		return err
 	})
+	// If its launch was from before clusters had ids, they were not there to be marked with it.
+	for _, v := range m.volumes() {
+		if err == nil && !c.owner.Owns(v.tags) {
+			err = c.mark(ctx, []string{v.id()})
+		}
+	}
+	return err
 }
 
 // fit does what a running machine lacks. Its tags come last, since they say that the rest is done.
@@ -179,35 +188,46 @@ func (c *cloud) instanceFixes(w *want, m *machine) (fixes []fix) {
 			return c.modify(ctx, m, &ec2.ModifyInstanceAttributeInput{InstanceType: &types.AttributeValue{Value: &w.instanceType}})
 		}))
 	}
-	if have := m.tags[tagProtection]; have != w.protection() {
-		// A flag that Strake neither set nor is asked to set stays as it is.
-		flag := func(kind string, wanted *bool) *bool {
-			if is(wanted) || m.guarded(kind) {
-				return new(is(wanted))
-			}
-			return nil
-		}
-		fixes = append(fixes, online(field("protection", have, w.protection()), func(ctx context.Context) error {
-			return c.protect(ctx, m, flag("stop", w.EC2.StopProtection), flag("termination", w.EC2.TerminationProtection))
-		}))
-	}
-	if o := m.MetadataOptions; o != nil && (o.HttpTokens != types.HttpTokensStateRequired || sdk.ToInt32(o.HttpPutResponseHopLimit) != w.hops()) {
-		show := func(tokens types.HttpTokensState, hops int32) string {
-			return fmt.Sprintf("tokens %s, hop limit %d", tokens, hops)
-		}
-		changed := field("metadata", show(o.HttpTokens, sdk.ToInt32(o.HttpPutResponseHopLimit)), show(types.HttpTokensStateRequired, w.hops()))
-		fixes = append(fixes, online(changed, func(ctx context.Context) error {
-			return aws.Failed(c.session.EC2.ModifyInstanceMetadataOptions(ctx, &ec2.ModifyInstanceMetadataOptionsInput{
-				InstanceId: m.InstanceId, HttpTokens: types.HttpTokensStateRequired, HttpPutResponseHopLimit: new(w.hops()),
-			}))
-		}))
-	}
+	fixes = slices.Concat(fixes, c.protectionFixes(w, m), c.metadataFixes(w, m), c.partLifeFixes(m))
 	if have, check := !isNot(m.primary().SourceDestCheck), !isNot(w.EC2.SourceDestCheck); have != check {
 		fixes = append(fixes, online(field("ec2.sourceDestCheck", strconv.FormatBool(have), strconv.FormatBool(check)), func(ctx context.Context) error {
 			return c.modifyInterface(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
 				NetworkInterfaceId: m.primary().NetworkInterfaceId, SourceDestCheck: &types.AttributeBooleanValue{Value: &check},
 			})
 		}))
+	}
+	return fixes
+}
+
+func (c *cloud) metadataFixes(w *want, m *machine) []fix {
+	if m.MetadataOptions == nil {
+		return nil
+	}
+	show := func(endpoint types.InstanceMetadataEndpointState, tokens types.HttpTokensState, hops *int32) string {
+		return fmt.Sprintf("%s, tokens %s, hop limit %d", endpoint, tokens, sdk.ToInt32(hops))
+	}
+	input := &ec2.ModifyInstanceMetadataOptionsInput{
+		InstanceId: m.InstanceId, HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateRequired,
+		HttpPutResponseHopLimit: new(w.hops()),
+	}
+	have := show(m.MetadataOptions.HttpEndpoint, m.MetadataOptions.HttpTokens, m.MetadataOptions.HttpPutResponseHopLimit)
+	if wanted := show(input.HttpEndpoint, input.HttpTokens, input.HttpPutResponseHopLimit); have != wanted {
+		return []fix{online(field("metadata", have, wanted), func(ctx context.Context) error {
+			return aws.Failed(c.session.EC2.ModifyInstanceMetadataOptions(ctx, input))
+		})}
+	}
+	return nil
+}
+
+// partLifeFixes make the root volume and the first interface go with their instance, as they did at its launch.
+func (c *cloud) partLifeFixes(m *machine) (fixes []fix) {
+	if m.root != nil && !m.root.dies {
+		fixes = append(fixes, online(field("ec2.rootVolume.deleteOnTermination", "false", "true"), func(ctx context.Context) error {
+			return c.tieVolume(ctx, m, m.root, true)
+		}))
+	}
+	if nic := m.primary(); nic.Attachment != nil && isNot(nic.Attachment.DeleteOnTermination) {
+		fixes = append(fixes, c.tieInterface("interface", nic.NetworkInterfaceId, nic.Attachment.AttachmentId))
 	}
 	return fixes
 }
@@ -258,7 +278,8 @@ func (c *cloud) profileFixes(w *want, m *machine) []fix {
 // partTags returns the tags of a node's instance or of something that is attached to it, with extra.
 func (c *cloud) partTags(w *want, extra ...map[string]string) aws.Tags {
 	// Those under defaults are among the node's.
-	owner := aws.Owner{Cluster: c.owner.Cluster, Common: map[string]string{"Name": w.Name}}
+	owner := c.owner
+	owner.Common = map[string]string{"Name": w.Name}
 	return owner.Tags(provider.MachineAddress(w.Name), append([]map[string]string{w.Tags}, extra...)...)
 }
 

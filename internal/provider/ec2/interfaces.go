@@ -147,12 +147,16 @@ func (c *cloud) secondLifeFixes(m *machine) []fix {
 	if is(m.second.Attachment.DeleteOnTermination) {
 		return nil
 	}
-	return []fix{online(field("privateNetwork.deleteOnTermination", "false", "true"), func(ctx context.Context) error {
+	return []fix{c.tieInterface("privateNetwork", m.second.NetworkInterfaceId, m.second.Attachment.AttachmentId)}
+}
+
+// tieInterface makes an interface go with its instance.
+func (c *cloud) tieInterface(path string, id, attachment *string) fix {
+	return online(field(path+".deleteOnTermination", "false", "true"), func(ctx context.Context) error {
 		return c.modifyInterface(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
-			NetworkInterfaceId: m.second.NetworkInterfaceId,
-			Attachment:         &types.NetworkInterfaceAttachmentChanges{AttachmentId: m.second.Attachment.AttachmentId, DeleteOnTermination: new(true)},
+			NetworkInterfaceId: id, Attachment: &types.NetworkInterfaceAttachmentChanges{AttachmentId: attachment, DeleteOnTermination: new(true)},
 		})
-	})}
+	})
 }
 
 // awaitInterface reads an interface until it is attached to holder, or with "" to nothing.

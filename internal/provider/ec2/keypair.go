@@ -43,14 +43,14 @@ func (c *cloud) keyResources(wants []*want) []engine.Resource {
 			r.Up = func(ctx context.Context, _ *engine.Step) error { return c.session.Retag(ctx, drift, *have.KeyPairId) }
 		} else if !exists {
 			r.Diff = engine.Diff{Action: engine.Create, Reason: needed}
-			r.Up = func(ctx context.Context, step *engine.Step) error {
+			r.Up = aws.Refusable(func(ctx context.Context, step *engine.Step) error {
 				return aws.Failed(c.session.Create(ctx, step.Token, func(ctx context.Context) (string, error) {
 					return "", aws.Failed(client.ImportKeyPair(ctx, &ec2.ImportKeyPairInput{
 						KeyName: new(address.Name()), PublicKeyMaterial: wanted[address].publicKey,
 						TagSpecifications: tags.Born(step).On(types.ResourceTypeKeyPair),
 					}, aws.Once))
 				}))
-			}
+			})
 		}
 		resources = append(resources, r)
 	}

@@ -40,7 +40,7 @@ func (c *cloud) formBatches() map[string]*batch {
 		}
 		key, _ := json.Marshal([]any{
 			w.Pool, w.subnet.Address, w.instanceType, w.image.ID, w.groups, w.role, w.balancers,
-			w.PrivateAddress, w.Machine, w.EC2, w.Tags, w.UserData, w.SSH, w.Disks, c.bornDisks(w),
+			w.PrivateAddress, w.Machine, w.EC2, w.Tags, w.UserData, w.SSH, w.Disks, c.bornDisks(w), w.Protected(),
 		})
 		alike[string(key)] = append(alike[string(key)], name)
 	}
@@ -81,10 +81,12 @@ func (c *cloud) Create(ctx context.Context, step *engine.Step, node config.Node,
 	}
 	step.Notef("launching as %s in %s", w.instanceType, w.subnet.Zone)
 	b.once.Do(func() {
-		b.err = c.withToken("launch/"+b.roster, step.Token, func(token string) (err error) {
-			b.machines, err = c.launch(ctx, w, b.roster, token, boot)
-			return err
-		})
+		b.err = aws.Refusable(func(ctx context.Context, step *engine.Step) error {
+			return c.withToken("launch/"+b.roster, step.Token, func(token string) (err error) {
+				b.machines, err = c.launch(ctx, w, b.roster, token, boot)
+				return err
+			})
+		})(ctx, step)
 	})
 	if b.err != nil {
 		return provider.Machine{}, b.err
@@ -204,6 +206,9 @@ func (c *cloud) launchInput(w *want, roster, token string) *ec2.RunInstancesInpu
 	count := int32(len(readRoster(roster)))
 	parts := c.partTags(w).With(tagLaunch, token)
 	tags := c.machineTags(w).With(tagLaunch, token).With(tagRoster, roster).With(tagBorn, w.born())
+	if w.Protected() {
+		tags[tagProtect] = "true"
+	}
 	for _, shared := range []aws.Tags{parts, tags} {
 		delete(shared, aws.TagAddress)
 		if _, given := w.Tags["Name"]; !given {

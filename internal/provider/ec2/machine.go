@@ -27,7 +27,9 @@ const (
 	tagType  = aws.TagPrefix + "type"
 	// tagBorn holds, as KEY=VALUE words, the settings that cannot change and that no listing shows.
 	tagBorn = aws.TagPrefix + "born"
-	// tagProtection says which protections are on, since EC2 tells that for only one instance at a time.
+	// tagProtect is the mark of `protect`.
+	tagProtect = aws.TagPrefix + "protect"
+	// tagProtection says which of EC2's protections Strake has set, and so may lift.
 	tagProtection = aws.TagPrefix + "protection"
 	tagElastic    = aws.TagPrefix + "elastic-ip"
 	// tagDevice, followed by a device's letter, names the disk that the launch put there.
@@ -56,6 +58,8 @@ type machine struct {
 	targets []string
 	// elastic is the address of the user's that it has, or nil.
 	elastic *types.Address
+	// noStop and noTermination are EC2's protections. Each is nil unless the file speaks of it.
+	noStop, noTermination *bool
 }
 
 // newMachine returns nil for an instance whose tags name no node, such as a copy that someone made by hand.
@@ -161,7 +165,7 @@ func (m *machine) describe() provider.Machine {
 	described := provider.Machine{
 		ID: m.id(), Node: m.node, Pool: m.tags[tagPool], ControlPlane: m.tags[tagRole] == string(v1.RoleControlPlane),
 		Token: cmp.Or(m.tags[aws.TagToken], m.tags[tagLaunch]), BootToken: m.tags[tagLaunch], Status: provider.Running,
-		Address: sdk.ToString(m.PrivateIpAddress), Disks: map[string]string{},
+		Address: sdk.ToString(m.PrivateIpAddress), Disks: map[string]string{}, Protected: m.tags[tagProtect] == "true",
 	}
 	described.PrivateAddress, _ = netip.ParseAddr(described.Address)
 	if m.public() && !m.unaddressed() {

@@ -139,8 +139,6 @@ func TestTheSmallestFitInTheZoneIsChosen(t *testing.T) {
 
 func (w world) protections(node string) (stop, termination bool) {
 	ask := func(attribute types.InstanceAttributeName) *ec2.DescribeInstanceAttributeOutput {
-		testenv.Must(w.t, w.sim.SetPolicy())
-		defer func() { testenv.Must(w.t, w.sim.SetPolicy(policy(w.t))) }()
 		return must(w.ec2.DescribeInstanceAttribute(w.t.Context(), &ec2.DescribeInstanceAttributeInput{
 			InstanceId: w.instance(node).InstanceId, Attribute: attribute,
 		}))
@@ -193,11 +191,9 @@ pools: {n: {count: 2, userData: "#!/bin/sh\necho mine", ec2: {keyPairFile: key.p
 	if !strings.Contains(*before.IamInstanceProfile.Arn, "t-pool-n") || !strings.HasPrefix(*before.KeyName, "strake-t-") {
 		t.Errorf("the profile is %s, and the key %s", *before.IamInstanceProfile.Arn, *before.KeyName)
 	}
-	testenv.Must(t, w.sim.SetPolicy())
 	attribute := must(w.ec2.DescribeInstanceAttribute(t.Context(), &ec2.DescribeInstanceAttributeInput{
 		InstanceId: before.InstanceId, Attribute: types.InstanceAttributeNameUserData,
 	}))
-	testenv.Must(t, w.sim.SetPolicy(policy(t)))
 	if data := string(must(base64.StdEncoding.DecodeString(*attribute.UserData.Value))); !strings.Contains(data, "echo mine") || !strings.Contains(data, "ssh_keys") {
 		t.Errorf("the user data is\n%s", data)
 	}
@@ -283,11 +279,11 @@ func TestAKeptDiskOutlivesItsMachineAndTheCluster(t *testing.T) {
 }
 
 func TestDisksChangeInPlace(t *testing.T) {
-	w := start(t, oneZone+"pools: {n: {count: 1, disks: {logs: {size: 10Gi, keep: false}, old: {size: 5Gi, keep: false}}}}")
+	w := start(t, oneZone+"pools: {n: {count: 1, disks: {logs: {size: 10Gi, keep: false, encrypted: false}, old: {size: 5Gi, keep: false}}}}")
 	w.SetDelayScale(0.0001)
 	w.apply()
 	logs := *w.disk("t-n-1", "logs").VolumeId
-	w.edit("logs: {size: 10Gi, keep: false}", "aa: {size: 1Gi, keep: false}, logs: {size: 20Gi, ec2: {iops: 4000, throughput: 200, tags: {Name: logs}}}")
+	w.edit("logs: {size: 10Gi, keep: false, encrypted: false}", "aa: {size: 1Gi, keep: false}, logs: {size: 20Gi, ec2: {iops: 4000, throughput: 200, tags: {Name: logs}}}")
 	w.plans("update machine/t-n-1")
 	equal(t, w.apply().Counts()["ec2:ModifyVolume"], 1)
 	grown := w.disk("t-n-1", "logs")

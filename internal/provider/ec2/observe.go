@@ -38,12 +38,17 @@ type observed struct {
 	keyNames []string
 	// tokens are the client tokens of the instances, volumes and interfaces.
 	tokens []string
+	// unlisted holds the client tokens in the state. Those in evidence show that an object without an id is the
+	// cluster's, and so stay there until it has one.
+	unlisted, evidence map[string]bool
+	// loose holds the volumes that are no data disk and are attached to nothing, such as a root volume after a rescue.
+	loose []*volume
 }
 
 func sorted[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
 
 func (c *cloud) Observe(ctx context.Context) (provider.Observation, error) {
-	seen := &observed{}
+	seen := &observed{unlisted: c.unlistedTokens(), evidence: map[string]bool{}}
 	group, inner := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		if err := c.network.Observe(inner); err != nil {
@@ -51,7 +56,12 @@ func (c *cloud) Observe(ctx context.Context) (provider.Observation, error) {
 		}
 		return c.readBalancers(inner, seen)
 	})
-	group.Go(func() error { return c.readMachines(inner, seen) })
+	group.Go(func() error {
+		if err := c.readMachines(inner, seen); err != nil {
+			return err
+		}
+		return c.readFlags(inner, seen)
+	})
 	group.Go(func() error { return c.readKeys(inner, seen) })
 	group.Go(func() (err error) { seen.account, _, err = c.session.Caller(inner); return err })
 	group.Go(func() error {
@@ -73,7 +83,7 @@ func (c *cloud) Observe(ctx context.Context) (provider.Observation, error) {
 		}
 	}
 	c.seen, c.batches = seen, sync.OnceValue(c.formBatches)
-	if err := errors.Join(c.choose(ctx), c.forgetTokens(seen.tokens)); err != nil {
+	if err := errors.Join(c.choose(ctx), c.forgetTokens(seen)); err != nil {
 		return provider.Observation{}, err
 	}
 	return c.observation(), nil
@@ -85,11 +95,20 @@ func (c *cloud) observation() provider.Observation {
 	seen := c.seen
 	o := provider.Observation{
 		Tokens: slices.Concat(c.network.Tokens(), c.roles.Tokens(), seen.tokens),
-		Tagged: c.network.Tagged() || c.roles.Tagged() || len(seen.machines)+len(seen.keys)+len(seen.balancers)+len(seen.targets) > 0,
+		Tagged: c.network.Tagged() || c.roles.Tagged() || len(seen.machines)+len(seen.keys)+len(seen.balancers)+len(seen.targets)+len(seen.spare) > 0,
 		Place:  c.session.Place(seen.account),
 	}
 	for _, m := range seen.machines {
 		o.Machines = append(o.Machines, m.describe())
+	}
+	for _, node := range sorted(seen.volumes) {
+		for _, v := range seen.volumes[node] {
+			described := provider.Volume{ID: v.id(), Node: node, Disk: v.disk, Keep: v.marked()}
+			if seen.byID[v.holder] != nil {
+				described.Machine = v.holder
+			}
+			o.Volumes, o.Tagged = append(o.Volumes, described), o.Tagged || !v.marked()
+		}
 	}
 	for _, key := range seen.keys {
 		o.Tokens = append(o.Tokens, aws.FromEC2(key.Tags)[aws.TagToken])
@@ -149,34 +168,56 @@ func (c *cloud) listMachines(ctx context.Context, seen *observed) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	seen.machines, seen.spare, seen.tokens = nil, nil, nil
+	seen.machines, seen.spare, seen.tokens, seen.loose = nil, nil, nil, nil
 	seen.byID, seen.byNode, seen.volumes = map[string]*machine{}, map[string][]*machine{}, map[string][]*volume{}
-	byID := indexVolumes(volumes)
-	err := seen.addMachines(instances, byID)
-	for _, id := range sorted(byID) {
-		v := byID[id]
-		seen.tokens = append(seen.tokens, v.tags[aws.TagToken])
-		if holder := seen.byID[v.holder]; v.node != "" && v.disk != "" && (holder != nil || !v.dies) {
-			seen.volumes[v.node] = append(seen.volumes[v.node], v)
+	// What goes with an instance that is being terminated is nobody's, as that instance is.
+	dying := map[string]bool{}
+	for _, instance := range instances {
+		if m := (machine{Instance: instance}); m.dying() {
+			dying[m.id()] = true
 		}
 	}
+	byID := indexVolumes(volumes)
+	maps.DeleteFunc(byID, func(_ string, v *volume) bool { return v.dies && dying[v.holder] || !c.claimVolume(seen, v) })
+	err := c.addMachines(seen, instances, byID)
+	seen.addVolumes(byID)
 	for _, nic := range interfaces {
+		var holder string
+		if nic.Attachment != nil {
+			holder = sdk.ToString(nic.Attachment.InstanceId)
+		}
+		if dying[holder] && is(nic.Attachment.DeleteOnTermination) || !c.claimInterface(seen, nic) {
+			continue
+		}
 		seen.tokens = append(seen.tokens, aws.FromEC2(nic.TagSet)[aws.TagToken])
-		if nic.Attachment == nil || nic.Attachment.InstanceId == nil {
+		if holder == "" {
 			seen.spare = append(seen.spare, nic)
-		} else if m := seen.byID[*nic.Attachment.InstanceId]; m != nil {
+		} else if m := seen.byID[holder]; m != nil {
 			m.second = &nic
 		}
 	}
 	return err
 }
 
-func (o *observed) addMachines(instances []types.Instance, volumes map[string]*volume) (err error) {
+func (o *observed) addVolumes(byID map[string]*volume) {
+	for _, id := range sorted(byID) {
+		v := byID[id]
+		o.tokens = append(o.tokens, v.tags[aws.TagToken])
+		if v.node != "" && v.disk != "" && (o.byID[v.holder] != nil || !v.dies) {
+			o.volumes[v.node] = append(o.volumes[v.node], v)
+		} else if v.State == types.VolumeStateAvailable && v.holder == "" {
+			o.loose = append(o.loose, v)
+		}
+	}
+}
+
+func (c *cloud) addMachines(o *observed, instances []types.Instance, volumes map[string]*volume) (err error) {
 	rosters, listed := map[string][]string{}, map[string]int{}
 	var unnamed []*machine
 	for _, instance := range instances {
 		m := newMachine(instance, rosters)
-		if m == nil {
+		// One that is being terminated still shows that its token is spent.
+		if m == nil || m.dying() && !c.owner.Owned(m.tags) || !m.dying() && !c.claimMachine(o, m) {
 			continue
 		}
 		if listed[m.tags[tagLaunch]]++; listed[m.tags[tagLaunch]] == 1 {
@@ -212,7 +253,7 @@ func (c *cloud) readKeys(ctx context.Context, seen *observed) error {
 	seen.keys = map[engine.Address]types.KeyPairInfo{}
 	for _, key := range out.KeyPairs {
 		seen.keyNames = append(seen.keyNames, sdk.ToString(key.KeyName))
-		if tags := aws.FromEC2(key.Tags); c.owner.Owns(tags) {
+		if tags := aws.FromEC2(key.Tags); c.owner.Claim(c.session.EC2Object("key pair", sdk.ToString(key.KeyPairId), tags)) {
 			seen.keys[tags.Address()] = key
 		}
 	}

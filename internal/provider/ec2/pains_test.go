@@ -194,10 +194,10 @@ func TestAnotherRegionOrAccountIsRefused(t *testing.T) {
 	w.Strake(1, "destroy --yes", refusal)
 	w.edit("eu-central-1", "eu-west-1")
 
-	// The simulator has one account, so the state is made to name another.
+	// The simulator has one account, so the state is made to name another, and a cluster that is not in this one.
 	path := ".strake/t/state.json"
 	saved := read(t, w.Dir+"/"+path)
-	w.Write(path, strings.Replace(saved, "123456789012", "210987654321", 1))
+	w.Write(path, strings.NewReplacer("123456789012", "210987654321", w.ids()[0], "other").Replace(saved))
 	w.Strake(1, "destroy --yes", "t is in AWS account 210987654321")
 	w.Write(path, saved)
 	w.destroy()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -26,6 +25,7 @@ func (c *cloud) formCrowds() {
 		}
 		return byID, err
 	})
+	c.marking = newOrder(c.session, c.mark)
 	c.starting = newOrder(c.session, func(ctx context.Context, ids []string) error {
 		return aws.Failed(client.StartInstances(ctx, &ec2.StartInstancesInput{InstanceIds: ids}))
 	})
@@ -85,49 +85,6 @@ func (m *machine) notUp() string {
 		return "has no public address"
 	}
 	return m.notYet(types.InstanceStateNameRunning)
-}
-
-// changing begins the value of tagProtection while the flags named after it may be either way. Alone, it stands for both.
-const changing = "changing"
-
-func (w *want) protection() string {
-	return map[[2]bool]string{{false, false}: "none", {true, false}: "stop", {false, true}: "termination", {true, true}: "stop,termination"}[[2]bool{
-		is(w.EC2.StopProtection), is(w.EC2.TerminationProtection),
-	}]
-}
-
-// guarded reports whether Strake may have set a protection: "stop" or "termination".
-func (m *machine) guarded(kind string) bool {
-	return strings.Contains(m.tags[tagProtection], kind) || m.tags[tagProtection] == changing
-}
-
-// protect sets the flags that are not nil. The machine's next retagging records them.
-func (c *cloud) protect(ctx context.Context, m *machine, stop, termination *bool) error {
-	if stop == nil && termination == nil {
-		return nil
-	}
-	mark := changing
-	if stop != nil || m.guarded("stop") {
-		mark += " stop"
-	}
-	if termination != nil || m.guarded("termination") {
-		mark += " termination"
-	}
-	if m.tags[tagProtection] != mark {
-		if err := c.session.Retag(ctx, aws.TagChange{Set: aws.Tags{tagProtection: mark}}, m.id()); err != nil {
-			return err
-		}
-		m.tags[tagProtection] = mark
-	}
-	if stop != nil {
-		if err := c.modify(ctx, m, &ec2.ModifyInstanceAttributeInput{DisableApiStop: &types.AttributeBooleanValue{Value: stop}}); err != nil {
-			return err
-		}
-	}
-	if termination == nil {
-		return nil
-	}
-	return c.modify(ctx, m, &ec2.ModifyInstanceAttributeInput{DisableApiTermination: &types.AttributeBooleanValue{Value: termination}})
 }
 
 func (c *cloud) modify(ctx context.Context, m *machine, input *ec2.ModifyInstanceAttributeInput) error {
@@ -215,10 +172,21 @@ func (c *cloud) start(ctx context.Context, step *engine.Step, m *machine) error 
 
 func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provider.Machine) error {
 	m := c.seen.byID[described.ID]
-	// The file's keep holds even if it was never applied.
-	fixes := c.lifeFixes(m)
+	fixes := c.partLifeFixes(m)
 	if m.second != nil {
 		fixes = append(fixes, c.secondLifeFixes(m)...)
+	}
+	for _, v := range m.disks {
+		// A destroy deletes a volume whose keep the file lifts in a step of its own.
+		if c.destroying && c.lifts(v) {
+			continue
+		}
+		// The file's keep holds even if it was never applied.
+		if fixes = append(fixes, c.keepFixes(m, v)...); c.keeps(v) {
+			if err := c.label(ctx, v); err != nil {
+				return err
+			}
+		}
 	}
 	if err := runFixes(ctx, fixes); err != nil {
 		return err

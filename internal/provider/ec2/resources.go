@@ -137,7 +137,33 @@ func (c *cloud) networkResources(wants []*want) (resources []engine.Resource, fo
 	}
 	c.warnOfUnreachable(wants)
 	c.warnOfNoHotplug(wants)
-	return append(resources, c.network.Groups(c.groups(wants, forwards))...), forwards, err
+	c.warnOfMachines(wants)
+	resources = append(resources, c.network.Groups(c.groups(wants, forwards))...)
+	c.notes.Warnings = append(c.notes.Warnings, c.network.Warnings()...)
+	return resources, forwards, err
+}
+
+// groupQuota is how many security groups AWS allows an interface by default.
+const groupQuota = 5
+
+// warnOfMachines tells of what was done to machines by hand and is left so, and of a quota that they may pass.
+func (c *cloud) warnOfMachines(wants []*want) {
+	crowded := false
+	for _, w := range wants {
+		held := groupQuota
+		if m := c.current(w.Name); m != nil {
+			held = max(held, len(m.primary().Groups))
+			c.warnOfForeignFlags(w, m)
+			if !m.public() && !w.public && m.PublicIpAddress != nil {
+				c.warnf("%s has the public address %s, which Strake did not give it: disassociate that in EC2", w.Name, *m.PublicIpAddress)
+			}
+		}
+		if len(w.groups) > held && !crowded {
+			crowded = true
+			c.warnf("%s needs %d security groups, and AWS's default quota is %d. Unless the account's is higher, apply fails there: "+
+				"shorten ec2.securityGroups, or raise \"Security groups per network interface\" in Service Quotas", w.Name, len(w.groups), groupQuota)
+		}
+	}
 }
 
 func (c *cloud) warnOfUnreachable(wants []*want) {
@@ -230,32 +256,13 @@ func (c *cloud) Needs(node config.Node) []engine.Address {
 	return append(needs, c.targetAddresses(w)...)
 }
 
-// spareResources deletes the volumes and interfaces that a kill left attached to nothing, unless a node will take them,
-// and notes the volumes that stay.
-func (c *cloud) spareResources(wants []*want) (resources []engine.Resource) {
+// spareResources deletes the volumes and interfaces that no node will take and no machine takes along.
+func (c *cloud) spareResources(wants []*want) []engine.Resource {
 	staying := map[string]*want{}
 	for _, w := range wants {
 		staying[w.Name] = w
 	}
-	for _, node := range sorted(c.seen.volumes) {
-		for _, v := range c.seen.volumes[node] {
-			w, attached := staying[node], c.seen.byID[v.holder] != nil
-			switch {
-			case w != nil && (w.Skipped() || w.Disks[v.disk].Size != ""):
-			case c.keeps(v):
-				c.notes.Kept = append(c.notes.Kept, fmt.Sprintf("the volume %s, the disk %s of %s, which has keep", v.id(), v.disk, node))
-				if attached && !c.destroying {
-					c.warnf("the disk %s of %s has keep, so %s stays in EC2, and is billed, until you delete it", v.disk, node, v.id())
-				}
-			case !attached:
-				r := deletion(engine.At("volume", node, v.disk, v.id()), v.id(), func(ctx context.Context, _ *engine.Step) error {
-					return c.deleteVolume(ctx, v)
-				})
-				r.Destructive = true
-				resources = append(resources, r)
-			}
-		}
-	}
+	resources := c.volumeResources(staying)
 	for _, nic := range c.seen.spare {
 		if w := staying[holderOf(nic)]; w == nil || !w.Skipped() && !c.suits(w, &nic) {
 			r := deletion(engine.At("interface", *nic.NetworkInterfaceId), *nic.NetworkInterfaceId, func(ctx context.Context, _ *engine.Step) error {
@@ -266,6 +273,48 @@ func (c *cloud) spareResources(wants []*want) (resources []engine.Resource) {
 		}
 	}
 	return resources
+}
+
+// volumeResources also notes the volumes that stay, and those that the file keeps no longer.
+func (c *cloud) volumeResources(staying map[string]*want) (resources []engine.Resource) {
+	var idle []string
+	for _, node := range sorted(c.seen.volumes) {
+		w := staying[node]
+		for _, v := range c.seen.volumes[node] {
+			name, attached := fmt.Sprintf("the volume %s, the disk %s of %s", v.id(), v.disk, node), c.seen.byID[v.holder] != nil
+			switch {
+			case w != nil && w.Skipped():
+			case w != nil && w.Disks[v.disk].Size != "":
+				if c.lifts(v) {
+					c.warnf("%s, was kept, and the file now lifts that: it serves the node with its data, and is deleted "+
+						"when the node's machine is replaced or deleted", name)
+				}
+			case c.keeps(v):
+				c.notes.Kept = append(c.notes.Kept, name+", which has keep")
+				idle = append(idle, fmt.Sprintf("%s (the disk %s of %s)", v.id(), v.disk, node))
+			case !attached || c.lifts(v):
+				resources = append(resources, c.volumeDeletion(v))
+			}
+		}
+	}
+	for _, v := range c.seen.loose {
+		c.notes.Kept = append(c.notes.Kept, "the volume "+v.id()+", which was detached outside Strake")
+		idle = append(idle, v.id())
+	}
+	if len(idle) > 0 && !c.destroying {
+		c.warnf("these volumes are no disk of the file, and stay in EC2, detached and billed: %s", strings.Join(idle, ", "))
+	}
+	return resources
+}
+
+func (c *cloud) volumeDeletion(v *volume) engine.Resource {
+	r := deletion(engine.At("volume", v.node, v.disk, v.id()), v.id(), func(ctx context.Context, _ *engine.Step) error {
+		return c.deleteVolume(ctx, v)
+	})
+	if r.Destructive = true; c.lifts(v) {
+		r.Reason = "it was kept, and the file now lifts that with keep: false"
+	}
+	return r
 }
 
 func joined(list []string) string { return strings.Join(slices.Sorted(slices.Values(list)), ", ") }

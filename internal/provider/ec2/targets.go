@@ -2,6 +2,7 @@ package ec2
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -77,10 +78,11 @@ func (c *cloud) targetResource(f forward) engine.Resource {
 	client, address := c.session.ELB, targetAddress(f.name, f.targetPort)
 	have, tags := c.seen.targets[address], c.owner.Tags(address)
 	var fixes []elbFix
+	check := healthCheck()
 	if have == nil {
 		have = &targetGroup{}
 	} else {
-		fixes = c.retagELB(have.Tags.Drift(tags))
+		fixes = append(c.retagELB(have.Tags.Drift(tags)), c.healthCheckFixes(have.TargetGroup.TargetGroup)...)
 	}
 	// With the client's address kept, a node that the balancer sends to itself gets no answer.
 	if preserve := strconv.FormatBool(f.name != apiBalancer && !f.internal); have.preserve != preserve {
@@ -98,9 +100,10 @@ func (c *cloud) targetResource(f forward) engine.Resource {
 	r := c.elbResource(address, have.TargetGroupArn, fixes, func(ctx context.Context, step *engine.Step) (*string, error) {
 		out, err := client.CreateTargetGroup(ctx, &elb.CreateTargetGroupInput{
 			Name: new(c.elbName(address)), VpcId: new(c.network.ID(vpc.Address)), Protocol: types.ProtocolEnumTcp, Port: new(int32(f.targetPort)),
-			TargetType: types.TargetTypeEnumInstance, HealthCheckProtocol: types.ProtocolEnumTcp, HealthCheckIntervalSeconds: new(int32(10)),
-			HealthCheckTimeoutSeconds: new(int32(5)), HealthyThresholdCount: new(int32(2)), UnhealthyThresholdCount: new(int32(2)),
-			Tags: elbTags(tags.Born(step)),
+			TargetType: types.TargetTypeEnumInstance, Tags: tags.Born(step).ELB(),
+			HealthCheckProtocol: check.HealthCheckProtocol, HealthCheckPort: check.HealthCheckPort,
+			HealthCheckIntervalSeconds: check.HealthCheckIntervalSeconds, HealthCheckTimeoutSeconds: check.HealthCheckTimeoutSeconds,
+			HealthyThresholdCount: check.HealthyThresholdCount, UnhealthyThresholdCount: check.UnhealthyThresholdCount,
 		})
 		if err != nil {
 			return nil, err
@@ -112,6 +115,32 @@ func (c *cloud) targetResource(f forward) engine.Resource {
 	})
 	r.Needs = []engine.Address{vpc.Address}
 	return r
+}
+
+// healthCheck returns a target group that has only the settings of Strake's health check.
+func healthCheck() types.TargetGroup {
+	return types.TargetGroup{
+		HealthCheckProtocol: types.ProtocolEnumTcp, HealthCheckPort: new("traffic-port"), HealthCheckIntervalSeconds: new(int32(10)),
+		HealthCheckTimeoutSeconds: new(int32(5)), HealthyThresholdCount: new(int32(2)), UnhealthyThresholdCount: new(int32(2)),
+	}
+}
+
+func (c *cloud) healthCheckFixes(have types.TargetGroup) []elbFix {
+	show := func(g types.TargetGroup) string {
+		return fmt.Sprintf("%s at %s every %d s, timeout %d s, healthy after %d, unhealthy after %d", g.HealthCheckProtocol, sdk.ToString(g.HealthCheckPort),
+			sdk.ToInt32(g.HealthCheckIntervalSeconds), sdk.ToInt32(g.HealthCheckTimeoutSeconds), sdk.ToInt32(g.HealthyThresholdCount), sdk.ToInt32(g.UnhealthyThresholdCount))
+	}
+	check := healthCheck()
+	if show(have) == show(check) {
+		return nil
+	}
+	return []elbFix{{[]engine.Field{field("healthCheck", show(have), show(check))}, func(ctx context.Context, arn *string) error {
+		return aws.Failed(c.session.ELB.ModifyTargetGroup(ctx, &elb.ModifyTargetGroupInput{
+			TargetGroupArn: arn, HealthCheckProtocol: check.HealthCheckProtocol, HealthCheckPort: check.HealthCheckPort,
+			HealthCheckIntervalSeconds: check.HealthCheckIntervalSeconds, HealthCheckTimeoutSeconds: check.HealthCheckTimeoutSeconds,
+			HealthyThresholdCount: check.HealthyThresholdCount, UnhealthyThresholdCount: check.UnhealthyThresholdCount,
+		}))
+	}}}
 }
 
 func targets(ids []string) []types.TargetDescription {

@@ -53,9 +53,18 @@ func (c *cloud) unlisted(id string, since time.Time) error {
 	return errors.New(id + " is not listed")
 }
 
-func (c *cloud) forgetTokens(listed []string) error {
+func (c *cloud) unlistedTokens() map[string]bool {
+	tokens := map[string]bool{}
 	for _, key := range clientTokens.Keys(c.store) {
-		if token, _ := clientTokens.Get(c.store, key); slices.Contains(listed, token) {
+		token, _ := clientTokens.Get(c.store, key)
+		tokens[token] = true
+	}
+	return tokens
+}
+
+func (c *cloud) forgetTokens(seen *observed) error {
+	for _, key := range clientTokens.Keys(c.store) {
+		if token, _ := clientTokens.Get(c.store, key); slices.Contains(seen.tokens, token) && !seen.evidence[token] {
 			if err := clientTokens.Delete(c.store, key); err != nil {
 				return err
 			}

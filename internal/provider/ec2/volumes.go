@@ -54,13 +54,20 @@ func indexVolumes(listed []types.Volume) map[string]*volume {
 	return byID
 }
 
-// keeps reports whether a data volume is to outlive its machine: as the file says, or as it said last.
+// marked reports whether it carries the mark of keep.
+func (v *volume) marked() bool { return v.tags[tagKeep] == "true" }
+
+// keeps reports whether a data volume is to outlive its machine: as the file says of that very node and disk, or else
+// as its mark says.
 func (c *cloud) keeps(v *volume) bool {
 	if w := c.wants[v.node]; w != nil && w.Disks[v.disk].Keep != nil {
 		return *w.Disks[v.disk].Keep
 	}
-	return v.tags[tagKeep] == "true"
+	return v.marked()
 }
+
+// lifts reports whether a volume was kept, and the file now says otherwise.
+func (c *cloud) lifts(v *volume) bool { return v.marked() && !c.keeps(v) }
 
 // spareVolume returns the volume that waits for a node's disk, or that its old machine will leave, or nil.
 func (c *cloud) spareVolume(w *want, disk string) *volume {
@@ -82,6 +89,7 @@ func rootDisk(node config.Node) v1.Disk {
 	}
 }
 
+// ebs describes a new volume. The default of encryption is applied only here, so that it holds for no volume that exists.
 func ebs(disk v1.Disk) *types.EbsBlockDevice {
 	// Left unsaid, these would come from the image, or stay as they were after they have left the file.
 	if volumeType(disk.Type) == types.VolumeTypeGp3 {
@@ -89,7 +97,7 @@ func ebs(disk v1.Disk) *types.EbsBlockDevice {
 	}
 	return &types.EbsBlockDevice{
 		VolumeSize: new(gib(disk.Size)), VolumeType: volumeType(disk.Type), Iops: optional(int32(disk.EC2.IOPS)),
-		Throughput: optional(int32(disk.EC2.Throughput)), Encrypted: optional(is(disk.Encrypted) || disk.EC2.KMSKey != ""),
+		Throughput: optional(int32(disk.EC2.Throughput)), Encrypted: optional(!isNot(disk.Encrypted)),
 		KmsKeyId: optional(disk.EC2.KMSKey), DeleteOnTermination: new(true),
 	}
 }
@@ -195,11 +203,14 @@ func (c *cloud) volumeFixes(w *want, m *machine) (fixes []fix) {
 			fixes = append(fixes, c.resizeFixes("disks."+name, w.Disks[name], v)...)
 			continue
 		}
-		shown := fmt.Sprint(gib(w.Disks[name].Size), "Gi")
-		if spare := c.spareVolume(w, name); spare != nil {
-			shown = spare.id()
+		added := fix{do: func(ctx context.Context) error { return c.addVolume(ctx, w, m, name, devices[name]) }}
+		// The plan names a kept volume that a node inherits, on every provider alike.
+		if spare := c.spareVolume(w, name); spare == nil {
+			added.fields = []engine.Field{field("disks."+name, "", fmt.Sprint(gib(w.Disks[name].Size), "Gi"))}
+		} else if !c.keeps(spare) {
+			added.fields = []engine.Field{field("disks."+name, "", spare.id())}
 		}
-		fixes = append(fixes, online(field("disks."+name, "", shown), func(ctx context.Context) error { return c.addVolume(ctx, w, m, name, devices[name]) }))
+		fixes = append(fixes, added)
 	}
 	return append(fixes, c.lifeFixes(m)...)
 }
@@ -266,20 +277,30 @@ func (c *cloud) modifyVolume(ctx context.Context, v *volume, input *ec2.ModifyVo
 // lifeFixes make each data volume go with its instance, or outlive it.
 func (c *cloud) lifeFixes(m *machine) (fixes []fix) {
 	for _, name := range sorted(m.disks) {
-		v := m.disks[name]
-		if keep := c.keeps(v); v.dies == keep {
-			fixes = append(fixes, online(field("disks."+name+".keep", strconv.FormatBool(!keep), strconv.FormatBool(keep)), func(ctx context.Context) error {
-				if err := c.label(ctx, v); err != nil {
-					return err
-				}
-				v.dies = !keep
-				return c.modify(ctx, m, &ec2.ModifyInstanceAttributeInput{BlockDeviceMappings: []types.InstanceBlockDeviceMappingSpecification{{
-					DeviceName: &v.device, Ebs: &types.EbsInstanceBlockDeviceSpecification{VolumeId: v.VolumeId, DeleteOnTermination: &v.dies},
-				}}})
-			}))
-		}
+		fixes = append(fixes, c.keepFixes(m, m.disks[name])...)
 	}
 	return fixes
+}
+
+func (c *cloud) keepFixes(m *machine, v *volume) []fix {
+	keep := c.keeps(v)
+	if v.dies != keep {
+		return nil
+	}
+	return []fix{online(field("disks."+v.disk+".keep", strconv.FormatBool(!keep), strconv.FormatBool(keep)), func(ctx context.Context) error {
+		if err := c.label(ctx, v); err != nil {
+			return err
+		}
+		return c.tieVolume(ctx, m, v, !keep)
+	})}
+}
+
+// tieVolume says whether a volume goes with its instance.
+func (c *cloud) tieVolume(ctx context.Context, m *machine, v *volume, dies bool) error {
+	v.dies = dies
+	return c.modify(ctx, m, &ec2.ModifyInstanceAttributeInput{BlockDeviceMappings: []types.InstanceBlockDeviceMappingSpecification{{
+		DeviceName: &v.device, Ebs: &types.EbsInstanceBlockDeviceSpecification{VolumeId: v.VolumeId, DeleteOnTermination: &dies},
+	}}})
 }
 
 // label gives a volume the tags by which it is known once it is attached to nothing.

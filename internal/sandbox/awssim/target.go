@@ -29,6 +29,7 @@ type healthCheck struct {
 	CheckPort     string `xml:"HealthCheckPort"`
 	CheckPath     string `xml:"HealthCheckPath,omitempty"`
 	Interval      int    `xml:"HealthCheckIntervalSeconds"`
+	Timeout       int    `xml:"HealthCheckTimeoutSeconds"`
 	Healthy       int    `xml:"HealthyThresholdCount"`
 	Unhealthy     int    `xml:"UnhealthyThresholdCount"`
 }
@@ -67,7 +68,8 @@ func targetActions() map[string]Action {
 func (h healthCheck) with(p *Params) (healthCheck, error) {
 	h = healthCheck{
 		cmp.Or(p.Str("HealthCheckProtocol"), h.CheckProtocol), cmp.Or(p.Str("HealthCheckPort"), h.CheckPort), cmp.Or(p.Str("HealthCheckPath"), h.CheckPath),
-		p.IntOr("HealthCheckIntervalSeconds", h.Interval), p.IntOr("HealthyThresholdCount", h.Healthy), p.IntOr("UnhealthyThresholdCount", h.Unhealthy),
+		p.IntOr("HealthCheckIntervalSeconds", h.Interval), p.IntOr("HealthCheckTimeoutSeconds", h.Timeout),
+		p.IntOr("HealthyThresholdCount", h.Healthy), p.IntOr("UnhealthyThresholdCount", h.Unhealthy),
 	}
 	switch {
 	case !slices.Contains([]string{"TCP", "HTTP", "HTTPS"}, h.CheckProtocol) || h.CheckProtocol == "TCP" && (p.Has("HealthCheckPath") || p.Has("Matcher")):
@@ -83,7 +85,7 @@ func (h healthCheck) with(p *Params) (healthCheck, error) {
 // createTargetGroup returns the group of that name if its settings are the same.
 func (c *Call) createTargetGroup() (any, error) {
 	p := c.Params
-	check, err := healthCheck{"TCP", "traffic-port", "", 30, 5, 2}.with(p)
+	check, err := healthCheck{"TCP", "traffic-port", "", 30, 10, 5, 2}.with(p)
 	g := &targetGroup{
 		healthCheck: check, Name: p.Str("Name"), Protocol: p.Str("Protocol"), Port: p.Int("Port"), VPC: p.Str("VpcId"),
 		Type: cmp.Or(p.Str("TargetType"), "instance"),
