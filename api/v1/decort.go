@@ -8,7 +8,7 @@ type DECORT struct {
 	CatalogItemID int `json:"catalogItemID"`
 	// The cluster's name on the platform, which can change. The default is the file's name.
 	Name string `json:"name,omitempty"`
-	// The cluster's description. It can change, but the platform cannot clear it.
+	// The cluster's description. On the platform, Strake adds the cluster's id at its end.
 	Description string `json:"description,omitempty" strake:"multiline"`
 	// A network plugin that kubernetes.cni has no name for, such as weavenet. One of the two is required.
 	NetworkPlugin string `json:"networkPlugin,omitempty"`

@@ -36,7 +36,7 @@ func TestAddOnsAndDrainsGoThroughTheReturnedKubeconfig(t *testing.T) {
 		Containers: []corev1.Container{{Name: "main", Image: "none"}},
 	}}, metav1.CreateOptions{})
 	testenv.Must(t, err)
-	w.edit("beta: {count: 2", "beta: {count: 1", "calico", "calico\n  drain: {timeout: 3s}")
+	w.edit("beta: {count: 2", "beta: {count: 1", "force: true, timeout: 1ms", "timeout: 3s")
 	same(t, len(w.Strake(1, "apply --yes", "lone").Calls.Mutating()), 0)
 	w.edit("timeout: 3s", "force: true")
 	w.applies("", "deleteWorkerFromGroup")

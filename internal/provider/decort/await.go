@@ -132,5 +132,5 @@ func (m *Manager) outcome(ctx context.Context, step *engine.Step, task api.TaskI
 }
 
 func taskFailed(now sight) error {
-	return fmt.Errorf("the platform's task failed: %s. Mend the cause, then apply again", now.failure)
+	return fmt.Errorf("the platform's task failed: %s. Fix the cause, then apply again", now.failure)
 }

@@ -2,10 +2,10 @@ package decort_test
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/decortsim"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
@@ -87,15 +87,16 @@ func TestChangesInPlace(t *testing.T) {
 	w.edit("gamma: {", "gamma: {userData: 'packages: [jq]', ")
 	w.applies("", "update", "updateSysctParams", "updateSysctlParams", "updateWorkerNodesMetaData")
 	c := w.cluster()
-	same(t, []string{c.Name, c.Description, c.Sysctls[0], w.groups()["gamma"].UserData},
-		[]string{"Магазин", "the shop", `{"vm.swappiness":"1"}`, "packages: [jq]"})
+	same(t, []string{c.Name, unmarked(c.Description), c.Sysctls[0], w.groups()["gamma"].UserData},
+		[]string{"Магазин", "the shop [strake:id=ID]", `{"vm.swappiness":"1"}`, "packages: [jq]"})
 
 	w.edit("loadBalancer: {sysctls: {vm.swappiness: '1'}}", "", "gamma: {userData: 'packages: [jq]', ", "delta: {decort: {groupName: gamma}, ")
 	w.applies("", "updateSysctParams", "updateSysctlParams", "updateWorkerNodesMetaData")
 	same(t, len(w.cluster().Sysctls), 0)
 
 	w.edit("description: the shop", "")
-	w.Strake(1, "plan", "cannot clear a description")
+	w.applies("", "update")
+	same(t, unmarked(w.cluster().Description), "[strake:id=ID]")
 }
 
 func TestAGroupIsReplacedAlone(t *testing.T) {
@@ -108,7 +109,7 @@ func TestAGroupIsReplacedAlone(t *testing.T) {
 		w.edit(setting+", ", "")
 	}
 	w.edit("spot:NoSchedule", "spot=yes:NoSchedule")
-	w.applies("", "workersGroupDelete", "workersGroupAdd")
+	w.applies("", "workersGroupAdd", "workersGroupDelete", "workersGroupAdd", "workersGroupDelete")
 	after := w.groups()
 	same(t, after["beta"].Taints, []string{"spot=yes:NoSchedule"})
 	same(t, []decortsim.Group{after["alpha"], after["gamma"]}, []decortsim.Group{before["alpha"], before["gamma"]})
@@ -126,7 +127,7 @@ func TestAPoolsNameComesBeforeTheClusters(t *testing.T) {
 	w.edit("shop: {", "shop: {decort: {groupName: other}, ")
 	w.plans("create pool/shop", "delete pool/shop/shop")
 	w.edit("shop: {", "beta: {")
-	w.applies("--replace shop", "delete", "create", "workersGroupAdd", "workersGroupAdd")
+	w.applies("--replace shop "+replaceCluster, "delete", "create", "workersGroupAdd", "workersGroupAdd")
 }
 
 func oneGroup() string {
@@ -141,6 +142,54 @@ func TestTheOnlyGroupGetsAStandIn(t *testing.T) {
 	w.applies("", "workersGroupAdd", "workersGroupDelete", "workersGroupAdd", "workersGroupDelete")
 	same(t, len(w.groups()), 1)
 	same(t, w.groups()["alpha"].Labels, []string{"tier=db"})
+}
+
+func TestWorkersGoBeforeTheirSuccessorsOnlyWhenThePoolIsNamed(t *testing.T) {
+	w := start(t, oneGroup()+betaPool)
+	w.edit("catalogItemID: 1", "catalogItemID: 2", "calico", "flannel")
+	w.create()
+	for _, step := range [][3]string{{"spot:", "other:", "beta"}, {"beta:", "gamma:", "gamma"}} {
+		w.edit(step[0], step[1])
+		same(t, len(w.Strake(1, "apply --yes", "leaves no room", "`--replace "+step[2]+"`").Calls.Mutating()), 0)
+		w.applies("--replace "+step[2], "workersGroupDelete", "workersGroupAdd")
+	}
+}
+
+func TestARefusedStandInCostsNoWorker(t *testing.T) {
+	w := start(t, oneGroup()+betaPool)
+	w.create()
+	before := w.groups()
+	w.edit("tier: web", "tier: db")
+	w.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "k8s/workersGroupAdd", Status: 400, Message: "No quota."})
+	w.Strake(1, "apply --yes", "No quota", "`--replace alpha`")
+	same(t, w.groups(), before)
+
+	w.edit("  beta: {", "  alpha-stand-in: {")
+	w.Strake(1, "plan", "another group has it")
+}
+
+func TestARenamedPoolSaysHowToKeepItsWorkers(t *testing.T) {
+	w := start(t, oneGroup())
+	w.create()
+	w.edit("alpha: {", "web: {")
+	w.Strake(0, "plan", "deleted with their disks", `decort: {groupName: "alpha"}`)
+	w.edit("web: {", `web: {decort: {groupName: "alpha"}, `)
+	w.applies("")
+}
+
+func TestWorkersStayIfTheyCannotBeDrained(t *testing.T) {
+	w := start(t, oneGroup()+betaPool)
+	w.edit("force: true", "force: false")
+	w.create()
+	file := w.file
+	for _, edit := range [][2]string{{betaPool, ""}, {"count: 2", "count: 1"}} {
+		w.file = file
+		w.edit(edit[0], edit[1])
+		same(t, len(w.Strake(1, "apply --yes", "does not answer", "kubernetes.drain.force", "--until infrastructure").Calls.Mutating()), 0)
+	}
+	w.Strake(0, "apply --yes --until infrastructure", "removes 1 of its workers, without a drain")
+	w.Strake(0, "destroy --yes")
+	same(t, w.Holdings(), nil)
 }
 
 func TestWhatIsFixedReplacesTheCluster(t *testing.T) {
@@ -166,7 +215,8 @@ func TestWhatIsFixedReplacesTheCluster(t *testing.T) {
 		w.edit(edit[0], edit[1])
 		w.Strake(0, "plan", "the platform cannot change "+path)
 	}
-	w.applies("", "delete", "create")
+	same(t, len(w.Strake(1, "apply --yes", "--replace-cluster").Calls.Mutating()), 0)
+	w.applies(replaceCluster, "delete", "create")
 	if w.cluster().ID == id {
 		t.Fatal("the cluster is the old one")
 	}
@@ -182,12 +232,12 @@ func TestProtectHolds(t *testing.T) {
 	} {
 		w.file = file
 		w.edit(edit[0], edit[1])
-		w.Strake(1, "apply --yes", "protect", "beta")
+		w.Strake(1, "apply --yes "+replaceCluster, "protect", "beta")
 	}
 	w.Strake(1, "destroy --yes", "protected: beta")
 	w.file = file
 	w.edit("protect: true", "protect: false")
-	w.applies("")
+	w.applies("", "update")
 	w.Strake(0, "destroy --yes")
 }
 
@@ -208,19 +258,22 @@ func TestEachStateComesBack(t *testing.T) {
 	w.applies("", "delete", "create")
 }
 
-func TestAStoppedClusterRunsWhileItsWorkersChange(t *testing.T) {
+func TestEditsToAStoppedClustersWorkersWait(t *testing.T) {
 	w := start(t, oneGroup()+"stopped: true\n")
 	w.applies("", "create", "stop")
 	w.Strake(1, "kubeconfig", "not running")
 	w.Strake(0, "status", "its machine is STOPPED")
 	w.edit("alpha: {count: 1", "alpha: {count: 2")
-	w.applies("", "start", "workerAdd", "stop")
+	same(t, len(w.Strake(0, "apply --yes", "these edits wait", "update pool/alpha (change count)").Calls.Mutating()), 0)
+	w.Strake(1, "plan --replace alpha", "stopped cluster cannot be replaced")
+	w.edit("stopped: true", "")
+	w.applies("", "start", "workerAdd")
 }
 
 func TestOnlyWhatIsInTheStateIsTouched(t *testing.T) {
 	w := start(t, threeGroups)
 	w.create()
-	testenv.Must(t, os.RemoveAll(filepath.Join(w.Dir, ".strake")))
+	w.loseState()
 	w.Strake(1, "apply --yes", "state recover")
 	w.Strake(1, "destroy --yes", "state recover")
 

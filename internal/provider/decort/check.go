@@ -76,6 +76,7 @@ func (p *problems) platform(d *v1.DECORT) {
 	}
 	p.unless(d.CACertificate == "" || !d.AllowUnverifiedTLS, "", own+"allowUnverifiedTLS",
 		"allowUnverifiedTLS would make caCertificate meaningless: remove one of them")
+	p.unless(!HasMark(d.Description), "", own+"description", "description %s", MarkRule)
 	t := d.Timeouts
 	for name, limit := range map[string]v1.Duration{"create": t.Create, "read": t.Read, "update": t.Update, "delete": t.Delete, "default": t.Default} {
 		p.unless(limit == "" || limit.Value() > 0, "", own+"timeouts."+name, "%s must be a length of time, such as 30m", name)

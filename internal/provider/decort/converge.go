@@ -38,9 +38,13 @@ func (m *Manager) Converge(ctx context.Context, note func(string)) error {
 	})
 }
 
-// Destroy deletes the cluster, for a caller that has no engine.
+// Destroy deletes the cluster that Read saw unless it is protected, for a caller that has no engine.
 func (m *Manager) Destroy(ctx context.Context, note func(string)) error {
-	return m.deleting(m.remove)(ctx, engine.Aside(note))
+	changes, err := m.Plan(provider.Request{Destroy: true})
+	if err != nil {
+		return err
+	}
+	return run(ctx, changes, note)
 }
 
 func run(ctx context.Context, changes provider.Changes, note func(string)) error {

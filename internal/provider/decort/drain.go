@@ -2,16 +2,17 @@ package decort
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/decort/api"
+	"github.com/strake-k8s/strake/internal/wait"
 )
 
-// drainWorkers does what the platform does not before it removes a worker. The API is often in a network that only
-// the platform's own machines reach, so one that does not answer does not hold the change up.
+// drainWorkers does what the platform does not before it removes a worker.
 func (m *managed) drainWorkers(ctx context.Context, step *engine.Step, workers []api.Node) error {
 	kubeconfig, err := m.Kubeconfig(ctx, provider.Identity{})
 	if err != nil {
@@ -22,9 +23,19 @@ func (m *managed) drainWorkers(ctx context.Context, step *engine.Step, workers [
 		return err
 	}
 	defer client.Close()
-	if err := client.Ping(ctx); err != nil {
-		step.Notef("removing workers without a drain, since the API does not answer: %v", err)
+	options := kube.DrainOptions{Timeout: m.file.Kubernetes.Drain.Timeout.Value(), Force: m.file.Kubernetes.Drain.Force}
+	// Each try gets its full time, so that a short drain timeout cannot make a slow API look silent.
+	ping := func(context.Context) error { return client.Ping(ctx) }
+	switch err := wait.Until(ctx, min(options.Timeout, m.pace.Lag), m.pace.Poll, ping); {
+	case ctx.Err() != nil:
 		return ctx.Err()
+	case err != nil && options.Force:
+		step.Notef("removing workers without a drain, as kubernetes.drain.force allows, since the API does not answer: %v", err)
+		return nil
+	case err != nil:
+		return fmt.Errorf("the workers stay, since they are drained through the cluster's API, which does not answer: %w. "+
+			"Run Strake where it reaches the API. To remove them without a drain, set kubernetes.drain.force, "+
+			"or apply with `--until infrastructure`", err)
 	}
 	registered, err := client.Nodes(ctx)
 	if err != nil {
@@ -34,7 +45,6 @@ func (m *managed) drainWorkers(ctx context.Context, step *engine.Step, workers [
 	if err := m.addInterfaces(ctx, leaving); err != nil {
 		return err
 	}
-	options := kube.DrainOptions{Timeout: m.file.Kubernetes.Drain.Timeout.Value(), Force: m.file.Kubernetes.Drain.Force}
 	var names []string
 	for name, node := range registered {
 		if slices.ContainsFunc(leaving, func(n NodeReport) bool { return n.Name == name || n.address() == node.InternalIP.String() }) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -41,15 +40,14 @@ func (w *world) interrupted(fault sandbox.Fault, kill bool) sandboxtest.Result {
 	}
 	w.Inject(fault)
 	defer w.ClearFaults()
-	return w.Run(ctx, "apply --yes")
+	return w.Run(ctx, "apply --yes "+replaceCluster)
 }
 
 func TestEveryOtherWriteSurvivesALostReplyAndAKill(t *testing.T) {
 	t.Parallel()
 	everything := func(w *world) {
 		w.sim.Force(decortsim.State{Status: "DELETED", TechStatus: "STOPPED"})
-		w.edit("alpha: {count: 1", "alpha: {userData: 'a: b', count: 3", "beta: {count: 2", "beta: {count: 1", "cpu: 2", "cpu: 4",
-			"pools:", "stopped: true\npools:")
+		w.edit("alpha: {count: 1", "alpha: {userData: 'a: b', count: 3", "beta: {count: 2", "beta: {count: 1", "cpu: 2", "cpu: 4")
 		w.set("description: changed")
 		w.set("loadBalancer: {sysctls: {vm.swappiness: '1'}}")
 	}
@@ -59,7 +57,7 @@ func TestEveryOtherWriteSurvivesALostReplyAndAKill(t *testing.T) {
 		change     func(*world)
 		writes     int
 	}{
-		{"everything", threeGroups, decortsim.Dialect{Async: true}, everything, 11},
+		{"everything", threeGroups, decortsim.Dialect{Async: true}, everything, 12},
 		{"stand-in", oneGroup(), decortsim.Dialect{Terse: true}, func(w *world) { w.edit("tier: web", "tier: db") }, 4},
 		{"replacement", oneGroup(), decortsim.Dialect{Lingering: 2}, func(w *world) { w.edit("calico", "flannel") }, 2},
 	} {
@@ -71,14 +69,14 @@ func TestEveryOtherWriteSurvivesALostReplyAndAKill(t *testing.T) {
 			return w
 		}
 		clean := prepare(t)
-		same(t, len(clean.Strake(0, "apply --yes").Calls.Mutating()), scene.writes)
+		same(t, len(clean.Strake(0, "apply --yes "+replaceCluster).Calls.Mutating()), scene.writes)
 		for n := range 2 * scene.writes {
 			kill := n%2 == 1
 			t.Run(fmt.Sprintf("%s/%d/kill=%t", scene.name, n/2+1, kill), func(t *testing.T) {
 				t.Parallel()
 				w := prepare(t)
 				if w.interrupted(sandbox.Fault{Mutating: true, Nth: n/2 + 1}, kill).Status != 0 {
-					w.Strake(0, "apply --yes")
+					w.Strake(0, "apply --yes "+replaceCluster)
 				}
 				same(t, w.Holdings(), clean.Holdings())
 				w.plans()
@@ -108,7 +106,7 @@ func TestAFailedTask(t *testing.T) {
 	w := start(t, oneGroup())
 	w.edit("deletePermanently: true", "")
 	w.sim.FailNextTask("The quota of CPUs is used up.")
-	w.Strake(1, "apply --yes", "the platform's task failed: The quota of CPUs is used up. Mend the cause")
+	w.Strake(1, "apply --yes", "the platform's task failed: The quota of CPUs is used up. Fix the cause")
 	w.Strake(0, "plan", "its creation failed: The quota of CPUs is used up")
 	w.applies("", "delete", "create")
 	same(t, w.cluster().Status, "ENABLED")
@@ -130,38 +128,12 @@ func TestAFailedTaskWhoseIDWasLost(t *testing.T) {
 	same(t, w.Holdings(), nil)
 }
 
-func TestALaterClusterOfTheNameIsNotTakenForALostOne(t *testing.T) {
-	w := start(t, oneGroup())
-	w.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "k8s/create"})
-	w.Strake(1, "apply --yes", "no cluster has appeared")
-	saved, err := os.ReadFile(filepath.Join(w.Dir, ".strake/shop/state.json"))
-	testenv.Must(t, err)
-	w.Write(".strake/shop/state.json", regexp.MustCompile(`"sent": ?\d+`).ReplaceAllString(string(saved), `"sent": 1`))
-	w.Write("other/cluster.yaml", w.file)
-	w.Strake(0, "apply --yes -f other/cluster.yaml")
-	w.Strake(1, "plan", "already has a cluster called shop")
-	same(t, len(w.Strake(0, "destroy --yes").Calls.Mutating()), 0)
-}
-
 func TestAClusterThatNoListingShowsIsNotReplaced(t *testing.T) {
 	w := start(t, oneGroup())
 	w.set("externalNetworkID: 5")
 	w.set("vinsID: 33")
 	w.create()
 	w.SetListingLag(time.Hour)
-	w.plans()
-}
-
-func TestAnotherPlatformDoesNotEraseTheState(t *testing.T) {
-	w := start(t, oneGroup())
-	w.create()
-	other := startWith(t, sandbox.Options{}, w.file)
-	other.Dir = w.Dir
-	other.Strake(2, "plan --detailed-exitcode", "was made at "+w.URL)
-	other.Env = []string{"DECORT_CONTROLLER_URL=" + strings.Replace(other.URL, "127.0.0.1", "localhost", 1)}
-	for _, command := range []string{"apply --yes", "destroy --yes"} {
-		other.Strake(1, command, "was made at "+w.URL, "check DECORT_CONTROLLER_URL")
-	}
 	w.plans()
 }
 
@@ -212,6 +184,9 @@ func TestNoSecretIsShownOrKept(t *testing.T) {
 		result := w.Strake(max(1-i, 0), command)
 		all.WriteString(result.Stdout + result.Stderr)
 	}
+	w.edit("key: ", "other: ")
+	w.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "k8s/updateWorkerNodesMetaData", Status: 400, Message: "bad other: " + decortsim.Marker})
+	all.WriteString(w.Strake(1, "apply --yes", "bad [redacted]").Stderr)
 	saved, err := os.ReadFile(filepath.Join(w.Dir, ".strake/shop/state.json"))
 	testenv.Must(t, err)
 	if all.Write(saved); strings.Contains(all.String(), decortsim.Marker) {

@@ -31,12 +31,12 @@ func specOf(c *config.Cluster) *Spec {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Pools)) {
 		pool, settings := c.Pools[name], c.PoolSettings(name)
-		protected := settings.Protect != nil && *settings.Protect
+		protection := protectionOf(settings.Protect)
 		if pool.Role == v1.RoleControlPlane {
-			spec.Masters, spec.MastersPool, spec.Protected = sizeOf(pool, settings.Machine, DefaultMasters()), name, protected
+			spec.Masters, spec.MastersPool, spec.Protection = sizeOf(pool, settings.Machine, DefaultMasters()), name, protection
 			continue
 		}
-		group := Group{Pool: name, Protected: protected, NewGroup: api.NewGroup{
+		group := Group{Pool: name, Protection: protection, NewGroup: api.NewGroup{
 			Name: cmp.Or(pool.DECORT.GroupName, name), Size: sizeOf(pool, settings.Machine, DefaultWorkers()),
 			Labels: pairs(settings.Labels), Taints: settings.Taints, Annotations: pairs(settings.Annotations), UserData: settings.UserData,
 		}}
@@ -47,6 +47,16 @@ func specOf(c *config.Cluster) *Spec {
 		spec.Groups = slices.Insert(spec.Groups, at, group)
 	}
 	return spec
+}
+
+func protectionOf(protect *bool) Protection {
+	switch {
+	case protect == nil:
+		return Unsaid
+	case *protect:
+		return Protected
+	}
+	return Unprotected
 }
 
 func hasBalancer(d *v1.DECORT) bool { return d.LoadBalancer.Enabled == nil || *d.LoadBalancer.Enabled }

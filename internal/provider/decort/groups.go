@@ -14,11 +14,14 @@ import (
 type drainer func(context.Context, *engine.Step, []api.Node) error
 
 func (m *Manager) addGroup(ctx context.Context, step *engine.Step, group Group) error {
-	if err := m.amend(func(r *record) { r.Groups[group.Name] = group.record() }); err != nil {
+	if err := m.amend(func(r *record) { r.Groups[group.Name] = group.record(0) }); err != nil {
 		return err
 	}
-	_, err := m.ensure(ctx, step, api.AddGroup(group.NewGroup), func(c *api.Cluster) bool { return c.Group(group.Name) != nil })
-	return err
+	now, err := m.ensure(ctx, step, api.AddGroup(group.NewGroup), func(c *api.Cluster) bool { return c.Group(group.Name) != nil })
+	if err != nil {
+		return err
+	}
+	return m.amend(func(r *record) { r.Groups[group.Name] = group.record(now.Group(group.Name).ID) })
 }
 
 func (m *Manager) dropGroup(ctx context.Context, step *engine.Step, name string) error {
@@ -37,31 +40,44 @@ func (m *Manager) dropGroup(ctx context.Context, step *engine.Step, name string)
 	return m.amend(func(r *record) { delete(r.Groups, name) })
 }
 
-// replaceGroup has to delete first, since names are unique and no call renames a group. A cluster's only group gets a
-// stand-in meanwhile, which the record owns like any other, so a later run removes it if this one is cut off.
-func (m *Manager) replaceGroup(ctx context.Context, step *engine.Step, group Group) error {
+// replaceGroup needs a stand-in to hold the pods meanwhile, since names are unique and no call renames a group. The
+// record owns it like any other group, so a later run removes it if this one is cut off. With deleteFirst only a
+// cluster's last group gets one, as the platform may refuse to delete that.
+func (m *Manager) replaceGroup(ctx context.Context, step *engine.Step, group Group, deleteFirst bool) error {
 	now, err := m.await(ctx, step, untilLimit, sight.settled)
 	if err != nil {
 		return err
 	}
-	alone, standIn := len(now.Groups.Workers) == 1, group
-	standIn.Name, standIn.Pool = group.Name+StandIn, group.Pool+StandIn
-	if limit := m.item().MaxWorkers; alone && limit > 0 {
+	standIn, needed := group.standIn(), !deleteFirst || len(now.Groups.Workers) == 1
+	if limit := m.item().MaxWorkers; needed && deleteFirst && limit > 0 {
 		standIn.Num = max(min(group.Num, limit-max(group.Num, now.Groups.Workers[0].Num)), 1)
 	}
-	if alone {
-		step.Notef("adding %s, since the cluster has no other workers", standIn.Name)
-		if err := m.addGroup(ctx, step, standIn); err != nil {
+	if needed {
+		step.Notef("adding the temporary group %s", standIn.Name)
+		err := m.addGroup(ctx, step, standIn)
+		if err != nil && !deleteFirst {
+			return fmt.Errorf("add the temporary group %s: %w. The old workers are untouched. If a quota is in the way: %s",
+				standIn.Name, err, m.roomAdvice(group.Pool))
+		} else if err != nil {
 			return err
 		}
 	}
 	if err := m.dropGroup(ctx, step, group.Name); err != nil {
 		return err
 	}
-	if err := m.addGroup(ctx, step, group); err != nil || !alone {
+	if err := m.addGroup(ctx, step, group); err != nil || !needed {
 		return err
 	}
 	return m.dropGroup(ctx, step, standIn.Name)
+}
+
+// roomAdvice says what to do where a pool's new workers do not fit beside the old ones.
+func (m *Manager) roomAdvice(pool string) string {
+	const advice = "Make room first, by applying fewer workers"
+	if m.deleteFirst == nil {
+		return advice
+	}
+	return advice + "; or " + m.deleteFirst(pool)
 }
 
 // updateGroup also replaces the workers with the named ids.
@@ -72,7 +88,7 @@ func (m *Manager) updateGroup(ctx context.Context, step *engine.Step, group Grou
 			return err
 		}
 	}
-	if err := m.amend(func(r *record) { r.Groups[group.Name] = group.record() }); err != nil {
+	if err := m.amend(func(r *record) { r.Groups[group.Name] = group.record(id) }); err != nil {
 		return err
 	}
 

@@ -28,7 +28,7 @@ func (m *Manager) create(ctx context.Context, step *engine.Step) error {
 	}
 
 	cluster := m.NewCluster
-	cluster.Documents = m.documents(m.item().Version)
+	cluster.Documents, cluster.Description = m.documents(m.item().Version), m.mark().after(m.Description)
 	r.Task, err = m.client.Create(ctx, cluster, m.Groups[0].NewGroup)
 	if err != nil && !api.InDoubt(err) {
 		return errors.Join(err, records.Delete(m.store, recordKey))
@@ -88,10 +88,9 @@ func (m *Manager) stop(ctx context.Context, step *engine.Step) error {
 
 // amendCluster makes the changes that the platform can make in place.
 func (m *Manager) amendCluster(ctx context.Context, step *engine.Step) error {
-	if m.seen.Name != m.Name || m.Description != "" && m.Description != m.seen.listing.Description {
-		if _, err := m.ensure(ctx, step, api.Update(m.Name, m.Description), nil); err != nil {
-			return err
-		}
+	wanted := m.wantedMark()
+	if err := m.describe(ctx, step, m.Name, wanted, m.wantedText); err != nil {
+		return err
 	}
 	sysctls := set(pairs(m.Sysctls...))
 	if sysctls != m.record().Sysctls {
@@ -102,7 +101,13 @@ func (m *Manager) amendCluster(ctx context.Context, step *engine.Step) error {
 			return err
 		}
 	}
-	return m.amend(func(r *record) { r.Sysctls, r.Described, r.Protected = sysctls, m.Description != "", m.Protected })
+	return m.amend(func(r *record) {
+		r.Sysctls, r.Described, r.Protected, r.Inherited = sysctls, m.Description != "", wanted.masters, ""
+		for name, group := range r.Groups {
+			group.Protected = wanted.protects(name)
+			r.Groups[name] = group
+		}
+	})
 }
 
 // remove deletes the cluster. It waits first only if it has to, since a cluster that is stuck must be deletable.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -52,6 +51,8 @@ type managed struct {
 	*Manager
 
 	file   *config.Cluster
+	owner  *provider.Owner
+	others unrecorded
 	report *Report
 }
 
@@ -66,7 +67,9 @@ func open(env provider.Env, pace Pace) (*managed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &managed{Manager: NewManager(specOf(env.Cluster), client, env.State, pace), file: env.Cluster}, nil
+	m := &managed{Manager: NewManager(specOf(env.Cluster), client, env.State, pace), file: env.Cluster, owner: env.Owner}
+	m.deleteFirst = func(pool string) string { return "`--replace " + pool + "` removes the old workers first" }
+	return m, nil
 }
 
 func doctor(ctx context.Context, env provider.Env, pace Pace) []provider.Finding {
@@ -91,13 +94,27 @@ func doctor(ctx context.Context, env provider.Env, pace Pace) []provider.Finding
 }
 
 func (m *managed) Observe(ctx context.Context, until engine.Layer) (provider.Observation, error) {
-	if err := m.Survey(ctx); err != nil {
+	m.ClusterID = m.owner.ID
+	// The list comes first, so that Survey has found any cluster in it that a lost create made.
+	var all []api.Listing
+	err := m.reading(ctx, func(ctx context.Context) (err error) {
+		all, err = m.client.Clusters(ctx)
+		return err
+	})
+	if err == nil {
+		err = m.Survey(ctx)
+	}
+	if err != nil {
 		return provider.Observation{}, err
 	}
+	m.claim(all)
 	if until.Reaches(engine.Kubernetes) {
 		m.drain = m.drainWorkers
 	}
-	seen := provider.Observation{Tagged: !m.seen.gone() || len(m.namesakes(false)) > 0}
+	seen := provider.Observation{
+		Tagged: !m.seen.gone() || len(m.others.own) > 0,
+		Place:  m.Place(), RecordedPlace: placeOf(m.record().Controller),
+	}
 	// Nothing is born with a token here. Only the cluster of a create that gave no task can still be out of sight.
 	if r := m.record(); r.Building == nil || r.ID != 0 || r.Task != "" || r.Building.Failure != "" {
 		for _, address := range engine.Intents.Keys(m.store) {
@@ -108,46 +125,23 @@ func (m *managed) Observe(ctx context.Context, until engine.Layer) (provider.Obs
 	return seen, nil
 }
 
-// namesakes returns the ids of the clusters that have this one's name and are not in the state.
-func (m *managed) namesakes(inBin bool) (ids []int) {
-	for _, other := range m.seen.namesakes {
-		if (other.Status == api.Deleted) == inBin && other.Status != api.Destroying {
-			ids = append(ids, other.ID)
-		}
-	}
-	return ids
-}
-
 func (m *managed) Plan(request provider.Request) (provider.Changes, error) {
+	if err := m.checkState(); err != nil {
+		return provider.Changes{}, err
+	}
 	changes, err := m.Manager.Plan(request)
 	if request.Destroy {
 		return changes, err
 	}
-	if others := m.namesakes(false); len(others) > 0 {
-		return changes, fmt.Errorf("resource group %d already has a cluster called %s, with the id %d, which is not in the state. "+
-			"`strake state recover` takes it over; for a second cluster, set provider.decort.name", m.ResourceGroup, m.Name, others[0])
+	if foreign := m.others.foreign; len(foreign) > 0 && (changes.Fresh || !m.live()) {
+		return changes, fmt.Errorf("resource group %d already has a cluster called %s, with the id %d, which is not this one. "+
+			"If it is yours, `strake state recover` takes it over; if not, set provider.decort.name", m.ResourceGroup, m.Name, foreign[0].ID)
 	}
-	if binned := m.namesakes(true); len(binned) > 0 {
+	if binned := m.others.binned; len(binned) > 0 && m.seen.gone() {
 		changes.Warnings = append(changes.Warnings, fmt.Sprintf("the recycle bin has a cluster called %s, with the id %d. "+
-			"To restore it in place of making a new one, run `strake state recover` first", m.Name, slices.Max(binned)))
+			"To restore it in place of making a new one, run `strake state recover` first", binned[len(binned)-1].Name, binned[len(binned)-1].ID))
 	}
 	return changes, err
-}
-
-// Recover implements provider.Recoverer. What cannot be read back is taken to be as the file says.
-func (m *managed) Recover(context.Context) error {
-	live, binned := m.namesakes(false), m.namesakes(true)
-	switch {
-	case !m.seen.gone() || m.seen.task != nil:
-		return errors.New("there is nothing to recover: the cluster is in its state")
-	case len(live) > 1:
-		return fmt.Errorf("the clusters %v are all called %s: rename on the platform those that are not this one", live, m.Name)
-	case len(live) == 1:
-		return m.Adopt(live[0], m.Spec)
-	case len(binned) > 0:
-		return m.Adopt(slices.Max(binned), m.Spec)
-	}
-	return fmt.Errorf("there is nothing to recover: resource group %d has no cluster called %s", m.ResourceGroup, m.Name)
 }
 
 func (m *managed) Kubeconfig(ctx context.Context, as provider.Identity) (kubeconfig []byte, err error) {

@@ -29,7 +29,9 @@ type Manager struct {
 	pace   Pace
 	// drain, if set, runs before workers are removed.
 	drain drainer
-	seen  observed
+	// deleteFirst, if set, says how to have a pool's workers removed before their successors are made.
+	deleteFirst func(pool string) string
+	seen        observed
 }
 
 // NewManager returns a manager that keeps its record in store.
@@ -63,14 +65,18 @@ type observed struct {
 	sight
 
 	listing api.Listing
+	// description is the user's part of the listing's, and mark is Strake's.
+	description string
+	mark        mark
 	// balancer is nil where there is none to read.
 	balancer *api.Balancer
-	// namesakes are looked for while there is no cluster.
-	namesakes []api.Listing
-	catalog   []api.CatalogItem
+	catalog  []api.CatalogItem
 	// unusable says what a new cluster could not stand on.
 	unusable []error
 }
+
+// listed is false while a new cluster is missing from listings, so that its description is not known.
+func (o observed) listed() bool { return o.listing.Status != api.Destroyed }
 
 // look reads the cluster, and notes in the record what has become of an earlier write.
 func (m *Manager) look(ctx context.Context) (sight, error) {
@@ -134,7 +140,7 @@ func (m *Manager) follow(ctx context.Context, r *record, now *sight) error {
 	}
 	named, err := m.client.Named(ctx, r.Building.ResourceGroup, r.Building.Name)
 	for _, listing := range named {
-		if r.ID == 0 && r.Building.made(listing) {
+		if r.ID == 0 && r.Building.made(listing, r.Owner) {
 			r.ID = listing.ID
 		} else if listing.ID == r.ID && idle && listing.Status == api.Modeled {
 			r.Building.Failure = "it stopped before it had made any machine"
@@ -153,8 +159,12 @@ func (m *Manager) Read(ctx context.Context) error {
 		if m.seen.gone() {
 			return nil
 		}
-		if m.seen.listing, err = m.client.Listing(ctx, m.seen.ID); err != nil || m.seen.LBID == 0 || m.seen.Status == api.Deleted {
+		if m.seen.listing, err = m.client.Listing(ctx, m.seen.ID); err != nil {
 			return err
+		}
+		m.seen.description, m.seen.mark = splitDescription(m.seen.listing.Description)
+		if m.seen.LBID == 0 || m.seen.Status == api.Deleted {
+			return nil
 		}
 		balancer, err := m.client.Balancer(ctx, m.seen.LBID)
 		if err == nil {
@@ -173,14 +183,7 @@ func (m *Manager) Survey(ctx context.Context) error {
 		if m.seen.catalog, err = m.client.Catalog(ctx); err != nil {
 			return err
 		}
-		if err := m.surveyGround(ctx); err != nil {
-			return err
-		}
-		if m.seen.gone() && m.seen.task == nil {
-			m.seen.namesakes, err = m.client.Named(ctx, m.ResourceGroup, m.Name)
-		}
-		// A resource group that cannot be read is reported as that.
-		return unlessMissing(err, http.StatusForbidden)
+		return m.surveyGround(ctx)
 	})
 }
 
@@ -210,8 +213,8 @@ func (m *Manager) surveyGround(ctx context.Context) error {
 	return nil
 }
 
-func unlessMissing(err error, also ...int) error {
-	if api.Is(err, append(also, http.StatusNotFound)...) {
+func unlessMissing(err error) error {
+	if api.Is(err, http.StatusNotFound) {
 		return nil
 	}
 	return err
@@ -232,6 +235,9 @@ func within(ctx context.Context, operation string, limit time.Duration, work fun
 	}
 	return err
 }
+
+// Place names the platform.
+func (m *Manager) Place() string { return placeOf(m.client.Controller()) }
 
 // Seen returns the cluster as it was last read. Where there is none, its status is Destroyed.
 func (m *Manager) Seen() *api.Cluster { return m.seen.Cluster }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,12 +52,17 @@ func (f fields) paths() string {
 
 // Plan compares what Survey saw with the spec. Its resources are in the order in which they have to change.
 func (m *Manager) Plan(request provider.Request) (provider.Changes, error) {
-	p := planner{Manager: m, was: m.record(), replace: request.Replace}
+	p := planner{Manager: m, was: m.record(), marked: m.presentMark(), replace: request.Replace}
+	// What an older state says of a group does not hold for a later one of that name.
+	p.was.Groups = maps.Clone(p.was.Groups)
+	maps.DeleteFunc(p.was.Groups, func(name string, was groupRecord) bool {
+		seen := m.seen.Group(name)
+		return seen != nil && was.ID != 0 && was.ID != seen.ID
+	})
 	p.cluster = engine.Resource{Address: engine.At("cluster", m.Label)}
 	if !m.seen.gone() {
 		p.cluster.Identity = fmt.Sprintf("%d %s", m.seen.ID, m.seen.Status)
 	}
-	p.checkController()
 	if request.Destroy {
 		p.destroy()
 	} else {
@@ -85,6 +89,7 @@ type planner struct {
 	provider.Changes
 
 	was      record
+	marked   mark
 	replace  []string
 	cluster  engine.Resource
 	refusals []error
@@ -94,27 +99,8 @@ func (p *planner) refusef(format string, args ...any) {
 	p.refusals = append(p.refusals, fmt.Errorf(format, args...))
 }
 
-// checkController keeps a create or a destroy on the wrong platform from overwriting the record, which is all that ties
-// the cluster to Strake. Another port alone gets a warning, since each run of the sandbox has its own.
-func (p *planner) checkController() {
-	was, now := p.was.Controller, p.client.Controller()
-	if !p.seen.gone() || p.was.ID == 0 || was == now {
-		return
-	}
-	doubt := fmt.Sprintf("cluster %d was made at %s, and %s does not have it: check %s", p.was.ID, was, now, api.ControllerVariable)
-	if hostOf(was) == hostOf(now) {
-		p.Warnings = append(p.Warnings, doubt)
-	} else {
-		p.refusef("%s. If that cluster is gone for good, remove its state", doubt)
-	}
-}
-
-func hostOf(controller string) string {
-	parsed, err := url.Parse(controller)
-	if err != nil {
-		return controller
-	}
-	return parsed.Hostname()
+func (p *planner) warnf(format string, args ...any) {
+	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
 }
 
 func (p *planner) apply() {
@@ -122,7 +108,7 @@ func (p *planner) apply() {
 	fixed := fields(p.FixedChanges())
 	switch seen := p.seen; {
 	case p.was.Building != nil && p.was.Building.Failure != "" && !seen.gone():
-		p.rebuild("its creation failed: "+p.was.Building.Failure, nil)
+		p.retry("its creation failed: " + p.was.Building.Failure)
 	case !seen.settled() || seen.Status == api.Modeled && p.was.Building != nil:
 		p.cluster.Diff = engine.Diff{Action: engine.Update, Reason: "wait for what the platform has begun"}
 		p.cluster.Up, p.Partial = p.creating(p.finish), true
@@ -132,7 +118,7 @@ func (p *planner) apply() {
 			p.cluster.Reason = fmt.Sprintf("cluster %d is gone from the platform", p.was.ID)
 		}
 	case seen.Status == api.Modeled:
-		p.rebuild("the platform has only a record of it, and no machines", nil)
+		p.retry("the platform has only a record of it, and no machines")
 	case slices.Contains(p.replace, p.Label) && !p.hasPool(p.Label):
 		p.rebuild("you asked for it", fixed)
 	case len(fixed) > 0:
@@ -226,6 +212,16 @@ func (p *planner) newFields() fields {
 	return f
 }
 
+// retry plans a cluster in place of one that never came to be. A bare record holds nothing, so deleting it is no replacement.
+func (p *planner) retry(reason string) {
+	if p.seen.Status != api.Modeled {
+		p.rebuild(reason, nil)
+		return
+	}
+	p.build(engine.Diff{Action: engine.Create, Reason: reason, Disruption: "deletes the platform's record of the failed one"})
+	p.cluster.Up = p.creating(p.discard, p.create)
+}
+
 func (p *planner) rebuild(reason string, changed fields) {
 	p.build(engine.Diff{Action: engine.Replace, Reason: reason, Fields: changed, Destructive: true, Disruption: p.fate()})
 	p.cluster.Down = p.deleting(p.discard)
@@ -237,23 +233,6 @@ func (p *planner) fate() string {
 		return "deletes the cluster for good, with all that runs in it"
 	}
 	return "moves the cluster to the recycle bin, with all that runs in it"
-}
-
-func (p *planner) refuseIfProtected(fate string) {
-	var pools []string
-	if p.Protected || p.was.Protected && p.MastersPool == unnamedMasters {
-		pools = append(pools, p.MastersPool)
-	}
-	for _, group := range slices.Concat(p.Groups, p.leftGroups()) {
-		if group.Protected {
-			pools = append(pools, group.Pool)
-		}
-	}
-	// A cluster that never came to be holds nothing to protect.
-	if len(pools) > 0 && p.seen.Status != api.Modeled {
-		p.refusef("the cluster would be %s, and these pools are protected: %s. To allow it, give them `protect: false`",
-			fate, strings.Join(pools, ", "))
-	}
 }
 
 func (p *planner) update() {
@@ -273,16 +252,9 @@ func (p *planner) update() {
 	p.Partial = len(f) > 0 && !p.Stopped
 	awake := len(f)
 	f.text("name", seen.Name, p.Name)
-	if p.Description != "" {
-		f.text("description", seen.listing.Description, p.Description)
-	} else if p.was.Described && seen.listing.Description != "" {
-		p.refusef("the platform cannot clear a description: keep %q, or set another", seen.listing.Description)
-	}
+	p.compareDescription(&f)
 	f.text("loadBalancer.sysctls", p.was.Sysctls, set(pairs(p.Sysctls...)))
-	f.flag("pools."+p.MastersPool+".protect", p.was.Protected, p.Protected)
-	if p.was.Protected && p.MastersPool == unnamedMasters {
-		p.refusef("the control-plane pool is protected and has left the file. Put it back with `protect: false`, and apply that first")
-	}
+	p.compareProtection(&f)
 	if len(f) > awake {
 		reasons = append(reasons, "change "+f[awake:].paths())
 	}
@@ -295,6 +267,20 @@ func (p *planner) update() {
 		p.stopLast("stopped is set")
 	} else if p.Stopped && run {
 		p.stopLast("stop it again: only a running cluster's workers can change")
+	}
+}
+
+func (p *planner) compareDescription(f *fields) {
+	if !p.seen.listed() {
+		return
+	}
+	text, wanted := p.wantedText(p.seen.description), p.wantedMark()
+	if wanted.after(text) == "" && p.seen.description != "" {
+		p.refusef("the platform cannot clear a description: keep %q, or set another", p.seen.description)
+	}
+	f.text("description", p.seen.description, text)
+	if p.seen.mark.id != wanted.id {
+		f.text("description's mark", "", "the cluster's id")
 	}
 }
 
@@ -333,7 +319,7 @@ func (p *planner) checkReplace() {
 		})
 		if !known {
 			p.refusef("%s is no worker and no pool of workers. The platform cannot replace a master: "+
-				"`--replace %s` replaces the whole cluster", name, p.Label)
+				"`--replace %s --replace-cluster %[2]s` replaces the whole cluster", name, p.Label)
 		}
 	}
 }

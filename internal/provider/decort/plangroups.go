@@ -1,11 +1,13 @@
 package decort
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -19,7 +21,7 @@ func (p *planner) leftGroups() []Group {
 	var left []Group
 	for _, name := range slices.Sorted(maps.Keys(p.was.Groups)) {
 		if was := p.was.Groups[name]; !p.hasGroup(name) && p.seen.Group(name) != nil {
-			left = append(left, Group{NewGroup: api.NewGroup{Name: name}, Pool: was.Pool, Protected: was.Protected})
+			left = append(left, Group{NewGroup: api.NewGroup{Name: name}, Pool: was.Pool})
 		}
 	}
 	return left
@@ -28,39 +30,127 @@ func (p *planner) leftGroups() []Group {
 // groups plans the workers of a cluster that stays, and reports whether it has to run for that.
 func (p *planner) groups() (disruptive bool) {
 	var growing, others, leaving []engine.Resource
-	now, foreign, added := 0, 0, 0
-	for _, seen := range p.seen.Groups.Workers {
-		now += seen.Num
-		if _, ours := p.was.Groups[seen.Name]; !ours && !p.hasGroup(seen.Name) {
-			foreign += seen.Num
-			p.Warnings = append(p.Warnings, fmt.Sprintf("the worker group %q was made elsewhere, and is left alone", seen.Name))
+	var fresh, waiting []string
+	// The platform changes only the workers of a running cluster.
+	waits := p.Stopped && !p.StartsForWorkers && !p.seen.Running()
+	plan := func(list *[]engine.Resource, r engine.Resource, calls bool) {
+		if calls && waits {
+			waiting = append(waiting, fmt.Sprintf("%s %s (%s)", r.Action, r.Address, r.Reason))
+			return
 		}
+		*list, disruptive = append(*list, r), disruptive || calls
 	}
 	for _, group := range p.Groups {
 		seen := p.seen.Group(group.Name)
 		if seen == nil {
-			growing, added, disruptive = append(growing, p.newGroup(group)), added+group.Num, true
-			continue
-		}
-		r, calls := p.oldGroup(group, seen)
-		if disruptive = disruptive || calls; group.Num > seen.Num {
-			growing, added = append(growing, r), added+group.Num-seen.Num
+			plan(&growing, p.newGroup(group), true)
+			fresh = append(fresh, group.Pool)
+		} else if r, calls := p.oldGroup(group, seen); group.Num > seen.Num {
+			plan(&growing, r, calls)
 		} else {
-			others = append(others, r)
+			plan(&others, r, calls)
 		}
 	}
-	for _, group := range p.leftGroups() {
-		leaving, disruptive = append(leaving, p.leftGroup(group)), true
+	left := p.leftGroups()
+	for _, group := range left {
+		plan(&leaving, p.leftGroup(group), true)
 	}
-	if added > 0 {
+	p.warnOfRenames(left, fresh)
+	p.warnOfWaiting(waiting)
+	if foreign := p.foreignWorkers(); len(growing) > 0 {
 		p.checkWorkers(foreign)
 	}
 	// Workers come before others go, so that pods have somewhere to move to, unless the catalogue leaves no room.
 	p.Resources = slices.Concat(growing, others, leaving)
-	if limit := p.item().MaxWorkers; limit > 0 && now+added > limit && len(leaving) < len(p.seen.Groups.Workers) {
+	if len(growing) > 0 && !p.hasRoom(0) && len(leaving) < len(p.seen.Groups.Workers) {
 		p.Resources = slices.Concat(others, leaving, growing)
+		for _, pool := range fresh {
+			if slices.ContainsFunc(left, Group.isPool) && !slices.Contains(p.replace, pool) {
+				p.refuseForRoom(pool, "the new pool "+pool+" beside the groups that go")
+			}
+		}
 	}
 	return disruptive
+}
+
+// foreignWorkers counts those in groups that are not Strake's, and warns of each group.
+func (p *planner) foreignWorkers() (n int) {
+	for _, seen := range p.seen.Groups.Workers {
+		if _, ours := p.was.Groups[seen.Name]; !ours && !p.hasGroup(seen.Name) {
+			n += seen.Num
+			p.warnf("the worker group %q was made elsewhere, and is left alone", seen.Name)
+		}
+	}
+	return n
+}
+
+// warnOfRenames cannot know whether a pool was renamed, so it speaks wherever one goes and another comes.
+func (p *planner) warnOfRenames(left []Group, fresh []string) {
+	for _, group := range left {
+		if len(fresh) > 0 && group.isPool() {
+			p.warnf("the workers of the group %s are deleted with their disks, and %s gets new ones, since the platform cannot "+
+				"rename a group. If that is the same pool, keep its workers by giving it `decort: {groupName: %q}`",
+				group.Name, strings.Join(fresh, " or "), group.Name)
+		}
+	}
+}
+
+func (p *planner) warnOfWaiting(changes []string) {
+	if len(changes) == 0 {
+		return
+	}
+	p.warnf("the file says stopped, so these edits wait until the cluster runs again: %s", strings.Join(changes, ", "))
+	if len(p.replace) > 0 {
+		p.refusef("the workers of a stopped cluster cannot be replaced: remove `stopped: true`, or leave out --replace")
+	}
+}
+
+// hasRoom reports whether the catalogue item allows more workers than the present ones and all that the spec adds.
+func (p *planner) hasRoom(more int) bool {
+	for _, seen := range p.seen.Groups.Workers {
+		more += seen.Num
+	}
+	for _, group := range p.Groups {
+		more += max(group.Num-cmp.Or(p.seen.Group(group.Name), new(api.Group)).Num, 0)
+	}
+	limit := p.item().MaxWorkers
+	return limit == 0 || more <= limit
+}
+
+func (p *planner) refuseForRoom(pool, what string) {
+	item := p.item()
+	p.refusef("catalogue item %d (%s) limits workers to %d, which leaves no room for %s. %s",
+		item.ID, item.Name, item.MaxWorkers, what, p.roomAdvice(pool))
+}
+
+// undrained adds to a disruption that its workers are not drained, where that is so.
+func (p *planner) undrained(disruption string) string {
+	if p.drain == nil {
+		return disruption + ", without a drain"
+	}
+	return disruption
+}
+
+// replacement completes the resource of a group that is replaced. Its workers go first only where the user named the pool.
+func (p *planner) replacement(r *engine.Resource, group Group) {
+	standIn, deleteFirst := group.standIn(), slices.Contains(p.replace, group.Pool)
+	present := p.seen.Group(standIn.Name)
+	r.Disruption = "removes all of the group's workers before it makes new ones"
+	if !deleteFirst {
+		r.Disruption = "makes the temporary group " + standIn.Name + " first, then removes all of the old workers"
+		if present == nil && !p.hasRoom(group.Num) {
+			p.refuseForRoom(group.Pool, "a temporary group while the pool "+group.Pool+" is replaced")
+		}
+	}
+	if _, ours := p.was.Groups[standIn.Name]; p.hasGroup(standIn.Name) || present != nil && !ours {
+		p.refusef("replacing the pool %s needs the name %s for a temporary group, and another group has it. "+
+			"Give the pool's group a new name in the same edit", group.Pool, standIn.Name)
+	}
+	r.Disruption = p.undrained(r.Disruption)
+	r.Up = p.updating(func(ctx context.Context, step *engine.Step) error {
+		return p.replaceGroup(ctx, step, group, deleteFirst)
+	})
+	p.protect(group, "replaced, since "+r.Reason)
 }
 
 func groupChanges(from *api.Group, was groupRecord, to Group) fields {
@@ -87,19 +177,17 @@ func (p *planner) oldGroup(group Group, seen *api.Group) (r engine.Resource, cal
 	r = engine.Resource{Address: poolAddress(group.Pool), Identity: fmt.Sprint(seen.ID, seen.Nodes)}
 	was, ours := p.was.Groups[group.Name]
 	if !ours {
-		was = group.record()
+		was = group.record(seen.ID)
 	}
 	var f fields
 	f.text("count", strconv.Itoa(seen.Num), strconv.Itoa(group.Num))
 	f.text("userData", was.UserData, provider.Digest(group.UserData))
 	if fixed := groupChanges(seen, was, group); len(fixed) > 0 || slices.Contains(p.replace, group.Pool) {
-		r.Diff = engine.Diff{Action: engine.Replace, Reason: "you asked for it", Fields: append(f, fixed...),
-			Destructive: true, Disruption: "removes all of the group's workers before it makes new ones"}
+		r.Diff = engine.Diff{Action: engine.Replace, Reason: "you asked for it", Fields: append(f, fixed...), Destructive: true}
 		if len(fixed) > 0 {
 			r.Reason = "the platform cannot change a group's " + fixed.paths()
 		}
-		r.Up = p.updating(func(ctx context.Context, step *engine.Step) error { return p.replaceGroup(ctx, step, group) })
-		p.protect(group, "replaced, since "+r.Reason)
+		p.replacement(&r, group)
 		return r, true
 	}
 
@@ -112,7 +200,6 @@ func (p *planner) oldGroup(group Group, seen *api.Group) (r engine.Resource, cal
 	}
 	calls = len(f) > 0
 	f.text("pool", was.Pool, group.Pool)
-	f.flag("protect", was.Protected, group.Protected)
 	if !ours {
 		f.flag("managed", false, true)
 	}
@@ -121,7 +208,7 @@ func (p *planner) oldGroup(group Group, seen *api.Group) (r engine.Resource, cal
 	}
 	r.Diff = engine.Diff{Action: engine.Update, Reason: "change " + f.paths(), Fields: f}
 	if lost := max(seen.Num-group.Num, len(named)); lost > 0 {
-		r.Destructive, r.Disruption = true, fmt.Sprintf("removes %d of its workers", lost)
+		r.Destructive, r.Disruption = true, p.undrained(fmt.Sprintf("removes %d of its workers", lost))
 		p.protect(group, "left with fewer of its present workers")
 	}
 	r.Up = p.updating(func(ctx context.Context, step *engine.Step) error { return p.updateGroup(ctx, step, group, was, named) })
@@ -139,17 +226,7 @@ func (p *planner) leftGroup(group Group) engine.Resource {
 	return engine.Resource{
 		Address: address, Identity: strconv.Itoa(seen.ID),
 		Diff: engine.Diff{Action: engine.Delete, Reason: "it is no longer asked for", Destructive: true,
-			Disruption: "removes all of the group's workers", Fields: []engine.Field{{Path: "count", From: strconv.Itoa(seen.Num)}}},
+			Disruption: p.undrained("removes all of the group's workers"), Fields: []engine.Field{{Path: "count", From: strconv.Itoa(seen.Num)}}},
 		Down: p.deleting(func(ctx context.Context, step *engine.Step) error { return p.dropGroup(ctx, step, group.Name) }),
-	}
-}
-
-func (p *planner) protect(group Group, fate string) {
-	switch {
-	case !group.Protected:
-	case p.hasGroup(group.Name):
-		p.refusef("the pool %s is protected, and would be %s. To allow it, give it `protect: false`", group.Pool, fate)
-	default:
-		p.refusef("the pool %s is protected, and would be %s. Put it back with `protect: false`, and apply that first", group.Pool, fate)
 	}
 }

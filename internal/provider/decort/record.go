@@ -8,12 +8,16 @@ import (
 	"github.com/strake-k8s/strake/internal/state"
 )
 
-// record stands for the tags that a cluster on DECORT cannot carry, and holds the inputs that no call reads back.
+// record names the cluster on the platform, and holds the inputs that no call reads back.
 type record struct {
 	Controller string `json:"controller"`
 	// ID is 0 until a create has shown its cluster. Created tells it from one with that id on another platform.
 	ID      int   `json:"id,omitempty"`
 	Created int64 `json:"created,omitempty"`
+	// Owner is Strake's id of the cluster, once that is known to be this one. Inherited is the id that a cluster had
+	// when it was recovered from the recycle bin.
+	Owner     string `json:"owner,omitempty"`
+	Inherited string `json:"inherited,omitempty"`
 	// Building stands from before the create is sent until the cluster is whole.
 	Building *building `json:"building,omitempty"`
 	// Task is the write that the platform may still be working on.
@@ -27,8 +31,8 @@ type record struct {
 	Groups map[string]groupRecord `json:"groups,omitempty"`
 }
 
-// building finds the cluster of a create whose reply was lost: it has this name, was not there before, and was made
-// soon after.
+// building finds the cluster of a create whose reply was lost: it has this name and the cluster's id in its mark.
+// Before are those that had the name already, since a cluster that was replaced has that id too.
 type building struct {
 	Name          string `json:"name"`
 	ResourceGroup int    `json:"resourceGroup"`
@@ -37,14 +41,13 @@ type building struct {
 	Failure       string `json:"failure,omitempty"`
 }
 
-// soon is in seconds, and leaves room for a queue and for clocks that differ.
-const soon = 3600
-
-func (b *building) made(cluster api.Listing) bool {
-	return !slices.Contains(b.Before, cluster.ID) && cluster.CreatedTime < b.Sent+soon
+func (b *building) made(cluster api.Listing, id string) bool {
+	return id != "" && idOf(cluster) == id && !slices.Contains(b.Before, cluster.ID)
 }
 
 type groupRecord struct {
+	// ID is 0 until the group has been seen. It tells the group from a later one of its name.
+	ID        int    `json:"id,omitempty"`
 	Pool      string `json:"pool"`
 	Storage   string `json:"storage,omitempty"`
 	UserData  string `json:"userData,omitempty"`
@@ -55,17 +58,17 @@ const records state.Table[record] = "decort"
 
 const recordKey = "cluster"
 
-func (g Group) record() groupRecord {
-	return groupRecord{Pool: g.Pool, Storage: storage(g.Size), UserData: provider.Digest(g.UserData), Protected: g.Protected}
+func (g Group) record(id int) groupRecord {
+	return groupRecord{ID: id, Pool: g.Pool, Storage: storage(g.Size), UserData: provider.Digest(g.UserData), Protected: g.Protection.asked()}
 }
 
 func (s *Spec) record(controller string, groups []Group) record {
 	r := record{
-		Controller: controller, Unread: s.unread(), Sysctls: set(pairs(s.Sysctls...)),
-		Described: s.Description != "", Protected: s.Protected, Groups: map[string]groupRecord{},
+		Controller: controller, Owner: s.ClusterID, Unread: s.unread(), Sysctls: set(pairs(s.Sysctls...)),
+		Described: s.Description != "", Protected: s.Protection.asked(), Groups: map[string]groupRecord{},
 	}
 	for _, group := range groups {
-		r.Groups[group.Name] = group.record()
+		r.Groups[group.Name] = group.record(0)
 	}
 	return r
 }

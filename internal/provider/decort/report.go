@@ -129,7 +129,7 @@ func (m *Manager) Report(ctx context.Context) (*Report, error) {
 			CreatedBy: c.CreatedBy, CreatedTime: c.CreatedTime, UpdatedBy: c.UpdatedBy, UpdatedTime: c.UpdatedTime,
 			DeletedBy: c.DeletedBy, DeletedTime: c.DeletedTime,
 		},
-		Name: c.Name, Description: listing.Description, ResourceGroup: c.RGID, CatalogItem: c.CIID, Plugin: c.NetworkPlugin,
+		Name: c.Name, Description: m.seen.description, ResourceGroup: c.RGID, CatalogItem: c.CIID, Plugin: c.NetworkPlugin,
 		ExternalNetwork: listing.ExtNetID, VINS: listing.VINSID,
 		ACL:     ACL{Account: rights(c.ACL.Account), Cluster: rights(c.ACL.Cluster), RG: rights(c.ACL.RG)},
 		Masters: MastersReport{ID: c.Groups.Masters.ID, Machines: machines(c.Groups.Masters)}, Workers: []GroupReport{},

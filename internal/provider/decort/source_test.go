@@ -100,12 +100,13 @@ func TestEveryAttributeOnTheWire(t *testing.T) {
 	w.Strake(0, "destroy --yes")
 	sent, none := w.sent(), map[string]decortsim.File{}
 
+	sent["k8s/create"].Values.Set("desc", unmarked(sent["k8s/create"].Values.Get("desc")))
 	const kubeadm = `{"apiVersion":"kubeadm.k8s.io/v1beta4","kind":`
 	same(t, sent["k8s/create"], decortsim.Request{
 		Method: "k8s/create", Multipart: true,
 		Files: map[string]decortsim.File{"oidcCertificate": {Name: "ca.crt", Type: "application/octet-stream", Content: certificate}},
 		Values: url.Values{
-			"name": {"Shop & Co"}, "desc": {"first line\nsecond line"}, "rgId": {"776"}, "k8ciId": {"1"}, "networkPlugin": {"weavenet"},
+			"name": {"Shop & Co"}, "desc": {"first line\nsecond line [strake:id=ID]"}, "rgId": {"776"}, "k8ciId": {"1"}, "networkPlugin": {"weavenet"},
 			"masterNum": {"3"}, "masterCpu": {"4"}, "masterRam": {"8192"}, "masterDisk": {"19"}, "masterSepId": {"1"}, "masterSepPool": {"fast"},
 			"workerGroupName": {"web"}, "workerNum": {"2"}, "workerCpu": {"2"}, "workerRam": {"4096"}, "workerDisk": {"40"},
 			"workerSepId": {"2"}, "workerSepPool": {"bulk"}, "userData": {"#cloud-config\ntimezone: UTC\n"},

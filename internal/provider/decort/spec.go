@@ -18,6 +18,8 @@ import (
 type Spec struct {
 	api.NewCluster
 
+	// ClusterID goes into the cluster's mark. Without one, the mark stays as it is.
+	ClusterID string
 	// Label names the cluster in a plan, and MastersPool its masters.
 	Label, MastersPool string
 	// Version, if set, has to be the catalogue item's.
@@ -27,9 +29,13 @@ type Spec struct {
 	// Groups has one at least. The first is made together with the cluster.
 	Groups []Group
 	// DefaultGroup is the one to report as that. Without it, it is the oldest.
-	DefaultGroup                    string
-	Protected, Stopped, Permanently bool
-	Timeouts                        v1.DECORTTimeouts
+	DefaultGroup string
+	// Protection is that of the masters.
+	Protection           Protection
+	Stopped, Permanently bool
+	// StartsForWorkers has a stopped cluster run while its workers change. Without it, those changes wait.
+	StartsForWorkers bool
+	Timeouts         v1.DECORTTimeouts
 }
 
 // Group is a group of workers as it should be.
@@ -37,12 +43,35 @@ type Group struct {
 	api.NewGroup
 
 	// Pool names it in a plan.
-	Pool      string
-	Protected bool
+	Pool       string
+	Protection Protection
 }
 
-// StandIn ends the name of the group that stands in for a cluster's only one while that is replaced.
+// Protection is what a spec says of protect.
+type Protection int
+
+// With Unsaid, a plan removes the mark of protection, but is still bound by it.
+const (
+	Unsaid Protection = iota
+	Protected
+	Unprotected
+)
+
+func (p Protection) asked() bool { return p == Protected }
+
+// holds reports whether machines must stay, given whether the cluster's mark protects them.
+func (p Protection) holds(marked bool) bool { return p == Protected || p == Unsaid && marked }
+
+// StandIn ends the name of the group that stands in for another while that is replaced.
 const StandIn = "-stand-in"
+
+func (g Group) standIn() Group {
+	g.Name, g.Pool = g.Name+StandIn, g.Pool+StandIn
+	return g
+}
+
+// isPool is false for a stand-in.
+func (g Group) isPool() bool { return !strings.HasSuffix(g.Pool, StandIn) }
 
 // DefaultMasters returns the size of masters that nothing is said of.
 func DefaultMasters() api.Size { return api.Size{Num: 1, CPU: 2, RAM: 2048} }

@@ -33,6 +33,8 @@ provider:
     catalogItemID: 1
     deletePermanently: true
 kubernetes:
+  # No API server stands behind most tests.
+  drain: {force: true, timeout: 1ms}
   cni: calico
 pools:
   control: {role: control-plane, count: 1}

@@ -220,3 +220,10 @@ func (s *Sim) Force(state State) {
 	c.Status, c.TechStatus, c.work = state.Status, state.TechStatus, nil
 	s.project(c)
 }
+
+// Describe sets the newest cluster's description, as its owner can in the platform's console.
+func (s *Sim) Describe(description string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clusters[len(s.clusters)-1].Description = description
+}

@@ -223,8 +223,21 @@ type listPage[T any] struct {
 	EntryCount int `json:"entryCount"`
 }
 
+// secretParameters can hold tokens and passwords, and the platform's errors may quote a parameter.
+const secretParameters = "userData initConfiguration clusterConfiguration joinConfiguration"
+
+// conceal has a value redacted, also where it is inside a JSON string.
+func (c *Client) conceal(value string) {
+	c.redactor.Add(value)
+	quoted := strconv.Quote(value)
+	c.redactor.Add(quoted[1 : len(quoted)-1])
+}
+
 // write returns the task that the platform answered with, if it did.
 func (c *Client) write(ctx context.Context, method string, values url.Values, encode encoder) (TaskID, error) {
+	for name := range strings.FieldsSeq(secretParameters) {
+		c.conceal(values.Get(name))
+	}
 	reply, err := c.call(ctx, c.writes, method, values, encode)
 	if err != nil {
 		return "", err

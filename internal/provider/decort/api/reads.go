@@ -20,7 +20,7 @@ func (c *Client) Cluster(ctx context.Context, id int) (*Cluster, error) {
 			return nil, listErr
 		}
 		if listing.Status == Destroyed || listing.Status == Deleted {
-			return &Cluster{ID: id, Name: listing.Name, RGID: listing.RGID, Status: listing.Status}, nil
+			return &Cluster{ID: id, Name: listing.Name, RGID: listing.RGID, Status: listing.Status, CreatedTime: listing.CreatedTime}, nil
 		}
 	}
 	if err != nil {
@@ -38,12 +38,22 @@ func (c *Client) Listing(ctx context.Context, id int) (Listing, error) {
 	return Listing{ID: id, Status: Destroyed}, err
 }
 
-// Named returns the clusters of a name in a resource group, those in the recycle bin too, oldest first.
+// Clusters returns all that the caller can see, those in the recycle bin too, oldest first.
+func (c *Client) Clusters(ctx context.Context) ([]Listing, error) {
+	return c.clusters(ctx, url.Values{})
+}
+
+// Named returns those of Clusters that have a name and are in a resource group.
 func (c *Client) Named(ctx context.Context, resourceGroup int, name string) ([]Listing, error) {
-	all, err := list[Listing](ctx, c, "k8s/list",
-		url.Values{"name": {name}, "rgId": {strconv.Itoa(resourceGroup)}, "includedeleted": {"true"}})
+	all, err := c.clusters(ctx, url.Values{"name": {name}, "rgId": {strconv.Itoa(resourceGroup)}})
+	return slices.DeleteFunc(all, func(l Listing) bool { return l.Name != name || l.RGID != resourceGroup }), err
+}
+
+func (c *Client) clusters(ctx context.Context, filter url.Values) ([]Listing, error) {
+	filter.Set("includedeleted", "true")
+	all, err := list[Listing](ctx, c, "k8s/list", filter)
 	slices.SortFunc(all, func(a, b Listing) int { return a.ID - b.ID })
-	return slices.DeleteFunc(all, func(l Listing) bool { return l.Name != name || l.RGID != resourceGroup || l.Status == Destroyed }), err
+	return slices.DeleteFunc(all, func(l Listing) bool { return l.Status == Destroyed }), err
 }
 
 // Kubeconfig returns that of a running cluster.
@@ -57,7 +67,9 @@ func (c *Client) Kubeconfig(ctx context.Context, id int) (string, error) {
 
 // Task reads a task.
 func (c *Client) Task(ctx context.Context, id TaskID) (Task, error) {
-	return get[Task](ctx, c, "tasks/get", url.Values{"auditId": {string(id)}})
+	task, err := get[Task](ctx, c, "tasks/get", url.Values{"auditId": {string(id)}})
+	task.Stage, task.Error = c.redactor.Redact(task.Stage), Text(c.redactor.Redact(string(task.Error)))
+	return task, err
 }
 
 // Busy reports whether any task of the caller's is running.
