@@ -18,6 +18,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/state"
+	"github.com/strake-k8s/strake/internal/tfprovider/replacement"
 )
 
 // clusterResource is strake_cluster.
@@ -26,6 +27,7 @@ type clusterResource struct{ definitions []provider.Definition }
 type clusterModel struct {
 	Content    types.String `tfsdk:"content"`
 	Directory  types.String `tfsdk:"directory"`
+	Replace    types.String `tfsdk:"replace_cluster"`
 	ID         types.String `tfsdk:"id"`
 	Changes    types.List   `tfsdk:"changes"`
 	Kubeconfig types.String `tfsdk:"kubeconfig"`
@@ -60,7 +62,9 @@ func (clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, respo
 	response.Schema = schema.Schema{
 		Description: "A cluster that Strake keeps as a cluster file says.",
 		Attributes: map[string]schema.Attribute{
-			"content": schema.StringAttribute{Required: true, Description: "The text of a cluster file."},
+			"content": schema.StringAttribute{Required: true, Sensitive: true,
+				Description: "The text of a cluster file, which can hold secrets such as a chart's values."},
+			replacement.Attribute: replacement.Schema(),
 			"directory": schema.StringAttribute{Optional: true, Computed: true, Default: stringdefault.StaticString("."),
 				Description: "Where the file would be: its paths start here, and Strake's state is in .strake here."},
 			"id":         schema.StringAttribute{Computed: true, Description: "The cluster's name."},
@@ -77,7 +81,8 @@ func (r clusterResource) open(m clusterModel, diags *diag.Diagnostics) (file, bo
 	}
 	f, err := parse(r.definitions, m.Directory.ValueString(), m.Content.ValueString())
 	if err != nil {
-		diags.AddAttributeError(path.Root("content"), "The cluster file has mistakes", err.Error())
+		// With the attribute's path, Terraform would print its source, and any secret in it.
+		diags.AddError("The cluster file has mistakes", err.Error())
 	}
 	return f, err == nil
 }
@@ -107,7 +112,14 @@ func (r clusterResource) ModifyPlan(ctx context.Context, request resource.Modify
 	diags.Append(request.State.Get(ctx, &prior)...)
 	// The earlier content may name files that are gone, and then only its name is known.
 	old, err := parse(r.definitions, prior.Directory.ValueString(), prior.Content.ValueString())
-	if !prior.ID.Equal(m.ID) || err == nil && old.ProviderName != f.ProviderName {
+	cause := ""
+	if !prior.ID.Equal(m.ID) {
+		cause = "Its name changes to " + f.Name + ", and a cluster cannot be renamed"
+	} else if err == nil && old.ProviderName != f.ProviderName {
+		cause = fmt.Sprintf("Its provider changes from %s to %s, and a cluster cannot move", old.ProviderName, f.ProviderName)
+	}
+	if cause != "" {
+		replacement.Check(m.Replace, cause, diags, prior.ID.ValueString())
 		response.RequiresReplace = path.Paths{path.Root("content")}
 		return
 	}
@@ -120,6 +132,7 @@ func (r clusterResource) ModifyPlan(ctx context.Context, request resource.Modify
 	if !ok {
 		return
 	}
+	replacement.Check(m.Replace, whyReplaced(plan), diags, f.Name)
 	m.Changes, m.Kubeconfig, m.Nodes = prior.Changes, prior.Kubeconfig, prior.Nodes
 	if !plan.Empty() {
 		m.Changes = lines(describe(plan.Changes))
@@ -140,8 +153,26 @@ func leavesState(ctx context.Context, old, f file) bool {
 
 func (f file) serves() bool { return f.InstallsKubernetes() && !f.Stopped }
 
+// whyReplaced returns why a plan replaces the whole cluster, or "" if it does not.
+func whyReplaced(plan engine.Plan) string {
+	for _, change := range plan.Changes {
+		if change.Action == engine.Replace && change.Address == engine.At("cluster", plan.Cluster) {
+			return "Strake's plan says: " + describe([]engine.Change{change})[0]
+		}
+	}
+	return ""
+}
+
+// allowing adds to a command the flag that replace_cluster stands for.
+func (m clusterModel) allowing(f file, args ...string) []string {
+	if m.Replace.ValueString() == f.Name {
+		return append(args, "--replace-cluster", f.Name)
+	}
+	return args
+}
+
 func makePlan(ctx context.Context, f file, diags *diag.Diagnostics) (engine.Plan, bool) {
-	plan, err := ask[engine.Plan](ctx, f, "plan")
+	plan, err := f.plan(ctx)
 	if err != nil {
 		diags.AddError("Strake cannot plan "+f.Name, err.Error())
 	}
@@ -162,13 +193,16 @@ func planCreate(ctx context.Context, f file, diags *diag.Diagnostics) types.List
 		return lines(describe(plan.Changes))
 	}
 	detail := "Unless this plan destroys the cluster first, it is taken over "
-	switch plan, err := ask[engine.Plan](ctx, f, "plan"); {
+	switch plan, err := f.plan(ctx); {
 	case err != nil:
-		detail += "once this is mended: " + err.Error()
+		detail += "once this is fixed: " + err.Error()
 	case plan.Empty():
 		detail += "as it is."
 	default:
 		detail += "with these changes:\n" + strings.Join(describe(plan.Changes), "\n")
+		if whyReplaced(plan) != "" {
+			detail += fmt.Sprintf("\nThat replaces the cluster, so the apply fails unless %s = %q.", replacement.Attribute, f.Name)
+		}
 	}
 	diags.AddWarning("Strake has state for "+f.Name, detail)
 	return types.ListUnknown(types.StringType)
@@ -205,7 +239,7 @@ func apply(ctx context.Context, f file, m *clusterModel, diags *diag.Diagnostics
 	if m.Changes.IsUnknown() {
 		m.Changes = lines(nil)
 	}
-	if _, err := f.run(ctx, "apply", "--yes"); err != nil {
+	if _, err := f.run(ctx, m.allowing(f, "apply", "--yes")...); err != nil {
 		diags.AddError("Strake could not apply "+f.Name, err.Error())
 		return false
 	}

@@ -23,6 +23,9 @@ resource "strake_cluster" "main" {
     kubernetes: {cni: calico}
     pools:
       web: {cuont: 1}
+      app:
+        count: 1
+        userData: "password: hunter2secret"
   END
 }
 output "pools" { value = join(" ", strake_cluster.main.nodes[*].pool) }
@@ -34,8 +37,8 @@ output "kubeconfig" {
 	w.edit()
 	w.Tofu(1, "plan", "content:8:9:", "count")
 	w.edit("cuont", "count")
-	w.Applies("create cluster/shop: it does not exist", "kubeconfig = (sensitive value)", `pools = "(masters) web"`)
-	w.wrote("create")
+	w.Applies("create cluster/shop: it does not exist", "kubeconfig = (sensitive value)", `pools = "(masters) app web"`)
+	w.wrote("create", "workersGroupAdd")
 	w.Tofu(0, "output -raw kubeconfig", "current-context: shop")
 	_, err := os.Stat(filepath.Join(w.Dir, ".strake/shop/state.json"))
 	testenv.Must(t, err)
@@ -47,7 +50,7 @@ output "kubeconfig" {
 	w.wrote()
 	w.Tofu(0, "apply -auto-approve", "is gone from the platform")
 	w.Tofu(0, "apply -auto-approve -replace strake_cluster.main", "1 added, 0 changed, 1 destroyed")
-	w.wrote("create", "delete", "create")
+	w.wrote("create", "workersGroupAdd", "delete", "create", "workersGroupAdd")
 
 	// A failure while taking a cluster over must not get it destroyed.
 	w.Tofu(0, "state rm strake_cluster.main")
@@ -57,7 +60,7 @@ output "kubeconfig" {
 	if state := w.Tofu(0, "state list"); strings.Contains(state, "strake_cluster") {
 		t.Fatal("the cluster is in the state, tainted")
 	}
-	w.Applies(`pools = "(masters) web web"`)
+	w.Applies(`pools = "(masters) app web web"`)
 	w.wrote("workerAdd", "workerAdd")
 
 	// No change of directory costs the cluster, whether it names the same folder or another.
@@ -70,9 +73,18 @@ output "kubeconfig" {
 	w.Tofu(0, "apply -auto-approve", "0 added, 1 changed, 0 destroyed")
 	w.wrote()
 
-	w.edit("name: shop", "name: store")
+	w.edit("calico", "flannel")
+	w.Tofu(1, "apply -auto-approve", "cannot change networkPlugin", `replace_cluster = "shop"`)
+	w.edit("flannel", "calico", "name: shop", "name: store", "  content", "  replace_cluster = \"store\"\n  content")
+	w.Tofu(1, "apply -auto-approve", "cannot be renamed", `replace_cluster = "shop"`)
+	w.wrote()
+	w.edit(`"store"`, `"shop"`)
 	w.Applies("1 added, 0 changed, 1 destroyed")
 	same(t, w.sim.Clusters()[0].Name, "store")
-	w.Tofu(0, "destroy -auto-approve")
+	w.edit(`"shop"`, `"store"`, "calico", "flannel")
+	w.Tofu(0, "apply -auto-approve", "replace cluster/store")
+	same(t, w.sim.Clusters()[0].Plugin, "flannel")
+	w.Tofu(0, "destroy -auto-approve", "Remove replace_cluster")
+	w.NeverPrinted("hunter2secret")
 	same(t, len(w.Resources()), 0)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -25,7 +26,10 @@ func theVendorsSample(t *testing.T, w *world) {
 	testenv.Must(t, err)
 	w.main = regexp.MustCompile(`https://[^"]+`).ReplaceAllString(string(sample), w.URL)
 	w.edit("k8sci_id = 9", "k8sci_id = 9\nnetwork_plugin = \"flannel\"", "workers {", "workers {\nname = \"workers\"")
-	w.Applies("1 added", `"ip_address" = "192.168.0.12"`, `"right" = "ARCXDU"`, "kubernetes-admin@kubernetes")
+	w.Tofu(1, "plan", "Output refers to sensitive values")
+	w.edit("value = decort_k8s.cluster\n", "value = decort_k8s.cluster\nsensitive = true\n")
+	w.Applies("1 added")
+	w.Tofu(0, "output test_cluster", `"ip_address" = "192.168.0.12"`, `"right" = "ARCXDU"`, "kubernetes-admin@kubernetes")
 	w.wrote("create")
 	c := w.sim.Clusters()[0]
 	same(t, fmt.Sprintln(c.Name, c.ResourceGroup, c.CatalogItem, c.Masters.RAM, c.Workers[0].Name, c.Workers[0].CPU), "tftest 776 9 2048 workers 2\n")
@@ -122,9 +126,10 @@ func everyAttributeAndChange(t *testing.T, w *world) {
 			continue
 		}
 		request.Values.Del("authkey")
+		request.Values.Set("desc", regexp.MustCompile(`id=\w+`).ReplaceAllString(request.Values.Get("desc"), "id=ID"))
 		same(t, request.Files["oidcCertificate"].Content, "PEM")
 		same(t, request.Values, url.Values{
-			"name": {"shop"}, "desc": {"the shop"}, "rgId": {"1"}, "k8ciId": {"1"}, "networkPlugin": {"calico"},
+			"name": {"shop"}, "desc": {"the shop [strake:id=ID]"}, "rgId": {"1"}, "k8ciId": {"1"}, "networkPlugin": {"calico"},
 			"masterNum": {"3"}, "masterCpu": {"4"}, "masterRam": {"8192"}, "masterDisk": {"20"}, "masterSepId": {"1"}, "masterSepPool": {"fast"},
 			"workerGroupName": {"web"}, "workerNum": {"2"}, "workerCpu": {"2"}, "workerRam": {"4096"}, "workerDisk": {"40"},
 			"workerSepId": {"2"}, "workerSepPool": {"bulk"}, "userData": {"timezone: UTC"},
@@ -145,13 +150,15 @@ func everyAttributeAndChange(t *testing.T, w *world) {
 
 	w.edit("start = false", "start = true", "cpu      = 2", "cpu = 4")
 	w.Applies("1 changed", "replace the group web", last)
-	w.wrote("start", "workersGroupDelete", "workersGroupAdd")
+	w.wrote("start", "workersGroupAdd", "workersGroupDelete", "workersGroupAdd", "workersGroupDelete")
 
 	w.sim.Force(decortsim.State{Status: "DISABLED", TechStatus: "STARTED"})
 	w.Applies("1 changed")
 	w.wrote("enable")
 
 	w.edit("api.shop.invalid", "api.store.invalid", "num      = 3", "num = 1")
+	w.Tofu(1, "apply -auto-approve", "cannot change additional_sans, masters", `replace_cluster = "store"`)
+	w.edit("  rg_id", "replace_cluster = \"store\"\n  rg_id")
 	w.Tofu(0, "apply -auto-approve", "additional_sans = [ # forces replacement", "1 added, 0 changed, 1 destroyed")
 	w.wrote("delete", "create", "workersGroupAdd")
 	same(t, w.sim.Clusters()[0].Status, "DELETED")
@@ -206,6 +213,7 @@ func failedCreates(_ *testing.T, w *world) {
 	w.edit(middleBlock, "")
 	w.sim.FailNextTask("No quota.")
 	w.Tofu(1, "apply -auto-approve", "task failed: No quota")
+	w.edit("calico", "flannel")
 	w.Applies("tainted")
 	w.wrote("create", "delete", "create")
 	w.edit(`"web"`, `"other"`)
@@ -217,6 +225,50 @@ func failedCreates(_ *testing.T, w *world) {
 	w.edit("wg_name", "timeouts {\ncreate = \"5s\"\n}\nwg_name")
 	w.Tofu(1, "apply -auto-approve", "gave up after 5s, the limit of timeouts.create")
 	w.Tofu(0, "show", fmt.Sprintf(`id = "%d"`, w.sim.Clusters()[0].ID))
+}
+
+func secretsStayHidden(t *testing.T, w *world) {
+	w.main = plain
+	w.edit("wg_name", "cloud_init = \"password: "+decortsim.Marker+"\"\njoin_config = \""+decortsim.Marker+"\"\nwg_name")
+	w.Tofu(1, "plan", "join_config must be a JSON object")
+	w.edit(`config = "`+decortsim.Marker+`"`, `config = jsonencode({ token = "`+decortsim.Marker+`" })`)
+	w.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "k8s/create", Status: 400, Message: `bad {"token":"` + decortsim.Marker + `"}`})
+	w.Tofu(1, "apply -auto-approve", "bad [redacted]")
+	// The cluster is found by its id.
+	w.Inject(sandbox.Fault{Kind: sandbox.Lose, Action: "k8s/create"})
+	w.Tofu(0, "apply -auto-approve")
+	w.Tofu(0, "destroy -auto-approve", "kubeconfig = (sensitive value)")
+	same(t, len(w.Resources()), 0)
+	w.NeverPrinted(decortsim.Marker)
+}
+
+func onlyItsOwnClusterIsTouched(t *testing.T, w *world) {
+	w.main = plain
+	w.edit()
+	w.Tofu(0, "apply -auto-approve")
+	box, err := sandbox.Start(t.Context(), sandbox.Options{})
+	testenv.Must(t, err)
+	defer box.Close()
+	box.Add(decortsim.New(box))
+	own := w.Module.Env
+	w.Module.Env = append(box.Environ(own), "DECORT_CONTROLLER_URL="+strings.Replace(box.URL, "127.0.0.1", "localhost", 1))
+	for _, command := range []string{"apply -auto-approve", "destroy -auto-approve -refresh=false"} {
+		w.Tofu(1, command, "is on the DECORT platform at 127.0.0.1", "Check controller_url")
+	}
+	w.Module.Env = own
+
+	// A cluster file has protected it.
+	w.sim.Describe("[strake:id=abc&protect=web]")
+	w.edit("wg_name", "desc = \"mine\"\nwg_name")
+	w.Applies()
+	same(t, w.sim.Clusters()[0].Description, "mine [strake:id=abc&protect=web]")
+	w.Tofu(1, "destroy -auto-approve", "protected: web")
+
+	state, err := os.ReadFile(filepath.Join(w.Dir, "terraform.tfstate"))
+	testenv.Must(t, err)
+	w.Write("terraform.tfstate", regexp.MustCompile(`"created_time": ?\d+`).ReplaceAllString(string(state), `"created_time": 1`))
+	w.Tofu(1, "plan", "is not the one in the state")
+	w.wrote("create", "update")
 }
 
 func valuesKnownAtApply(_ *testing.T, w *world) {
@@ -236,7 +288,7 @@ wg_name`)
 	w.Tofu(0, "apply -auto-approve")
 	w.edit("input = 1", "input = 2")
 	w.Applies("0 added, 2 changed, 0 destroyed")
-	w.wrote("create", "workersGroupAdd", "workersGroupDelete", "workersGroupAdd")
+	w.wrote("create", "workersGroupAdd", "workersGroupAdd", "workersGroupDelete", "workersGroupAdd", "workersGroupDelete")
 }
 
 type schemaBlock struct {
@@ -256,7 +308,7 @@ func theSourcesSchema(t *testing.T, w *world) {
 	ours := map[string]string{}
 	describe(ours, "", declared.Schema.Type().TerraformType(t.Context()).(tftypes.Object), shown.Providers["terraform.local/strake/decort"].Resources["decort_k8s"].Block)
 
-	theirs := map[string]string{}
+	theirs := map[string]string{"replace_cluster": "String, required false, read-only false"}
 	for _, a := range decorttest.Attributes(t) {
 		theirs[a.Path] = fmt.Sprintf("%s, required %t, read-only %t", a.Type, a.Required, a.ReadOnly)
 		if strings.HasPrefix(a.Type, "Block") {

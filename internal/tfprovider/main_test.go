@@ -43,6 +43,8 @@ func TestWithOpenTofu(t *testing.T) {
 		{"EveryAttributeAndChange", "decort", everyAttributeAndChange},
 		{"ImportAndTheVendorsState", "decort", importAndTheVendorsState},
 		{"FailedCreates", "decort", failedCreates},
+		{"SecretsStayHidden", "decort", secretsStayHidden},
+		{"OnlyItsOwnClusterIsTouched", "decort", onlyItsOwnClusterIsTouched},
 		{"ValuesKnownAtApply", "decort", valuesKnownAtApply},
 		{"TheSourcesSchema", "decort", theSourcesSchema},
 		{"AClusterFile", "strake", aClusterFile},

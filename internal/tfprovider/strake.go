@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/cli"
+	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -29,8 +30,8 @@ type file struct {
 
 // parse reads content as if it were a file in directory. Mistakes are shown as content:LINE:COLUMN.
 func parse(definitions []provider.Definition, directory, content string) (file, error) {
-	cluster, err := config.Parse(filepath.Join(directory, "content"), []byte(content), provider.Rules(definitions))
-	return file{cluster, []byte(content), definitions}, err
+	parsed, err := config.Parse(filepath.Join(directory, "content"), []byte(content), provider.Rules(definitions))
+	return file{parsed, []byte(content), definitions}, err
 }
 
 // run returns what a command prints. Its progress goes to Terraform's log.
@@ -47,22 +48,27 @@ func (f file) run(ctx context.Context, args ...string) ([]byte, error) {
 	return nil, errors.New(strings.TrimSpace(text))
 }
 
-func ask[T any](ctx context.Context, f file, command string) (answer T, err error) {
-	output, err := f.run(ctx, command, "--output", "json")
+func ask[T any](ctx context.Context, f file, args ...string) (answer T, err error) {
+	output, err := f.run(ctx, append(args, "--output", "json")...)
 	if err != nil {
 		return answer, err
 	}
 	return answer, json.Unmarshal(output, &answer)
 }
 
-// hasState reports whether Strake has made, or begun to make, anything for the file.
+// plan always allows a replacement, since the CLI's warning of one names a flag that Terraform's users do not have.
+func (f file) plan(ctx context.Context) (engine.Plan, error) {
+	return ask[engine.Plan](ctx, f, "plan", "--replace-cluster", f.Name)
+}
+
+// hasState reports whether Strake has made, or begun to make, the cluster. The state that a destroy leaves does not count.
 func (f file) hasState(ctx context.Context) (bool, error) {
 	place, err := workspace.Open(ctx, f.Cluster, new(secret.Redactor))
 	if err != nil {
 		return false, err
 	}
 	store, err := place.Read(ctx)
-	return err == nil && !store.Empty(), err
+	return err == nil && cluster.Exists(store, f.Name), err
 }
 
 // describe returns a line for each change.

@@ -36,6 +36,7 @@ type model struct {
 	KubeProxy       types.String        `tfsdk:"kube_proxy_config"`
 	Start           types.Bool          `tfsdk:"start"`
 	Permanently     types.Bool          `tfsdk:"permanently"`
+	Replace         types.String        `tfsdk:"replace_cluster"`
 	Timeouts        *timeouts           `tfsdk:"timeouts"`
 	Masters         []masters           `tfsdk:"masters"`
 	Workers         []workers           `tfsdk:"workers"`
@@ -128,7 +129,7 @@ func (m *model) spec() *decort.Spec {
 				Kubelet: m.Kubelet.ValueString(), KubeProxy: m.KubeProxy.ValueString(),
 			},
 		},
-		Label: m.Name.ValueString(), MastersPool: "masters", DefaultGroup: first,
+		Label: m.Name.ValueString(), MastersPool: "masters", DefaultGroup: first, StartsForWorkers: true,
 		// Null is what the vendor's earlier releases left, and they always deleted for good.
 		Stopped: !m.Start.ValueBool(), Permanently: m.Permanently.IsNull() || m.Permanently.ValueBool(),
 		Groups: []decort.Group{{Pool: first, NewGroup: api.NewGroup{Name: first, Size: decort.DefaultWorkers(), UserData: m.CloudInit.ValueString()}}},

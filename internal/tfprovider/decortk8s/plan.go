@@ -18,6 +18,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/decort"
 	"github.com/strake-k8s/strake/internal/provider/decort/api"
+	"github.com/strake-k8s/strake/internal/tfprovider/replacement"
 )
 
 // fixedAttributes returns those that only a new cluster can change, by the beginning of the manager's path for each.
@@ -97,11 +98,16 @@ func (k *k8s) planChange(ctx context.Context, request resource.ModifyPlanRequest
 	if mark, _ := request.Private.GetKey(ctx, complete); mark == nil {
 		assumed = prior.assume(m)
 	}
-	manager, err := k.changing(ctx, &prior, m)
+	manager, err := k.changing(ctx, request.Private, &prior, m)
 	if failed(diags, "plan", err) {
 		return
 	}
-	if response.RequiresReplace = replacing(request.Config.Raw, manager); len(response.RequiresReplace) > 0 {
+	var consent types.String
+	var cause string
+	diags.Append(request.Config.GetAttribute(ctx, path.Root(replacement.Attribute), &consent)...)
+	response.RequiresReplace, cause = replacing(request.Config.Raw, manager)
+	replacement.Check(consent, cause, diags, prior.Name.ValueString(), prior.ID.ValueString())
+	if len(response.RequiresReplace) > 0 {
 		diags.Append(response.Plan.SetAttribute(ctx, path.Root("id"), types.StringUnknown())...)
 		return
 	}
@@ -126,19 +132,31 @@ func (k *k8s) planChange(ctx context.Context, request resource.ModifyPlanRequest
 	}
 }
 
-// replacing returns the attributes that call for a new cluster, or may once they are known.
-func replacing(config tftypes.Value, manager *decort.Manager) (paths path.Paths) {
+// replacing returns the attributes that call for a new cluster, or may once they are known, and a sentence that names
+// them. There is no sentence for what a failed create has left, since that holds nothing.
+func replacing(config tftypes.Value, manager *decort.Manager) (paths path.Paths, cause string) {
 	if manager.Seen().Status == api.Modeled {
-		return path.Paths{path.Root("id")}
+		return path.Paths{path.Root("id")}, ""
 	}
+	var names []string
 	changed := manager.FixedChanges()
 	for prefix, name := range fixedAttributes() {
 		value, _ := at(config, tftypes.NewAttributePath().WithAttributeName(name))
-		if !value.IsFullyKnown() || slices.ContainsFunc(changed, func(f engine.Field) bool { return strings.HasPrefix(f.Path, prefix) }) {
-			paths.Append(path.Root(name))
+		switch {
+		case slices.ContainsFunc(changed, func(f engine.Field) bool { return strings.HasPrefix(f.Path, prefix) }):
+			names = append(names, name)
+		case !value.IsFullyKnown():
+			names = append(names, name+" (not known until apply)")
+		default:
+			continue
 		}
+		paths.Append(path.Root(name))
 	}
-	return paths
+	if len(names) == 0 {
+		return nil, ""
+	}
+	slices.Sort(names)
+	return paths, "The platform cannot change " + strings.Join(slices.Compact(names), ", ")
 }
 
 // keepLasting lets what depends on the cluster, such as a provider that has its kubeconfig, plan during an update.
@@ -162,6 +180,6 @@ func warn(m *model, changes provider.Changes, diags *diag.Diagnostics) {
 		}
 	}
 	if len(lines) > 0 {
-		diags.AddWarning("This update of "+m.Name.String()+" removes workers, without draining them", strings.Join(lines, "\n"))
+		diags.AddWarning("This update of "+m.Name.String()+" removes workers", strings.Join(lines, "\n"))
 	}
 }

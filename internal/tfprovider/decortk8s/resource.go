@@ -4,10 +4,12 @@ package decortk8s
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -76,8 +78,20 @@ func (k *k8s) adopt(prior *model, was, spec *decort.Spec) (*decort.Manager, erro
 	return manager, manager.Adopt(id, was)
 }
 
+// read returns a manager that has read the cluster in m.
+func (k *k8s) read(ctx context.Context, private privateState, m *model) (*decort.Manager, error) {
+	manager, err := k.adopt(m, m.spec(), m.spec())
+	if err != nil {
+		return nil, err
+	}
+	if err := manager.Read(ctx); err != nil {
+		return nil, err
+	}
+	return manager, checkPlatform(ctx, private, m, manager)
+}
+
 // changing returns a manager for a change from prior to m. What has no block in m stays as it is.
-func (k *k8s) changing(ctx context.Context, prior, m *model) (*decort.Manager, error) {
+func (k *k8s) changing(ctx context.Context, private privateState, prior, m *model) (*decort.Manager, error) {
 	was, spec := prior.spec(), m.spec()
 	if len(m.Masters) == 0 {
 		spec.Masters = api.Size{SEP: was.Masters.SEP, SEPPool: was.Masters.SEPPool}
@@ -94,7 +108,10 @@ func (k *k8s) changing(ctx context.Context, prior, m *model) (*decort.Manager, e
 	if err != nil {
 		return nil, err
 	}
-	if err := manager.Survey(ctx); err != nil || len(m.Workers) > 0 {
+	if err := manager.Survey(ctx); err != nil {
+		return nil, err
+	}
+	if err := checkPlatform(ctx, private, prior, manager); err != nil || len(m.Workers) > 0 {
 		return manager, err
 	}
 	old := was.Groups[0]
@@ -114,7 +131,10 @@ func report(ctx context.Context, manager *decort.Manager) (*decort.Report, error
 func (k *k8s) Create(ctx context.Context, request resource.CreateRequest, response *resource.CreateResponse) {
 	diags := &response.Diagnostics
 	m := known(ctx, request.Plan, nil, diags)
-	manager, err := k.manager(m.spec())
+	spec := m.spec()
+	// The id finds the cluster if the reply to the create is lost.
+	spec.ClusterID = strings.ToLower(rand.Text()[:16])
+	manager, err := k.manager(spec)
 	if failed(diags, "create", err) {
 		return
 	}
@@ -128,6 +148,7 @@ func (k *k8s) Create(ctx context.Context, request resource.CreateRequest, respon
 	}
 	// With its id saved, Terraform can destroy a cluster that is half built.
 	m.ID = types.StringValue(strconv.Itoa(manager.ID()))
+	diags.Append(rememberPlace(ctx, response.Private, manager)...)
 	if converged {
 		m.fillFrom(ctx, manager, diags)
 	}
@@ -149,8 +170,8 @@ func (k *k8s) Read(ctx context.Context, request resource.ReadRequest, response *
 	diags := &response.Diagnostics
 	var m model
 	diags.Append(request.State.Get(ctx, &m)...)
-	manager, err := k.adopt(&m, m.spec(), m.spec())
-	if failed(diags, "read", err) || failed(diags, "read", manager.Read(ctx)) {
+	manager, err := k.read(ctx, request.Private, &m)
+	if failed(diags, "read", err) {
 		return
 	}
 	switch manager.Seen().Status {
@@ -169,6 +190,7 @@ func (k *k8s) Read(ctx context.Context, request resource.ReadRequest, response *
 	if m.Name.IsNull() {
 		m.imported(r)
 	}
+	diags.Append(rememberPlace(ctx, response.Private, manager)...)
 	m.refresh(r)
 	m.fill(r, diags)
 	diags.Append(response.State.Set(ctx, m)...)
@@ -182,7 +204,7 @@ func (k *k8s) Update(ctx context.Context, request resource.UpdateRequest, respon
 	if mark, _ := request.Private.GetKey(ctx, complete); mark == nil {
 		prior.assume(m)
 	}
-	manager, err := k.changing(ctx, &prior, m)
+	manager, err := k.changing(ctx, request.Private, &prior, m)
 	if failed(diags, "update", err) || failed(diags, "update", manager.Converge(ctx, note)) {
 		return
 	}
@@ -198,7 +220,7 @@ func (k *k8s) Delete(ctx context.Context, request resource.DeleteRequest, respon
 	diags := &response.Diagnostics
 	var m model
 	diags.Append(request.State.Get(ctx, &m)...)
-	if manager, err := k.adopt(&m, m.spec(), m.spec()); !failed(diags, "delete", err) {
+	if manager, err := k.read(ctx, request.Private, &m); !failed(diags, "delete", err) {
 		failed(diags, "delete", manager.Destroy(ctx, note))
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/provider/decort"
+	"github.com/strake-k8s/strake/internal/tfprovider/replacement"
 )
 
 type attributes = map[string]schema.Attribute
@@ -41,8 +42,9 @@ func groupName() schema.Attribute {
 
 func resourceSchema() schema.Schema {
 	a := attributes{
-		"wg_name": groupName(),
-		"acl":     schema.ListAttribute{Computed: true, ElementType: aclType()},
+		"wg_name":             groupName(),
+		replacement.Attribute: replacement.Schema(),
+		"acl":                 schema.ListAttribute{Computed: true, ElementType: aclType()},
 		"lb_sysctl_params": schema.ListAttribute{Optional: true, ElementType: types.MapType{ElemType: types.StringType},
 			Validators: []validator.List{listvalidator.NoNullValues(), listvalidator.ValueMapsAre(mapvalidator.NoNullValues())}},
 	}
@@ -50,15 +52,21 @@ func resourceSchema() schema.Schema {
 	set(schema.StringAttribute{Required: true, Validators: []validator.String{stringvalidator.LengthAtLeast(1)}}, "name network_plugin")
 	set(schema.Int64Attribute{Required: true, Validators: atLeast(1)}, "rg_id k8sci_id")
 	set(schema.Int64Attribute{Optional: true, Computed: true, Validators: atLeast(0)}, "extnet_id vins_id")
-	set(schema.StringAttribute{Optional: true}, "desc cloud_init oidc_cert")
-	set(schema.StringAttribute{Optional: true, Validators: []validator.String{rule{"must be a JSON object", isObject}}},
-		"init_config cluster_config join_config kubelet_config kube_proxy_config")
+	set(schema.StringAttribute{Optional: true}, "oidc_cert")
+	set(schema.StringAttribute{Optional: true, Validators: []validator.String{
+		rule{decort.MarkRule, func(text string) bool { return !decort.HasMark(text) }},
+	}}, "desc")
+	document := []validator.String{rule{"must be a JSON object", isObject}}
+	set(schema.StringAttribute{Optional: true, Validators: document}, "kubelet_config kube_proxy_config")
+	// These can hold join tokens, certificate keys, the API server's secret flags and passwords.
+	set(schema.StringAttribute{Optional: true, Sensitive: true, Validators: document}, "init_config cluster_config join_config")
+	set(schema.StringAttribute{Optional: true, Sensitive: true}, "cloud_init")
+	set(schema.StringAttribute{Computed: true, Sensitive: true}, "kubeconfig")
 	set(texts(), "additional_sans labels taints annotations")
 	set(schema.BoolAttribute{Optional: true, Computed: true, Default: booldefault.StaticBool(true)}, "with_lb start permanently")
 	set(schema.BoolAttribute{Optional: true, Computed: true, Default: booldefault.StaticBool(false)}, "ha_mode extnet_only")
-	// With a sensitive kubeconfig, Terraform would refuse the output of the whole resource that existing files have.
 	set(schema.StringAttribute{Computed: true},
-		"id account_name rg_name k8s_ci_name lb_ip status tech_status created_by updated_by deleted_by kubeconfig")
+		"id account_name rg_name k8s_ci_name lb_ip status tech_status created_by updated_by deleted_by")
 	set(schema.Int64Attribute{Computed: true}, "account_id bservice_id lb_id default_wg_id created_time updated_time deleted_time")
 
 	limits := attributes{}
@@ -116,7 +124,8 @@ func isObject(text string) bool {
 	return json.Unmarshal([]byte(text), new(map[string]json.RawMessage)) == nil
 }
 
-// rule checks text that is not empty, and does not quote it.
+// rule checks text that is not empty, and does not quote it. Its error has no path, since Terraform would then print
+// the attribute's source.
 type rule struct {
 	wants string
 	holds func(string) bool
@@ -127,6 +136,6 @@ func (r rule) MarkdownDescription(context.Context) string { return r.wants }
 
 func (r rule) ValidateString(_ context.Context, request validator.StringRequest, response *validator.StringResponse) {
 	if text := request.ConfigValue.ValueString(); text != "" && !r.holds(text) {
-		response.Diagnostics.AddAttributeError(request.Path, "Invalid value", request.Path.String()+" "+r.wants+".")
+		response.Diagnostics.AddError("Invalid value", request.Path.String()+" "+r.wants+".")
 	}
 }

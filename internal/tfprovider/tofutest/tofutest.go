@@ -41,7 +41,8 @@ type Module struct {
 	Dir string
 	Env []string
 
-	t *testing.T
+	t       *testing.T
+	printed strings.Builder
 }
 
 // New returns an initialized module that requires the provider under a name. env is all of OpenTofu's environment.
@@ -69,6 +70,7 @@ func (m *Module) Tofu(status int, args string, want ...string) string {
 	if err := command.Run(); command.ProcessState.ExitCode() != status {
 		m.t.Fatalf("tofu %s: %v, want the status %d\n%s%s", args, err, status, &stdout, &stderr)
 	}
+	m.printed.WriteString(stdout.String() + stderr.String())
 	flat := strings.Join(strings.Fields(stdout.String()+stderr.String()), " ")
 	for _, text := range want {
 		if !strings.Contains(flat, text) {
@@ -76,6 +78,14 @@ func (m *Module) Tofu(status int, args string, want ...string) string {
 		}
 	}
 	return stdout.String()
+}
+
+// NeverPrinted checks that no run so far has printed a secret.
+func (m *Module) NeverPrinted(secret string) {
+	m.t.Helper()
+	if strings.Contains(m.printed.String(), secret) {
+		m.t.Fatalf("%q is in\n%s", secret, &m.printed)
+	}
 }
 
 // Applies checks that an apply prints each of want, and that the plan is empty after it.
