@@ -84,7 +84,8 @@ output "kubeconfig" {
 	w.edit(`"shop"`, `"store"`, "calico", "flannel")
 	w.Tofu(0, "apply -auto-approve", "replace cluster/store")
 	same(t, w.sim.Clusters()[0].Plugin, "flannel")
-	w.Tofu(0, "destroy -auto-approve", "Remove replace_cluster")
+	w.Tofu(0, "plan -detailed-exitcode", "Remove replace_cluster")
+	w.Tofu(0, "destroy -auto-approve")
 	w.NeverPrinted("hunter2secret")
 	same(t, len(w.Resources()), 0)
 }

@@ -58,6 +58,7 @@ func TestEveryOtherWriteSurvivesALostReplyAndAKill(t *testing.T) {
 		writes     int
 	}{
 		{"everything", threeGroups, decortsim.Dialect{Async: true}, everything, 12},
+		{"stop", oneGroup(), decortsim.Dialect{}, func(w *world) { w.edit("pools:", "stopped: true\npools:") }, 1},
 		{"stand-in", oneGroup(), decortsim.Dialect{Terse: true}, func(w *world) { w.edit("tier: web", "tier: db") }, 4},
 		{"replacement", oneGroup(), decortsim.Dialect{Lingering: 2}, func(w *world) { w.edit("calico", "flannel") }, 2},
 	} {
