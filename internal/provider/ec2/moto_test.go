@@ -40,9 +40,7 @@ func TestALifeOnMoto(t *testing.T) {
 	}
 	empty := look("make-bucket")
 
-	w.Write("cluster.yaml", balanced+`state: {s3: {bucket: states, region: eu-west-1}}
-defaults: {machine: {type: t3.medium}}
-`)
+	w.Write("cluster.yaml", balanced+w.inBucket("")+"defaults: {machine: {type: t3.medium}}\n")
 	w.edit("n: {count: 1,", "n: {count: 1, machine: {cpu: 4, memory: 16Gi}, disks: {data: {size: 100Gi, encrypted: true, keep: false}},")
 	w.apply()
 	made := look()

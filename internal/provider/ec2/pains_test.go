@@ -99,9 +99,12 @@ func TestP1TwoMachinesWithOneNameAreReported(t *testing.T) {
 }
 
 func TestP2AKilledApplyFreesItsLock(t *testing.T) {
-	for name, state := range map[string]string{"folder": "", "bucket": "state: {s3: {bucket: states, region: eu-west-1, lease: 3s}}\n"} {
+	for _, name := range []string{"folder", "bucket"} {
 		t.Run(name, func(t *testing.T) {
-			w := start(t, oneZone+state+"pools: {n: {count: 2}}")
+			w := start(t, oneZone+"pools: {n: {count: 2}}")
+			if name == "bucket" {
+				w.edit("pools:", w.inBucket(", lease: 3s")+"pools:")
+			}
 			testenv.Must(t, w.sim.SetPolicy())
 			w.sim.CreateBucket(region, "states")
 			var rival sandboxtest.Result

@@ -195,7 +195,7 @@ func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provide
 		if c.destroying {
 			break
 		}
-		if err := c.deregister(ctx, arn, m.id()); err != nil {
+		if err := c.deregister(ctx, arn, targets(m.id())); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package ec2
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,9 +22,10 @@ const preserveClient = "preserve_client_ip.enabled"
 // targetGroup is one that exists. Each machine registers itself, so no node waits for a balancer.
 type targetGroup struct {
 	vpc.TargetGroup
-	// members are the ids of its targets.
-	members  []string
-	preserve string
+	// members are the ids of its targets, but for those in otherPort, which were registered by hand.
+	members   []string
+	otherPort []types.TargetDescription
+	preserve  string
 }
 
 // targetAddress has the port in it, since a target group's cannot change.
@@ -58,7 +60,11 @@ func (c *cloud) readTargets(ctx context.Context, group *targetGroup) error {
 		return err
 	}
 	for _, target := range health.TargetHealthDescriptions {
-		if target.TargetHealth == nil || target.TargetHealth.State != types.TargetHealthStateEnumDraining {
+		switch port := target.Target.Port; {
+		case target.TargetHealth != nil && target.TargetHealth.State == types.TargetHealthStateEnumDraining:
+		case port != nil && *port != sdk.ToInt32(group.Port):
+			group.otherPort = append(group.otherPort, *target.Target)
+		default:
 			group.members = append(group.members, *target.Target.Id)
 		}
 	}
@@ -94,7 +100,12 @@ func (c *cloud) targetResource(f forward) engine.Resource {
 	}
 	if strangers := slices.DeleteFunc(slices.Clone(have.members), func(id string) bool { return c.seen.byID[id] != nil }); len(strangers) > 0 {
 		fixes = append(fixes, elbFix{[]engine.Field{field("targets", joined(strangers), "")}, func(ctx context.Context, arn *string) error {
-			return c.deregister(ctx, *arn, strangers...)
+			return c.deregister(ctx, *arn, targets(strangers...))
+		}})
+	}
+	for _, target := range have.otherPort {
+		fixes = append(fixes, elbFix{[]engine.Field{field("targets", fmt.Sprint(*target.Id, ":", *target.Port), "")}, func(ctx context.Context, arn *string) error {
+			return c.deregister(ctx, *arn, []types.TargetDescription{target})
 		}})
 	}
 	r := c.elbResource(address, have.TargetGroupArn, fixes, func(ctx context.Context, step *engine.Step) (*string, error) {
@@ -131,6 +142,8 @@ func (c *cloud) healthCheckFixes(have types.TargetGroup) []elbFix {
 			sdk.ToInt32(g.HealthCheckIntervalSeconds), sdk.ToInt32(g.HealthCheckTimeoutSeconds), sdk.ToInt32(g.HealthyThresholdCount), sdk.ToInt32(g.UnhealthyThresholdCount))
 	}
 	check := healthCheck()
+	// The API does not promise to report the timeout.
+	have.HealthCheckTimeoutSeconds = cmp.Or(have.HealthCheckTimeoutSeconds, check.HealthCheckTimeoutSeconds)
 	if show(have) == show(check) {
 		return nil
 	}
@@ -143,7 +156,7 @@ func (c *cloud) healthCheckFixes(have types.TargetGroup) []elbFix {
 	}}}
 }
 
-func targets(ids []string) []types.TargetDescription {
+func targets(ids ...string) []types.TargetDescription {
 	all := make([]types.TargetDescription, len(ids))
 	for i := range ids {
 		all[i].Id = &ids[i]
@@ -151,8 +164,8 @@ func targets(ids []string) []types.TargetDescription {
 	return all
 }
 
-func (c *cloud) deregister(ctx context.Context, arn string, ids ...string) error {
-	_, err := c.session.ELB.DeregisterTargets(ctx, &elb.DeregisterTargetsInput{TargetGroupArn: &arn, Targets: targets(ids)})
+func (c *cloud) deregister(ctx context.Context, arn string, leaving []types.TargetDescription) error {
+	_, err := c.session.ELB.DeregisterTargets(ctx, &elb.DeregisterTargetsInput{TargetGroupArn: &arn, Targets: leaving})
 	return aws.Gone(aws.Ignore(err, "InvalidTarget"))
 }
 
@@ -161,7 +174,7 @@ func (c *cloud) register(ctx context.Context, arn, id string) error {
 	together := c.registering[arn]
 	if together == nil {
 		together = newOrder(c.session, func(ctx context.Context, ids []string) error {
-			return aws.Failed(c.session.ELB.RegisterTargets(ctx, &elb.RegisterTargetsInput{TargetGroupArn: &arn, Targets: targets(ids)}))
+			return aws.Failed(c.session.ELB.RegisterTargets(ctx, &elb.RegisterTargetsInput{TargetGroupArn: &arn, Targets: targets(ids...)}))
 		})
 		c.registering[arn] = together
 	}
@@ -184,7 +197,7 @@ func (c *cloud) targetFixes(w *want, m *machine) (fixes []fix) {
 	for _, name := range sorted(c.file.LoadBalancers) {
 		address := targetAddress(name, c.file.LoadBalancers[name].TargetPort)
 		if arn := c.targetARN(address); slices.Contains(m.targets, arn) && !slices.Contains(wanted, arn) {
-			fixes = append(fixes, online(field("targetOf", address.Name(), ""), func(ctx context.Context) error { return c.deregister(ctx, arn, m.id()) }))
+			fixes = append(fixes, online(field("targetOf", address.Name(), ""), func(ctx context.Context) error { return c.deregister(ctx, arn, targets(m.id())) }))
 		}
 	}
 	return fixes

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"filippo.io/age"
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -88,6 +89,14 @@ func start(t *testing.T, file string) world {
 	t.Helper()
 	t.Parallel()
 	return inhabit(t, sandboxtest.Start(t, sandbox.Options{}), file)
+}
+
+// inBucket returns the file's section for state in the bucket "states", with more of the bucket's settings, and gives
+// strake the key to it.
+func (w world) inBucket(more string) string {
+	key := must(age.GenerateX25519Identity())
+	w.Env = append(w.Env, "STRAKE_AGE_KEY="+key.String())
+	return fmt.Sprintf("state: {s3: {bucket: states, region: eu-west-1%s}, recipients: [%s]}\n", more, key.Recipient())
 }
 
 // apply applies the file, and requires the next plan to be empty.
