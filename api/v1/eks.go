@@ -227,7 +227,7 @@ type EKSStorageClass struct {
 	Type EBSType `json:"type,omitempty"`
 	// Makes it the cluster's default class.
 	Default bool `json:"default,omitempty"`
-	// Whether volumes are encrypted.
+	// Whether volumes are encrypted. The default is true for a new class. One that exists keeps what it has.
 	Encrypted *bool `json:"encrypted,omitempty"`
 	// The ARN of the KMS key that encrypts them.
 	KMSKey string `json:"kmsKey,omitempty"`

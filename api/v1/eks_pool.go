@@ -96,9 +96,10 @@ type EKSRemoteAccess struct {
 
 // EKSMetadata holds the settings of the instance metadata service.
 type EKSMetadata struct {
-	// Allows requests without a token (IMDSv1).
+	// Allows requests without a token (IMDSv1), with which any pod can take the node's role.
 	AllowV1 bool `json:"allowV1,omitempty"`
-	// How many hops a reply travels. The default is 2, which reaches pods.
+	// How many hops a reply travels. The default for a new pool is 1, which keeps pods from the node's role; 2 reaches
+	// them. A pool that was made with a default of 2 keeps that.
 	HopLimit int `json:"hopLimit,omitempty"`
 }
 

@@ -47,9 +47,32 @@ type Defaults struct {
 	Subnets, SecurityGroups []map[string]any
 	// Tags go under the class's own.
 	Tags map[string]string
+	// Existing are the specs of the classes that the cluster has, by name.
+	Existing map[string]v1.Object
 }
 
-func (d Defaults) fill(written v1.Object) map[string]any {
+// encrypt returns a class's block device mappings with each volume encrypted that does not say otherwise. Karpenter does
+// that only for its own default mappings. A device that the class has already without the setting stays as it is, since
+// any change would replace the class's nodes.
+func encrypt(mappings []any, existing v1.Object) []any {
+	had, _ := existing["blockDeviceMappings"].([]any)
+	mappings = slices.Clone(mappings)
+	for i, mapping := range mappings {
+		ebs, isVolume := value(mapping, "ebs").(map[string]any)
+		if !isVolume || ebs["encrypted"] != nil || slices.ContainsFunc(had, func(old any) bool {
+			return text(old, "deviceName") == text(mapping, "deviceName") && value(old, "ebs", "encrypted") == nil
+		}) {
+			continue
+		}
+		filled := maps.Clone(mapping.(map[string]any))
+		ebs = maps.Clone(ebs)
+		ebs["encrypted"] = true
+		filled["ebs"], mappings[i] = ebs, filled
+	}
+	return mappings
+}
+
+func (d Defaults) fill(name string, written v1.Object) map[string]any {
 	spec := map[string]any{}
 	maps.Copy(spec, written)
 	if spec["role"] == nil && spec["instanceProfile"] == nil {
@@ -65,6 +88,9 @@ func (d Defaults) fill(written v1.Object) map[string]any {
 			}
 			spec[key] = list
 		}
+	}
+	if mappings, isList := spec["blockDeviceMappings"].([]any); isList {
+		spec["blockDeviceMappings"] = encrypt(mappings, d.Existing[name])
 	}
 	if own, isMap := spec["tags"].(map[string]any); len(d.Tags) > 0 && (isMap || spec["tags"] == nil) {
 		tags := map[string]any{}
@@ -82,7 +108,7 @@ func (d Defaults) fill(written v1.Object) map[string]any {
 func Objects(k v1.Karpenter, defaults Defaults) []map[string]any {
 	var objects []map[string]any
 	for _, name := range slices.Sorted(maps.Keys(k.NodeClasses)) {
-		objects = append(objects, object(NodeClassAPIVersion, NodeClassKind, name, defaults.fill(k.NodeClasses[name])))
+		objects = append(objects, object(NodeClassAPIVersion, NodeClassKind, name, defaults.fill(name, k.NodeClasses[name])))
 	}
 	for _, name := range slices.Sorted(maps.Keys(k.NodePools)) {
 		objects = append(objects, object(NodePoolAPIVersion, NodePoolKind, name, k.NodePools[name]))

@@ -18,6 +18,7 @@ import (
 	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/aws/role"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider/eks/node"
 )
 
 // kubernetesTag names the Kubernetes version that an add-on's version was chosen for. It is written after the update,
@@ -35,6 +36,9 @@ func (p *planner) managedAddons(compute []engine.Address) (updated []engine.Addr
 	wanted := p.addons()
 	for _, name := range sortedKeys(wanted) {
 		a := managedAddon{cloud: p.cloud, EKSAddon: wanted[name], name: name, awaited: true}
+		if name == ebsDriver {
+			a.Configuration = node.Merge(p.ebsDefaults(p.seen.addons[name]), a.Configuration)
+		}
 		r := engine.Resource{Address: addonAddress(name), Needs: []engine.Address{p.clusterAddress()}, Up: a.create}
 		if key := addonAccounts()[name]; key != "" {
 			r.Needs = append(r.Needs, identityAddress(key), role.Address(accountRole(key)))

@@ -91,16 +91,38 @@ func (n nodes) drain(ctx context.Context, ids []string) error {
 
 // drainManaged empties a managed group. As EKS deletes one, it waits only a few minutes for any disruption budget.
 func (c *cloud) drainManaged(ctx context.Context, step *engine.Step, name string) error {
-	instances, err := c.session.Instances(ctx, slices.Concat(aws.Where("tag:"+c.ownedTag(), "owned"),
-		aws.Where("tag:"+nodegroupTag, name), aws.Where("instance-state-name", "running")))
-	if err != nil || len(instances) == 0 {
+	have, err := c.describeNodegroup(ctx, name)
+	if err != nil {
+		return aws.Gone(err)
+	}
+	ids, err := c.managedInstances(ctx, have)
+	if err != nil || len(ids) == 0 {
 		return err
 	}
-	var ids []string
-	for _, instance := range instances {
-		ids = append(ids, *instance.InstanceId)
-	}
 	return c.withNodes(ctx, step, func(n nodes) error { return n.drain(ctx, ids) })
+}
+
+// thin drains and ends a group's instances until keep are left. Those that are not Ready go first, then the others in
+// the order given.
+func (n nodes) thin(ctx context.Context, ids []string, keep, atOnce int) error {
+	joined, err := n.joined(ctx)
+	if err != nil {
+		return err
+	}
+	var unready, ready []string
+	for _, id := range ids {
+		if joined[id].Ready {
+			ready = append(ready, id)
+		} else {
+			unready = append(unready, id)
+		}
+	}
+	for batch := range slices.Chunk(slices.Concat(unready, ready)[:len(ids)-keep], atOnce) {
+		if err := n.retire(ctx, batch, true); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // retire drains instances and ends them. Unless the group is to shrink, it launches others.

@@ -113,7 +113,8 @@ func (p *planner) vetLeaving() {
 }
 
 // sweepFleet removes what the controller has not, as when it could not be reached.
-func (c *cloud) sweepFleet(ctx context.Context, step *engine.Step) error {
+func (p *planner) sweepFleet(ctx context.Context, step *engine.Step) error {
+	c := p.cloud
 	made := c.fleetFilter()
 	err := c.until(ctx, step, workTimeout, func(ctx context.Context) error {
 		instances, err := c.session.Instances(ctx, made)
@@ -124,6 +125,11 @@ func (c *cloud) sweepFleet(ctx context.Context, step *engine.Step) error {
 				if left++; state != ec2types.InstanceStateNameShuttingDown {
 					ids = append(ids, *instance.InstanceId)
 				}
+			}
+		}
+		if err == nil && len(ids) > 0 && p.drains() {
+			if err := c.withNodes(ctx, step, func(n nodes) error { return n.drain(ctx, ids) }); err != nil {
+				return err
 			}
 		}
 		for batch := range slices.Chunk(ids, 500) {

@@ -120,7 +120,11 @@ func (c *cloud) queueAttributes() map[string]string {
 	return map[string]string{
 		"MessageRetentionPeriod": "300", "SqsManagedSseEnabled": "true",
 		"Policy": role.Canonical(document(
-			statement{Principal: map[string][]string{"Service": {"events.amazonaws.com", "sqs.amazonaws.com"}}, Action: []string{"sqs:SendMessage"}, Resource: resource},
+			// A message makes Karpenter drain a node, so only the cluster's own rules may send one.
+			statement{
+				Principal: map[string][]string{"Service": {"events.amazonaws.com"}}, Action: []string{"sqs:SendMessage"}, Resource: resource,
+				Condition: condition{"ArnLike": {"aws:SourceArn": {c.arn("events", "rule/"+c.queueName()+"-*")}}},
+			},
 			statement{
 				Effect: "Deny", Principal: map[string][]string{"AWS": {"*"}}, Action: []string{"sqs:*"}, Resource: resource,
 				Condition: condition{"Bool": {"aws:SecureTransport": {"false"}}},

@@ -104,7 +104,9 @@ func (c *cloud) karpenterAddons() map[string]addon.Builtin {
 	controller := spec("karpenter-crds")
 	controller.Helm = new(karpenter.Chart(k.Chart, node.Merge(values, k.Values)))
 	all["karpenter-crds"], all["karpenter"] = addon.Builtin{Addon: spec(), Objects: karpenter.CRDs()}, addon.Builtin{Addon: controller}
-	if objects := karpenter.Objects(*k, c.classDefaults(c.poolSubnets(pool{}))); len(objects) > 0 {
+	defaults := c.classDefaults(c.poolSubnets(pool{}))
+	defaults.Existing = c.seen.classes.nodes
+	if objects := karpenter.Objects(*k, defaults); len(objects) > 0 {
 		all[nodesAddon] = addon.Builtin{Addon: spec("karpenter"), Objects: objects}
 	}
 	return all
@@ -130,6 +132,6 @@ func (p *planner) karpenter() {
 	p.add(engine.Resource{
 		Address: fleetAddress, Down: p.sweepFleet, After: []engine.Address{role.Address(accountRole(karpenterAccount))},
 		Needs: append(p.routeAddresses(), p.clusterAddress(), vpc.GroupAddress(nodeGroup)),
-		Diff:  engine.Diff{Action: engine.Delete, Reason: p.unwanted(), Disruption: "ends any node that Karpenter has left"},
+		Diff:  engine.Diff{Action: engine.Delete, Reason: p.unwanted(), Destructive: true, Disruption: "ends any node that Karpenter has left"},
 	})
 }

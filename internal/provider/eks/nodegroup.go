@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,7 @@ type managedPool struct {
 	pool pool
 	// newTemplate says that the plan gives its launch template a new version.
 	newTemplate bool
+	drains      bool
 }
 
 func (m managedPool) amiType() types.AMITypes {
@@ -118,12 +120,73 @@ func (m managedPool) compare(g group) engine.Diff {
 	if have.Status == types.NodegroupStatusCreating || have.Status == types.NodegroupStatusUpdating {
 		diff = unfinished(diff, have.Status)
 	}
-	if len(roll) > 0 {
-		diff.Disruption = fmt.Sprintf("drains and replaces its nodes, %d at a time", m.pool.maxUnavailable)
-	} else if m.pool.sizeFor(g).count < g.size().count {
-		diff.Disruption = "ends nodes, whatever their pods' disruption budgets say"
+	var disruptions []string
+	switch surplus := g.size().count - m.pool.sizeFor(g).count; {
+	case surplus > 0 && m.drains:
+		disruptions = append(disruptions, fmt.Sprintf("drains and ends %d of its nodes", surplus))
+	case surplus > 0:
+		disruptions = append(disruptions, "ends nodes, whatever their pods' disruption budgets say")
 	}
+	if len(roll) > 0 {
+		disruptions = append(disruptions, fmt.Sprintf("drains and replaces its nodes, %d at a time", m.pool.maxUnavailable))
+	}
+	diff.Disruption, diff.Destructive = strings.Join(disruptions, "; "), len(disruptions) > 0 && g.hasNodes()
 	return diff
+}
+
+// shrink drains the surplus nodes and ends them through the group's Auto Scaling group, as Cluster Autoscaler does. Left
+// to itself, EKS would end them whatever their pods' disruption budgets say.
+func (m managedPool) shrink(ctx context.Context, step *engine.Step, name string) error {
+	var g group
+	err := m.await(ctx, step, updateTimeout, func(ctx context.Context) error {
+		have, err := m.idleNodegroup(ctx, name)
+		if err == nil {
+			g = group{name: name, tags: have.Tags, managed: have}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	want := m.pool.sizeFor(g)
+	if want.count >= g.size().count {
+		return nil
+	}
+	ids, err := m.managedInstances(ctx, g.managed)
+	if err != nil || len(ids) <= int(want.count) {
+		return err
+	}
+	return m.withNodes(ctx, step, func(n nodes) error {
+		if err := m.converge(ctx, step, name, change[types.Nodegroup]{
+			func(have *types.Nodegroup) []engine.Field {
+				return differ("scale.min", *have.ScalingConfig.MinSize, min(*have.ScalingConfig.MinSize, want.min))
+			},
+			func(ctx context.Context, _ *types.Nodegroup) (*types.Update, error) {
+				out, err := m.api.UpdateNodegroupConfig(ctx, &eks.UpdateNodegroupConfigInput{
+					ClusterName: &m.Name, NodegroupName: &name, ScalingConfig: &types.NodegroupScalingConfig{MinSize: &want.min},
+				})
+				return cmp.Or(out, &eks.UpdateNodegroupConfigOutput{}).Update, err
+			},
+		}); err != nil {
+			return err
+		}
+		return n.thin(ctx, ids, int(want.count), m.pool.maxUnavailable)
+	})
+}
+
+// managedInstances returns the instances of the Auto Scaling groups that EKS names for a node group, but for those that
+// are ending.
+func (c *cloud) managedInstances(ctx context.Context, have *types.Nodegroup) (ids []string, _ error) {
+	for _, named := range cmp.Or(have.Resources, &types.NodegroupResources{}).AutoScalingGroups {
+		out, err := c.scaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{*named.Name}})
+		if err != nil {
+			return nil, err
+		}
+		for i := range out.AutoScalingGroups {
+			ids = append(ids, remaining(scalingGroup(&out.AutoScalingGroups[i]))...)
+		}
+	}
+	return ids, nil
 }
 
 const templateVersion = "launchTemplate.version"
@@ -192,13 +255,19 @@ func (m managedPool) sendRoll(ctx context.Context, have *types.Nodegroup) (*type
 }
 
 func (m managedPool) update(ctx context.Context, step *engine.Step, g group) error {
-	return converge(ctx, m.cloud, step, eks.DescribeUpdateInput{Name: &m.Name, NodegroupName: &g.name},
-		func(ctx context.Context) (*types.Nodegroup, error) { return m.idleNodegroup(ctx, g.name) },
-		[]change[types.Nodegroup]{
-			{m.configFields, m.sendConfig},
-			retag(m.cloud, m.groupTags(m.pool), func(n *types.Nodegroup) (*string, aws.Tags) { return n.NodegroupArn, n.Tags }),
-			{m.rollFields, m.sendRoll},
-		})
+	if m.drains {
+		if err := m.shrink(ctx, step, g.name); err != nil {
+			return err
+		}
+	}
+	return m.converge(ctx, step, g.name, change[types.Nodegroup]{m.configFields, m.sendConfig},
+		retag(m.cloud, m.groupTags(m.pool), func(n *types.Nodegroup) (*string, aws.Tags) { return n.NodegroupArn, n.Tags }),
+		change[types.Nodegroup]{m.rollFields, m.sendRoll})
+}
+
+func (m managedPool) converge(ctx context.Context, step *engine.Step, name string, changes ...change[types.Nodegroup]) error {
+	return converge(ctx, m.cloud, step, eks.DescribeUpdateInput{Name: &m.Name, NodegroupName: &name},
+		func(ctx context.Context) (*types.Nodegroup, error) { return m.idleNodegroup(ctx, name) }, changes)
 }
 
 func (m managedPool) create(ctx context.Context, step *engine.Step, generation int, s size) error {

@@ -2,6 +2,7 @@ package eks
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -20,6 +21,9 @@ const roleAnnotation = "eks.amazonaws.com/role-arn"
 
 // Addons implements addon.Installer.
 func (c *cloud) Addons() (map[string]addon.Builtin, error) {
+	if err := c.seen.classes.err; err != nil {
+		return nil, fmt.Errorf("the add-ons cannot be planned, since the API does not answer: %w. `--until infrastructure` does without it", err)
+	}
 	all := c.karpenterAddons()
 	add := func(name, namespace string, typed runtime.Object) error {
 		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
@@ -27,7 +31,7 @@ func (c *cloud) Addons() (map[string]addon.Builtin, error) {
 		return err
 	}
 	for _, name := range sortedKeys(c.eks.StorageClasses) {
-		if err := add("eks-storage-classes", metav1.NamespaceSystem, storageClass(name, c.eks.StorageClasses[name])); err != nil {
+		if err := add("eks-storage-classes", metav1.NamespaceSystem, c.storageClass(name)); err != nil {
 			return nil, err
 		}
 	}
@@ -54,7 +58,8 @@ func (f file) bringsAccount(key string) bool {
 		slices.ContainsFunc(sortedKeys(f.baseAddons()), func(name string) bool { return addonAccounts()[name] == key })
 }
 
-func storageClass(name string, spec v1.EKSStorageClass) *storagev1.StorageClass {
+func (c *cloud) storageClass(name string) *storagev1.StorageClass {
+	spec := c.eks.StorageClasses[name]
 	class := &storagev1.StorageClass{
 		TypeMeta:    metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"},
 		ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: spec.Labels, Annotations: maps.Clone(spec.Annotations)},
@@ -66,11 +71,11 @@ func storageClass(name string, spec v1.EKSStorageClass) *storagev1.StorageClass 
 	if spec.Default {
 		metav1.SetMetaDataAnnotation(&class.ObjectMeta, "storageclass.kubernetes.io/is-default-class", "true")
 	}
-	if spec.Encrypted != nil {
-		class.Parameters["encrypted"] = strconv.FormatBool(*spec.Encrypted)
+	if encrypted := c.seen.classes.encryption(name, spec); encrypted != "" {
+		class.Parameters["encrypted"] = encrypted
 	}
 	if spec.KMSKey != "" {
-		class.Parameters["encrypted"], class.Parameters["kmsKeyId"] = "true", spec.KMSKey
+		class.Parameters["kmsKeyId"] = spec.KMSKey
 	}
 	if spec.IOPSPerGB > 0 {
 		class.Parameters["iopsPerGB"] = strconv.Itoa(spec.IOPSPerGB)

@@ -35,6 +35,8 @@ type world struct {
 	eksGroups []string
 	// noDNS says that a VPC which exists resolves no private names.
 	noDNS bool
+	// offersHostNetwork says that the EBS driver which would be installed has the setting node.hostNetwork.
+	offersHostNetwork bool
 
 	addons     map[string]*types.Addon
 	offers     map[string]offer
@@ -42,10 +44,11 @@ type world struct {
 	entries    map[string]*accessEntry
 	identities map[string]*types.PodIdentityAssociation
 
-	// templates are by pool, keys by name, and images by the parameter that names them.
-	templates map[string]*template
-	keys      map[string]*ec2types.KeyPairInfo
-	images    map[string]string
+	// templates and givenTemplates are by pool, keys by name, and images by the parameter that names them.
+	templates      map[string]*template
+	givenTemplates map[string]*ec2types.ResponseLaunchTemplateData
+	keys           map[string]*ec2types.KeyPairInfo
+	images         map[string]string
 
 	// issuers are by ARN, and instanceProfiles and givenProfiles by name.
 	issuers          map[string]aws.Tags
@@ -56,10 +59,16 @@ type world struct {
 	rules map[string]*eventRule
 
 	inside  inside
+	classes classes
 	leaving leaving
 
 	mu     sync.Mutex
 	tokens []string
+}
+
+// fresh reports whether the cluster has yet to hold anything.
+func (w *world) fresh() bool {
+	return w.cluster == nil || w.cluster.Status == types.ClusterStatusCreating
 }
 
 // own reports whether an object is the cluster's, and if so notes its token.
@@ -106,7 +115,7 @@ func describeEach[T any](ctx context.Context, names []string, describe func(ctx 
 func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Observation, error) {
 	w := &world{}
 	err := w.read(ctx, c.readCluster, c.readScalingGroups, c.readTemplates, c.readKeys, c.readImages, c.readProfiles,
-		c.readGivenProfiles, c.readQueue, c.readRules,
+		c.readGivenProfiles, c.readGivenTemplates, c.readQueue, c.readRules,
 		func(ctx context.Context, _ *world) (err error) { c.account, _, err = c.session.Caller(ctx); return err },
 		func(ctx context.Context, _ *world) error { return c.roles.Observe(ctx) },
 		func(ctx context.Context, w *world) error {
@@ -122,6 +131,9 @@ func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Obser
 	c.live.Store(w.cluster)
 	if until.Reaches(engine.Kubernetes) {
 		c.readInside(ctx, w)
+	}
+	if until.Reaches(engine.Addons) && !w.fresh() {
+		w.classes.err = c.readClasses(ctx, &w.classes)
 	}
 	if err := c.readLeaving(ctx, w, until); err != nil {
 		return provider.Observation{}, err
@@ -149,7 +161,10 @@ func (c *cloud) readCluster(ctx context.Context, w *world) error {
 	if err := w.read(ctx, readers...); err != nil {
 		return err
 	}
-	return c.readOffers(ctx, w)
+	if err := c.readOffers(ctx, w); err != nil {
+		return err
+	}
+	return c.readHostNetwork(ctx, w)
 }
 
 func (w *world) addGroup(g group) {

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-
 	"github.com/strake-k8s/strake/internal/aws/role"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -21,6 +19,8 @@ type planner struct {
 	resources []engine.Resource
 	notes     provider.Notes
 	refusals  []error
+	// openPools are those whose inherited hop limit this plan tells of.
+	openPools []string
 }
 
 // add takes a resource, which is in the infrastructure layer unless it says otherwise.
@@ -88,6 +88,11 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 	}
 	p.nodePools(p.fargateProfiles())
 	p.karpenter()
+	if !p.Destroy {
+		p.warnOfOpenMetadata()
+		p.warnOfRenames()
+		p.warnOfQuotas()
+	}
 	p.deleteSupportsLast()
 	if p.Destroy {
 		p.teardown()
@@ -97,8 +102,12 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 		// Nodes are not ready until one of the file's add-ons has brought a pod network.
 		serving = p.addresses("cluster", "principal", "pod-identity", "role")
 	}
-	fresh := c.seen.cluster == nil || c.seen.cluster.Status == types.ClusterStatusCreating
-	return provider.Changes{Resources: p.resources, Serving: serving, Fresh: fresh, Notes: p.notes}, errors.Join(p.refusals...)
+	// A change may bring the API back, so the add-ons wait for the next plan.
+	partial := c.seen.classes.err != nil && slices.ContainsFunc(p.resources, func(r engine.Resource) bool { return r.Action != engine.None })
+	if partial {
+		p.warn("the add-ons are planned after this, since the API does not answer: %v", c.seen.classes.err)
+	}
+	return provider.Changes{Resources: p.resources, Serving: serving, Fresh: c.seen.fresh(), Partial: partial, Notes: p.notes}, errors.Join(p.refusals...)
 }
 
 // deleteSupportsLast holds back the deletion of what nodes and pods may stand on until those have moved off it.

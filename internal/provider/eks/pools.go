@@ -51,6 +51,11 @@ func (g group) size() size {
 	return size{*g.scaling.DesiredCapacity, *g.scaling.MinSize, *g.scaling.MaxSize}
 }
 
+// hasNodes reports whether ending a group loses what is on nodes' disks.
+func (g group) hasNodes() bool {
+	return g.size().count > 0 || g.scaling != nil && len(g.scaling.Instances) > 0
+}
+
 // sizeFor returns the size that a group should get. An autoscaler's count stays, as far as the range allows, unless
 // the file's count was edited.
 func (p pool) sizeFor(g group) size {
@@ -113,7 +118,7 @@ func (p *planner) pool(pool pool) []engine.Resource {
 		p.refuse("pool %s asks for public subnets, and the cluster has none", pool.name)
 	}
 	newTemplate := pool.LaunchTemplate == nil && p.launchTemplate(pool)
-	var kind groupKind = managedPool{p.cloud, pool, newTemplate}
+	var kind groupKind = managedPool{p.cloud, pool, newTemplate, p.drains()}
 	if !pool.managed {
 		kind = scalingPool{p.cloud, pool, newTemplate, p.drains()}
 	}
@@ -136,7 +141,7 @@ func (p *planner) pool(pool pool) []engine.Resource {
 		if r.Diff = kind.misfit(current); r.Action == engine.None {
 			r.Reason = "--replace asks for it"
 		}
-		r.Action, r.Disruption = engine.Replace, "makes a new group, then "+p.ending(current)
+		r.Action, r.Destructive, r.Disruption = engine.Replace, current.hasNodes(), "makes a new group, then "+p.ending(current)
 		r.Up = func(ctx context.Context, step *engine.Step) error {
 			return kind.create(ctx, step, current.generation()+1, pool.sizeFor(current))
 		}
@@ -150,6 +155,9 @@ func (p *planner) pool(pool pool) []engine.Resource {
 		r.Up = func(ctx context.Context, step *engine.Step) error { return kind.update(ctx, step, current) }
 	}
 	r.Identity = current.name
+	if r.Action == engine.Create || r.Disruption != "" {
+		p.vetGivenTemplate(pool)
+	}
 	all := []engine.Resource{r}
 	if s, ok := kind.(scalingPool); ok && r.Action != engine.Replace && len(groups) > 0 {
 		roll := s.rollResource(current)
@@ -175,7 +183,23 @@ func (p *planner) oldGroup(g group, reason string) engine.Resource {
 	}
 	return engine.Resource{
 		Address: address, Layer: engine.Infrastructure, Identity: g.name, Needs: p.poolNeeds(g.pool), Down: p.deleteGroup(g),
-		Diff: engine.Diff{Action: engine.Delete, Reason: reason, Disruption: p.ending(g)},
+		Diff: engine.Diff{Action: engine.Delete, Reason: reason, Destructive: g.hasNodes(), Disruption: p.ending(g)},
+	}
+}
+
+// warnOfRenames speaks up where one pool comes and another goes.
+func (p *planner) warnOfRenames() {
+	var old []string
+	added := sortedKeys(p.Pools)
+	for _, g := range p.seen.groups {
+		added = slices.DeleteFunc(added, func(name string) bool { return name == g.pool })
+		if _, kept := p.Pools[g.pool]; !kept && g.hasNodes() {
+			old = append(old, g.pool)
+		}
+	}
+	if len(old) > 0 && len(added) > 0 {
+		p.warn("EKS cannot rename a pool: %s gets new nodes, and those of %s are deleted with all that is on their disks. "+
+			"Volumes of claims stay. To keep the nodes, put the old name back", strings.Join(added, ", "), strings.Join(set(old), ", "))
 	}
 }
 

@@ -45,7 +45,7 @@ func (s scalingPool) rollResource(g group) engine.Resource {
 	if len(old) > 0 {
 		r.Diff = engine.Diff{
 			Action: engine.Update, Reason: "they come from an earlier launch template", Fields: differ("outdated", len(old), 0),
-			Disruption: fmt.Sprintf("drains and replaces them, %d at a time", s.pool.maxUnavailable),
+			Destructive: true, Disruption: fmt.Sprintf("drains and replaces them, %d at a time", s.pool.maxUnavailable),
 		}
 		if s.pool.sizeFor(g).count == 1 {
 			r.Disruption = "adds a node, then drains and ends the old one"
@@ -121,31 +121,13 @@ func (s scalingPool) resize(ctx context.Context, g group, in autoscaling.UpdateA
 // then outdated ones.
 func (s scalingPool) shrink(ctx context.Context, step *engine.Step, g group, want size) error {
 	ids := slices.Concat(starting(g), s.outdated(g), s.current(g))
-	surplus := len(ids) - int(want.count)
-	if surplus <= 0 {
+	if len(ids) <= int(want.count) {
 		return nil
 	}
 	return s.withNodes(ctx, step, func(n nodes) error {
-		joined, err := n.joined(ctx)
-		if err != nil {
-			return err
-		}
-		var unready, ready []string
-		for _, id := range ids {
-			if joined[id].Ready {
-				ready = append(ready, id)
-			} else {
-				unready = append(unready, id)
-			}
-		}
 		if err := s.resize(ctx, g, autoscaling.UpdateAutoScalingGroupInput{MinSize: &want.min}); err != nil {
 			return err
 		}
-		for batch := range slices.Chunk(slices.Concat(unready, ready)[:surplus], s.pool.maxUnavailable) {
-			if err := n.retire(ctx, batch, true); err != nil {
-				return err
-			}
-		}
-		return nil
+		return n.thin(ctx, ids, int(want.count), s.pool.maxUnavailable)
 	})
 }

@@ -91,6 +91,7 @@ func (s scalingPool) compare(g group) engine.Diff {
 	case surplus > 0:
 		diff.Disruption = fmt.Sprintf("ends %d of its nodes without draining them", surplus)
 	}
+	diff.Destructive = diff.Disruption != ""
 	return diff
 }
 
@@ -212,6 +213,17 @@ func serving(g group) []string {
 	return ids
 }
 
+// remaining returns the ids of those that are not ending. One that is starting or on standby can run pods too.
+func remaining(g group) []string {
+	var ids []string
+	for _, instance := range g.scaling.Instances {
+		if !strings.HasPrefix(string(instance.LifecycleState), "Terminat") {
+			ids = append(ids, sdk.ToString(instance.InstanceId))
+		}
+	}
+	return ids
+}
+
 // starting returns the ids of those that are on their way into service.
 func starting(g group) []string {
 	var ids []string
@@ -262,7 +274,7 @@ func (c *cloud) deleteScalingGroup(ctx context.Context, step *engine.Step, name 
 		case g.scaling.Status != nil:
 			return notYet("%s still has %d instances", name, len(g.scaling.Instances))
 		}
-		if ids := serving(g); !drained && len(ids) > 0 {
+		if ids := remaining(g); !drained && len(ids) > 0 {
 			if err := c.withNodes(ctx, step, func(n nodes) error { return n.drain(ctx, ids) }); err != nil {
 				return err
 			}

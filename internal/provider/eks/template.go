@@ -87,6 +87,9 @@ func (p *planner) launchTemplate(pool pool) (changes bool) {
 	if seen != nil {
 		r.Identity = fmt.Sprint(seen.id, " ", seen.version)
 	}
+	if t.inheritsHopLimit() && changes {
+		p.openPools = append(p.openPools, pool.name)
+	}
 	p.add(r)
 	return changes
 }
@@ -102,7 +105,11 @@ type launchTemplate struct {
 }
 
 func (t launchTemplate) ownTags() aws.Tags {
-	return t.tags(templateAddress(t.pool.name), t.pool.TemplateTags["launch-template"])
+	tags := t.tags(templateAddress(t.pool.name), t.pool.TemplateTags["launch-template"])
+	if t.seen == nil {
+		return tags.With(hopLimitTag, "1")
+	}
+	return tags
 }
 
 // joining returns what nodes have to know of the cluster, and the security group that EKS made for it.
@@ -135,13 +142,7 @@ func (t launchTemplate) data() (*ec2types.RequestLaunchTemplateData, string, err
 		ImageId: optional(t.ami), UserData: optional(base64.StdEncoding.EncodeToString(userData)),
 		KeyName:             optional(cmp.Or(p.RemoteAccess.KeyName, t.keyName(p.RemoteAccess.PublicKey))),
 		BlockDeviceMappings: []ec2types.LaunchTemplateBlockDeviceMappingRequest{{DeviceName: new(p.image.Device()), Ebs: p.volume()}},
-		MetadataOptions: &ec2types.LaunchTemplateInstanceMetadataOptionsRequest{
-			HttpTokens: ec2types.LaunchTemplateHttpTokensStateRequired, HttpPutResponseHopLimit: new(int32(cmp.Or(p.Metadata.HopLimit, 2))),
-		},
-		SecurityGroupIds: groups, TagSpecifications: t.tagSpecifications(),
-	}
-	if p.Metadata.AllowV1 {
-		data.MetadataOptions.HttpTokens = ec2types.LaunchTemplateHttpTokensStateOptional
+		MetadataOptions:     t.metadataOptions(), SecurityGroupIds: groups, TagSpecifications: t.tagSpecifications(),
 	}
 	if public := p.PublicIP; public != nil || p.Public {
 		data.SecurityGroupIds, data.NetworkInterfaces = nil, []ec2types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequest{
@@ -161,6 +162,14 @@ func (t launchTemplate) data() (*ec2types.RequestLaunchTemplateData, string, err
 		subnets = set(t.poolSubnets(p))
 	}
 	flat, err := json.Marshal(flatten(data))
+	// Bottlerocket's system volume stays out of the digest, so that a pool which lacks the entry is not rolled for it.
+	if v := p.volume(); p.image.Bottlerocket() && *v.Encrypted {
+		data.BlockDeviceMappings = append(data.BlockDeviceMappings, ec2types.LaunchTemplateBlockDeviceMappingRequest{
+			DeviceName: new(node.RootDevice), Ebs: &ec2types.LaunchTemplateEbsBlockDeviceRequest{
+				VolumeType: ec2types.VolumeTypeGp3, Encrypted: v.Encrypted, KmsKeyId: v.KmsKeyId, DeleteOnTermination: new(true),
+			},
+		})
+	}
 	return data, digest(append(subnets, string(flat))...) + " " + digest(p.imageSource()), err
 }
 

@@ -168,7 +168,9 @@ func terminateInGroup(r *request) (any, error) {
 				if g.size.Desired == g.size.Min {
 					return nil, invalidGroup("Currently, desiredSize equals minSize (%d). Terminating instance without replacement will violate group's min size constraint.", g.size.Min)
 				}
-				g.size.Desired--
+				if g.size.Desired--; g.owner != nil {
+					g.owner.Size = g.size
+				}
 			}
 			r.retire(g, m)
 			r.scale(g)

@@ -69,13 +69,14 @@ func catalogue() map[string]offer {
 	dns := closed(reply{"computeType": reply{"type": "string"}, "replicaCount": reply{"type": "integer"}},
 		pod+"autoScaling corefile nodeSelector podDisruptionBudget topologySpreadConstraints")
 	open := reply{"type": "object"}
+	ebs := reply{"type": "object", "properties": reply{"node": reply{"properties": reply{"hostNetwork": reply{"type": "boolean"}}}}}
 	return map[string]offer{
 		"vpc-cni":                         {"v1.%d.%d-eksbuild.1", 14, false, cni},
 		"kube-proxy":                      {"v1.%d.%d-eksbuild.1", 0, false, closed(reply{}, "conntrack ipvs mode podAnnotations podLabels resources")},
 		"coredns":                         {"v1.%d.%d-eksbuild.1", 22, true, dns},
 		"eks-pod-identity-agent":          {"v1.%d.%d-eksbuild.1", 26, false, open},
 		"eks-node-monitoring-agent":       {"v1.%d.%d-eksbuild.1", 26, false, open},
-		"aws-ebs-csi-driver":              {"v1.%d.%d-eksbuild.1", -17, true, open},
+		"aws-ebs-csi-driver":              {"v1.%d.%d-eksbuild.1", -17, true, ebs},
 		"aws-efs-csi-driver":              {"v2.%d.%d-eksbuild.1", 26, true, open},
 		"snapshot-controller":             {"v8.%d.%d-eksbuild.1", 26, true, open},
 		"metrics-server":                  {"v0.%d.%d-eksbuild.1", 26, true, open},

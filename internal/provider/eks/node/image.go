@@ -46,8 +46,11 @@ func (i Image) Device() string {
 	if i.Bottlerocket() {
 		return "/dev/xvdb"
 	}
-	return "/dev/xvda"
+	return RootDevice
 }
+
+// RootDevice is the one that every kind of image boots from.
+const RootDevice = "/dev/xvda"
 
 // Parameter returns the SSM parameter that names the recommended AMI for a Kubernetes version.
 func (i Image) Parameter(version string) string {
