@@ -148,8 +148,8 @@ func (c *cloud) readEntries(ctx context.Context, w *world) error {
 	w.entries, err = describeEach(ctx, arns, func(ctx context.Context, arn string) (*accessEntry, error) {
 		return principal{cloud: c, arn: arn}.describe(ctx)
 	})
-	for _, entry := range w.entries {
-		c.own(w, entry.tags)
+	for arn, entry := range w.entries {
+		c.own(w, c.eksObject("the access entry of "+arn, entry.arn, entry.tags))
 	}
 	return err
 }

@@ -59,6 +59,10 @@ func (p *planner) managedAddons(compute []engine.Address) (updated []engine.Addr
 			p.add(r)
 			continue
 		}
+		if !p.owns(seen.Tags) {
+			p.refuse("the cluster has an add-on %s that Strake did not make: set provider.eks.addons.%s.enabled to false, or hand it over with "+
+				"`aws eks delete-addon --preserve`, which leaves its pods running", name, name)
+		}
 		a.hops, a.Version = p.route(seen)
 		r.Identity, r.Diff, r.Up, r.Down = sdk.ToString(seen.AddonArn), updating(fieldsOf(a.changes(), seen)), a.update, a.delete
 		switch seen.Status {
@@ -193,15 +197,20 @@ func (a managedAddon) changes() []change[types.Addon] {
 	}...)
 }
 
-func (a managedAddon) idle(ctx context.Context) (*types.Addon, error) {
+func (a managedAddon) ownAddon(ctx context.Context) (*types.Addon, error) {
 	out, err := a.api.DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &a.Name, AddonName: &a.name})
 	if err != nil {
 		return nil, err
 	}
-	if status := out.Addon.Status; status == types.AddonStatusCreating || status == types.AddonStatusUpdating {
-		return nil, notYet("the add-on is %s", status)
+	return out.Addon, a.mustOwn("the add-on "+a.name, out.Addon.Tags)
+}
+
+func (a managedAddon) idle(ctx context.Context) (*types.Addon, error) {
+	seen, err := a.ownAddon(ctx)
+	if err == nil && (seen.Status == types.AddonStatusCreating || seen.Status == types.AddonStatusUpdating) {
+		return nil, notYet("the add-on is %s", seen.Status)
 	}
-	return out.Addon, nil
+	return seen, err
 }
 
 func (a managedAddon) update(ctx context.Context, step *engine.Step) error {
@@ -220,7 +229,7 @@ func (a managedAddon) create(ctx context.Context, step *engine.Step) error {
 		_, err := a.api.CreateAddon(ctx, in)
 		return err
 	}, func(ctx context.Context) error {
-		_, err := a.api.DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &a.Name, AddonName: &a.name})
+		_, err := a.ownAddon(ctx)
 		return err
 	})
 	if err != nil || !a.awaited {
@@ -242,8 +251,8 @@ func (a managedAddon) create(ctx context.Context, step *engine.Step) error {
 
 func (a managedAddon) delete(ctx context.Context, step *engine.Step) error {
 	return a.until(ctx, step, workTimeout, func(ctx context.Context) error {
-		out, err := a.api.DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &a.Name, AddonName: &a.name})
-		if err == nil && out.Addon.Status != types.AddonStatusDeleting {
+		seen, err := a.ownAddon(ctx)
+		if err == nil && seen.Status != types.AddonStatusDeleting {
 			_, err = a.api.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &a.Name, AddonName: &a.name})
 		}
 		return gone(err, "the add-on")

@@ -94,7 +94,7 @@ func (c *cloud) mergeAuth(have *corev1.ConfigMap, keepNodes bool) (*corev1.Confi
 	for key, column := range map[string]string{"mapRoles": "rolearn", "mapUsers": "userarn"} {
 		var rows []authRow
 		if err := yaml.Unmarshal([]byte(have.Data[key]), &rows); err != nil {
-			return nil, nil, fmt.Errorf("%s in the ConfigMap kube-system/aws-auth cannot be read, so Strake leaves it alone: mend it. %w", key, err)
+			return nil, nil, fmt.Errorf("%s in the ConfigMap kube-system/aws-auth cannot be read, so Strake leaves it alone: repair it. %w", key, err)
 		}
 		rows = slices.DeleteFunc(rows, func(row authRow) bool {
 			arn := row.arn()

@@ -294,7 +294,7 @@ func (c *cloud) idleCluster(ctx context.Context) (*types.Cluster, error) {
 	}
 	switch cluster := out.Cluster; {
 	case !c.owns(cluster.Tags):
-		return nil, errNotOurs
+		return nil, fmt.Errorf("the EKS cluster %s: %w", c.Name, errNotOurs)
 	case cluster.Status == types.ClusterStatusActive:
 		c.live.Store(cluster)
 		return cluster, nil
@@ -308,11 +308,33 @@ func (c *cloud) idleCluster(ctx context.Context) (*types.Cluster, error) {
 func (c *cloud) deleteCluster(ctx context.Context, step *engine.Step) error {
 	return c.until(ctx, step, workTimeout, func(ctx context.Context) error {
 		out, err := c.api.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.Name})
+		if err == nil {
+			err = c.mustOwn("the EKS cluster "+c.Name, out.Cluster.Tags)
+		}
 		if err == nil && out.Cluster.Status != types.ClusterStatusDeleting {
+			if err := c.markEKSGroup(ctx, out.Cluster); err != nil {
+				return err
+			}
 			_, err = c.api.DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &c.Name})
 		}
 		return gone(err, "the control plane")
 	})
+}
+
+// eksGroupOf returns the security group that EKS made for a cluster, or "".
+func eksGroupOf(cluster *types.Cluster) string {
+	if cluster == nil || cluster.ResourcesVpcConfig == nil {
+		return ""
+	}
+	return sdk.ToString(cluster.ResourcesVpcConfig.ClusterSecurityGroupId)
+}
+
+// markEKSGroup lets a destroy that was cut off find EKS's group in a shared VPC, when no cluster names it any more.
+func (c *cloud) markEKSGroup(ctx context.Context, cluster *types.Cluster) error {
+	if c.eks.VPC == nil || eksGroupOf(cluster) == "" {
+		return nil
+	}
+	return aws.Gone(c.session.TagEC2(eksGroupOf(cluster))(ctx, c.idTag()))
 }
 
 // gone turns the outcome of looking at an object, and of deleting it if need be, into that of a wait for its end.

@@ -91,7 +91,7 @@ func (n nodes) drain(ctx context.Context, ids []string) error {
 
 // drainManaged empties a managed group. As EKS deletes one, it waits only a few minutes for any disruption budget.
 func (c *cloud) drainManaged(ctx context.Context, step *engine.Step, name string) error {
-	have, err := c.describeNodegroup(ctx, name)
+	have, err := c.ownNodegroup(ctx, name)
 	if err != nil {
 		return aws.Gone(err)
 	}

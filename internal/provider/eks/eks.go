@@ -19,7 +19,6 @@ import (
 	"github.com/strake-k8s/strake/internal/aws/role"
 	"github.com/strake-k8s/strake/internal/aws/vpc"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/state"
 )
@@ -86,6 +85,7 @@ func (f file) options() aws.Options {
 
 func open(env provider.Env, timing aws.Timing) (*cloud, error) {
 	f := fileOf(env.Cluster)
+	f.identity = env.Owner
 	options := f.options()
 	options.Redactor, options.Timing = env.Redactor, timing
 	session, err := aws.Open(context.Background(), options)
@@ -108,14 +108,6 @@ func open(env provider.Env, timing aws.Timing) (*cloud, error) {
 		made: map[string]template{},
 	}, nil
 }
-
-func (f file) owner() aws.Owner { return aws.Owner{Cluster: f.Name, Common: f.Defaults.Tags} }
-
-func (f file) tags(address engine.Address, extra ...map[string]string) aws.Tags {
-	return f.owner().Tags(address, extra...)
-}
-
-func (f file) owns(tags aws.Tags) bool { return f.owner().Owns(tags) }
 
 // ownedTag is how Kubernetes' controllers know what is the cluster's.
 func (f file) ownedTag() string { return "kubernetes.io/cluster/" + f.Name }

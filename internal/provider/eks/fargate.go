@@ -141,8 +141,16 @@ func (f fargate) describe(ctx context.Context) (*types.FargateProfile, error) {
 	return cmp.Or(out, &eks.DescribeFargateProfileOutput{}).FargateProfile, err
 }
 
+func (f fargate) ownProfile(ctx context.Context) (*types.FargateProfile, error) {
+	seen, err := f.describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return seen, f.mustOwn("the Fargate profile "+f.name, seen.Tags)
+}
+
 func (f fargate) idle(ctx context.Context) (*types.FargateProfile, error) {
-	switch seen, err := f.describe(ctx); {
+	switch seen, err := f.ownProfile(ctx); {
 	case err != nil:
 		return nil, err
 	case seen.Status == types.FargateProfileStatusActive:
@@ -166,7 +174,7 @@ func (f fargate) create(ctx context.Context, step *engine.Step) error {
 		})
 		return err
 	}, func(ctx context.Context) error {
-		_, err := f.describe(ctx)
+		_, err := f.ownProfile(ctx)
 		return err
 	})
 	if err != nil {
@@ -180,7 +188,7 @@ func (f fargate) create(ctx context.Context, step *engine.Step) error {
 
 func (f fargate) delete(ctx context.Context, step *engine.Step) error {
 	return f.until(ctx, step, workTimeout, func(ctx context.Context) error {
-		seen, err := f.describe(ctx)
+		seen, err := f.ownProfile(ctx)
 		if err == nil && seen.Status != types.FargateProfileStatusDeleting {
 			_, err = f.api.DeleteFargateProfile(ctx, &eks.DeleteFargateProfileInput{ClusterName: &f.Name, FargateProfileName: &f.name})
 		}

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/eks/node"
 )
 
@@ -38,9 +39,11 @@ type file struct {
 	*config.Cluster
 
 	eks *v1.EKS
+	// identity is nil for what is done offline.
+	identity *provider.Owner
 }
 
-func fileOf(c *config.Cluster) file { return file{c, c.Provider.EKS} }
+func fileOf(c *config.Cluster) file { return file{Cluster: c, eks: c.Provider.EKS} }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 

@@ -2,20 +2,15 @@ package eks
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"slices"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/strake-k8s/strake/internal/addon/object"
-	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
@@ -46,28 +41,17 @@ type leaving struct {
 	err       error
 }
 
-func (c *cloud) fleetFilter() []ec2types.Filter {
-	return append(aws.Where("tag:"+c.ownedTag(), "owned"), aws.Where("tag-key", nodePoolTag)...)
-}
-
-func (c *cloud) fleetProfiles(ctx context.Context) (map[string]*instanceProfile, error) {
-	profiles, err := c.profilesUnder(ctx, "/karpenter/"+c.eks.Region+"/"+c.Name+"/")
-	maps.DeleteFunc(profiles, func(_ string, p *instanceProfile) bool {
-		return p.tags[c.ownedTag()] != "owned" || p.tags[nodeClassTag] == ""
-	})
-	return profiles, err
-}
-
 // readLeaving knows a Karpenter by its queue, which is deleted after its nodes.
 func (c *cloud) readLeaving(ctx context.Context, w *world, until engine.Layer) error {
 	if c.eks.Karpenter != nil || w.queue == nil || w.cluster == nil {
 		return nil
 	}
-	instances, err := c.session.Instances(ctx, append(c.fleetFilter(), aws.Where("instance-state-name", "pending", "running")...))
+	f := fleet{cloud: c, since: sdk.ToTime(w.cluster.CreatedAt), spare: func(string) {}}
+	instances, err := f.instances(ctx, "pending", "running")
 	if err != nil {
 		return err
 	}
-	profiles, err := c.fleetProfiles(ctx)
+	profiles, err := f.profiles(ctx)
 	if w.leaving.active = len(instances)+len(profiles) > 0; until.Reaches(engine.Addons) {
 		w.leaving.strangers, w.leaving.err = c.strangePools(ctx)
 	}
@@ -110,49 +94,4 @@ func (p *planner) vetLeaving() {
 	case seen.active && seen.err != nil:
 		p.refuse("%s, and the API does not answer: %w. Put provider.eks.karpenter back for now", why, seen.err)
 	}
-}
-
-// sweepFleet removes what the controller has not, as when it could not be reached.
-func (p *planner) sweepFleet(ctx context.Context, step *engine.Step) error {
-	c := p.cloud
-	made := c.fleetFilter()
-	err := c.until(ctx, step, workTimeout, func(ctx context.Context) error {
-		instances, err := c.session.Instances(ctx, made)
-		var ids []string
-		left := 0
-		for _, instance := range instances {
-			if state := instance.State.Name; state != ec2types.InstanceStateNameTerminated {
-				if left++; state != ec2types.InstanceStateNameShuttingDown {
-					ids = append(ids, *instance.InstanceId)
-				}
-			}
-		}
-		if err == nil && len(ids) > 0 && p.drains() {
-			if err := c.withNodes(ctx, step, func(n nodes) error { return n.drain(ctx, ids) }); err != nil {
-				return err
-			}
-		}
-		for batch := range slices.Chunk(ids, 500) {
-			err = errors.Join(err, aws.Gone(aws.Failed(c.session.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: batch}))))
-		}
-		if err == nil && left > 0 {
-			return notYet("%d of Karpenter's instances are ending", left)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	templates, err := c.launchTemplates(ctx, made)
-	for _, t := range templates {
-		err = errors.Join(err, c.deleteTemplate(ctx, *t.LaunchTemplateId))
-	}
-	if err != nil {
-		return err
-	}
-	profiles, err := c.fleetProfiles(ctx)
-	for _, name := range sortedKeys(profiles) {
-		err = errors.Join(err, c.deleteProfile(ctx, name, profiles[name]))
-	}
-	return err
 }

@@ -46,21 +46,34 @@ func (c *cloud) readIssuers(ctx context.Context, w *world) error {
 			arns = append(arns, arn)
 		}
 	}
-	w.issuers, err = describeEach(ctx, arns, func(ctx context.Context, arn string) (aws.Tags, error) {
+	w.issuers, err = describeEach(ctx, arns, func(ctx context.Context, arn string) (issuer, error) {
 		out, err := c.session.IAM.GetOpenIDConnectProvider(ctx, &iam.GetOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn})
 		if err != nil {
-			return nil, err
+			return issuer{}, err
 		}
-		c.own(w, aws.FromIAM(out.Tags))
-		return aws.FromIAM(out.Tags), nil
+		tags := aws.FromIAM(out.Tags)
+		c.own(w, aws.Object{Name: "the OIDC provider " + arn, Tags: tags, Tag: c.tagIssuer(arn)})
+		return issuer{tags, out.ClientIDList}, nil
 	})
 	return err
+}
+
+// issuer is an OIDC provider as IAM has it.
+type issuer struct {
+	tags      aws.Tags
+	audiences []string
+}
+
+func (c *cloud) tagIssuer(arn string) aws.Tagger {
+	return func(ctx context.Context, tags aws.Tags) error {
+		return aws.Failed(c.session.IAM.TagOpenIDConnectProvider(ctx, &iam.TagOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn, Tags: tags.IAM()}))
+	}
 }
 
 func (p *planner) oidcProvider() {
 	client, wanted := p.session.IAM, p.needsOIDC() && !p.Destroy
 	for _, arn := range sortedKeys(p.seen.issuers) {
-		if p.owns(p.seen.issuers[arn]) && (!wanted || arn != p.issuerARN()) {
+		if p.owns(p.seen.issuers[arn].tags) && (!wanted || arn != p.issuerARN()) {
 			p.remove(engine.Resource{Address: engine.At("oidc-provider", p.Name, path.Base(arn)), Down: func(ctx context.Context, _ *engine.Step) error {
 				return aws.Gone(aws.Failed(client.DeleteOpenIDConnectProvider(ctx, &iam.DeleteOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn})))
 			}})
@@ -79,13 +92,13 @@ func (p *planner) oidcProvider() {
 			})
 			return aws.Ignore(err, "EntityAlreadyExists")
 		}
-	} else if drift, arn := have.Drift(tags), p.issuerARN(); p.owns(have) {
+	} else if drift, arn := have.tags.Drift(tags), p.issuerARN(); !slices.Contains(have.audiences, audience) {
+		p.refuse("no pod can take its role, since the OIDC provider %s lacks the audience %s: add that in IAM", arn, audience)
+	} else if p.owns(have.tags) {
 		r.Diff, r.Up = updating(drift.Fields), func(ctx context.Context, _ *engine.Step) error {
 			return drift.Make(func(keys []string) error {
 				return aws.Failed(client.UntagOpenIDConnectProvider(ctx, &iam.UntagOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn, TagKeys: keys}))
-			}, func(tags aws.Tags) error {
-				return aws.Failed(client.TagOpenIDConnectProvider(ctx, &iam.TagOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn, Tags: tags.IAM()}))
-			})
+			}, func(tags aws.Tags) error { return p.tagIssuer(arn)(ctx, tags) })
 		}
 	}
 	p.add(r)
@@ -111,7 +124,7 @@ func (c *cloud) readIdentities(ctx context.Context, w *world) error {
 		if err != nil {
 			return nil, err
 		}
-		c.own(w, out.Association.Tags)
+		c.own(w, c.eksObject("the Pod Identity association of "+key, out.Association.AssociationArn, out.Association.Tags))
 		return out.Association, nil
 	})
 	return err
@@ -179,6 +192,10 @@ func (c *cloud) associate(ctx context.Context, step *engine.Step, key, arn strin
 		if err != nil || len(out.Associations) == 0 {
 			return cmp.Or(err, notYet("it is not listed"))
 		}
-		return nil
+		found, err := c.api.DescribePodIdentityAssociation(ctx, &eks.DescribePodIdentityAssociationInput{ClusterName: &c.Name, AssociationId: out.Associations[0].AssociationId})
+		if err != nil {
+			return err
+		}
+		return c.mustOwn("the Pod Identity association of "+key, found.Association.Tags)
 	})
 }

@@ -78,9 +78,45 @@ func (c *cloud) readQueue(ctx context.Context, w *world) error {
 	if err != nil {
 		return err
 	}
-	c.own(w, tags.Tags)
+	c.own(w, aws.Object{Name: "the queue " + c.queueName(), Tags: tags.Tags, Tag: c.tagQueue(found.QueueUrl)})
 	w.queue = &queue{found.QueueUrl, attributes.Attributes, tags.Tags}
 	return nil
+}
+
+func (c *cloud) tagQueue(url *string) aws.Tagger {
+	return func(ctx context.Context, tags aws.Tags) error {
+		if _, err := c.queues.TagQueue(ctx, &sqs.TagQueueInput{QueueUrl: url, Tags: tags}); !noQueue(err) {
+			return err
+		}
+		return nil
+	}
+}
+
+func (c *cloud) tagRule(arn *string) aws.Tagger {
+	return func(ctx context.Context, tags aws.Tags) error {
+		return aws.Failed(c.events.TagResource(ctx, &eventbridge.TagResourceInput{ResourceARN: arn, Tags: eventTags(tags)}))
+	}
+}
+
+func (c *cloud) ruleTags(ctx context.Context, arn *string) (aws.Tags, error) {
+	out, err := c.events.ListTagsForResource(ctx, &eventbridge.ListTagsForResourceInput{ResourceARN: arn})
+	if err != nil {
+		return nil, err
+	}
+	tags := aws.Tags{}
+	for _, tag := range out.Tags {
+		tags[sdk.ToString(tag.Key)] = sdk.ToString(tag.Value)
+	}
+	return tags, nil
+}
+
+// mayPutRule checks that a name is free or the cluster's, since PutRule overwrites whatever rule has it.
+func (c *cloud) mayPutRule(ctx context.Context, name string) error {
+	tags, err := c.ruleTags(ctx, new(c.arn("events", "rule/"+name)))
+	if err != nil {
+		return aws.Gone(err)
+	}
+	return c.mustOwn("the event rule "+name, tags)
 }
 
 func (c *cloud) readRules(ctx context.Context, w *world) (err error) {
@@ -96,21 +132,16 @@ func (c *cloud) readRules(ctx context.Context, w *world) (err error) {
 		in.NextToken = out.NextToken
 	}
 	w.rules, err = describeEach(ctx, sortedKeys(listed), func(ctx context.Context, name string) (*eventRule, error) {
-		rule := &eventRule{Rule: listed[name], tags: aws.Tags{}}
-		tags, err := c.events.ListTagsForResource(ctx, &eventbridge.ListTagsForResourceInput{ResourceARN: rule.Arn})
+		tags, err := c.ruleTags(ctx, listed[name].Arn)
 		if err != nil {
 			return nil, err
-		}
-		for _, tag := range tags.Tags {
-			rule.tags[sdk.ToString(tag.Key)] = sdk.ToString(tag.Value)
 		}
 		targets, err := c.events.ListTargetsByRule(ctx, &eventbridge.ListTargetsByRuleInput{Rule: &name})
 		if err != nil {
 			return nil, err
 		}
-		c.own(w, rule.tags)
-		rule.targets = targets.Targets
-		return rule, nil
+		c.own(w, aws.Object{Name: "the event rule " + name, Tags: tags, Tag: c.tagRule(listed[name].Arn)})
+		return &eventRule{listed[name], tags, targets.Targets}, nil
 	})
 	return err
 }
@@ -167,11 +198,20 @@ func (c *cloud) createQueue(ctx context.Context, step *engine.Step) error {
 		return err
 	}
 	return c.until(ctx, step, settleTimeout, func(ctx context.Context) error {
-		_, err := c.queues.CreateQueue(ctx, &sqs.CreateQueueInput{QueueName: new(c.queueName()), Attributes: c.queueAttributes(), Tags: c.tags(queueAddress).Born(step)})
+		out, err := c.queues.CreateQueue(ctx, &sqs.CreateQueueInput{QueueName: new(c.queueName()), Attributes: c.queueAttributes(), Tags: c.tags(queueAddress).Born(step)})
 		if aws.Is(err, "QueueDeletedRecently", "AWS.SimpleQueueService.QueueDeletedRecently") {
 			return pending{err}
+		} else if err != nil {
+			return err
 		}
-		return err
+		// SQS answers with a queue that exists, if its attributes are the same.
+		found, err := c.queues.ListQueueTags(ctx, &sqs.ListQueueTagsInput{QueueUrl: out.QueueUrl})
+		if noQueue(err) {
+			return pending{err}
+		} else if err != nil {
+			return err
+		}
+		return c.mustOwn("the queue "+c.queueName(), found.Tags)
 	})
 }
 
@@ -186,9 +226,7 @@ func (c *cloud) queueUpdate(seen *queue) engine.Resource {
 		}
 		return drift.Make(func(keys []string) error {
 			return aws.Failed(c.queues.UntagQueue(ctx, &sqs.UntagQueueInput{QueueUrl: seen.url, TagKeys: keys}))
-		}, func(tags aws.Tags) error {
-			return aws.Failed(c.queues.TagQueue(ctx, &sqs.TagQueueInput{QueueUrl: seen.url, Tags: tags}))
-		})
+		}, func(tags aws.Tags) error { return c.tagQueue(seen.url)(ctx, tags) })
 	}}
 }
 
@@ -224,6 +262,9 @@ func (p *planner) eventRule(kind string, wanted bool) {
 			differ("state", seen.State, eventtypes.RuleStateEnabled), differ("target", target, p.queueARN()), drift.Fields))
 	}
 	r.Up = func(ctx context.Context, step *engine.Step) error {
+		if err := p.mayPutRule(ctx, name); err != nil {
+			return err
+		}
 		in := &eventbridge.PutRuleInput{Name: &name, EventPattern: new(string(pattern)), State: eventtypes.RuleStateEnabled}
 		if seen == nil {
 			in.Tags = eventTags(p.tags(r.Address).Born(step))
@@ -241,9 +282,7 @@ func (p *planner) eventRule(kind string, wanted bool) {
 		}
 		return drift.Make(func(keys []string) error {
 			return aws.Failed(p.events.UntagResource(ctx, &eventbridge.UntagResourceInput{ResourceARN: rule.RuleArn, TagKeys: keys}))
-		}, func(tags aws.Tags) error {
-			return aws.Failed(p.events.TagResource(ctx, &eventbridge.TagResourceInput{ResourceARN: rule.RuleArn, Tags: eventTags(tags)}))
-		})
+		}, func(tags aws.Tags) error { return p.tagRule(rule.RuleArn)(ctx, tags) })
 	}
 	p.add(r)
 }

@@ -20,6 +20,19 @@ func (c *cloud) keyName(publicKey string) string {
 	return c.resourceName(digest(publicKey))
 }
 
+// ownKey keeps nodes from letting in whoever holds another key of the same name.
+func (c *cloud) ownKey(ctx context.Context, name string) error {
+	out, err := c.session.EC2.DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{KeyNames: []string{name}})
+	if err != nil {
+		return err
+	}
+	var tags aws.Tags
+	for _, key := range out.KeyPairs {
+		tags = aws.FromEC2(key.Tags)
+	}
+	return c.owner().Adopt("the key pair "+name, tags)
+}
+
 // keyPairs plans those of the pools' public keys, and the deletion of the others.
 func (p *planner) keyPairs(pools []pool) {
 	wanted := map[string]string{}
@@ -42,7 +55,10 @@ func (p *planner) keyPairs(pools []pool) {
 					KeyName: &name, PublicKeyMaterial: []byte(wanted[name]),
 					TagSpecifications: tags.Born(step).On(ec2types.ResourceTypeKeyPair),
 				})
-				return aws.Ignore(err, "InvalidKeyPair.Duplicate")
+				if !aws.Is(err, "InvalidKeyPair.Duplicate") {
+					return err
+				}
+				return p.session.Retry(ctx, func(ctx context.Context) error { return p.ownKey(ctx, name) })
 			}
 		}
 		p.add(r)
@@ -50,8 +66,8 @@ func (p *planner) keyPairs(pools []pool) {
 	for _, name := range sortedKeys(p.seen.keys) {
 		if wanted[name] == "" {
 			p.remove(engine.Resource{Address: aws.FromEC2(p.seen.keys[name].Tags).Address(), Down: func(ctx context.Context, _ *engine.Step) error {
-				_, err := p.session.EC2.DeleteKeyPair(ctx, &ec2.DeleteKeyPairInput{KeyName: &name})
-				return err
+				_, err := p.session.EC2.DeleteKeyPair(ctx, &ec2.DeleteKeyPairInput{KeyPairId: p.seen.keys[name].KeyPairId})
+				return aws.Gone(err)
 			}})
 		}
 	}

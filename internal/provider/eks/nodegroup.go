@@ -291,7 +291,7 @@ func (m managedPool) create(ctx context.Context, step *engine.Step, generation i
 		_, err := m.api.CreateNodegroup(ctx, in)
 		return err
 	}, func(ctx context.Context) error {
-		_, err := m.describeNodegroup(ctx, name)
+		_, err := m.ownNodegroup(ctx, name)
 		return err
 	})
 	if err != nil {
@@ -308,18 +308,24 @@ func (c *cloud) describeNodegroup(ctx context.Context, name string) (*types.Node
 	return cmp.Or(out, &eks.DescribeNodegroupOutput{}).Nodegroup, err
 }
 
+func (c *cloud) ownNodegroup(ctx context.Context, name string) (*types.Nodegroup, error) {
+	have, err := c.describeNodegroup(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return have, c.mustOwn("the node group "+name, have.Tags)
+}
+
 func (c *cloud) idleNodegroup(ctx context.Context, name string) (*types.Nodegroup, error) {
-	switch have, err := c.describeNodegroup(ctx, name); {
+	switch have, err := c.ownNodegroup(ctx, name); {
 	case err != nil:
 		return nil, err
-	case !c.owns(have.Tags):
-		return nil, fmt.Errorf("the node group %s: %w", name, errNotOurs)
 	case have.Status == types.NodegroupStatusCreating || have.Status == types.NodegroupStatusUpdating:
 		return nil, notYet("the node group %s is %s", name, have.Status)
 	case have.Status == types.NodegroupStatusActive || have.Status == types.NodegroupStatusDegraded:
 		return have, nil
 	default:
-		return nil, fmt.Errorf("the node group %s is %s: %s. Mend that, and apply again to replace the group", name, have.Status, groupIssues(have))
+		return nil, fmt.Errorf("the node group %s is %s: %s. Repair that, and apply again to replace the group", name, have.Status, groupIssues(have))
 	}
 }
 
@@ -334,7 +340,7 @@ func groupIssues(g *types.Nodegroup) string {
 func (c *cloud) deleteNodegroup(ctx context.Context, step *engine.Step, name string) error {
 	asked := false
 	return c.until(ctx, step, updateTimeout, func(ctx context.Context) error {
-		have, err := c.describeNodegroup(ctx, name)
+		have, err := c.ownNodegroup(ctx, name)
 		switch {
 		case err != nil || have.Status == types.NodegroupStatusDeleting:
 		case asked && have.Status == types.NodegroupStatusDeleteFailed:

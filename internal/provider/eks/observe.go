@@ -3,7 +3,6 @@ package eks
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -25,14 +24,17 @@ import (
 
 // world is one reading of what lies beside the network and the roles. Each map has one reader.
 type world struct {
-	// cluster is nil unless it is Strake's. foreign says that another has its name.
+	// cluster is nil unless it is this one. foreign says that another has its name.
 	cluster *types.Cluster
 	foreign bool
 	// strangers are the node groups that Strake did not make.
 	strangers []string
 	groups    []group
-	// eksGroups are the security groups that EKS made for the cluster.
-	eksGroups []string
+	// namedGroups are the security groups that EKS made for any cluster of this name, and eksGroups those of this one.
+	namedGroups []ec2types.SecurityGroup
+	eksGroups   []string
+	// instances are the running ones that Kubernetes' tags tie to the cluster's name.
+	instances []ec2types.Instance
 	// noDNS says that a VPC which exists resolves no private names.
 	noDNS bool
 	// offersHostNetwork says that the EBS driver which would be installed has the setting node.hostNetwork.
@@ -51,7 +53,7 @@ type world struct {
 	images         map[string]string
 
 	// issuers are by ARN, and instanceProfiles and givenProfiles by name.
-	issuers          map[string]aws.Tags
+	issuers          map[string]issuer
 	instanceProfiles map[string]*instanceProfile
 	givenProfiles    map[string]string
 
@@ -69,16 +71,6 @@ type world struct {
 // fresh reports whether the cluster has yet to hold anything.
 func (w *world) fresh() bool {
 	return w.cluster == nil || w.cluster.Status == types.ClusterStatusCreating
-}
-
-// own reports whether an object is the cluster's, and if so notes its token.
-func (c *cloud) own(w *world, tags aws.Tags) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if c.owns(tags) {
-		w.tokens = append(w.tokens, tags[aws.TagToken])
-	}
-	return c.owns(tags)
 }
 
 type reader func(context.Context, *world) error
@@ -115,7 +107,7 @@ func describeEach[T any](ctx context.Context, names []string, describe func(ctx 
 func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Observation, error) {
 	w := &world{}
 	err := w.read(ctx, c.readCluster, c.readScalingGroups, c.readTemplates, c.readKeys, c.readImages, c.readProfiles,
-		c.readGivenProfiles, c.readGivenTemplates, c.readQueue, c.readRules,
+		c.readGivenProfiles, c.readGivenTemplates, c.readInstances, c.readQueue, c.readRules,
 		func(ctx context.Context, _ *world) (err error) { c.account, _, err = c.session.Caller(ctx); return err },
 		func(ctx context.Context, _ *world) error { return c.roles.Observe(ctx) },
 		func(ctx context.Context, w *world) error {
@@ -127,6 +119,7 @@ func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Obser
 	if err != nil {
 		return provider.Observation{}, err
 	}
+	c.sortEKSGroups(w)
 	c.seen = w
 	c.live.Store(w.cluster)
 	if until.Reaches(engine.Kubernetes) {
@@ -150,7 +143,7 @@ func (c *cloud) readCluster(ctx context.Context, w *world) error {
 	if aws.Gone(err) != nil {
 		return err
 	}
-	if err == nil && c.own(w, out.Cluster.Tags) {
+	if err == nil && c.own(w, c.eksObject("the EKS cluster "+c.Name, out.Cluster.Arn, out.Cluster.Tags)) {
 		w.cluster = out.Cluster
 	}
 	w.foreign = err == nil && w.cluster == nil
@@ -182,7 +175,7 @@ func (c *cloud) readNodegroups(ctx context.Context, w *world) error {
 	}
 	all, err := describeEach(ctx, names, c.describeNodegroup)
 	for _, name := range sortedKeys(all) {
-		if tags := aws.Tags(all[name].Tags); c.own(w, tags) {
+		if tags := aws.Tags(all[name].Tags); c.own(w, c.eksObject("the node group "+name, all[name].NodegroupArn, tags)) {
 			w.addGroup(group{pool: tags.Address().Name(), name: name, tags: tags, managed: all[name]})
 		} else {
 			w.strangers = append(w.strangers, name)
@@ -198,7 +191,9 @@ func (c *cloud) readScalingGroups(ctx context.Context, w *world) error {
 			return page.AutoScalingGroups
 		})
 	for i := range all {
-		if g := scalingGroup(&all[i]); g.tags[nodegroupTag] == "" && c.own(w, g.tags) {
+		g := scalingGroup(&all[i])
+		object := aws.Object{Name: "the Auto Scaling group " + g.name, Tags: g.tags, Tag: scalingPool{cloud: c}.tagger(g.name)}
+		if g.tags[nodegroupTag] == "" && c.own(w, object) {
 			w.addGroup(g)
 		}
 	}
@@ -214,8 +209,8 @@ func (c *cloud) readFargate(ctx context.Context, w *world) error {
 	w.profiles, err = describeEach(ctx, names, func(ctx context.Context, name string) (*types.FargateProfile, error) {
 		return fargate{cloud: c, name: name}.describe(ctx)
 	})
-	for _, profile := range w.profiles {
-		c.own(w, profile.Tags)
+	for name, profile := range w.profiles {
+		c.own(w, c.eksObject("the Fargate profile "+name, profile.FargateProfileArn, profile.Tags))
 	}
 	return err
 }
@@ -231,7 +226,7 @@ func (c *cloud) readAddons(ctx context.Context, w *world) error {
 		if err != nil {
 			return nil, err
 		}
-		c.own(w, out.Addon.Tags)
+		c.own(w, c.eksObject("the add-on "+name, out.Addon.AddonArn, out.Addon.Tags))
 		return out.Addon, nil
 	})
 	return err
@@ -242,32 +237,39 @@ func (c *cloud) launchTemplates(ctx context.Context, filters []ec2types.Filter) 
 		func(page *ec2.DescribeLaunchTemplatesOutput) []ec2types.LaunchTemplate { return page.LaunchTemplates })
 }
 
+func (c *cloud) latestVersion(ctx context.Context, id string) (*ec2types.LaunchTemplateVersion, error) {
+	out, err := c.session.EC2.DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: &id, Versions: []string{"$Latest"}})
+	if err != nil {
+		return nil, err
+	}
+	if len(out.LaunchTemplateVersions) == 0 {
+		return nil, fmt.Errorf("EC2 lists no version of the launch template %s: try again", id)
+	}
+	return &out.LaunchTemplateVersions[0], nil
+}
+
 func (c *cloud) readTemplates(ctx context.Context, w *world) error {
 	listed, err := c.launchTemplates(ctx, c.owner().Filter())
 	if err != nil {
 		return err
 	}
-	byPool := map[string]ec2types.LaunchTemplate{}
+	byPool := map[string]*template{}
 	for _, t := range listed {
 		// EKS makes copies of its own, under other names.
 		tags := aws.FromEC2(t.Tags)
-		if pool := tags.Address().Name(); sdk.ToString(t.LaunchTemplateName) == c.resourceName(pool) && c.own(w, tags) {
-			byPool[pool] = t
+		pool, id, unmarked := tags.Address().Name(), *t.LaunchTemplateId, tags[aws.TagID] == ""
+		if sdk.ToString(t.LaunchTemplateName) == c.resourceName(pool) && c.own(w, c.session.EC2Object("launch template", id, tags)) {
+			byPool[pool] = &template{id: id, tags: tags, unmarked: unmarked}
 		}
 	}
 	w.templates, err = describeEach(ctx, sortedKeys(byPool), func(ctx context.Context, pool string) (*template, error) {
 		t := byPool[pool]
-		out, err := c.session.EC2.DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
-			LaunchTemplateId: t.LaunchTemplateId, Versions: []string{"$Latest"},
-		})
+		v, err := c.latestVersion(ctx, t.id)
 		if err != nil {
 			return nil, err
 		}
-		if len(out.LaunchTemplateVersions) == 0 {
-			return nil, fmt.Errorf("EC2 lists no version of the launch template %s: try again", *t.LaunchTemplateId)
-		}
-		v := out.LaunchTemplateVersions[0]
-		return &template{*t.LaunchTemplateId, aws.FromEC2(t.Tags), sdk.ToInt64(v.VersionNumber), sdk.ToString(v.VersionDescription), v.LaunchTemplateData}, nil
+		t.version, t.mark, t.data = sdk.ToInt64(v.VersionNumber), sdk.ToString(v.VersionDescription), withoutID(v.LaunchTemplateData)
+		return t, nil
 	})
 	return err
 }
@@ -279,7 +281,7 @@ func (c *cloud) readKeys(ctx context.Context, w *world) error {
 	}
 	w.keys = map[string]*ec2types.KeyPairInfo{}
 	for _, key := range out.KeyPairs {
-		if c.own(w, aws.FromEC2(key.Tags)) {
+		if c.own(w, c.session.EC2Object("key pair", *key.KeyPairId, aws.FromEC2(key.Tags))) {
 			w.keys[*key.KeyName] = &key
 		}
 	}
@@ -314,10 +316,18 @@ func (c *cloud) readEKSGroups(ctx context.Context, w *world) error {
 	if err != nil {
 		return err
 	}
-	for _, g := range out.SecurityGroups {
-		w.eksGroups = append(w.eksGroups, *g.GroupId)
-	}
+	w.namedGroups = out.SecurityGroups
 	return nil
+}
+
+// sortEKSGroups picks the cluster's own. A VPC that Strake did not make may hold one that an earlier cluster has left.
+func (c *cloud) sortEKSGroups(w *world) {
+	for _, g := range w.namedGroups {
+		id := aws.FromEC2(g.Tags)[aws.TagID]
+		if c.eks.VPC == nil || *g.GroupId == eksGroupOf(w.cluster) || id != "" && id == c.idTag()[aws.TagID] {
+			w.eksGroups = append(w.eksGroups, *g.GroupId)
+		}
+	}
 }
 
 func (c *cloud) readDNS(ctx context.Context, w *world) error {
@@ -334,5 +344,3 @@ func (c *cloud) readDNS(ctx context.Context, w *world) error {
 	}
 	return nil
 }
-
-var errNotOurs = errors.New("it exists without Strake's tags, and Strake leaves it alone: choose another name")

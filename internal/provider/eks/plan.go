@@ -90,6 +90,7 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 	p.karpenter()
 	if !p.Destroy {
 		p.warnOfOpenMetadata()
+		p.warnOfEKSGroup()
 		p.warnOfRenames()
 		p.warnOfQuotas()
 	}

@@ -23,6 +23,9 @@ const countTag = aws.TagPrefix + "count"
 // nodegroupTag is what EKS puts on a managed group's instances and Auto Scaling group.
 const nodegroupTag = "eks:nodegroup-name"
 
+// scalingGroupTag is what Auto Scaling puts on a group's instances.
+const scalingGroupTag = "aws:autoscaling:groupName"
+
 // group is a managed node group or an Auto Scaling group of Strake's. A pool has two while one replaces the other.
 type group struct {
 	pool, name string
@@ -159,6 +162,9 @@ func (p *planner) pool(pool pool) []engine.Resource {
 		p.vetGivenTemplate(pool)
 	}
 	all := []engine.Resource{r}
+	if !newTemplate && r.Action != engine.Replace && len(groups) > 0 {
+		p.instances(pool, current)
+	}
 	if s, ok := kind.(scalingPool); ok && r.Action != engine.Replace && len(groups) > 0 {
 		roll := s.rollResource(current)
 		if all = append(all, roll); roll.Action != engine.None && !p.drains() {

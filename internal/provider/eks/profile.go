@@ -7,19 +7,30 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 
 	"github.com/strake-k8s/strake/internal/aws"
+	"github.com/strake-k8s/strake/internal/aws/role"
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
 // instanceProfile is one that Strake made to hold a role which the file gives.
 type instanceProfile struct {
-	tags  aws.Tags
-	roles []iamtypes.Role
+	tags    aws.Tags
+	roles   []iamtypes.Role
+	created *time.Time
+}
+
+func (p *instanceProfile) roleNames() []string {
+	var names []string
+	for _, held := range p.roles {
+		names = append(names, sdk.ToString(held.RoleName))
+	}
+	return names
 }
 
 func profileAddress(name string) engine.Address { return engine.At("instance-profile", name) }
@@ -35,7 +46,7 @@ func (c *cloud) describeProfile(ctx context.Context, name string) (*instanceProf
 	if err != nil {
 		return nil, err
 	}
-	return &instanceProfile{aws.FromIAM(out.InstanceProfile.Tags), out.InstanceProfile.Roles}, nil
+	return &instanceProfile{aws.FromIAM(out.InstanceProfile.Tags), out.InstanceProfile.Roles, out.InstanceProfile.CreateDate}, nil
 }
 
 // profilesUnder returns the instance profiles under a path, by name.
@@ -58,7 +69,7 @@ func (c *cloud) profilesUnder(ctx context.Context, prefix string) (map[string]*i
 func (c *cloud) readProfiles(ctx context.Context, w *world) (err error) {
 	w.instanceProfiles, err = c.profilesUnder(ctx, c.profilePath())
 	for name, profile := range w.instanceProfiles {
-		if !c.own(w, profile.tags) {
+		if !c.own(w, aws.Object{Name: "the instance profile " + name, Tags: profile.tags, Tag: role.TagProfile(c.session, name)}) {
 			delete(w.instanceProfiles, name)
 		}
 	}
@@ -93,24 +104,21 @@ func (p *planner) instanceProfile(name, roleName string) {
 	}
 	var drift aws.TagChange
 	if seen != nil {
-		if drift = seen.tags.Drift(p.tags(r.Address)); len(seen.roles) > 0 {
-			r.Fields = nil
-		}
-		r.Diff = updating(slices.Concat(r.Fields, drift.Fields))
+		drift = seen.tags.Drift(p.tags(r.Address))
+		r.Diff = updating(slices.Concat(differSets("role", seen.roleNames(), []string{roleName}), drift.Fields))
 	}
 	r.Up = func(ctx context.Context, step *engine.Step) (err error) {
 		if seen == nil {
-			_, err = client.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{
-				InstanceProfileName: &name, Path: new(p.profilePath()), Tags: p.tags(r.Address).Born(step).IAM(),
-			})
+			err = p.createProfile(ctx, step, name)
 		} else {
 			err = drift.Make(func(keys []string) error {
 				return aws.Failed(client.UntagInstanceProfile(ctx, &iam.UntagInstanceProfileInput{InstanceProfileName: &name, TagKeys: keys}))
-			}, func(tags aws.Tags) error {
-				return aws.Failed(client.TagInstanceProfile(ctx, &iam.TagInstanceProfileInput{InstanceProfileName: &name, Tags: tags.IAM()}))
-			})
+			}, func(tags aws.Tags) error { return role.TagProfile(p.session, name)(ctx, tags) })
+			if err == nil && !slices.Contains(seen.roleNames(), roleName) {
+				err = p.emptyProfile(ctx, name, seen)
+			}
 		}
-		if aws.Ignore(err, "EntityAlreadyExists") != nil {
+		if err != nil {
 			return err
 		}
 		// A profile holds one role, so a repeated call meets that limit.
@@ -120,12 +128,33 @@ func (p *planner) instanceProfile(name, roleName string) {
 	p.add(r)
 }
 
-func (c *cloud) deleteProfile(ctx context.Context, name string, profile *instanceProfile) error {
+func (c *cloud) createProfile(ctx context.Context, step *engine.Step, name string) error {
+	_, err := c.session.IAM.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{
+		InstanceProfileName: &name, Path: new(c.profilePath()), Tags: c.tags(step.Address).Born(step).IAM(),
+	})
+	if !aws.Is(err, "EntityAlreadyExists") {
+		return err
+	}
+	have, err := c.describeProfile(ctx, name)
+	if err != nil {
+		return err
+	}
+	return c.owner().Adopt("the instance profile "+name, have.tags)
+}
+
+func (c *cloud) emptyProfile(ctx context.Context, name string, profile *instanceProfile) error {
 	for _, held := range profile.roles {
 		_, err := c.session.IAM.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &name, RoleName: held.RoleName})
 		if aws.Gone(err) != nil {
 			return fmt.Errorf("the instance profile %s: %w", name, err)
 		}
+	}
+	return nil
+}
+
+func (c *cloud) deleteProfile(ctx context.Context, name string, profile *instanceProfile) error {
+	if err := c.emptyProfile(ctx, name, profile); err != nil {
+		return err
 	}
 	return aws.Gone(aws.Failed(c.session.IAM.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &name})))
 }

@@ -34,14 +34,14 @@ func (s scalingPool) ownTags() aws.Tags {
 	return s.groupTags(s.pool, tags)
 }
 
-// scalingTags passes on to instances what is not Strake's own. The template gives them the pool's tags and their name.
+// scalingTags passes on to instances the cluster's id and what is not Strake's own. The template gives them the pool's tags and their name.
 func (s scalingPool) scalingTags(name string, tags map[string]string) []astypes.Tag {
 	var all []astypes.Tag
 	for _, key := range sortedKeys(tags) {
 		_, given := s.pool.GroupTags[key]
 		all = append(all, astypes.Tag{
 			ResourceId: &name, ResourceType: new("auto-scaling-group"), Key: &key, Value: new(tags[key]),
-			PropagateAtLaunch: new(given || key == s.ownedTag()),
+			PropagateAtLaunch: new(given || key == s.ownedTag() || key == aws.TagID),
 		})
 	}
 	return all
@@ -182,9 +182,13 @@ func (s scalingPool) retag(ctx context.Context, g group) error {
 			old[key] = g.tags[key]
 		}
 		return aws.Failed(s.scaling.DeleteTags(ctx, &autoscaling.DeleteTagsInput{Tags: s.scalingTags(g.name, old)}))
-	}, func(tags aws.Tags) error {
-		return aws.Failed(s.scaling.CreateOrUpdateTags(ctx, &autoscaling.CreateOrUpdateTagsInput{Tags: s.scalingTags(g.name, tags)}))
-	})
+	}, func(tags aws.Tags) error { return s.tagger(g.name)(ctx, tags) })
+}
+
+func (s scalingPool) tagger(name string) aws.Tagger {
+	return func(ctx context.Context, tags aws.Tags) error {
+		return absent(aws.Failed(s.scaling.CreateOrUpdateTags(ctx, &autoscaling.CreateOrUpdateTagsInput{Tags: s.scalingTags(name, tags)})))
+	}
 }
 
 // errNoGroup is pending, since a new group can stay out of listings for a moment.
@@ -196,10 +200,7 @@ func (c *cloud) describeScalingGroup(ctx context.Context, name string) (group, e
 		return group{}, cmp.Or(err, errNoGroup)
 	}
 	g := scalingGroup(&out.AutoScalingGroups[0])
-	if !c.owns(g.tags) {
-		return g, fmt.Errorf("the Auto Scaling group %s: %w", name, errNotOurs)
-	}
-	return g, nil
+	return g, c.mustOwn("the Auto Scaling group "+name, g.tags)
 }
 
 // serving returns the ids of a group's instances that are in service.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"os/exec"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -29,7 +30,10 @@ func (c *cloud) Nodes(ctx context.Context) ([]provider.ManagedNode, error) {
 		tags := aws.FromEC2(instance.Tags)
 		n := provider.ManagedNode{
 			Name: cmp.Or(sdk.ToString(instance.PrivateDnsName), *instance.InstanceId), Address: sdk.ToString(instance.PrivateIpAddress),
-			Pool: cmp.Or(pools[tags[nodegroupTag]], pools[tags["aws:autoscaling:groupName"]], tags[nodePoolTag]),
+			Pool: cmp.Or(pools[tags[nodegroupTag]], pools[tags[scalingGroupTag]], tags[nodePoolTag]),
+		}
+		if cmp.Or(pools[tags[nodegroupTag]], pools[tags[scalingGroupTag]]) == "" && !c.ownsInstance(c.seen, instance) {
+			continue
 		}
 		if instance.State.Name != ec2types.InstanceStateNameRunning {
 			n.Problem = "its instance is " + string(instance.State.Name)
@@ -87,8 +91,10 @@ func (c *cloud) Outputs() (json.RawMessage, error) {
 		return json.Marshal(out)
 	}
 	out.ARN, out.Status, out.Version, out.Endpoint = sdk.ToString(k.Arn), string(k.Status), sdk.ToString(k.Version), sdk.ToString(k.Endpoint)
-	out.Issuer, out.ClusterRole, out.SecretsKey, out.Tags = c.issuer(), sdk.ToString(k.RoleArn), secretsKeyOf(k), k.Tags
-	out.EKSSecurityGroup, out.Principals = sdk.ToString(k.ResourcesVpcConfig.ClusterSecurityGroupId), sortedKeys(w.entries)
+	out.Issuer, out.ClusterRole, out.SecretsKey, out.Tags = c.issuer(), sdk.ToString(k.RoleArn), secretsKeyOf(k), maps.Clone(k.Tags)
+	// Before its first apply, a cluster of an earlier release has another id in each run.
+	delete(out.Tags, aws.TagID)
+	out.EKSSecurityGroup, out.Principals = eksGroupOf(k), sortedKeys(w.entries)
 	if _, ok := w.issuers[c.issuerARN()]; ok {
 		out.OIDCProvider = c.issuerARN()
 	}
@@ -123,10 +129,7 @@ func (c *cloud) Outputs() (json.RawMessage, error) {
 func (c *cloud) poolOutputs(g group) poolOutputs {
 	out := poolOutputs{Count: g.size().count}
 	if t := c.seen.templates[g.pool]; t != nil {
-		out.LaunchTemplate, out.Image, out.SecurityGroups = t.id, sdk.ToString(t.data.ImageId), t.data.SecurityGroupIds
-		for _, nic := range t.data.NetworkInterfaces {
-			out.SecurityGroups = nic.Groups
-		}
+		out.LaunchTemplate, out.Image, out.SecurityGroups = t.id, sdk.ToString(t.data.ImageId), templateGroups(t.data)
 	}
 	m := g.managed
 	if m == nil {

@@ -31,13 +31,15 @@ func (p *planner) teardown() {
 	leftovers, kept := p.net.Leftovers(stopped)
 	p.add(leftovers...)
 	p.notes.Kept = kept
-	if cluster != nil || p.net.Tagged() {
-		for _, id := range p.seen.eksGroups {
+	for _, g := range p.seen.namedGroups {
+		if id := *g.GroupId; slices.Contains(p.seen.eksGroups, id) {
 			// EKS leaves its group behind where an interface that the CNI has leaked holds it.
 			p.remove(engine.Resource{
 				Address: engine.At("eks-security-group", id), Needs: p.net.Addresses(), After: stopped,
 				Down: func(ctx context.Context, step *engine.Step) error { return p.net.RemoveGroup(ctx, step, id) },
 			})
+		} else {
+			p.notes.Kept = append(p.notes.Kept, fmt.Sprintf("the security group %s, which EKS made and nothing shows to be this cluster's", id))
 		}
 	}
 	if cluster == nil {

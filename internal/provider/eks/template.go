@@ -27,9 +27,11 @@ import (
 
 // template is one of Strake's launch templates, with its latest version.
 type template struct {
-	id      string
-	tags    aws.Tags
-	version int64
+	id   string
+	tags aws.Tags
+	// unmarked says that it has yet to get the cluster's id.
+	unmarked bool
+	version  int64
 	// mark is the version's description: a digest of all that it holds, and one of where its image came from.
 	mark string
 	data *ec2types.ResponseLaunchTemplateData
@@ -87,7 +89,8 @@ func (p *planner) launchTemplate(pool pool) (changes bool) {
 	if seen != nil {
 		r.Identity = fmt.Sprint(seen.id, " ", seen.version)
 	}
-	if t.inheritsHopLimit() && changes {
+	// It is told of once, and again whenever the nodes are replaced anyway.
+	if t.inheritsHopLimit() && (seen.unmarked || changes) {
 		p.openPools = append(p.openPools, pool.name)
 	}
 	p.add(r)
@@ -121,7 +124,7 @@ func (c *cloud) joining() (cluster node.Cluster, group string) {
 	network := live.KubernetesNetworkConfig
 	services, _ := netip.ParsePrefix(cmp.Or(sdk.ToString(network.ServiceIpv6Cidr), sdk.ToString(network.ServiceIpv4Cidr)))
 	return node.Cluster{Name: c.Name, Endpoint: sdk.ToString(live.Endpoint), CA: sdk.ToString(live.CertificateAuthority.Data), Services: services},
-		sdk.ToString(live.ResourcesVpcConfig.ClusterSecurityGroupId)
+		eksGroupOf(live)
 }
 
 // data returns what the template should hold, and its mark.
@@ -218,6 +221,23 @@ func (t launchTemplate) tagSpecifications() []ec2types.LaunchTemplateTagSpecific
 	return all
 }
 
+// addID gives new nodes the cluster's id. It is in neither the digest nor a plan, so no node is replaced to get it.
+func (t launchTemplate) addID(data *ec2types.RequestLaunchTemplateData) {
+	for i, spec := range data.TagSpecifications {
+		if spec.ResourceType == ec2types.ResourceTypeInstance || spec.ResourceType == ec2types.ResourceTypeVolume {
+			data.TagSpecifications[i].Tags = slices.Concat(spec.Tags, t.idTag().EC2())
+		}
+	}
+}
+
+// withoutID undoes addID in a version that was read.
+func withoutID(data *ec2types.ResponseLaunchTemplateData) *ec2types.ResponseLaunchTemplateData {
+	for i, spec := range data.TagSpecifications {
+		data.TagSpecifications[i].Tags = slices.DeleteFunc(spec.Tags, func(tag ec2types.Tag) bool { return sdk.ToString(tag.Key) == aws.TagID })
+	}
+	return data
+}
+
 // flatten returns the values that are set, by path. What is not set is left out, so that a field which the SDK gains
 // later changes no digest, and rolls no node. User data may be secret, and only shows as a digest.
 func flatten[T ec2types.RequestLaunchTemplateData | ec2types.ResponseLaunchTemplateData](data *T) map[string]string {
@@ -255,6 +275,7 @@ func (t launchTemplate) up(ctx context.Context, step *engine.Step) error {
 	if err != nil {
 		return err
 	}
+	t.addID(data)
 	if t.seen == nil {
 		out, err := t.session.EC2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
 			LaunchTemplateName: new(t.resourceName(t.pool.name)), LaunchTemplateData: data, VersionDescription: &mark, ClientToken: &step.Token,

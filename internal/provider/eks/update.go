@@ -165,9 +165,7 @@ func retag[T any](c *cloud, want aws.Tags, of func(*T) (arn *string, tags aws.Ta
 			arn, have := of(object)
 			return nil, have.Drift(want).Make(func(keys []string) error {
 				return aws.Failed(c.api.UntagResource(ctx, &eks.UntagResourceInput{ResourceArn: arn, TagKeys: keys}))
-			}, func(tags aws.Tags) error {
-				return aws.Failed(c.api.TagResource(ctx, &eks.TagResourceInput{ResourceArn: arn, Tags: tags}))
-			})
+			}, func(tags aws.Tags) error { return c.tagEKS(arn)(ctx, tags) })
 		},
 	}
 }
@@ -245,12 +243,16 @@ func (c *cloud) persist(ctx context.Context, step *engine.Step, call func(contex
 }
 
 // make creates an object of EKS, which says that it is in use both where the object exists, as after a lost reply, and
-// where the cluster is busy. describe tells the two apart.
+// where the cluster is busy. describe tells the two apart, and returns errNotOurs for an object that cannot be used.
 func (c *cloud) make(ctx context.Context, step *engine.Step, create, describe func(context.Context) error) error {
 	return c.persist(ctx, step, func(ctx context.Context) error {
-		if err := create(ctx); !aws.Is(err, inUse) || describe(ctx) != nil {
+		refusal := create(ctx)
+		if !aws.Is(refusal, inUse) {
+			return refusal
+		}
+		if err := describe(ctx); err == nil || errors.Is(err, errNotOurs) {
 			return err
 		}
-		return nil
+		return refusal
 	})
 }
