@@ -77,22 +77,28 @@ func TestARealAPIServerAcceptsTheExample(t *testing.T) {
 	})
 }
 
+func karpenterTags(kind string) []string {
+	return []string{
+		"TagSpecification.1.ResourceType", kind, "TagSpecification.1.Tag.1.Key", "kubernetes.io/cluster/demo", "TagSpecification.1.Tag.1.Value", "owned",
+		"TagSpecification.1.Tag.2.Key", nodePoolTag, "TagSpecification.1.Tag.2.Value", "general",
+	}
+}
+
+func (s *scene) karpenterProfile(name string) {
+	s.t.Helper()
+	s.plant("iam", "CreateInstanceProfile", "InstanceProfileName", name, "Path", "/karpenter/"+region+"/demo/1/",
+		"Tags.member.1.Key", "kubernetes.io/cluster/demo", "Tags.member.1.Value", "owned", "Tags.member.2.Key", nodeClassTag, "Tags.member.2.Value", "general")
+}
+
 // karpenterWas plants what Karpenter makes for a node.
 func (s *scene) karpenterWas() {
 	s.t.Helper()
 	out := s.outputs()
-	tags := func(kind string) []string {
-		return []string{
-			"TagSpecification.1.ResourceType", kind, "TagSpecification.1.Tag.1.Key", "kubernetes.io/cluster/demo", "TagSpecification.1.Tag.1.Value", "owned",
-			"TagSpecification.1.Tag.2.Key", nodePoolTag, "TagSpecification.1.Tag.2.Value", "general",
-		}
-	}
 	image := out.Pools["own"].Image
-	s.plant("ec2", "CreateLaunchTemplate", append(tags("launch-template"), "LaunchTemplateName", "karpenter.k8s.aws/1", "LaunchTemplateData.ImageId", image)...)
-	s.plant("ec2", "RunInstances", append(tags("instance"), "ImageId", image, "InstanceType", "t3.medium", "MinCount", "1", "MaxCount", "1",
-		"SubnetId", out.PrivateSubnets[0], "SecurityGroupId.1", out.NodeSecurityGroup, "SecurityGroupId.2", out.EKSSecurityGroup)...)
-	s.plant("iam", "CreateInstanceProfile", "InstanceProfileName", "demo_1", "Path", "/karpenter/"+region+"/demo/1/",
-		"Tags.member.1.Key", "kubernetes.io/cluster/demo", "Tags.member.1.Value", "owned", "Tags.member.2.Key", nodeClassTag, "Tags.member.2.Value", "general")
+	s.plant("ec2", "CreateLaunchTemplate", append(karpenterTags("launch-template"), "LaunchTemplateName", "karpenter.k8s.aws/1", "LaunchTemplateData.ImageId", image)...)
+	s.plant("ec2", "RunInstances", append(karpenterTags("instance"), "ImageId", image, "InstanceType", "t3.medium", "MinCount", "1", "MaxCount", "1",
+		"SubnetId", append(out.PrivateSubnets, out.PublicSubnets...)[0], "SecurityGroupId.1", out.NodeSecurityGroup, "SecurityGroupId.2", out.EKSSecurityGroup)...)
+	s.karpenterProfile("demo_1")
 }
 
 func TestPainNodeClassesOutliveKarpenter(t *testing.T) {
