@@ -15,7 +15,7 @@ provider:
     fargate:
       batch: {selectors: [{namespace: batch}]}
     storageClasses:
-      standard: {encrypted: true, default: true, allowVolumeExpansion: true}
+      standard: {default: true, allowVolumeExpansion: true}
     karpenter:
       nodeClasses:
         general: {amiSelectorTerms: [{alias: bottlerocket@latest}]}

@@ -26,7 +26,7 @@ func TestEverythingCarriesTheClustersID(t *testing.T) {
 	s.edit("managed: false", "managed: false, role: '"+nodes+"', remoteAccess: {publicKey: "+publicKey+"}")
 	// A saved plan is made before the cluster has its id.
 	s.Strake(0, "plan --out saved.plan"+infra)
-	s.Strake(0, "apply saved.plan")
+	s.Strake(0, "apply --yes saved.plan")
 	id := s.clusterID()
 	if id == "" {
 		t.Fatal("the cluster has no id")

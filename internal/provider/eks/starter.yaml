@@ -9,7 +9,7 @@ provider:
     # principals:
     #   arn:aws:iam::123456789012:role/admins: {policies: {AmazonEKSClusterAdminPolicy: {}}}
     storageClasses:
-      gp3: {encrypted: true, default: true}
+      gp3: {default: true}
     # Karpenter launches nodes as pods need them.
     # karpenter:
     #   nodeClasses:
