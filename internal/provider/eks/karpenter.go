@@ -123,7 +123,7 @@ func (p *planner) karpenter() {
 		}
 	}
 	// The nodes' role is deleted after the sweep, and so marks that one is due.
-	if wanted || !slices.Contains(p.addresses("role"), role.Address(karpenterRole)) {
+	if wanted || p.seen.foreign != nil || !slices.Contains(p.addresses("role"), role.Address(karpenterRole)) {
 		return
 	}
 	if !p.Destroy {

@@ -24,9 +24,8 @@ import (
 
 // world is one reading of what lies beside the network and the roles. Each map has one reader.
 type world struct {
-	// cluster is nil unless it is this one. foreign says that another has its name.
-	cluster *types.Cluster
-	foreign bool
+	// cluster is nil unless it is this one, and foreign unless another has its name.
+	cluster, foreign *types.Cluster
 	// strangers are the node groups that Strake did not make.
 	strangers []string
 	groups    []group
@@ -133,10 +132,12 @@ func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Obser
 	}
 	return provider.Observation{
 		Tokens: append(append(c.net.Tokens(), c.roles.Tokens()...), w.tokens...),
-		Tagged: len(w.tokens) > 0 || c.net.Tagged() || c.roles.Tagged(),
+		Tagged: c.tagged(),
 		Place:  c.session.Place(c.account),
 	}, nil
 }
+
+func (c *cloud) tagged() bool { return len(c.seen.tokens) > 0 || c.net.Tagged() || c.roles.Tagged() }
 
 func (c *cloud) readCluster(ctx context.Context, w *world) error {
 	out, err := c.api.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.Name})
@@ -145,8 +146,9 @@ func (c *cloud) readCluster(ctx context.Context, w *world) error {
 	}
 	if err == nil && c.own(w, c.eksObject("the EKS cluster "+c.Name, out.Cluster.Arn, out.Cluster.Tags)) {
 		w.cluster = out.Cluster
+	} else if err == nil {
+		w.foreign = out.Cluster
 	}
-	w.foreign = err == nil && w.cluster == nil
 	readers := []reader{c.readIssuers}
 	if k := w.cluster; k != nil && (k.Status == types.ClusterStatusActive || k.Status == types.ClusterStatusUpdating) {
 		readers = append(readers, c.readNodegroups, c.readFargate, c.readAddons, c.readEntries, c.readIdentities)

@@ -1,6 +1,7 @@
 package eks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/engine"
@@ -62,6 +64,14 @@ func (c *cloud) tagEKS(arn *string) aws.Tagger {
 	return func(ctx context.Context, tags aws.Tags) error {
 		return aws.Failed(c.api.TagResource(ctx, &eks.TagResourceInput{ResourceArn: arn, Tags: tags}))
 	}
+}
+
+// carries reports whether another EKS cluster of the name stands on this one's VPC or role. If not, a destroy can pass
+// it by, as it has to after two first applies that ran at the same time.
+func (c *cloud) carries(other *types.Cluster) bool {
+	network := cmp.Or(other.ResourcesVpcConfig, &types.VpcConfigResponse{})
+	return c.eks.VPC == nil && c.vpcID() != "" && sdk.ToString(network.VpcId) == c.vpcID() ||
+		other.Tags[aws.TagID] == "" && sdk.ToString(other.RoleArn) == c.roleARN(clusterRole)
 }
 
 // hasOwnGroup reports whether any of the security groups is one that only this cluster's nodes get.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
 
 	"github.com/strake-k8s/strake/internal/aws"
@@ -61,6 +62,34 @@ func TestLeftoverStateChangesNothingOfAnotherCluster(t *testing.T) {
 			t.Errorf("%s called %v", args, calls)
 		}
 	}
+}
+
+func TestDestroyPassesByAnEKSClusterThatTookTheName(t *testing.T) {
+	s := start(t, with(small, "karpenter: {}"))
+	s.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "CreateCluster", Status: 403, Code: "AccessDeniedException"})
+	s.Strake(1, "apply --yes"+infra)
+	var subnets []string
+	for _, subnet := range got(s.ec2.DescribeSubnets(t.Context(), &ec2.DescribeSubnetsInput{Filters: aws.Where("default-for-az", "true")}))(s).Subnets {
+		subnets = append(subnets, *subnet.SubnetId)
+	}
+	ours := s.Holdings()
+	got(s.eks.CreateCluster(t.Context(), &eks.CreateClusterInput{
+		Name: new("demo"), RoleArn: new(s.role("control", `{"Service":"eks.amazonaws.com"}`, "AmazonEKSClusterPolicy")),
+		ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets},
+	}))(s)
+	s.karpenterProfile("theirs")
+	s.Strake(1, "apply --yes"+infra, "the EKS cluster demo in eu-west-1: it exists")
+	holds(t, s.destroy(without(s.Holdings(), ours)...).Stdout, "another of that name")
+}
+
+// without takes each of some out of all, once.
+func without(all, some []string) []string {
+	for _, one := range some {
+		if at := slices.Index(all, one); at >= 0 {
+			all = slices.Delete(all, at, at+1)
+		}
+	}
+	return all
 }
 
 func TestAnAddonThatSomeoneElseInstalledIsNotTakenOver(t *testing.T) {
@@ -132,12 +161,7 @@ func TestDestroySparesWhatAnotherKarpenterOfTheNameMade(t *testing.T) {
 	s.plant("ec2", "CreateLaunchTemplate", append(karpenterTags("launch-template"), "LaunchTemplateName", "later", "LaunchTemplateData.SecurityGroupId.1", theirs)...)
 	s.plant("ec2", "RunInstances", append(karpenterTags("instance"), "ImageId", out.Pools["own"].Image, "InstanceType", "t3.medium",
 		"MinCount", "1", "MaxCount", "1", "SecurityGroupId.1", theirs)...)
-	left := s.Holdings()
-	for _, ours := range withOurs {
-		if at := slices.Index(left, ours); at >= 0 {
-			left = slices.Delete(left, at, at+1)
-		}
-	}
+	left := without(s.Holdings(), withOurs)
 	holds(t, s.destroy(slices.Sorted(slices.Values(append(left, before...)))...).Stderr, "leaving the instance i-", "leaving the instance profile earlier")
 }
 

@@ -67,7 +67,7 @@ func (p *planner) addresses(kinds ...string) []engine.Address {
 // Plan implements provider.Managed.
 func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 	p := &planner{cloud: c, Request: request}
-	if c.seen.foreign {
+	if other := c.seen.foreign; other != nil && (!p.Destroy || !c.tagged() || c.carries(other)) {
 		return provider.Changes{}, fmt.Errorf("the EKS cluster %s in %s: %w", c.Name, c.eks.Region, errNotOurs)
 	}
 	for _, name := range p.Replace {

@@ -107,7 +107,7 @@ func TestPainNodeClassesOutliveKarpenter(t *testing.T) {
 	s := startServing(t, plain)
 	s.withChart()
 	s.apply("")
-	without := s.Holdings()
+	before := s.Holdings()
 
 	// The test plays the controller, which clears a finalizer only while it is installed and has its role.
 	whileRemoving := func(remove func()) {
@@ -150,7 +150,7 @@ func TestPainNodeClassesOutliveKarpenter(t *testing.T) {
 		s.Strake(1, "apply --yes", "delete EC2NodeClass theirs first")
 		testenv.Must(t, classes.Delete(t.Context(), "theirs", metav1.DeleteOptions{}))
 		s.apply("")
-		equal(t, "what is left", strings.Join(s.Holdings(), "\n"), strings.Join(without, "\n"))
+		equal(t, "what is left", strings.Join(s.Holdings(), "\n"), strings.Join(before, "\n"))
 	})
 	whileRemoving(func() { s.destroy() })
 }

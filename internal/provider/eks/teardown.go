@@ -27,6 +27,11 @@ func (p *planner) teardown() {
 	if len(p.seen.strangers) > 0 {
 		p.refuse("the cluster has node groups that Strake did not make, and EKS deletes no cluster that has any: delete %s first", strings.Join(p.seen.strangers, ", "))
 	}
+	if p.seen.foreign != nil {
+		// What Kubernetes has made under this name is the other cluster's.
+		p.notes.Kept = []string{fmt.Sprintf("the EKS cluster %s, which is another of that name", p.Name)}
+		return
+	}
 	stopped := p.addresses("cluster", "pool", "fargate-profile", fleetAddress.Kind())
 	leftovers, kept := p.net.Leftovers(stopped)
 	p.add(leftovers...)
