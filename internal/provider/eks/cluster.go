@@ -292,9 +292,10 @@ func (c *cloud) idleCluster(ctx context.Context) (*types.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.mustOwn("the EKS cluster "+c.Name, out.Cluster.Tags); err != nil {
+		return nil, err
+	}
 	switch cluster := out.Cluster; {
-	case !c.owns(cluster.Tags):
-		return nil, fmt.Errorf("the EKS cluster %s: %w", c.Name, errNotOurs)
 	case cluster.Status == types.ClusterStatusActive:
 		c.live.Store(cluster)
 		return cluster, nil

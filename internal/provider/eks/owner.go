@@ -28,9 +28,10 @@ func (f file) tags(address engine.Address, extra ...map[string]string) aws.Tags 
 
 func (f file) owns(tags aws.Tags) bool { return f.owner().Owns(tags) }
 
-// mustOwn stops a step that has found an object by its name, unless the object carries the cluster's id.
-func (f file) mustOwn(name string, tags aws.Tags) error {
-	if f.owns(tags) {
+// mustOwn stops a step that has found an object by its name, unless the object carries the cluster's id. One from
+// before clusters had ids, which a destroy does not mark, is known by the token that the plan saw on it.
+func (c *cloud) mustOwn(name string, tags aws.Tags) error {
+	if token := tags[aws.TagToken]; c.owns(tags) || c.owner().Owned(tags) && token != "" && slices.Contains(c.seen.tokens, token) {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", name, errNotOurs)
