@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/strake-k8s/strake/internal/config/document"
 	"github.com/strake-k8s/strake/internal/secret"
@@ -16,7 +15,8 @@ type Diagnostic struct {
 	File         string
 	Line, Column int
 	Message      string
-	// Source is the line, or the part of a long line around the mistake, and Caret is the mistake's column in Source.
+	// Source is the line, or the part of a long line around the mistake, with all masked that is not known to be
+	// harmless. Caret is the mistake's column in Source.
 	Source string
 	Caret  int
 }
@@ -41,35 +41,55 @@ func (ds Diagnostics) Error() string {
 	return strings.Join(texts, "\n")
 }
 
-// Diagnose shows mistakes in a file that is no cluster file. text is as in document.Document.
+// Diagnose shows mistakes in a file of Karpenter's manifests, or with no text in a file of any kind. text is as in
+// document.Document.
 func Diagnose(file, text string, mistakes []document.Mistake) Diagnostics {
-	return newReport(mistakes).diagnostics(file, text)
+	r := newReport(mistakes)
+	r.exposes = exposedInManifest
+	return r.diagnostics(file, text)
 }
 
-// malformedSecrets match what a Redactor, which expects valid URLs, would miss in a file with mistakes: a password with
-// a slash or a space, one in a URL with no scheme, and the secret half of an age key.
-var malformedSecrets = []*regexp.Regexp{
-	regexp.MustCompile(`(://[^/\s:@]*:)(?:[^,]*|\S*)(@)`),
-	regexp.MustCompile(`((?:^|[\s"'\[])[\w.%-]+:)[^\s/]\S*(@)`),
-	regexp.MustCompile(`(AGE-SECRET-KEY-)[\w-]+()`),
+// credentials match more than a Redactor does, which expects valid URLs: here a password may have a slash or a space,
+// and a URL may lack its scheme.
+var credentials = []*regexp.Regexp{
+	regexp.MustCompile(`(?s)^((?:[a-z][a-z0-9+]*:)+//)?.+(@[^@]+)$`),
+	regexp.MustCompile(`(?s)^([^?#]*[./][^?#]*[?#]).+()`),
 }
 
-func redact(text string) string {
-	for _, pattern := range malformedSecrets {
-		text = pattern.ReplaceAllString(text, "${1}[redacted]${2}")
+var assignment = regexp.MustCompile(`([\w-]+)["']?(?: *=|: )`)
+
+// withoutCredentials returns a value of a field that is not meant for secrets, without any that it has all the same.
+func withoutCredentials(value string) string {
+	// With a ? before an @, nothing tells where a password ends or a query starts.
+	if query := strings.IndexAny(value, "?#"); query >= 0 && strings.Contains(value[query:], "@") {
+		return secret.Mask
 	}
-	return new(secret.Redactor).Redact(text)
+	for _, found := range assignment.FindAllStringSubmatch(value, -1) {
+		if secret.Named(found[1]) && !strings.HasPrefix(value, "arn:") {
+			return secret.Mask
+		}
+	}
+	for _, pattern := range credentials {
+		value = pattern.ReplaceAllString(value, "${1}"+secret.Mask+"${2}")
+	}
+	if rest := strings.NewReplacer(secret.Mask+"@", "", "?"+secret.Mask, "").Replace(value); secret.Holds(rest) {
+		return secret.Mask
+	}
+	return value
 }
 
-// margin is how much text is searched for a secret beyond what is shown, so that no cut hides the rest of one.
-const margin = 1024
+// longestValue bounds the search for credentials in one value. A longer one is not shown.
+const longestValue = 1024
 
 // quoted is a value from the file in a message. It is cut and redacted only if the message is shown.
 type quoted string
 
 func (value quoted) String() string {
 	const longest = 80
-	text := []rune(redact(string(value[:min(len(value), margin)])))
+	if len(value) > longestValue {
+		return strconv.Quote(secret.Mask)
+	}
+	text := []rune(withoutCredentials(string(value)))
 	if len(text) > longest {
 		text = append(text[:longest], '…')
 	}
@@ -84,27 +104,4 @@ func (key label) String() string {
 		return text
 	}
 	return string(key)
-}
-
-// excerpt returns the part of a line to show for a column, and where the column is in it.
-func excerpt(line []rune, column int) (source string, caret int) {
-	const reach = 100
-	at := min(column-1, len(line))
-	from, to := max(at-margin, 0), min(at+margin, len(line))
-	shown := []rune(strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, redact(string(line[from:to]))))
-	at = min(len([]rune(redact(string(line[from:at])))), len(shown))
-
-	if len(shown) > at+reach {
-		shown = append(shown[:at+reach], '…')
-	}
-	if at > reach {
-		shown = append([]rune{'…'}, shown[at-reach:]...)
-		at = reach + 1
-	}
-	return strings.TrimRight(string(shown), " "), at + 1
 }

@@ -34,7 +34,7 @@ func TestTheCaretFollowsCutsAndRedactions(t *testing.T) {
 	}
 }
 
-func TestP20DiagnosticsHoldNoSecret(t *testing.T) {
+func TestDiagnosticsHideCredentialsInOrdinaryFields(t *testing.T) {
 	identity, err := age.GenerateX25519Identity()
 	if err != nil {
 		t.Fatal(err)

@@ -17,7 +17,9 @@ const maxDiagnostics = 1000
 type report struct {
 	mistakes []document.Mistake
 	more     bool
-	seen     map[sighting]bool
+	// exposes says which words of the file a diagnostic may show.
+	exposes func(document.Word) bool
+	seen    map[sighting]bool
 	// broken values could not be read or may not be there, so nothing more is said about them or what they hold.
 	broken map[*document.Value]bool
 	// blamed holds the places that have a diagnostic.
@@ -51,6 +53,7 @@ func newReport(mistakes []document.Mistake) *report {
 	return &report{
 		mistakes: mistakes[:min(len(mistakes), maxDiagnostics)],
 		more:     len(mistakes) > maxDiagnostics,
+		exposes:  exposedInCluster,
 		seen:     map[sighting]bool{},
 		broken:   map[*document.Value]bool{},
 		blamed:   map[site]bool{},
@@ -63,25 +66,9 @@ func (r *report) diagnostics(file, text string) Diagnostics {
 	slices.SortStableFunc(r.mistakes, func(a, b document.Mistake) int {
 		return cmp.Or(a.Line-b.Line, a.Column-b.Column)
 	})
-	var (
-		all    Diagnostics
-		line   string
-		runes  []rune
-		number int
-	)
-	for _, m := range r.mistakes {
-		if number < m.Line {
-			for ; number < m.Line; number++ {
-				line, text, _ = strings.Cut(text, "\n")
-			}
-			runes = []rune(line)
-		}
-		d := Diagnostic{File: file, Line: m.Line, Column: m.Column, Message: redact(m.Message)}
-		d.Source, d.Caret = excerpt(runes, m.Column)
-		all = append(all, d)
-	}
+	all := show(file, text, r.mistakes, r.exposes)
 	if r.more {
-		all = append(all, Diagnostic{File: file, Line: number, Column: 1,
+		all = append(all, Diagnostic{File: file, Line: all[len(all)-1].Line, Column: 1,
 			Message: fmt.Sprintf("there are more mistakes than the %d that are shown", maxDiagnostics)})
 	}
 	return all
@@ -220,5 +207,21 @@ func (s spot) add(at document.Position, kind string, message func() string) {
 	}
 	r.seen[id] = true
 	r.blamed[s.site()] = true
-	r.mistakes = append(r.mistakes, document.Mistake{Position: at, Message: message()})
+	text := message()
+	r.mistakes = append(r.mistakes, document.Mistake{Position: s.quotedItem(text, at), Message: text})
+}
+
+// quotedItem returns the position of the item that a message about a list of flags quotes, or else at. A message is
+// masked as the value at its position is.
+func (s spot) quotedItem(message string, at document.Position) document.Position {
+	if s.value == nil || s.value.Kind != document.List || !namesFreeText(s.name) {
+		return at
+	}
+	start, _ := strconv.Unquote(quotation.FindString(message))
+	for _, item := range s.value.Items {
+		if start != "" && strings.HasPrefix(item.Text, start) {
+			return item.Position
+		}
+	}
+	return at
 }

@@ -128,7 +128,7 @@ func (b *builder) alias(n *ast.AliasNode, depth int) *Value {
 	at, name := position(n.GetToken()), n.Value.GetToken().Value
 	a := b.anchors[name]
 	if a == nil {
-		return b.fail(at, fmt.Sprintf("no anchor &%.64s comes before this alias; if it is text, put it in quotes", unmask(name)))
+		return b.fail(at, "no anchor of this name comes before this alias; if it is text, put it in quotes")
 	}
 	if a.value == nil {
 		return b.fail(at, "this alias is inside its own anchor, so its nesting would pass the limit of 64 levels")
@@ -143,8 +143,8 @@ func (b *builder) tagged(n *ast.TagNode, depth int) *Value {
 		return b.fail(at, "not valid YAML: a value has only one tag")
 	}
 	// The scanner takes a tab, and what follows it, for part of the tag.
-	if name, _, tabbed := strings.Cut(tag, "\t"); tabbed {
-		return b.fail(at, fmt.Sprintf("put a space after the tag %.64s, not a tab", name))
+	if strings.Contains(tag, "\t") {
+		return b.fail(at, "put a space after the tag, not a tab")
 	}
 	v := b.value(n.Value, depth)
 	switch {
@@ -156,7 +156,7 @@ func (b *builder) tagged(n *ast.TagNode, depth int) *Value {
 		(tag == "!!int" || tag == "!!float") && v.Kind == Number,
 		tag == "!!seq" && v.Kind == List, tag == "!!map" && v.Kind == Map:
 	default:
-		return b.fail(at, fmt.Sprintf("the tag %.64s is not supported here; if it is text, put it in quotes", tag))
+		return b.fail(at, "this tag is not supported here; if it is text, put it in quotes")
 	}
 	return v
 }
@@ -201,9 +201,9 @@ func (b *builder) mapping(n *ast.MappingNode, depth int) *Value {
 }
 
 func duplicate(entry, first *Entry) Mistake {
-	// A long key is left out, not cut: half of a URL's password would not be recognised and redacted.
+	// A key without a value may be the rest of a password that has a comma.
 	name := ""
-	if len(entry.Key) <= 80 {
+	if IsName(entry.Key) && entry.Value.Kind != Null {
 		name = fmt.Sprintf(" %q", entry.Key)
 	}
 	return Mistake{entry.Position, fmt.Sprintf("duplicate key%s: it is already set on line %d", name, first.Line)}

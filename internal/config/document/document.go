@@ -71,7 +71,7 @@ type Entry struct {
 // Entry returns a map's entry for a key, or nil.
 func (v *Value) Entry(key string) *Entry { return v.index[key] }
 
-// Mistake is something wrong at one place in a file.
+// Mistake is something wrong at one place in a file. Those that this package finds quote no value.
 type Mistake struct {
 	Position
 

@@ -121,6 +121,15 @@ func syntaxMistake(at *token.Token, message string) *Mistake {
 		message = "there is a no-break space (U+00A0) here: use an ordinary one"
 	case at != nil && strings.HasPrefix(strings.TrimSpace(at.Origin), "//"):
 		message = "a comment starts with #"
+	// The scanner's words for these quote a character of the value.
+	case strings.Contains(message, "is a reserved character"):
+		message = "a text cannot start with this character: put it in quotes"
+	case strings.Contains(message, "invalid tag character"):
+		message = "this is not a valid tag; if it is text, put it in quotes"
+	case strings.Contains(message, "unknown escape character"):
+		message = `a backslash in double quotes starts an escape: write \\, or use single quotes`
+	case strings.Contains(message, "cannot assign default value"):
+		message = "this tag needs a value; if it is text, put it in quotes"
 	case message == "unexpected key name", message == "non-map value is specified":
 		message = "a key is expected here, with a colon and a space after it"
 	case strings.Contains(message, "value is not allowed in this context"):
