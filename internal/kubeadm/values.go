@@ -69,14 +69,14 @@ func encode[T any](value T) string {
 	return string(data)
 }
 
-// Changes lists what differs on the way from v to want.
+// Changes lists what differs on the way from v to want, without the values that may be secrets.
 func (v Values) Changes(want Values) []engine.Field {
 	paths := slices.AppendSeq(slices.Collect(maps.Keys(v)), maps.Keys(want))
 	slices.Sort(paths)
 	var fields []engine.Field
 	for _, path := range slices.Compact(paths) {
 		if v[path] != want[path] {
-			fields = append(fields, engine.Field{Path: path, From: v[path], To: want[path]})
+			fields = append(fields, maskedChange(path, v[path], want[path]))
 		}
 	}
 	return fields
