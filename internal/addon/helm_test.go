@@ -36,7 +36,7 @@ func helmCases() []testCase {
 		{"ForeignReleasesAreLeftAlone", foreignReleasesAreLeftAlone},
 		{"ChartMayAwaitAnEarlierAddon", chartMayAwaitAnEarlierAddon},
 		{"ReleaseMovesToAnotherNamespace", releaseMovesToAnotherNamespace},
-		{"P20SecretsStayOut", secretsStayOut},
+		{"SecretsStayOut", secretsStayOut},
 		{"PodNetworksAreSentOurRange", podNetworksAreSentOurRange},
 	}
 }

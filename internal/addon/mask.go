@@ -11,14 +11,19 @@ import (
 	"github.com/strake-k8s/strake/internal/secret"
 )
 
-// shortestValue keeps words like "true" and "info" among a chart's values from garbling every message.
-const shortestValue = 6
+// echoes match where the API server or a parser quotes a whole structure, or a value of the wrong type.
+var echoes = []struct {
+	pattern *regexp.Regexp
+	with    string
+}{
+	{regexp.MustCompile(`, got &\S*\{.*`), ""},
+	{regexp.MustCompile(`(Invalid value: )[\w.&*\[\]]*[{\[].*[}\]]:`), "${1}" + secret.Mask + ":"},
+	// The difference between two pods follows on further lines.
+	{regexp.MustCompile(`(?s)(pod updates may not change fields[^\n]*)\n.*`), "$1"},
+}
 
-// echo matches where the API server quotes a value of the wrong type.
-var echo = regexp.MustCompile(`, got &\S*\{.*`)
-
-// mask hides what the server, a schema or a template may quote: Secrets' data, and any of the chart's values, since
-// nothing tells which of those are secret.
+// mask hides what the server, a schema or a template may quote: what objects pass to programs, and any of the chart's
+// values, since nothing tells which of those are secret.
 func (v *view) mask(text string) string {
 	if v.addon == nil {
 		return text
@@ -26,13 +31,17 @@ func (v *view) mask(text string) string {
 	var redactor secret.Redactor
 	var hidden []string
 	names := fmt.Sprint(v.name, v.addon.namespace, object.Refs(v.declared()), v.held)
-	for _, value := range texts(v.addon.values()) {
-		if len(value) >= shortestValue && !strings.Contains(names, value) {
+	for _, value := range object.Private("", v.addon.values()) {
+		if !strings.Contains(names, value) {
 			hidden = append(hidden, value)
 		}
 	}
 	for _, o := range slices.Concat(v.addon.manifests, v.declared()) {
-		hidden = append(hidden, o.Secrets()...)
+		for _, value := range o.Secrets() {
+			if o.GetKind() == "Secret" || !strings.Contains(names, value) {
+				hidden = append(hidden, value)
+			}
+		}
 	}
 	// The longest first, or a value inside another would leave the rest of that showing.
 	slices.SortFunc(hidden, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
@@ -42,24 +51,13 @@ func (v *view) mask(text string) string {
 	for _, address := range v.addon.addresses {
 		redactor.AddURL(address)
 	}
-	return redactor.Redact(echo.ReplaceAllString(text, ""))
-}
-
-func texts(value any) []string {
-	var found []string
-	switch value := value.(type) {
-	case string:
-		found = append(found, value)
-	case []any:
-		for _, item := range value {
-			found = append(found, texts(item)...)
-		}
-	case map[string]any:
-		for _, item := range value {
-			found = append(found, texts(item)...)
-		}
+	for _, echo := range echoes {
+		text = echo.pattern.ReplaceAllString(text, echo.with)
 	}
-	return found
+	if before, parsers, found := strings.Cut(text, "yaml: "); found {
+		text = before + "yaml: " + object.WithoutEcho(parsers)
+	}
+	return redactor.Redact(text)
 }
 
 type maskedError struct {

@@ -91,7 +91,7 @@ func TestRemovalAfterAnUpdateMakesNoCycleWithAReplacement(t *testing.T) {
 }
 
 // The loggers hold the process's first stderr, so it takes another process to hear them.
-func TestP20HelmPrintsNothing(t *testing.T) {
+func TestHelmPrintsNothing(t *testing.T) {
 	if os.Getenv("STRAKE_TEST_WARN") != "" {
 		util.CoalesceTables(map[string]any{"a": map[string]any{}}, map[string]any{"a": "a value that Helm's warning quotes"})
 		klog.Error("a client's complaint")

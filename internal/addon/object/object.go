@@ -115,10 +115,14 @@ func Refs(objects []Object) []Ref {
 	return refs
 }
 
-// Secrets returns the values of a Secret, and nothing for any other kind.
+// Secrets returns the values that may be secret: a Secret's data in both encodings, a ConfigMap's data, and the
+// environments and arguments of containers.
 func (o Object) Secrets() []string {
+	if o.Ref().is("", "ConfigMap") {
+		return Private("data", o.Object["data"])
+	}
 	if !o.Ref().is("", "Secret") {
-		return nil
+		return passedToPrograms(o.Object)
 	}
 	var values []string
 	for _, field := range []string{"data", "stringData"} {

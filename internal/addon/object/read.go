@@ -94,7 +94,7 @@ func readJSON(path string, data []byte) ([]Object, error) {
 			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 				offset += int(syntax.Offset) - 1
 			}
-			return nil, fmt.Errorf("%s: %w", at(offset), err)
+			return nil, fmt.Errorf("%s: %s", at(offset), jsonEcho.ReplaceAllString(err.Error(), "invalid character"))
 		}
 		found, err := declared(at(offset), document)
 		if err != nil {
@@ -155,15 +155,19 @@ func asKubernetesReads(node *yaml.Node) {
 var (
 	yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
 	// yamlEcho matches where the parser quotes a value, which may be a Secret's.
-	yamlEcho = regexp.MustCompile("(?s) `.*`| '.{2,}'|: (map\\[|\\[\\]).*")
+	yamlEcho = regexp.MustCompile("(?s) `.*`|(anchor) '.*'|: (map\\[|\\[\\]).*")
+	jsonEcho = regexp.MustCompile(`invalid character '[^][{}:,]+?'`)
 )
+
+// WithoutEcho returns a YAML parser's message without the text that it quotes.
+func WithoutEcho(message string) string { return yamlEcho.ReplaceAllString(message, "$1") }
 
 func yamlError(path string, line int, err error) error {
 	at, message := strconv.Itoa(line), strings.TrimPrefix(err.Error(), "yaml: ")
 	if match := yamlLine.FindStringSubmatch(message); match != nil {
-		at, message = match[1], match[2]
+		at, message = match[1], WithoutEcho(match[2])
 	} else {
-		message = yamlEcho.ReplaceAllString(message, "") + ", here or below"
+		message = WithoutEcho(message) + ", here or below"
 	}
 	return fmt.Errorf("%s:%s: %s", path, at, message)
 }
@@ -178,7 +182,7 @@ func Rendered(source, text string) ([]Object, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return slices.DeleteFunc(objects, func(o Object) bool { return o.GetName() == "" }), nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", source, err)
+			return nil, fmt.Errorf("%s: %s", source, WithoutEcho(err.Error()))
 		}
 		found, err := decode(source, document)
 		if err != nil {
