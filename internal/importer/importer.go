@@ -79,6 +79,7 @@ func Run(format Format, path string, providers []config.Rules) (*Result, error) 
 	if err != nil {
 		return nil, err
 	}
+	im.chooseRanges()
 	root, err := outline(&im.Cluster)
 	if err != nil {
 		return nil, err

@@ -165,7 +165,7 @@ func settings(f *importer.Field) {
 func (c converter) provider(f *importer.Field) {
 	f.Get("alias").Use()
 	url := func(key string) string {
-		if strings.Contains(f.Get(key).Peek(), "@") {
+		if strings.ContainsAny(f.Get(key).Peek(), "@?") {
 			f.Get(key).Skip("it holds a login: set DECORT_%s", strings.ToUpper(key))
 		}
 		return strings.TrimRight(f.Get(key).Text(), "/")

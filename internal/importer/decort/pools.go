@@ -37,7 +37,7 @@ func (c converter) pools(f *importer.Field) {
 	}
 	pool := c.Cluster.Pools[firstPool]
 	marks(f, &pool)
-	pool.UserData = userData(f)
+	pool.UserData = f.Get("cloud_init").ScreenUserData().Text()
 	c.Cluster.Pools[firstPool] = pool
 	c.own.FirstPool = firstPool
 }
@@ -67,7 +67,7 @@ func (c converter) addedGroup(f *importer.Field) {
 func (c converter) group(group string, f *importer.Field) string {
 	pool := size(f)
 	marks(f, &pool)
-	pool.UserData = userData(f)
+	pool.UserData = f.Get("cloud_init").ScreenUserData().Text()
 	name := c.add(cmp.Or(importer.Name(group), "workers"), pool, f)
 	if group == "" {
 		c.Comment(importer.At{"pools", name}, "The input gives the group no name, so this one was chosen.")
@@ -129,11 +129,4 @@ func marks(f *importer.Field, pool *v1.Pool) {
 			pool.Taints = append(pool.Taints, text)
 		}
 	}
-}
-
-func userData(f *importer.Field) string {
-	if importer.IsSecret("", f.Get("cloud_init").Peek()) {
-		f.Get("cloud_init").Skip("it seems to hold a secret, and Strake copies none: add it as userData yourself")
-	}
-	return f.Get("cloud_init").Text()
 }

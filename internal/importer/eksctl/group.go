@@ -236,8 +236,7 @@ func boot(p *toeks.Pool, f *importer.Field) {
 			override.Skip("AL2023 has no bootstrap.sh, and Strake joins the node: use eks.kubeletArgs or eks.bootstrap")
 		}
 	}
-	// One command may depend on another, so a secret in any leaves out all.
-	if commands := f.Get("preBootstrapCommands").Screen().Texts(); len(commands) > 0 {
+	if commands := f.Get("preBootstrapCommands").ScreenCommands().Texts(); len(commands) > 0 {
 		p.UserData = "#!/bin/bash\n" + strings.TrimRight(strings.Join(commands, "\n"), "\n") + "\n"
 		if strings.Contains(p.UserData, "bootstrap.sh") {
 			f.Get("preBootstrapCommands").Note(p.At("userData"), "AL2023 has no bootstrap.sh, so what this does to it has no effect")

@@ -50,7 +50,7 @@ func TestEksctlKeepsItsMeaning(t *testing.T) {
 		"secrets": {
 			"addons: [{name: x, configurationValues: '{a: 1, apiKey: hunter2, env: [{name: TOKEN, value: hunter2}], args: [--password, hunter2]}'}]\n" +
 				"nodeGroups: [{name: a, preBootstrapCommands: [ls, export DB_PASSWORD=hunter2], tags: {token: hunter2}, labels: {password: hunter2}}]",
-			[]string{"a: 1", "preBootstrapCommands: not imported: it seems to hold a secret", "!hunter2", "!userData"},
+			[]string{"a: 1", "preBootstrapCommands: not imported: it may hold a secret", "!hunter2", "!userData"},
 		},
 		"a launch template takes the place of settings": {"managedNodeGroups: [{name: a, launchTemplate: {id: lt-1, version: 3}, instanceName: b}]", []string{
 			"{id: lt-1, version: 3}", "instanceName: not imported",

@@ -131,7 +131,9 @@ func (h *host) node(gate *host) v1.Node {
 
 func (h *host) settings(s *v1.Settings) {
 	for _, label := range h.entries("node_labels") {
-		if value := h.render(label); value == label.Peek() || value != "" {
+		if value := h.render(label); importer.IsSecret(label.Key, value) {
+			label.Skip(importer.SecretReason)
+		} else if value == label.Peek() || value != "" {
 			importer.Put(&s.Labels, label.Key, value)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/importer"
+	"github.com/strake-k8s/strake/internal/secret"
 )
 
 // usual are the variables whose value here is what Strake does anyway.
@@ -80,7 +81,9 @@ func kubeadm(h *host, k *v1.Kubeadm) {
 	for _, component := range [][2]string{{"apiServer", "apiserver"}, {"controllerManager", "controller"}, {"scheduler", "scheduler"}} {
 		var flags []any
 		for _, flag := range h.entries("kube_kubeadm_" + component[1] + "_extra_args") {
-			if value := h.render(flag); value != "" {
+			if value := h.render(flag); !secret.Harmless(flag.Key, value) {
+				flag.Skip("its value may be a secret, which is never copied: carry it over yourself")
+			} else if value != "" {
 				flags = append(flags, v1.Object{"name": flag.Key, "value": value})
 			}
 		}

@@ -2,6 +2,8 @@ package kubespray
 
 import (
 	"cmp"
+	"math/bits"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -48,9 +50,7 @@ func convertUpCloud(im *importer.Import, root *importer.Field) error {
 		c.Name = "kubespray"
 		im.Comment(importer.At{"name"}, "The input has no prefix, so this name was chosen.")
 	}
-	if cidr := root.Get("private_network_cidr").Text(); cidr != defaultCIDR {
-		c.Network.CIDR = cidr
-	}
+	m.network()
 	if path := root.Get("inventory_file").Text(); path != "" {
 		c.Inventory = &v1.Inventory{Path: path}
 	}
@@ -64,6 +64,23 @@ func convertUpCloud(im *importer.Import, root *importer.Field) error {
 	m.balancers()
 	m.retire()
 	return nil
+}
+
+// network widens the default range where the servers would not fit in it.
+func (m *module) network() {
+	const spareAddresses, perBalancer = 8, 3
+	given := m.root.Get("private_network_cidr")
+	if cidr := given.Text(); cidr != "" && cidr != defaultCIDR {
+		m.Cluster.Network.CIDR = cidr
+		return
+	}
+	machines := m.root.Get("machines")
+	needed := len(machines.Children()) + spareAddresses + perBalancer*len(m.root.Lookup("loadbalancers").Children())
+	usual := netip.MustParsePrefix(defaultCIDR)
+	if size := 32 - bits.Len(uint(needed-1)); size < usual.Bits() {
+		m.Cluster.Network.CIDR = netip.PrefixFrom(usual.Addr(), size).String()
+		cmp.Or(given, machines).Note(importer.At{"network", "cidr"}, "the servers do not fit in %s, so they get %s", usual, m.Cluster.Network.CIDR)
+	}
 }
 
 func (m *module) login() {

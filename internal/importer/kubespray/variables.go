@@ -74,7 +74,7 @@ func (h *host) render(f *importer.Field) string {
 	switch {
 	case strings.Contains(text, "{{"), strings.Contains(text, "{%"):
 		f.Skip("it is a template that only Ansible can work out")
-	case f != nil && importer.IsSecret(f.Key, text):
+	case f != nil && importer.ShowsSecret(f.Key, text):
 		f.Skip("it is or holds a secret, and Strake copies none")
 	default:
 		return text

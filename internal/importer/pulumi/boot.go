@@ -5,11 +5,12 @@ import (
 
 	"github.com/strake-k8s/strake/internal/importer"
 	"github.com/strake-k8s/strake/internal/importer/toeks"
+	"github.com/strake-k8s/strake/internal/secret"
 )
 
 // boot reads what a node does as it starts. overrideKey is the input that replaces all of its user data.
 func (p *program) boot(pool *toeks.Pool, f *importer.Field, overrideKey string) {
-	switch override := f.Get(overrideKey).Screen(); {
+	switch override := f.Get(overrideKey).ScreenUserData(); {
 	case override.Text() == "":
 	case strings.Contains(override.Text(), "bootstrap.sh"):
 		override.Skip("AL2023 has no bootstrap.sh, and Strake joins the node: use eks.kubeletArgs or eks.bootstrap")
@@ -31,13 +32,13 @@ func (p *program) boot(pool *toeks.Pool, f *importer.Field, overrideKey string) 
 		kubeletArgs(pool, args, args.Text())
 	}
 	bootstrapArgs(pool, f.Get("bootstrapExtraArgs").Screen())
-	if script := f.Get("nodeUserData").Screen(); userData(pool, script) {
+	if script := f.Get("nodeUserData").ScreenUserData(); userData(pool, script) {
 		script.Note(pool.At("userData"), "this runs before the node joins, and no longer after")
 	}
 	for _, option := range f.Get("nodeadmExtraOptions").Items() {
 		content := option.Get("content")
 		if !strings.HasPrefix(option.Get("contentType").Text(), "application/node.eks.aws") {
-			userData(pool, content.Screen())
+			userData(pool, content.ScreenUserData())
 		} else if spec, ok := toeks.NodeConfig(content); ok {
 			// nodeadm joins the flags of its documents, and replaces all else.
 			flags := append(kubeletFlags(pool), content.Get("spec", "kubelet", "flags").Texts()...)
@@ -107,6 +108,8 @@ func kubeletArgs(pool *toeks.Pool, f *importer.Field, line string) {
 		// Pulumi's line goes through a shell, and Strake's flags do not.
 		if strings.ContainsAny(text, " \t\n$`") {
 			f.Alter("%.80s has a space or a shell's expansion, which a flag here cannot have", arg.name)
+		} else if !secret.Harmless(arg.name, arg.value) {
+			f.Alter("the value of %.80s may be a secret, which is never copied: carry it over yourself", arg.name)
 		} else {
 			pool.EKS.KubeletArgs = append(pool.EKS.KubeletArgs, text)
 		}

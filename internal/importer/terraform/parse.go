@@ -5,6 +5,7 @@ package terraform
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config/document"
 	"github.com/strake-k8s/strake/internal/importer"
+	"github.com/strake-k8s/strake/internal/secret"
 )
 
 // maxTokens is more than a file within the limit of values needs.
@@ -38,8 +40,16 @@ func parse(im *importer.Import, file, text string) (*hclsyntax.Body, error) {
 func fail(im *importer.Import, what string, diagnostics hcl.Diagnostics) error {
 	first := diagnostics[0]
 	at := *cmp.Or(first.Subject, &hcl.Range{})
-	return im.Fail(at.Filename, position(at), "%s: %s. %s", what, first.Summary, first.Detail)
+	return im.Fail(at.Filename, position(at), "%s: %s. %s", what, first.Summary, echo.ReplaceAllStringFunc(first.Detail, func(word string) string {
+		if first.Summary == "Attribute redefined" || strings.HasPrefix(first.Summary, "Unsupported") || strings.Contains(first.Summary, "function") {
+			return word
+		}
+		return secret.Mask
+	}))
 }
+
+// echo matches where HCL quotes a word, which in all but the errors about names may be part of a value.
+var echo = regexp.MustCompile(`"[^"]*\w[^"]*"`)
 
 // checkLimits comes before the parser, which recurses without a bound. The scanner cannot be interrupted, so it gets
 // ever longer beginnings of the text.
