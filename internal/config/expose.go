@@ -107,6 +107,9 @@ func exposedInCluster(word document.Word) bool {
 		// Below a script, what looks like a key is a line of it.
 		inText := at.private && (kind == reflect.String || slices.Contains(path, document.Continued))
 		return !inText && (document.IsName(word.Text) || kind == reflect.Map && !at.private)
+	case kind == reflect.String && namesFile(path):
+		// What is no plain path is most likely the content.
+		return word.Role == document.RoleValue && document.IsName(strings.TrimPrefix(word.Text, "~"))
 	case at.private:
 		return false
 	case word.Role == document.RoleValue && at.within != nil && at.within.Kind() == reflect.Struct && !holdsPrivate(at.holds):
@@ -116,12 +119,14 @@ func exposedInCluster(word document.Word) bool {
 	case kind == reflect.Map:
 		return isReference(word, path) || at.holds.Elem() == reflect.TypeFor[v1.Node]() && document.IsName(word.Text)
 	}
-	if len(path) > 0 && path[len(path)-1] == "source" && slices.Contains(path, "files") {
-		// What is no plain path is most likely the content.
-		return document.IsName(strings.TrimPrefix(word.Text, "~"))
-	}
 	// A line break that is written as an escape marks a script or a manifest in the place of a name.
 	return word.Role == document.RoleValue && !strings.Contains(word.Text, `\n`)
+}
+
+// namesFile reports whether a path leads to a field that takes the path of a file, where people also write its content.
+func namesFile(path []string) bool {
+	last := path[len(path)-1]
+	return last == "source" && slices.Contains(path, "files") || last == "caCertificate" || last == "oidcCertificate"
 }
 
 // holdsPrivate reports whether a type has free text or a free-form section anywhere in it.
