@@ -28,8 +28,7 @@ func (v *view) mask(text string) string {
 	if v.addon == nil {
 		return text
 	}
-	var redactor secret.Redactor
-	var hidden []string
+	var hidden, passed []string
 	names := fmt.Sprint(v.name, v.addon.namespace, object.Refs(v.declared()), v.held)
 	for _, value := range object.Private("", v.addon.values()) {
 		if !strings.Contains(names, value) {
@@ -37,17 +36,15 @@ func (v *view) mask(text string) string {
 		}
 	}
 	for _, o := range slices.Concat(v.addon.manifests, v.declared()) {
-		for _, value := range o.Secrets() {
-			if o.GetKind() == "Secret" || !strings.Contains(names, value) {
-				hidden = append(hidden, value)
-			}
+		if o.GetKind() == "Secret" {
+			hidden = append(hidden, o.Secrets()...)
+		} else {
+			passed = append(passed, slices.DeleteFunc(o.Secrets(), func(value string) bool { return strings.Contains(names, value) })...)
 		}
 	}
-	// The longest first, or a value inside another would leave the rest of that showing.
-	slices.SortFunc(hidden, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	for _, value := range hidden {
-		redactor.Add(value)
-	}
+	// Most of what is passed to programs is ordinary words, so it is masked only where the server quotes it.
+	text = quotation.ReplaceAllStringFunc(text, redactorOf(passed).Redact)
+	redactor := redactorOf(hidden)
 	for _, address := range v.addon.addresses {
 		redactor.AddURL(address)
 	}
@@ -58,6 +55,18 @@ func (v *view) mask(text string) string {
 		text = before + "yaml: " + object.WithoutEcho(parsers)
 	}
 	return redactor.Redact(text)
+}
+
+var quotation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+func redactorOf(values []string) *secret.Redactor {
+	// The longest first, or a value inside another would leave the rest of that showing.
+	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var redactor secret.Redactor
+	for _, value := range values {
+		redactor.Add(value)
+	}
+	return &redactor
 }
 
 type maskedError struct {

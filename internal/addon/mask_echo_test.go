@@ -18,7 +18,7 @@ func TestErrorsHideWhatObjectsPassToPrograms(t *testing.T) {
 	}
 	v := &view{name: "web", addon: &addon{manifests: objects}}
 	for text, want := range map[string]string{
-		`bad: hunter2-line, "hunter2\"arg", hunter2-env in web`:                           `bad: [redacted], "[redacted]", [redacted] in web`,
+		`bad: "one\n  hunter2-line", "hunter2\"arg", "hunter2-env" in web`:                `bad: "one\n  [redacted]", "[redacted]", "[redacted]" in web`,
 		`spec.template: Invalid value: {"Env":[{"Value":"old"}]}: field is immutable`:     `spec.template: Invalid value: [redacted]: field is immutable`,
 		`spec: Invalid value: core.PodSpec{Env:[]core.EnvVar{"old"}}: field is immutable`: `spec: Invalid value: [redacted]: field is immutable`,
 		"YAML parse error: yaml: unknown anchor 'abc' referenced":                         "YAML parse error: yaml: unknown anchor referenced",
