@@ -264,7 +264,7 @@ func (n *Network) index(seen *observed) error {
 			ended = append(ended, nat)
 		}
 	}
-	seen.nats = append(ended, claim(n, seen, "NAT gateway", live, func(g types.NatGateway) (*string, []types.Tag) { return g.NatGatewayId, g.Tags })...)
+	seen.nats = slices.Concat(ended, claim(n, seen, "NAT gateway", live, func(g types.NatGateway) (*string, []types.Tag) { return g.NatGatewayId, g.Tags }))
 
 	for _, group := range seen.groups {
 		if in := sdk.ToString(group.VpcId); seen.vpc != nil && in != *seen.vpc.VpcId {
