@@ -204,6 +204,12 @@ func TestThePlanWarnsOfDefaultQuotas(t *testing.T) {
 	holds(t, plan(31, ""), "31 managed node groups in the cluster, and AWS's default quota is 30")
 	holds(t, plan(500, "  big: {count: 1, scale: {min: 1, max: 451}, eks: {extraSecurityGroups: [sg-1, sg-2, sg-3, sg-4]}}\n"),
 		"501 Auto Scaling groups", "451 nodes in the managed node group of pool big", "6 security groups on each node of pool big")
+
+	var sources []string
+	for i := range 61 {
+		sources = append(sources, fmt.Sprintf("10.9.%d.1", i))
+	}
+	holds(t, plan(1, "  web: {count: 1, firewall: {web: {ports: 80, from: ["+strings.Join(sources, ", ")+"]}}}\n"), "needs 61 rules")
 }
 
 func TestThePlanFindsWhatWasOpenedByHand(t *testing.T) {

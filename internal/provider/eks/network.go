@@ -214,6 +214,7 @@ func (p *planner) securityGroups() {
 		}
 	}
 	p.add(p.net.Groups(groups)...)
+	p.notes.Warnings = append(p.notes.Warnings, p.net.Warnings()...)
 	if public, _ := p.apiSources(); !orTrue(p.eks.Endpoint.Private) && !slices.Contains(public, "0.0.0.0/0") {
 		p.warn("with the private endpoint off, nodes can only join if access.api holds their public addresses, or their NAT gateway's")
 	}
