@@ -31,3 +31,9 @@ func TestTextStaysText(t *testing.T) {
 		}
 	}
 }
+
+func TestANameDoesNotDependOnHowItsAccentsAreEncoded(t *testing.T) {
+	if composed, decomposed := Name("caf\u00e9 1"), Name("cafe\u0301 1"); composed != "caf-1" || decomposed != composed {
+		t.Errorf("got %q and %q", composed, decomposed)
+	}
+}

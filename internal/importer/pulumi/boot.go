@@ -106,11 +106,12 @@ func kubeletArgs(pool *toeks.Pool, f *importer.Field, line string) {
 			text += "=" + arg.value
 		}
 		// Pulumi's line goes through a shell, and Strake's flags do not.
-		if strings.ContainsAny(text, " \t\n$`") {
+		switch {
+		case strings.ContainsAny(text, " \t\n$`"):
 			f.Alter("%.80s has a space or a shell's expansion, which a flag here cannot have", arg.name)
-		} else if !secret.Harmless(arg.name, arg.value) {
+		case !secret.Harmless(arg.name, arg.value):
 			f.Alter("the value of %.80s may be a secret, which is never copied: carry it over yourself", arg.name)
-		} else {
+		default:
 			pool.EKS.KubeletArgs = append(pool.EKS.KubeletArgs, text)
 		}
 	}
