@@ -23,6 +23,8 @@ type Config struct {
 	Installer string
 	// Hotplug has an interface configured that is attached after the first boot.
 	Hotplug bool
+	// BootCommands run early in each boot, before the system's services start. Each is a program and its arguments.
+	BootCommands [][]string
 	// HostKey is an ed25519 key in OpenSSH's form. It becomes the only one.
 	HostKey []byte
 	// Own is the file's userData: a cloud-config document, a script, or nothing.
@@ -46,6 +48,7 @@ type document struct {
 	DeleteHostKeys bool              `json:"ssh_deletekeys"`
 	HostKeys       map[string]string `json:"ssh_keys"`
 	ManageHosts    string            `json:"manage_etc_hosts"`
+	BootCommands   [][]string        `json:"bootcmd,omitempty"`
 	Updates        map[string]events `json:"updates,omitempty"`
 }
 
@@ -82,6 +85,7 @@ func UserData(c Config) ([]byte, error) {
 
 func (c Config) document(own theirs) document {
 	d := document{
+		BootCommands:   c.BootCommands,
 		DeleteHostKeys: true,
 		HostKeys:       map[string]string{"ed25519_private": string(c.HostKey)},
 		// Debian's images would write /etc/hosts anew at each boot, without Strake's lines.

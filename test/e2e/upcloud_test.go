@@ -132,6 +132,16 @@ func upcloudServes(c cluster, control, worker, balancer, outbound string) {
 			}
 		}
 	}
+	// UpCloud's firewall admits anyone to a port for replies, and the node's own filter does not.
+	c.on(worker, "sudo systemd-run --unit high-port python3 -m http.server 40000")
+	c.eventually(func(ctx context.Context) error {
+		_, err := c.Run(ctx, "ssh", control, "--", "timeout 3 bash -c '</dev/tcp/"+servers[worker].PrivateAddress+"/40000'")
+		return err
+	})
+	if err := connectsAsStranger(c.t.Context(), 443, servers[worker].PublicAddress+":40000"); !os.IsTimeout(err) {
+		c.t.Errorf("a stranger's connection to a service among the ports for replies is not dropped: %v", err)
+	}
+	c.on(worker, "sudo systemctl stop high-port")
 	// The firewall keeps no state, so a server hears back only by the rules for replies.
 	for port, want := range map[int]string{443: "answered", 4443: outbound} {
 		listener, err := new(net.ListenConfig).Listen(c.t.Context(), "tcp", fmt.Sprintf("%s:%d", sandbox.Stranger, port))

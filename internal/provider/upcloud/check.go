@@ -46,17 +46,21 @@ func complete(c *config.Cluster) []config.Problem {
 	settings.LoadBalancerPlan = cmp.Or(settings.LoadBalancerPlan, "development")
 	settings.Firewall.Enabled = cmp.Or(settings.Firewall.Enabled, new(true))
 	settings.Firewall.DenyInbound = cmp.Or(settings.Firewall.DenyInbound, new(true))
-	if c.Network.CIDR != "" {
-		return nil
-	}
-	c.Network.CIDR = defaultCIDR
 	k := checker{Cluster: c}
-	for _, inner := range [][2]string{{"podCIDR", c.Kubernetes.PodCIDR}, {"serviceCIDR", c.Kubernetes.ServiceCIDR}} {
+	if c.Network.CIDR == "" {
+		k.defaultNetwork()
+	}
+	k.addFilters()
+	return k.problems
+}
+
+func (k *checker) defaultNetwork() {
+	k.Network.CIDR = defaultCIDR
+	for _, inner := range [][2]string{{"podCIDR", k.Kubernetes.PodCIDR}, {"serviceCIDR", k.Kubernetes.ServiceCIDR}} {
 		if prefix, err := netip.ParsePrefix(inner[1]); err == nil && prefix.Overlaps(netip.MustParsePrefix(defaultCIDR)) {
 			k.fail("", path("kubernetes", inner[0]), "%s overlaps the private network (%s by default): set network.cidr", inner[0], defaultCIDR)
 		}
 	}
-	return k.problems
 }
 
 type checker struct {

@@ -154,14 +154,15 @@ func guarded() []flow {
 	}
 }
 
+func span(first, last string) string {
+	if first == last {
+		return first
+	}
+	return first + "-" + last
+}
+
 // describe puts a rule on one line, with its addresses in one spelling.
 func describe(r client.Rule) string {
-	span := func(first, last string) string {
-		if first == last {
-			return first
-		}
-		return first + "-" + last
-	}
 	address := func(text string) string {
 		if parsed, err := netip.ParseAddr(text); err == nil {
 			return parsed.String()

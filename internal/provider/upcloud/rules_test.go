@@ -188,6 +188,7 @@ func TestMistakes(t *testing.T) {
 		{"{version: 1.34.3}", "{version: 1.34.3, kubeadm: " + nodePortRange("30000-40000") + "}", "service-node-port-range takes ports from 32768 to 60999"},
 		{"30080, from: [0.0.0.0/0]", "40000-41000, from: [192.0.2.1]", "firewall.site takes ports from 32768 to 60999"},
 		{"b: {}", "b: {sysctls: {net.ipv4.ip_local_port_range: 1024 65535}}", "calls from lower ones would hang"},
+		{"b: {}", "b: {services: {upcloud-replies: {script: 'true'}}}", "a service that Strake adds"},
 		{"cpu: 2, ", "", "memory needs cpu"},
 		{"count: 1", "count: 1, machine: {type: custom}", "give cpu and memory"},
 		{"rootDisk: 20Gi", "rootDisk: 5Gi", "cluster.yaml:16:46: a root disk on UpCloud has from 10Gi"},
