@@ -3,7 +3,6 @@ package bundle
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 
@@ -13,7 +12,8 @@ import (
 
 const (
 	upstreamRegistry = "registry.k8s.io"
-	upstreamBusybox  = upstreamRegistry + "/e2e-test-images/busybox:1.36.1-1"
+	// UpstreamBusybox is the image that `strake verify` runs, unless the cluster's bundle has another.
+	UpstreamBusybox = upstreamRegistry + "/e2e-test-images/busybox:1.36.1-1"
 
 	// No registry has this name, so an assembled image can never be mistaken for a pulled one.
 	packagesRegistry = "strake.invalid"
@@ -24,7 +24,8 @@ const (
 
 var releasePattern = regexp.MustCompile(`^(\d+\.\d+)\.\d+$`)
 
-// tags are those that kubeadm's recent patch releases of a minor version choose. Only pause cannot be overridden.
+// tags are those that kubeadm's recent patch releases of a minor version choose, but for etcd 3.5: kubeadm's own is
+// too old to be upgraded to 3.6. A tag of etcd is never lowered. Only pause cannot be overridden.
 type tags struct{ etcd, dns, pause string }
 
 func pinnedTags(version string) (tags, error) {
@@ -34,9 +35,9 @@ func pinnedTags(version string) (tags, error) {
 	}
 	switch minor {
 	case "1.32":
-		return tags{"3.5.24-0", "v1.11.3", "3.10"}, nil
+		return tags{"3.5.32-0", "v1.11.3", "3.10"}, nil
 	case "1.33":
-		return tags{"3.5.24-0", "v1.12.0", "3.10"}, nil
+		return tags{"3.5.32-0", "v1.12.0", "3.10"}, nil
 	case "1.34":
 		return tags{"3.6.5-0", "v1.12.1", "3.10.1"}, nil
 	}
@@ -68,13 +69,11 @@ func describeSource(c *config.Cluster) (Profile, error) {
 	if err != nil {
 		return Profile{}, err
 	}
-	// A file with bundle.path may have no source, and yet be used to make that archive.
-	from := cmp.Or(c.Bundle.From, v1.Source(os.Getenv("STRAKE_BUNDLE_FROM")), v1.FromUpstream)
-	p := Profile{From: from, Version: c.Kubernetes.Version}
+	p := Profile{From: cmp.Or(c.Bundle.From, v1.FromUpstream), Version: c.Kubernetes.Version}
 	var dns string
 	switch p.From {
 	case v1.FromUpstream:
-		p.Repository, p.EtcdTag, p.DNSTag, p.Busybox = upstreamRegistry, pinned.etcd, pinned.dns, upstreamBusybox
+		p.Repository, p.EtcdTag, p.DNSTag, p.Busybox = upstreamRegistry, pinned.etcd, pinned.dns, UpstreamBusybox
 		// kubeadm adds this folder under its default repository only.
 		dns = "coredns/coredns"
 	case v1.FromPackages:
@@ -97,6 +96,11 @@ func describeSource(c *config.Cluster) (Profile, error) {
 		{Ref: p.Busybox},
 	}
 	return p, nil
+}
+
+// SourceOf returns the source whose images are in a repository, or nothing for a repository of neither.
+func SourceOf(repository string) v1.Source {
+	return map[string]v1.Source{upstreamRegistry: v1.FromUpstream, packagesRegistry: v1.FromPackages}[repository]
 }
 
 // Refs returns the images that a control plane needs, or those that a worker does.

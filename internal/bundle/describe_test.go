@@ -12,6 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/etcd"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -85,11 +86,22 @@ func TestDescribeRefusesWhatItHasNoTableFor(t *testing.T) {
 	testenv.WantError(t, err, `"conda"`, "upstream or packages")
 }
 
-func TestFileWithNoSourceTakesTheEnvironments(t *testing.T) {
-	for value, want := range map[string]v1.Source{"": v1.FromUpstream, "packages": v1.FromPackages} {
-		t.Setenv("STRAKE_BUNDLE_FROM", value)
-		if got := bundletest.Must(bundle.Describe(cluster("", "1.34.3"))).From; got != want {
-			t.Errorf("with %q: %s", value, got)
+func TestTheEnvironmentDoesNotChooseTheSource(t *testing.T) {
+	t.Setenv("STRAKE_BUNDLE_FROM", "packages")
+	if got := bundletest.Must(bundle.Describe(cluster("", "1.34.3"))).From; got != v1.FromUpstream {
+		t.Errorf("the source is %s", got)
+	}
+}
+
+func TestEachPinnedEtcdCanBeUpgradedToTheNext(t *testing.T) {
+	for _, from := range []v1.Source{v1.FromUpstream, v1.FromPackages} {
+		tag := func(minor int) string {
+			return bundletest.Must(bundle.Describe(cluster(from, fmt.Sprintf("1.%d.0", minor)))).EtcdTag
+		}
+		for minor := 32; config.Installs(fmt.Sprintf("1.%d.0", minor+1)); minor++ {
+			if err := etcd.CheckStep(tag(minor), tag(minor+1)); err != nil {
+				t.Errorf("%s, from 1.%d: %v", from, minor, err)
+			}
 		}
 	}
 }

@@ -7,6 +7,11 @@ func (c *Cluster) FillCache(ctx context.Context, archs []string, note func(strin
 	if err := c.needMachines(); err != nil {
 		return err
 	}
+	if c.File.Bundle.Path == "" {
+		if err := c.chooseSourceOffline(); err != nil {
+			return err
+		}
+	}
 	if c.Provider.Prepare != nil {
 		if err := c.Provider.Prepare(ctx, c.env(), note); err != nil {
 			return err
@@ -26,6 +31,9 @@ func (c *Cluster) FillCache(ctx context.Context, archs []string, note func(strin
 // ExportBundle writes one archive with all that nodes of the given architectures and systems need.
 func (c *Cluster) ExportBundle(ctx context.Context, path string, archs, systems []string, note func(string)) error {
 	if err := c.needMachines(); err != nil {
+		return err
+	}
+	if err := c.chooseSourceOffline(); err != nil {
 		return err
 	}
 	return c.bundles.Export(ctx, path, archs, systems, note)

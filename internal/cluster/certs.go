@@ -98,7 +98,6 @@ func (c *Cluster) PlanRenewal(ctx context.Context) (*Plan, error) {
 	}
 	_, down := w.askAPI(ctx)
 	p := w.newPlanner(engine.Addons)
-	var previous []engine.Address
 	for _, s := range w.sites() {
 		if away := s.get().away; away != nil {
 			p.warnf("%s keeps its certificates: %v", s.node.Name, away)
@@ -111,22 +110,23 @@ func (c *Cluster) PlanRenewal(ctx context.Context) (*Plan, error) {
 			})
 		}
 	}
+	// A kubelet without a certificate exits, and then restarts no pod, so the kubelets come first.
+	order := p.newTurns()
+	order.inLanes(w.members, func(m *member) { order.turn(engine.At("kubelet-certificate", m.Name)) })
 	for _, s := range w.controlPlanes() {
 		address := engine.At("certificates", s.node.Name)
 		p.add(engine.Resource{
 			Address: address, Layer: engine.Kubernetes,
-			// A kubelet without a certificate exits, and then restarts no pod.
-			After: append(previous, engine.At("kubelet-certificate", s.node.Name)),
-			Diff:  engine.Diff{Action: engine.Update, Reason: "renewal was asked for", Disruption: "restarts the control plane's pods"},
+			Diff: engine.Diff{Action: engine.Update, Reason: "renewal was asked for", Disruption: "restarts the control plane's pods"},
 			Up: func(ctx context.Context, step *engine.Step) error {
 				// With expired certificates, none serves until a quorum has new ones.
 				return w.renewControlPlane(ctx, step, s, down == nil)
 			},
 		})
-		previous = []engine.Address{address}
+		order.turn(address)
 	}
 	p.add(engine.Resource{
-		Address: w.clusterAddress(), Layer: engine.Kubernetes, After: previous,
+		Address: w.clusterAddress(), Layer: engine.Kubernetes, After: order.last,
 		Diff: engine.Diff{Action: engine.Update, Reason: "every API server has to serve again"},
 		Up: func(ctx context.Context, step *engine.Step) error {
 			return each(ctx, w.controlPlanes(), func(ctx context.Context, s *site) error { return w.awaitControlPlane(ctx, step, s) })

@@ -63,6 +63,9 @@ func Open(options Options) (*Cluster, error) {
 		return nil, err
 	}
 	if !c.Provider.Managed {
+		if err := c.chooseSource(); err != nil {
+			return nil, err
+		}
 		c.bundles = bundle.NewStore(c.CacheDir, c.File)
 	}
 	return c, c.openProvider()

@@ -17,12 +17,23 @@ import (
 
 // hosts plans the way into each machine, and then the items that prepare it.
 func (p *planner) hosts() error {
+	if p.sourceIsUnknown() {
+		var err error
+		if p.profile, err = p.describeBundle(); err != nil {
+			return err
+		}
+		containers := slices.ContainsFunc(p.sites(), func(s *site) bool { return s.get().facts != nil && s.get().facts.Container })
+		p.settings = kubeadm.NewSettings(p.File, p.profile, containers || p.Provider.Containers)
+	}
+	p.planSource()
+	if p.sourceIsUnknown() && !p.held {
+		return errUnknownSource
+	}
 	roster := p.roster()
 	var errs []error
-	disrupted := p.restarted
 	for _, m := range p.active() {
 		p.add(p.host(m))
-		if m.site.get().away != nil {
+		if m.site.get().away != nil || p.sourceIsUnknown() {
 			continue
 		}
 		items, err := p.hostItems(m.site, roster, "")
@@ -30,21 +41,38 @@ func (p *planner) hosts() error {
 			errs = append(errs, err)
 			continue
 		}
-		var own []engine.Address
-		for _, item := range items {
-			r := p.item(m.site, item, roster)
-			// One node at a time.
-			if r.Action == engine.Update && r.Disruption != "" {
-				r.After, own = disrupted, append(own, r.Address)
-			}
-			p.add(r)
-			p.items[m.Name] = append(p.items[m.Name], r.Address)
+		// A host's items stand on one another, so all of them wait for the next plan if one has to.
+		if p.held && !p.isDown(m) && slices.ContainsFunc(items, func(item host.Item) bool { return disrupts(item.Diff) }) {
+			continue
 		}
-		if len(own) > 0 {
-			disrupted = own
+		for _, item := range items {
+			p.add(p.item(m.site, item, roster))
+			p.items[m.Name] = append(p.items[m.Name], item.Address)
 		}
 	}
+	// In a running cluster, the rollout orders these changes together with those to the nodes.
+	if !p.founded || p.api == nil || !p.until.Reaches(engine.Kubernetes) {
+		p.orderHosts()
+	}
 	return errors.Join(errs...)
+}
+
+// orderHosts gives the hosts their turns in a plan that has no rollout. Without Kubernetes, replacements take turns too.
+func (p *planner) orderHosts() {
+	order := p.newTurns()
+	// What all machines stand on can be replaced only while all of them are gone.
+	together := slices.ContainsFunc(p.resources, func(r *engine.Resource) bool {
+		return r.Action == engine.Replace && r.Address.Kind() != "machine"
+	})
+	replaced := filter(p.active(), func(m *member) bool { return len(m.outgoing) > 0 && !p.File.InstallsKubernetes() && !together })
+	for _, m := range replaced {
+		order.hadHostTurn[m] = true
+	}
+	order.hostTurns(p.active())
+	order.inLanes(replaced, func(m *member) {
+		order.turn(machineAddress(m.Name))
+		order.await(p.prepared(m)...)
+	})
 }
 
 // hostItems compares a machine, as it is known now, with its node. If only is set, other items may be missing.
@@ -78,6 +106,10 @@ func (p *planner) item(s *site, planned host.Item, roster roster) engine.Resourc
 		needs = append(needs, roster.pending...)
 	}
 	r := engine.Resource{Address: planned.Address, Layer: engine.Hosts, Needs: needs, Diff: planned.Diff}
+	// Needs put a removal before the machine's own change, and a restart would cut it off.
+	if planned.Action == engine.Delete && p.restarts(p.member(s.node.Name)) {
+		r.After = []engine.Address{machineAddress(s.node.Name)}
+	}
 	if planned.Action != engine.None {
 		r.Up = p.itemAct(s, planned)
 		r.Down = r.Up
@@ -91,7 +123,7 @@ func (w *world) itemAct(s *site, planned host.Item) engine.Act {
 		planned.Apply = nil
 	}
 	return func(ctx context.Context, step *engine.Step) error {
-		if planned.Disruption != "" && planned.Action == engine.Update && w.api != nil {
+		if disrupts(planned.Diff) && w.api != nil {
 			if _, err := w.awaitAPI(ctx, step); err != nil {
 				return err
 			}
@@ -117,7 +149,7 @@ func (w *world) applyItem(ctx context.Context, step *engine.Step, s *site, plann
 	item := items[i]
 	switch {
 	case planned.Destructive:
-		// Leave to lose data is for the very thing that the plan saw, which the planned item checks.
+		// Run the planned item: the user approved only the data loss that the plan showed.
 		item = planned
 	case item.Destructive:
 		return fmt.Errorf("this would lose data, which the plan did not show: %s. Plan again", item.Reason)

@@ -65,6 +65,10 @@ func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 	if err != nil {
 		return err
 	}
+	evicted, err := w.drainBeforeReset(ctx, step, client, m)
+	if err != nil {
+		return err
+	}
 	if err := w.enrol(ctx, step, client, m); err != nil {
 		return err
 	}
@@ -73,7 +77,28 @@ func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 			return err
 		}
 	}
-	return w.admit(ctx, step, client, s, "")
+	if err := w.admit(ctx, step, client, s, ""); err != nil {
+		return err
+	}
+	return client.WaitEvictedReady(ctx, step, evicted, readyTimeout)
+}
+
+// losesPodsToReset reports whether a machine that has to join again runs pods meanwhile.
+func (w *world) losesPodsToReset(m *member) bool {
+	status := m.site.get().status
+	// A control plane that never finished joining may be needed for etcd's quorum before anything can be evicted.
+	return w.drainsFirst(m) && w.api.nodes[m.Name].Ready && status.Enrolled && status.KubeletActive && (status.Done || !m.ControlPlane())
+}
+
+func (w *world) drainBeforeReset(ctx context.Context, step *engine.Step, client *kube.Client, m *member) ([]kube.Workload, error) {
+	if !w.losesPodsToReset(m) {
+		return nil, nil
+	}
+	// A join that a killed apply left running may have ended well since the plan.
+	if whole, err := w.isWhole(ctx, m.site); err != nil || whole {
+		return nil, err
+	}
+	return w.drain(ctx, step, client, m)
 }
 
 // enrol does the part of kubeadm that a machine still lacks.
@@ -101,8 +126,11 @@ func (w *world) isWhole(ctx context.Context, s *site) (bool, error) {
 	return inEtcd, err
 }
 
-// clearWay removes what would block a join: the machine's own half-made member, its files, and a Node of its name.
+// clearWay removes what would block a join: the machine's own half-made member, its files, and its old Node.
 func (w *world) clearWay(ctx context.Context, step *engine.Step, client *kube.Client, m *member) error {
+	if _, _, err := w.ourNode(ctx, client, m); err != nil {
+		return err
+	}
 	if m.ControlPlane() {
 		// The member goes while it still runs: of two, both are needed to agree on that.
 		if err := w.removeMemberOf(ctx, step, m.site); err != nil {
@@ -119,7 +147,7 @@ func (w *world) clearWay(ctx context.Context, step *engine.Step, client *kube.Cl
 			return err
 		}
 	}
-	return client.DeleteNode(ctx, m.Name)
+	return w.deleteNode(ctx, client, m)
 }
 
 func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Client, s *site) error {
@@ -181,7 +209,7 @@ func (w *world) leave(ctx context.Context, step *engine.Step, m *member) error {
 	var evicted []kube.Workload
 	// A Node whose machine is gone has no pod to spare.
 	if len(m.outgoing) > 0 {
-		if evicted, err = w.drain(ctx, step, client, m.Name); err != nil {
+		if evicted, err = w.drain(ctx, step, client, m); err != nil {
 			return err
 		}
 	}
@@ -197,13 +225,17 @@ func (w *world) leave(ctx context.Context, step *engine.Step, m *member) error {
 			return err
 		}
 	}
-	if err := client.DeleteNode(ctx, m.Name); err != nil {
+	if err := w.deleteNode(ctx, client, m); err != nil {
 		return err
 	}
 	return client.WaitEvictedReady(ctx, step, evicted, readyTimeout)
 }
 
-func (w *world) drain(ctx context.Context, step *engine.Step, client *kube.Client, name string) ([]kube.Workload, error) {
+// drain empties a node, unless it has no Node of ours.
+func (w *world) drain(ctx context.Context, step *engine.Step, client *kube.Client, m *member) ([]kube.Workload, error) {
+	if _, found, err := w.ourNode(ctx, client, m); err != nil || !found {
+		return nil, err
+	}
 	settings := w.File.Kubernetes.Drain
-	return client.Drain(ctx, step, name, kube.DrainOptions{Timeout: settings.Timeout.Value(), Force: settings.Force})
+	return client.Drain(ctx, step, m.Name, kube.DrainOptions{Timeout: settings.Timeout.Value(), Force: settings.Force})
 }

@@ -141,6 +141,9 @@ func (p *planner) recall(m *member) {
 
 // follow plans the changes to a running cluster.
 func (p *planner) follow() error {
+	if err := p.planOwnership(); err != nil {
+		return err
+	}
 	p.configuration()
 	if err := p.nodes(); err != nil {
 		return err
@@ -165,25 +168,36 @@ func (p *planner) follow() error {
 // configuration plans what kubeadm keeps in the cluster, which joins and upgrades read.
 func (p *planner) configuration() {
 	r := engine.Resource{Address: p.clusterAddress(), Layer: engine.Kubernetes, Identity: p.caFingerprint()}
-	r.Up = p.configure
+	occasion := p.backupOccasion()
+	r.Up = func(ctx context.Context, step *engine.Step) error { return p.configure(ctx, step, occasion) }
 	switch changes := p.api.shared.Changes(p.settings.Shared()); {
-	case p.api.shared == nil:
+	case p.api.shared == nil && (!p.held || occasion == ""):
 		r.Action, r.Reason = engine.Update, "an earlier apply did not finish making it"
-	case len(changes) > 0 && !p.held:
+	case p.held:
+	case len(changes) > 0 || occasion != "":
 		r.Action, r.Reason, r.Fields = engine.Update, "its settings changed", changes
 		if p.api.shared.Version() != p.settings.Version() {
-			r.Reason = "the version changed; a backup comes first"
+			r.Reason = "the version changed"
+		} else if occasion != "" {
+			r.Reason = "etcd's version changed"
 		}
-	case p.wantsNodeReader() && !p.api.nodeReader && !p.held:
+	case p.wantsNodeReader() && !p.api.nodeReader:
 		r.Action, r.Reason = engine.Update, "the pod network may not read the Nodes"
 	}
+	if r.Action != engine.None && occasion != "" {
+		r.Reason += "; a backup comes first"
+	}
 	for _, m := range p.active() {
-		if m.ControlPlane() && len(m.outgoing) == 0 && m.site.get().status.Joined() {
+		// A host that is to be disrupted has its turn after this step, unless this step needs the new kubeadm on it.
+		if m.ControlPlane() && len(m.outgoing) == 0 && m.site.get().status.Joined() && (p.needsNewKubeadm() || !p.disruptsHost(m)) {
 			r.After = append(r.After, p.prepared(m)...)
 		}
 	}
 	p.add(r)
 }
+
+// needsNewKubeadm reports whether the control planes may lack the kubeadm that uploads the settings.
+func (p *planner) needsNewKubeadm() bool { return p.api.shared.Version() != p.settings.Version() }
 
 func (w *world) wantsNodeReader() bool { return w.File.Kubernetes.CNI == v1.CNIVXLAN }
 
@@ -192,6 +206,7 @@ func (p *planner) nodeSteps() []engine.Address {
 	var steps []engine.Address
 	for _, m := range p.members {
 		steps = append(steps, nodeAddress(m.Name), controlPlaneAddress(m.Name))
+		steps = append(steps, p.hostDisruptions(m)...)
 	}
 	return filter(steps, p.changes)
 }

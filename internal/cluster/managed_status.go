@@ -91,12 +91,6 @@ func (c *Cluster) verifyManaged(ctx context.Context, step *engine.Step, report f
 	if err != nil {
 		return fmt.Errorf("the API does not answer: %w", err)
 	}
-	// A managed cluster has no bundle, so the image is that of any release's.
-	file := *c.File
-	file.Kubernetes.Version = "1.34.0"
-	profile, err := bundle.Describe(&file)
-	if err != nil {
-		return err
-	}
-	return client.Verify(ctx, step, profile.Busybox, report)
+	// A managed cluster has no bundle, and its nodes pull the image.
+	return client.Verify(ctx, step, bundle.UpstreamBusybox, report)
 }

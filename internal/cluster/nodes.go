@@ -94,6 +94,9 @@ func (p *planner) ailment(m *member) engine.Diff {
 		diff.Reason = "it has to come back"
 	case !v.status.KubeletActive:
 		diff.Reason = "the kubelet is not running"
+	case len(drifted) > 0 && p.held && !p.isDown(m):
+		// Putting the files back would take a second node down.
+		return engine.Diff{}
 	case len(drifted) > 0:
 		diff.Reason, diff.Disruption = strings.Join(drifted, ", ")+" changed by hand", "restarts what reads it"
 	case p.api == nil:
@@ -132,10 +135,15 @@ func (p *planner) node(m *member) (engine.Resource, task) {
 		return p.replacing(m)
 	case p.whole(m.site):
 		return p.staying(m)
-	case p.held && (m.ControlPlane() || p.api.shared.Version() != p.settings.Version()):
+	case p.held && (m.ControlPlane() || p.losesPodsToReset(m) || p.api.shared.Version() != p.settings.Version()):
 		return p.nodeResource(m, engine.Diff{}), taskNone
 	case v.status.Began:
-		return p.joining(m, "it is not a whole member, so it is reset and joins again"), taskRejoin
+		r := p.joining(m, "it has not fully joined, so it is reset and joins again")
+		if p.losesPodsToReset(m) {
+			r.Disruption = "drains the node"
+			p.warnOfBudgets(m)
+		}
+		return r, taskRejoin
 	default:
 		return p.joining(m, "it joins the cluster"), taskJoin
 	}
@@ -185,7 +193,7 @@ func (p *planner) replacing(m *member) (engine.Resource, task) {
 }
 
 func (p *planner) leaving(m *member) (engine.Resource, task) {
-	if len(m.outgoing) == 0 && !p.api.has(m.Name) {
+	if len(m.outgoing) == 0 && !p.hasOurNode(m) {
 		return p.nodeResource(m, engine.Diff{}), taskNone
 	}
 	r := p.nodeResource(m, engine.Diff{Action: engine.Delete, Reason: "it is not in the file", Disruption: "drains the node"})
@@ -236,7 +244,7 @@ func (p *planner) controlPlane(m *member) engine.Resource {
 	if kubeadm.RestartsPods(changes) {
 		r.Disruption = "restarts the control plane's pods"
 		if len(p.api.etcd.members) < 3 {
-			r.Disruption += "; the API is away meanwhile"
+			r.Disruption += "; the API is down meanwhile"
 		}
 	}
 	return r

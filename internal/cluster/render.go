@@ -21,6 +21,12 @@ func (c *Cluster) RenderKubeadm(name string) (string, error) {
 	if !c.File.InstallsKubernetes() {
 		return "", errNoKubernetes
 	}
+	named := c.File.Bundle.From != "" || c.File.Bundle.Path != ""
+	if !named {
+		if err := c.chooseSourceOffline(); err != nil {
+			return "", err
+		}
+	}
 	profile, err := bundle.Describe(c.File)
 	if err != nil {
 		return "", err
@@ -34,6 +40,9 @@ func (c *Cluster) RenderKubeadm(name string) (string, error) {
 		return "", fmt.Errorf("the file has no node %q", name)
 	}
 	text := ""
+	if !named && c.Store.Empty() && (c.File.State.S3 != nil || len(c.File.State.Recipients) > 0) {
+		text = fmt.Sprintf("# The state is not read offline, so %s stands for the bundle's source. Set bundle.from to render another.\n", profile.From)
+	}
 	for i, node := range nodes {
 		if i > 0 {
 			text += "---\n"

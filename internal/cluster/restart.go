@@ -61,7 +61,7 @@ func (w *world) restart(ctx context.Context, step *engine.Step, m *member) error
 		if client, err = w.awaitAPI(ctx, step); err != nil {
 			return err
 		}
-		if evicted, err = w.drain(ctx, step, client, m.Name); err != nil {
+		if evicted, err = w.drain(ctx, step, client, m); err != nil {
 			return err
 		}
 	}

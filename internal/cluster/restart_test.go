@@ -14,13 +14,10 @@ func TestResizedMachinesAreDrainedAndGoOneAtATime(t *testing.T) {
 	s := running(t, ha())
 	p, err := s.compare(resized, Request{})
 	must(t, err)
-	_, err = p.result(nil)
-	must(t, err)
-	first, second := p.byAddress["machine/a"], p.byAddress["machine/c1"]
-	if !strings.HasSuffix(first.Disruption, "after a drain") || !slices.Contains(second.After, first.Address) ||
-		!slices.Contains(p.byAddress["node/c1"].After, second.Address) {
-		t.Errorf("got %+v and %+v", first, second)
+	if got := p.byAddress["machine/a"].Disruption; !strings.HasSuffix(got, "after a drain") {
+		t.Errorf("the disruption is %q", got)
 	}
+	rehearsal(t, s, resized).inOrder(t, "update machine/a", "update machine/c1", "update node/c1")
 
 	s.refuses(resized, Request{Until: engine.Infrastructure}, "stops short of draining it")
 	s.spoilEtcd("c2")

@@ -6,26 +6,23 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/etcd"
 )
 
-// rollout orders the changes to a running cluster's nodes, so that one thing is down at a time and a failure stops
-// all that would follow. It plays each change to etcd through as it goes, and refuses one that would cost the quorum.
+// rollout gives the changes to a running cluster's hosts and nodes their turns, repairs first. It plays each change to
+// etcd through as it goes, and refuses one that would cost the quorum.
 type rollout struct {
-	*planner
+	*turns
 
 	tasks map[*member]task
-	// last are the changes that the next turn waits for.
-	last []engine.Address
-	etcd etcdView
+	etcd  etcdView
 }
 
 // nodes plans and orders every node of a running cluster.
 func (p *planner) nodes() error {
-	r := &rollout{planner: p, tasks: map[*member]task{}, last: append([]engine.Address{p.clusterAddress()}, p.restarted...)}
+	r := &rollout{turns: p.newTurns(), tasks: map[*member]task{}}
 	r.etcd = etcdView{members: slices.Clone(p.api.etcd.members), healthy: maps.Clone(p.api.etcd.healthy)}
 	var planes, workers []*member
 	for _, m := range p.members {
@@ -35,6 +32,8 @@ func (p *planner) nodes() error {
 		resource, what := p.node(m)
 		p.add(resource)
 		r.tasks[m] = what
+		// A successor's host stands on its machine, and so is changed within the turn of the replacement.
+		r.hadHostTurn[m] = p.replacesMachine(m)
 		if m.ControlPlane() || m.hasOutgoingControlPlane() {
 			planes = append(planes, m)
 		} else {
@@ -45,9 +44,15 @@ func (p *planner) nodes() error {
 		}
 	}
 	if p.held {
+		r.repairs(r.with(r.members, taskMend))
+		r.hostTurns(r.members)
 		return nil
 	}
-	r.mendFirst()
+	if p.needsNewKubeadm() {
+		r.hostTurns(planes)
+	}
+	r.turn(p.clusterAddress())
+	r.repairs(r.with(r.members, taskMend))
 	if err := r.controlPlanes(planes); err != nil {
 		return err
 	}
@@ -59,50 +64,40 @@ func (r *rollout) with(members []*member, tasks ...task) []*member {
 	return filter(members, func(m *member) bool { return slices.Contains(tasks, r.tasks[m]) })
 }
 
-// mendFirst has all that drifted put right before anything is taken down. A mend that restarts pods takes a turn.
-func (r *rollout) mendFirst() {
-	mended := r.with(r.members, taskMend)
+// repairs has all that drifted put right before anything else is taken down. A repair that restarts something takes a turn.
+func (r *rollout) repairs(members []*member) {
 	var quiet []engine.Address
-	for _, m := range mended {
-		if address := nodeAddress(m.Name); r.byAddress[address].Disruption == "" {
+	var disruptive []*member
+	for _, m := range members {
+		switch address := nodeAddress(m.Name); {
+		case r.byAddress[address].Disruption != "" || r.needsHostTurn(m) && r.isDown(m):
+			disruptive = append(disruptive, m)
+		case !r.needsHostTurn(m):
 			quiet = append(quiet, address)
 		}
 	}
-	r.last = append(r.last, quiet...)
-	r.narrow()
-	for _, m := range mended {
-		if address := nodeAddress(m.Name); r.byAddress[address].Disruption != "" {
-			r.turn(address)
-		}
+	// A node that is unreachable may never answer, and the others' repairs must not depend on that.
+	if !r.held {
+		r.await(quiet...)
 	}
+	r.inLanes(filter(disruptive, r.isDown), r.nodeTurn)
+	r.inLanes(filter(disruptive, func(m *member) bool { return !r.isDown(m) }), r.nodeTurn)
 }
 
-// turn makes the changes at addresses the next turn.
-func (r *rollout) turn(addresses ...engine.Address) {
-	if addresses = filter(addresses, r.changes); len(addresses) > 0 {
-		for _, address := range addresses {
-			r.after(address, r.last...)
-		}
-		r.last = addresses
-		r.narrow()
-	}
+// replacesMachine reports whether a node's old machine goes with a change to the node. If its successor has joined in an
+// earlier apply, the old machine has left the cluster by then.
+func (p *planner) replacesMachine(m *member) bool {
+	return len(m.outgoing) > 0 && (m.site == nil || !p.whole(m.site))
 }
 
-// narrow puts a barrier in the place of many last changes, since each change of the next turn waits for all of them.
-func (r *rollout) narrow() {
-	if len(r.last) > 2 {
-		barrier := engine.At("turn", strconv.Itoa(len(r.resources)))
-		r.add(engine.Resource{Address: barrier, Layer: engine.Kubernetes, Barrier: true, After: r.last})
-		r.last = []engine.Address{barrier}
+// nodeTurn gives a node its turn, after that of its host. A new machine is no part of it, and so boots at once.
+func (r *rollout) nodeTurn(m *member) {
+	r.hostTurn(m)
+	if r.replacesMachine(m) {
+		r.turn(nodeAddress(m.Name), machineAddress(m.Name))
+	} else {
+		r.turn(nodeAddress(m.Name))
 	}
-}
-
-// steps returns the changes of one node's turn. A new machine is not among them, and so boots at once.
-func steps(m *member) []engine.Address {
-	if len(m.outgoing) > 0 {
-		return []engine.Address{nodeAddress(m.Name), machineAddress(m.Name)}
-	}
-	return []engine.Address{nodeAddress(m.Name)}
 }
 
 func (r *rollout) controlPlanes(planes []*member) error {
@@ -117,6 +112,7 @@ func (r *rollout) controlPlanes(planes []*member) error {
 			return err
 		}
 	}
+	r.hostTurns(planes)
 	// Every API server is upgraded before any kubelet.
 	for _, m := range planes {
 		update := r.byAddress[controlPlaneAddress(m.Name)]
@@ -153,7 +149,7 @@ func (r *rollout) support(m *member) (votes int) {
 
 // change gives a control plane its turn, and plays what that does to etcd.
 func (r *rollout) change(m *member) error {
-	r.turn(steps(m)...)
+	r.nodeTurn(m)
 	if r.tasks[m] == taskUpdate {
 		return nil
 	}
@@ -182,7 +178,7 @@ func (r *rollout) remove(voter etcd.Member) error {
 	return nil
 }
 
-// staleMembers plans the removal of etcd members that belong to no machine. Each would block every later join.
+// staleMembers plans the removal of etcd members of ours that belong to no machine. Each would block every later join.
 func (r *rollout) staleMembers() error {
 	var addresses []netip.Addr
 	for _, m := range r.members {
@@ -196,6 +192,11 @@ func (r *rollout) staleMembers() error {
 	}
 	for _, stale := range r.api.etcd.members {
 		if slices.Contains(addresses, stale.PeerAddress) && stale.PeerAddress.IsValid() {
+			continue
+		}
+		if !r.ownsEtcdMember(stale) {
+			r.warnf("the etcd member %s, at %s, is not one that Strake added, so it stays and counts as down. "+
+				"If it is gone, remove it with `etcdctl member remove %x`", stale, stale.PeerURL, stale.ID)
 			continue
 		}
 		if err := r.remove(stale); err != nil {
@@ -218,7 +219,7 @@ func (r *rollout) staleMembers() error {
 
 // leftovers covers the old machines whose successors joined in an earlier apply. They have left etcd by then.
 func (r *rollout) leftovers(planes []*member) error {
-	for _, m := range r.with(planes, taskNone, taskMend) {
+	for _, m := range r.with(planes, taskNone, taskMend, taskUpdate) {
 		for _, s := range m.outgoing {
 			if voter, ok := r.etcd.at(s.get().address); ok {
 				return fmt.Errorf("the old machine of %s is still the etcd member %s, although its successor has joined", m.Name, voter)
@@ -230,30 +231,17 @@ func (r *rollout) leftovers(planes []*member) error {
 
 // workers come after the control planes: new ones all at once, the others pool by pool, maxUnavailable at a time.
 func (r *rollout) workers(workers []*member) {
+	joining := r.with(workers, taskJoin)
+	r.hostTurns(joining)
 	var joins []engine.Address
-	for _, m := range r.with(workers, taskJoin) {
+	for _, m := range joining {
 		joins = append(joins, nodeAddress(m.Name))
 	}
 	r.turn(joins...)
 	// Those that do not work go first, and those that leave go last, when their pods have the most room.
-	for _, what := range []task{taskRejoin, taskUpdate, taskReplace, taskLeave} {
-		pools := map[string][]*member{}
-		for _, m := range r.with(workers, what) {
-			pools[m.Pool] = append(pools[m.Pool], m)
-		}
-		for _, pool := range slices.Sorted(maps.Keys(pools)) {
-			r.lanes(pools[pool], max(1, r.File.Pools[pool].MaxUnavailable))
-		}
+	r.inLanes(r.with(workers, taskRejoin), r.nodeTurn)
+	r.hostTurns(workers)
+	for _, what := range []task{taskUpdate, taskReplace, taskLeave} {
+		r.inLanes(r.with(workers, what), r.nodeTurn)
 	}
-}
-
-func (r *rollout) lanes(members []*member, width int) {
-	lanes := slices.Repeat([][]engine.Address{r.last}, min(width, len(members)))
-	for i, m := range members {
-		r.last = lanes[i%width]
-		r.turn(steps(m)...)
-		lanes[i%width] = r.last
-	}
-	r.last = slices.Concat(lanes...)
-	r.narrow()
 }

@@ -109,7 +109,7 @@ func drawFile(t *rapid.T, version string, width int) string {
 		count := rapid.SampledFrom(counts).Draw(t, "count")
 		var entries []string
 		for _, i := range rapid.Permutation([]int{1, 2, 3, 4, 5}).Draw(t, "names")[:count] {
-			settings := rapid.SampledFrom([]string{"", "", "", "image: debian-13", "labels: {a: b}",
+			settings := rapid.SampledFrom([]string{"", "", "", "image: debian-13", "labels: {a: b}", "machine: {cpu: 4}",
 				fmt.Sprintf("extraHostnames: [alias-%s%d]", prefix, i), fmt.Sprintf("privateAddress: 10.77.%d.%d", prefix[0], i+1),
 			}).Draw(t, "settings")
 			entries = append(entries, fmt.Sprintf("%s%d: {%s}", prefix, i, settings))
@@ -128,9 +128,15 @@ func TestAnyEditTakesDownLittleAtATime(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		width := rapid.IntRange(1, 3).Draw(t, "maxUnavailable")
 		s := running(t, drawFile(t, rapid.SampledFrom([]string{v133, v134, v134}).Draw(t, "version"), width))
+		for _, machine := range s.machines {
+			s.give(rapid.SampledFrom([]recorded{nil, nil, oldRuntime, oldService}).Draw(t, "host"), machine.ID)
+		}
 		victim := rapid.SampledFrom(s.machines).Draw(t, "victim").ID
-		rapid.SampledFrom([]func(string){func(string) {}, func(string) {}, s.lose, s.wipe, func(name string) { s.cutOff(name, errStopped) }}).
-			Draw(t, "damage")(victim)
+		rapid.SampledFrom([]func(string){
+			func(string) {}, func(string) {}, func(string) {}, s.lose, s.wipe, func(name string) { s.cutOff(name, errStopped) },
+			func(name string) { s.views[name].status.KubeletActive = false },
+			func(name string) { s.views[name].status.Drifted = []string{"config.yaml"} },
+		}).Draw(t, "damage")(victim)
 		p, err := s.compare(drawFile(t, v134, width), Request{})
 		if err != nil {
 			return
@@ -157,34 +163,37 @@ func TestAnyEditTakesDownLittleAtATime(t *testing.T) {
 	}
 }
 
-func checkOutages(t *rapid.T, p *planner, line timeline, width int) {
+func checkOutages(t failer, p *planner, line timeline, width int) {
 	type outage struct {
-		address  engine.Address
+		node     string
 		from, to time.Time
 	}
 	outages := map[engine.Address]*outage{}
 	for _, step := range line {
-		r := p.byAddress[step.Address]
-		if kind := step.Address.Kind(); kind != "node" && kind != "controlplane" || r.Disruption == "" {
+		if p.byAddress[step.Address].Disruption == "" || step.Address.Kind() == "system" {
 			continue
 		}
+		node, _, _ := strings.Cut(step.Address.Name(), "/")
+		if p.held && !p.isDown(p.member(node)) {
+			t.Fatalf("%s takes a node down while another is unreachable", step.Address)
+		}
 		if o := outages[step.Address]; o == nil {
-			outages[step.Address] = &outage{step.Address, step.Began, step.Ended}
+			outages[step.Address] = &outage{node, step.Began, step.Ended}
 		} else if step.Began.Before(o.from) {
 			o.from = step.Began
 		} else {
 			o.to = step.Ended
 		}
-		if machine := line["delete machine/"+step.Address.Name()]; step.Action == engine.Delete && machine != nil && machine.Began.Before(step.Ended) {
+		if machine := line["delete machine/"+node]; step.Address == nodeAddress(node) && step.Action == engine.Delete &&
+			machine != nil && machine.Began.Before(step.Ended) {
 			t.Fatalf("the machine of %s was deleted before it was drained", step.Address)
 		}
 	}
 	for _, one := range outages {
-		var down []engine.Address
-		limit := width
-		for _, other := range outages {
+		down, limit := map[string]engine.Address{}, width
+		for address, other := range outages {
 			if !other.from.After(one.from) && other.to.After(one.from) {
-				if down = append(down, other.address); strings.HasPrefix(other.address.Name(), "c") {
+				if down[other.node] = address; strings.HasPrefix(other.node, "c") {
 					limit = 1
 				}
 			}
@@ -192,6 +201,64 @@ func checkOutages(t *rapid.T, p *planner, line timeline, width int) {
 		if len(down) > limit {
 			t.Fatalf("down together: %v", down)
 		}
+	}
+}
+
+func TestHostChangesHonourMaxUnavailable(t *testing.T) {
+	text := file(v134, planes("c1: {}, c2: {}, c3: {}"), "workers: {maxUnavailable: 2, nodes: {a: {}, b: {}, d: {}}}")
+	for _, until := range []engine.Layer{engine.Hosts, engine.Addons} {
+		s := running(t, text)
+		s.give(oldRuntime, "a", "c1", "d")
+		s.give(oldService, "b", "c2")
+		p, err := s.compare(text, Request{Until: until})
+		must(t, err)
+		synctest.Test(t, func(t *testing.T) {
+			line, _ := p.rehearse(t, aSecond)
+			checkOutages(t, p, line, 2)
+			line.inOrder(t, "update runtime/c1", "delete service/c2/old", "update runtime/a", "update runtime/d")
+			if !line["delete service/b/old"].Began.Before(line["update runtime/a"].Ended) {
+				t.Errorf("until %s, b waited for a", until)
+			}
+		})
+	}
+}
+
+func TestALostControlPlaneIsReplacedBeforeAnotherHostIsDisrupted(t *testing.T) {
+	s := running(t, ha())
+	s.give(oldRuntime, "a", "c1")
+	s.lose("c2")
+	rehearsal(t, s, strings.Replace(ha(), v134, v134+", apiServer: {extraSANs: [api.invalid]}", 1)).inOrder(t,
+		"update cluster/demo", "create node/c2", "update runtime/c1", "update controlplane/c1", "update runtime/a")
+}
+
+func TestAnUnreachableNodeHoldsBackHostChangesButNotRepairs(t *testing.T) {
+	s := running(t, small())
+	s.give(oldRuntime, "b", "c")
+	s.cutOff("a", errSilent)
+	s.views["c"].status.KubeletActive = false
+	s.views["c1"].status.Drifted = []string{"etcd.yaml"}
+	line := rehearsal(t, s, small())
+	line.inOrder(t, "update runtime/c", "update node/c")
+	if line["update runtime/b"] != nil || line["update node/c1"] != nil {
+		t.Error("a node that works was disrupted")
+	}
+}
+
+func TestMachinesWithoutKubernetesAreReplacedInTurn(t *testing.T) {
+	text := file("install: false", workers("a: {}, b: {}, d: {}"))
+	s := running(t, text)
+	s.founded = false
+	s.give(oldService, "d")
+	rehearsal(t, s, text, "a", "b").inOrder(t, "delete service/d/old", "create machine/a", "create host/a", "create machine/b")
+}
+
+func TestAControlPlaneThatLostItsEtcdMemberIsDrainedBeforeItsReset(t *testing.T) {
+	s := running(t, ha())
+	s.api.etcd.members = s.api.etcd.members[1:]
+	p, err := s.compare(ha(), Request{})
+	must(t, err)
+	if got := p.byAddress["node/c1"].Diff; got.Action != engine.Create || got.Disruption != "drains the node" {
+		t.Errorf("got %+v", got)
 	}
 }
 

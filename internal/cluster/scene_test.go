@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/addon"
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/etcd"
@@ -18,6 +18,7 @@ import (
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/remote"
 	"github.com/strake-k8s/strake/internal/secret"
 	"github.com/strake-k8s/strake/internal/state"
 )
@@ -90,12 +91,17 @@ func (s *scene) open(text string) *world {
 	}})
 	must(s.t, err)
 	w := &world{Cluster: c, known: true, founded: s.founded}
-	w.profile, err = bundle.Describe(c.File)
-	must(s.t, err)
-	w.settings = kubeadm.NewSettings(c.File, w.profile, false)
+	must(s.t, describe(w))
 	w.addons, err = addon.Load(c.File, "")
 	must(s.t, err)
 	return w
+}
+
+// describe does what observing does once the hosts have been read.
+func describe(w *world) (err error) {
+	w.profile, err = w.describeBundle()
+	w.settings = kubeadm.NewSettings(w.File, w.profile, false)
+	return err
 }
 
 func empty(t failer) *scene { return &scene{t: t, store: state.Memory(), views: map[string]*view{}} }
@@ -103,9 +109,10 @@ func empty(t failer) *scene { return &scene{t: t, store: state.Memory(), views: 
 // running returns the scene that applying a file leaves.
 func running(t failer, text string) *scene {
 	s := empty(t)
-	s.founded = true
 	w := s.open(text)
+	s.founded = true
 	must(t, w.putRecord(true))
+	must(t, bundleSources.Put(s.store, "demo", w.profile.From))
 	s.api = &apiView{
 		nodes: map[string]kube.Node{}, shared: w.settings.Shared(), system: w.settings.System(), nodeReader: true,
 		etcd: etcdView{healthy: map[uint64]bool{}},
@@ -133,7 +140,7 @@ func running(t failer, text string) *scene {
 			Arch: "amd64", MachineID: node.Name, Owner: host.Owner{Cluster: "demo", Node: node.Name, ID: w.ownership.ID},
 			Sections: map[string]string{disk.Section(node, nil).Name: "listed"},
 		}}
-		s.api.nodes[node.Name] = registered(node.Name, w.metadata(node))
+		s.api.nodes[node.Name] = registered(node.Name, address, w.metadata(node))
 	}
 	return s
 }
@@ -170,6 +177,34 @@ func (s *scene) lose(node string) {
 	s.spoilEtcd(node)
 }
 
+// recorded is a host that has nothing but records of parts, by their keys.
+type recorded map[string]string
+
+func (r recorded) Run(_ context.Context, command remote.Command) ([]byte, error) {
+	mark := regexp.MustCompile(`\\n(\w+) %s`).FindStringSubmatch(command.Script)[1]
+	var output []byte
+	for key, record := range r {
+		output = fmt.Appendf(output, "\n%s part %s\n%s\n", mark, key, record)
+	}
+	return fmt.Appendf(output, "\n%s end\n", mark), nil
+}
+
+// What a host can have that takes a disruptive change to put right.
+var (
+	oldRuntime = recorded{"runtime%2F": `{"digest": "old"}`}
+	oldService = recorded{"service%2F%2Fold": `{"digest": "old", "units": ["old.service"]}`}
+)
+
+func (s *scene) give(parts recorded, nodes ...string) {
+	for _, node := range nodes {
+		facts, err := host.Observe(context.Background(), parts)
+		must(s.t, err)
+		v := s.views[node]
+		facts.Arch, facts.MachineID, facts.Owner, facts.Sections = v.facts.Arch, v.facts.MachineID, v.facts.Owner, v.facts.Sections
+		v.facts = facts
+	}
+}
+
 // compare plans a file against the scene.
 func (s *scene) compare(text string, request Request) (*planner, error) {
 	s.t.Helper()
@@ -187,8 +222,13 @@ func (s *scene) compare(text string, request Request) (*planner, error) {
 			site.set(func(v *view) { v.facts, v.status, v.away = seen.facts, seen.status, seen.away })
 		}
 	}
-	if w.api = s.api; s.api == nil && request.Until.Reaches(engine.Kubernetes) {
-		w.apiErr = errNoControlPlane
+	if err := describe(w); err != nil {
+		return nil, err
+	}
+	if request.Until.Reaches(engine.Kubernetes) && w.File.InstallsKubernetes() {
+		if w.api = s.api; s.api == nil {
+			w.apiErr = errNoControlPlane
+		}
 	}
 	p := w.newPlanner(request.Until)
 	return p, p.compare()
@@ -265,13 +305,21 @@ func (quiet) Began(*engine.Step)         {}
 func (quiet) Noted(*engine.Step, string) {}
 func (quiet) Ended(*engine.Step, error)  {}
 
-// registered returns a Ready node that Strake has given its metadata.
-func registered(name string, metadata kube.Metadata) kube.Node {
+// registered returns a Ready node that Strake has claimed and given its metadata.
+func registered(name string, address netip.Addr, metadata kube.Metadata) kube.Node {
 	var owned []string
 	for _, field := range (kube.Node{}).Compare(metadata) {
 		owned = append(owned, field.Path)
 	}
-	annotations := map[string]string{"strake.dev/owned": strings.Join(owned, ",")}
+	annotations := map[string]string{claimMark: name}
+	if len(owned) > 0 {
+		annotations["strake.dev/owned"] = strings.Join(owned, ",")
+	}
 	maps.Copy(annotations, metadata.Annotations)
-	return kube.Node{Name: name, Ready: true, Labels: maps.Clone(metadata.Labels), Annotations: annotations, Taints: metadata.Taints}
+	return kube.Node{
+		Name: name, MachineID: name, InternalIP: address, Ready: true,
+		Labels: maps.Clone(metadata.Labels), Annotations: annotations, Taints: metadata.Taints,
+	}
 }
+
+const claimMark = "strake.dev/machine-id"

@@ -31,11 +31,22 @@ func (w *world) onControlPlane(ctx context.Context, do func(kubeadm.Machine) err
 	return do(machine)
 }
 
-// configure uploads the shared settings, after a backup if they begin an upgrade.
-func (w *world) configure(ctx context.Context, step *engine.Step) error {
-	if from := w.api.shared.Version(); from != "" && from != w.settings.Version() {
+// backupOccasion names the change that has to be preceded by a backup, if the plan begins one.
+func (w *world) backupOccasion() string {
+	switch uploaded := w.api.shared; {
+	case uploaded != nil && uploaded.Version() != w.settings.Version(), uploaded == nil && w.upgrading():
+		return "before-" + w.settings.Version()
+	case uploaded != nil && uploaded.EtcdTag() != w.wantedEtcd(), w.changingEtcd():
+		return "before-etcd-change"
+	}
+	return ""
+}
+
+// configure uploads the shared settings, after a backup if there is an occasion for one.
+func (w *world) configure(ctx context.Context, step *engine.Step, occasion string) error {
+	if occasion != "" {
 		step.Note("taking a backup")
-		if err := w.backupAside(ctx, "before-"+w.settings.Version()); err != nil {
+		if err := w.backupAside(ctx, occasion); err != nil {
 			return err
 		}
 	}
@@ -142,7 +153,7 @@ func (w *world) updateKubelet(ctx context.Context, step *engine.Step, s *site, d
 	var evicted []kube.Workload
 	// A killed apply may have left this node to finish by itself.
 	if drain && s.get().status.KubeletVersion != version {
-		if evicted, err = w.drain(ctx, step, client, name); err != nil {
+		if evicted, err = w.drain(ctx, step, client, w.member(name)); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/strake-k8s/strake/internal/etcd"
 	"github.com/strake-k8s/strake/internal/kubeadm"
 )
 
@@ -22,10 +25,13 @@ func (p *planner) refuseImpossibleChanges() error {
 			}
 		}
 	}
-	if !p.upgrading() {
+	if err := p.checkEtcd(); err != nil {
+		return err
+	}
+	if !p.upgrading() && !p.upgradingEtcd() {
 		return nil
 	}
-	// A control plane that joined halfway would have a kubelet newer than the other API servers.
+	// A control plane that joined halfway would have a kubelet or an etcd newer than the others.
 	for _, m := range p.members {
 		switch {
 		case !m.ControlPlane() && !m.hasOutgoingControlPlane():
@@ -41,11 +47,11 @@ func (p *planner) refuseImpossibleChanges() error {
 
 // upgrading reports whether no API server has the file's version yet. Once one has, the only way is forward, and a
 // control plane that died meanwhile must be replaceable.
-func (p *planner) upgrading() bool {
-	planes := p.controlPlanes()
+func (w *world) upgrading() bool {
+	planes := w.controlPlanes()
 	behind := filter(planes, func(s *site) bool {
 		status := s.get().status
-		return status.ControlPlane.Version() != p.settings.Version() && status.APIServerVersion != p.settings.Version()
+		return status.ControlPlane.Version() != w.settings.Version() && status.APIServerVersion != w.settings.Version()
 	})
 	return len(planes) > 0 && len(behind) == len(planes)
 }
@@ -73,6 +79,72 @@ func checkSkew(node string, status kubeadm.Status, wanted string) error {
 			return fmt.Errorf("%s runs Kubernetes %s, and an upgrade cannot skip a minor version. "+
 				"Apply a 1.%d release first, and go on one minor version at a time to %s", node, running, have.Minor()+1, wanted)
 		}
+	}
+	return nil
+}
+
+const etcdTagField = "kubernetes.kubeadm.cluster.etcd.local.imageTag"
+
+func (w *world) wantedEtcd() string { return w.settings.Shared().EtcdTag() }
+
+// noEtcd reports whether there are control planes, and the image tag of none of their etcd members fits.
+func (w *world) noEtcd(fits func(tag string) bool) bool {
+	planes := w.controlPlanes()
+	return len(planes) > 0 && !slices.ContainsFunc(planes, func(s *site) bool { return fits(s.get().status.EtcdTag()) })
+}
+
+// changingEtcd reports whether etcd is to get another image tag, and no member has it yet.
+func (w *world) changingEtcd() bool {
+	wanted := w.wantedEtcd()
+	return wanted != "" && w.noEtcd(func(tag string) bool { return tag == wanted })
+}
+
+// upgradingEtcd reports whether etcd is to get another minor version, and no member has it yet.
+func (w *world) upgradingEtcd() bool {
+	wanted := w.wantedEtcd()
+	return wanted != "" && w.noEtcd(func(tag string) bool { return etcd.SameMinor(tag, wanted) })
+}
+
+// checkEtcd judges the step from each member's version to the wanted one, whatever in the file leads to that.
+func (p *planner) checkEtcd() error {
+	wanted := p.wantedEtcd()
+	for _, s := range p.controlPlanes() {
+		status := s.get().status
+		running := status.EtcdTag()
+		if wanted == "" {
+			if status.ControlPlane.EtcdTag() == "" && status.ControlPlane.Version() == p.settings.Version() {
+				continue
+			}
+			return fmt.Errorf("%s runs etcd %s, and the file leaves the next version to kubeadm, so it cannot be checked. "+
+				"Name a tag in %s, or take that line out", s.node.Name, running, etcdTagField)
+		}
+		err := etcd.CheckStep(running, wanted)
+		_, belowFloor := errors.AsType[*etcd.FloorError](err)
+		// Once one member has the new minor version, the only way is forward.
+		if err == nil || belowFloor && !p.upgradingEtcd() {
+			continue
+		}
+		remedy := "Go there in steps with " + etcdTagField
+		switch {
+		case errors.Is(err, etcd.ErrDowngrade):
+			remedy = fmt.Sprintf("Put back the bundle that the cluster had, or set %s to %s", etcdTagField, running)
+		case belowFloor && p.upgrading() && p.File.Bundle.Path == "":
+			remedy = fmt.Sprintf("Apply with kubernetes.version %s first, which brings the etcd that Strake pins for it, "+
+				"or name such a release in %s", status.ControlPlane.Version(), etcdTagField)
+		case belowFloor:
+			remedy = "First apply a bundle that has such a release, or name one in " + etcdTagField
+		}
+		return fmt.Errorf("%s runs etcd %s and the file leads to %s, but %w. %s", s.node.Name, running, wanted, err, remedy)
+	}
+	return nil
+}
+
+// checkRestoredEtcd judges the step from the etcd that a backup was taken of, by its settings, to the wanted one.
+func (w *world) checkRestoredEtcd(backup kubeadm.Values) error {
+	taken, wanted := backup.EtcdTag(), w.wantedEtcd()
+	if err := etcd.CheckStep(taken, wanted); err != nil {
+		return fmt.Errorf("the backup is of etcd %q and the file leads to %q, but %w. Restore with the bundle that the cluster had, "+
+			"or with %s set as in the backup, and change it after", taken, wanted, err, etcdTagField)
 	}
 	return nil
 }

@@ -2,39 +2,27 @@ package config
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 )
 
-const bundleFromVariable = "STRAKE_BUNDLE_FROM"
-
+// bundle leaves a source that is not written empty: it is then the cluster's own, which the file does not tell.
 func (l *loader) bundle() {
 	if l.Managed {
 		return
 	}
 	at, b := l.root.at("bundle"), &l.Bundle
-	from, path := at.at("from"), at.at("path")
+	path := at.at("path")
 	b.Path = l.path(path)
 	b.Transfer = cmp.Or(b.Transfer, v1.TransferPush)
-
-	origin := "bundle.from"
-	if !from.written() && !path.written() {
-		origin = bundleFromVariable
-		b.From = cmp.Or(v1.Source(os.Getenv(bundleFromVariable)), v1.FromUpstream)
-		if !slices.Contains(b.From.Options(), string(b.From)) {
-			from.fail("the environment variable %s must be %s, not %s", bundleFromVariable, oneOf(b.From.Options()), quoted(b.From))
-		}
-	}
 
 	conflict := ""
 	if path.written() {
 		conflict = "with bundle.path nothing is downloaded"
 	} else if b.From == v1.FromPackages {
-		conflict = origin + " says packages"
+		conflict = "bundle.from says packages"
 	}
 	if conflict != "" && b.Transfer == v1.TransferDownload {
 		at.at("transfer").fail("download is for an upstream bundle, and %s", conflict)

@@ -23,7 +23,6 @@ func testRules() []Rules {
 }
 
 func TestMain(m *testing.M) {
-	os.Unsetenv(bundleFromVariable)
 	os.Setenv("HOME", "/home/tester")
 	os.Exit(m.Run())
 }

@@ -70,7 +70,7 @@ func TestDefaults(t *testing.T) {
 		Cluster: v1.Cluster{
 			APIVersion: "strake/v1", Kind: "Cluster", Name: "demo", SSH: access,
 			Provider: v1.Provider{Local: &v1.Local{Egress: new(true)}},
-			Bundle:   v1.Bundle{From: v1.FromUpstream, Transfer: v1.TransferPush},
+			Bundle:   v1.Bundle{Transfer: v1.TransferPush},
 			Kubernetes: v1.Kubernetes{
 				Install: new(true), Version: "1.34.3", PodCIDR: "10.244.0.0/16", ServiceCIDR: "10.96.0.0/16",
 				CNI: v1.CNIVXLAN, Drain: v1.Drain{Timeout: "5m"},
@@ -252,13 +252,11 @@ func TestMachinesOnly(t *testing.T) {
 }
 
 func TestBundleSource(t *testing.T) {
-	t.Setenv(bundleFromVariable, "packages")
-	same(t, "unset", load(t, "").Bundle.From, v1.FromPackages)
+	t.Setenv("STRAKE_BUNDLE_FROM", "packages")
+	same(t, "unset", load(t, "").Bundle.From, v1.Source(""))
 	same(t, "written", load(t, "bundle: {from: upstream}").Bundle.From, v1.FromUpstream)
 	same(t, "archive", load(t, "bundle: {path: ../b.tar}").Bundle, v1.Bundle{Path: "/b.tar", Transfer: v1.TransferPush})
-	expect(t, "bundle: {transfer: »download}", "STRAKE_BUNDLE_FROM says packages")
-	t.Setenv(bundleFromVariable, "conda")
-	expect(t, "»name: demo", "STRAKE_BUNDLE_FROM must be upstream or packages")
+	expect(t, "bundle: {from: packages, transfer: »download}", "bundle.from says packages")
 }
 
 func TestLocalFilesAreReadIn(t *testing.T) {

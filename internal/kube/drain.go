@@ -25,7 +25,8 @@ import (
 // DrainOptions is kubernetes.drain of the file.
 type DrainOptions struct {
 	Timeout time.Duration
-	// Force evicts pods that have no controller, and after the timeout deletes the pods that are still held.
+	// Force evicts pods that have no controller, deletes those that are still held after the timeout, and leaves those
+	// that then do not end.
 	Force bool
 }
 
@@ -90,8 +91,10 @@ type drainer struct {
 	// deleting is set when force takes over from eviction.
 	deleting bool
 	// held is set if the last whole pass met pods that only force would move.
-	held   bool
-	groups map[string]*group
+	held bool
+	// terminating is set if the last pass was whole and met only pods that have yet to end.
+	terminating bool
+	groups      map[string]*group
 }
 
 // A group is the node's pods that have one controller.
@@ -109,15 +112,24 @@ func (d *drainer) run(ctx context.Context, timeout time.Duration) error {
 	}
 	d.awaitControllers(ctx)
 	err := d.client.until(ctx, d.step, "drain "+d.node, timeout, listInterval, d.pass)
-	if err == nil || ctx.Err() != nil || !d.held {
+	if err == nil || ctx.Err() != nil || !d.held && !d.terminating {
 		return err
 	}
-	if !d.force {
+	switch {
+	case !d.force && d.held:
 		return fmt.Errorf("%w; let these pods move, or set kubernetes.drain.force to delete them after the timeout", err)
+	case !d.force:
+		return fmt.Errorf("%w; raise kubernetes.drain.timeout, or set kubernetes.drain.force to go on without them", err)
+	case d.held:
+		d.step.Notef("deleting the pods that are still held, as kubernetes.drain.force allows")
+		d.deleting = true
+		err = d.client.until(ctx, d.step, "drain "+d.node+" by force", max(timeout, retryTimeout), listInterval, d.pass)
+		if err == nil || ctx.Err() != nil || !d.terminating {
+			return err
+		}
 	}
-	d.step.Notef("deleting the pods that are still held, as kubernetes.drain.force allows")
-	d.deleting = true
-	return d.client.until(ctx, d.step, "drain "+d.node+" by force", max(timeout, retryTimeout), listInterval, d.pass)
+	d.step.Notef("going on, as kubernetes.drain.force allows: %v", err)
+	return nil
 }
 
 // awaitControllers waits until the controller manager has answered the cordon with its taint. After a control plane has
@@ -149,6 +161,9 @@ func (d *drainer) helper(ctx context.Context) *drain.Helper {
 
 // pass evicts what it can, and returns nil once the node is empty.
 func (d *drainer) pass(ctx context.Context) error {
+	// A pass that the timeout cuts off says nothing new. One that the API failed proves nothing about the pods.
+	terminating := false
+	defer func() { d.terminating = terminating || d.terminating && ctx.Err() != nil }()
 	node, err := d.client.CoreV1().Nodes().Get(ctx, d.node, metav1.GetOptions{})
 	if err != nil {
 		return ignoreNotFound(err)
@@ -184,6 +199,7 @@ func (d *drainer) pass(ctx context.Context) error {
 	if d.held = len(problems) > 0; d.held || len(remaining) == 0 {
 		return missing(problems)
 	}
+	terminating = true
 	return fmt.Errorf("still terminating: %s", some(remaining, ", "))
 }
 
@@ -275,9 +291,14 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) (holder string, er
 		return "the overlap of the PodDisruptionBudgets " + strings.Join(budgets, " and "), nil
 	case len(budgets) == 1 && (apierrors.IsTooManyRequests(refusal) || limited.Err() != nil):
 		return "PodDisruptionBudget " + budgets[0], nil
-	case apierrors.IsTooManyRequests(refusal):
+	case apierrors.IsTooManyRequests(refusal), d.force && isDenial(refusal):
 		// Operators hold their pods in this way, through a webhook.
 		return fmt.Sprintf("the refusal %q", refusal), nil
 	}
 	return "", fmt.Errorf("evict %s: %w", podName(pod), refusal)
+}
+
+// isDenial reports whether admission control has refused a request.
+func isDenial(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
 }

@@ -130,6 +130,8 @@ func TestWorkloads(t *testing.T) {
 		"refuses-a-bare-pod":       refusesABarePod,
 		"leaves-node-pods":         leavesNodePods,
 		"outlives-a-dead-node":     outlivesADeadNode,
+		"budget-on-a-dead-node":    stopsAtABudgetOnADeadNode,
+		"pod-that-does-not-end":    stopsAtAPodThatDoesNotEnd,
 		"keeps-a-persons-cordon":   keepsAPersonsCordon,
 		"undoes-an-earlier-cordon": undoesAnEarlierCordon,
 	} {
@@ -206,7 +208,7 @@ func namesABrokenReplica(t *testing.T, s *site) {
 
 func goesOnWithoutRoom(t *testing.T, s *site) {
 	s.deploy("web", 2)
-	testenv.Must(t, errors.Join(s.DeleteNode(t.Context(), s.nodes[1]), s.DeleteNode(t.Context(), s.nodes[2])))
+	testenv.Must(t, errors.Join(s.DeleteNode(t.Context(), node(t, s.Client, s.nodes[1])), s.DeleteNode(t.Context(), node(t, s.Client, s.nodes[2]))))
 	s.patience = 200 * time.Millisecond
 	var told notes
 	evicted := must(s.Drain(t.Context(), told.step(), s.nodes[0], DrainOptions{Timeout: long}))(t)
@@ -314,8 +316,30 @@ func outlivesADeadNode(t *testing.T, s *site) {
 	s.await("web", 2)
 	s.wantAllOn("web", 1)
 
-	testenv.Must(t, s.DeleteNode(t.Context(), s.nodes[0]))
-	testenv.Must(t, errors.Join(s.drain(nil, 0, DrainOptions{Timeout: long}), s.Uncordon(t.Context(), s.nodes[0]), s.DeleteNode(t.Context(), s.nodes[0])))
+	dead := node(t, s.Client, s.nodes[0])
+	testenv.Must(t, s.DeleteNode(t.Context(), dead))
+	testenv.Must(t, errors.Join(s.drain(nil, 0, DrainOptions{Timeout: long}), s.Uncordon(t.Context(), s.nodes[0]), s.DeleteNode(t.Context(), dead)))
+}
+
+func stopsAtABudgetOnADeadNode(t *testing.T, s *site) {
+	s.deploy("db", 1)
+	s.protect("db", "keep")
+	report(t, s.Client, s.nodes[0], corev1.ConditionUnknown, "v1.33.5")
+	testenv.WantError(t, s.drain(nil, 0, DrainOptions{Timeout: 2 * brief}), "/keep holds", "kubernetes.drain.force")
+	testenv.Must(t, s.drain(nil, 0, DrainOptions{Timeout: 2 * brief, Force: true}))
+	s.await("db", 1)
+	s.wantAllOn("db", 1)
+}
+
+func stopsAtAPodThatDoesNotEnd(t *testing.T, s *site) {
+	owner := metav1.OwnerReference{APIVersion: "batch/v1", Kind: "Job", Name: "slow", UID: "1", Controller: new(true)}
+	s.addPod("slow", metav1.ObjectMeta{Finalizers: []string{"example.invalid/hold"}, OwnerReferences: []metav1.OwnerReference{owner}})
+	testenv.WantError(t, s.drain(nil, 0, DrainOptions{Timeout: 2 * brief}), "still terminating", "kubernetes.drain.force")
+	var told notes
+	testenv.Must(t, s.drain(told.step(), 0, DrainOptions{Timeout: 2 * brief, Force: true}))
+	if !told.has("going on, as kubernetes.drain.force allows") {
+		t.Errorf("notes:\n%s", told.all)
+	}
 }
 
 func keepsAPersonsCordon(t *testing.T, s *site) {

@@ -78,6 +78,7 @@ func (n Node) Compare(want Metadata) []engine.Field {
 }
 
 // SetMetadata waits for a node to exist, gives it what is wanted, and removes what Strake set earlier and is no longer.
+// It also claims the node.
 func (c *Client) SetMetadata(ctx context.Context, name string, want Metadata) error {
 	return c.call(ctx, "set the labels, annotations and taints of "+name, func(ctx context.Context) error {
 		return c.editNode(ctx, name, want.applyTo)
@@ -109,6 +110,7 @@ func (m Metadata) applyTo(n *corev1.Node) {
 		}
 	}
 
+	claim(n)
 	delete(n.Annotations, ownedMark)
 	if len(wanted) > 0 {
 		n.Annotations[ownedMark] = strings.Join(slices.Sorted(maps.Keys(wanted)), ",")

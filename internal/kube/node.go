@@ -24,7 +24,9 @@ type Node struct {
 	Name, UID string
 	// ProviderID names its machine in a cloud.
 	ProviderID string
-	Ready      bool
+	// MachineID is /etc/machine-id, as the kubelet that last reported read it.
+	MachineID string
+	Ready     bool
 	// Problem says why the node is not Ready.
 	Problem                         string
 	Unschedulable, CordonedByStrake bool
@@ -41,6 +43,7 @@ func describe(object *corev1.Node) Node {
 		Name:             object.Name,
 		UID:              string(object.UID),
 		ProviderID:       object.Spec.ProviderID,
+		MachineID:        object.Status.NodeInfo.MachineID,
 		Problem:          "its kubelet has not reported",
 		Unschedulable:    object.Spec.Unschedulable,
 		CordonedByStrake: object.Spec.Unschedulable && metav1.HasAnnotation(object.ObjectMeta, cordonMark),
@@ -90,6 +93,18 @@ func (c *Client) Nodes(ctx context.Context) (map[string]Node, error) {
 		return nil, err
 	}
 	return nodes, nil
+}
+
+// Node returns the node of that name, if there is one.
+func (c *Client) Node(ctx context.Context, name string) (node Node, found bool, err error) {
+	err = c.call(ctx, "read node "+name, func(ctx context.Context) error {
+		object, err := c.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if found = err == nil; found {
+			node = describe(object)
+		}
+		return ignoreNotFound(err)
+	})
+	return node, found, err
 }
 
 // WaitReady waits until a node is Ready and, unless version is empty, its kubelet reports that version.
@@ -147,10 +162,14 @@ func (c *Client) WaitAlive(ctx context.Context, name string, since time.Time, ti
 	})
 }
 
-// DeleteNode deletes a Node object, if there is one.
-func (c *Client) DeleteNode(ctx context.Context, name string) error {
-	return c.call(ctx, "delete node "+name, func(ctx context.Context) error {
-		return ignoreNotFound(c.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
+// DeleteNode deletes the Node object that was read, and no other that has taken its name since.
+func (c *Client) DeleteNode(ctx context.Context, node Node) error {
+	return c.call(ctx, "delete node "+node.Name, func(ctx context.Context) error {
+		err := c.CoreV1().Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(node.UID)})
+		if apierrors.IsConflict(err) {
+			return wait.Final(errors.New("it has been registered anew since it was read"))
+		}
+		return ignoreNotFound(err)
 	})
 }
 

@@ -37,6 +37,8 @@ type Status struct {
 	KubeletStarted time.Time
 	// KubeletVersion and APIServerVersion are read from what is installed, so they hold after an upgrade by hand.
 	KubeletVersion, APIServerVersion string
+	// EtcdManifestTag is the image tag in etcd's static pod.
+	EtcdManifestTag string
 	// Kubelet and ControlPlane are what the node was last brought to.
 	Kubelet, ControlPlane Values
 	// Drifted are the kubelet's files and static pods that differ from what kubeadm wrote.
@@ -68,10 +70,17 @@ func (s Status) Mendable() []string {
 	if s.KubeletVersion != s.Kubelet.Version() || s.APIServerVersion != "" && s.APIServerVersion != s.ControlPlane.Version() {
 		return nil
 	}
+	// The copy would start an older etcd on a newer one's data.
+	if s.etcdIsAhead() {
+		return slices.DeleteFunc(slices.Clone(s.Drifted), func(file string) bool { return path.Base(file) == "etcd.yaml" })
+	}
 	return s.Drifted
 }
 
-var apiServerTag = regexp.MustCompile(`image: \S+:v(\d+\.\d+\.\d+)`)
+var (
+	apiServerTag = regexp.MustCompile(`image: \S+:v(\d+\.\d+\.\d+)`)
+	imageTag     = regexp.MustCompile(`(?m)image: ["']?[^\s@]+:(\w[\w.-]*)(@\S+|["'])?\s*$`)
+)
 
 // ParseStatus reads Section's output.
 func ParseStatus(output string) Status {
@@ -104,6 +113,9 @@ func ParseStatus(output string) Status {
 	}
 	if tag := apiServerTag.FindStringSubmatch(blocks["apiserver-manifest"]); tag != nil {
 		status.APIServerVersion = tag[1]
+	}
+	if tag := imageTag.FindStringSubmatch(blocks["etcd-manifest"]); tag != nil {
+		status.EtcdManifestTag = tag[1]
 	}
 	return status
 }

@@ -87,7 +87,7 @@ func (m Machine) RollBack(ctx context.Context, pods []string) error {
 }
 
 // UpdateEtcd brings etcd's pod to the settings, which must have been uploaded, if it differs from them. kubeadm puts
-// back the old pod and its data if the new one does not start.
+// back the old pod if the new one does not start. For the data, only the backup taken before can be relied on.
 func (m Machine) UpdateEtcd(ctx context.Context, status Status) error {
 	if !touches(status.ControlPlane.Changes(m.ControlPlane()), pathEtcd, "cluster.imageRepository") {
 		return nil

@@ -35,12 +35,14 @@ func TestDay2(t *testing.T) {
 		run  func(cluster)
 	}{
 		{"remove the middle worker", removeMiddleWorker},
+		{"someone else's Node", keepForeignNode},
 		{"add-ons", changeAddons},
 		{"grow to three control planes", growControlPlanes},
 		{"reconfigure", reconfigure},
 		{"lose the first control plane", loseFirstControlPlane},
 		{"restore", restoreOntoNewControlPlanes},
 		{"shrink to one control plane", shrinkControlPlanes},
+		{"another etcd", changeEtcd},
 		{"lose the state", loseState},
 		{"expired certificates", renewExpiredCertificates},
 		{"stop and start", stopAndStart},
@@ -104,6 +106,15 @@ func removeMiddleWorker(c cluster) {
 		c.t.Errorf("the other workers were\n%s\nand are\n%s", before, after)
 	}
 	c.kubectl("delete", "deployment", "held")
+}
+
+func keepForeignNode(c cluster) {
+	c.must(os.WriteFile(c.Path("node.yaml"), []byte("{apiVersion: v1, kind: Node, metadata: {name: b}}"), 0o600))
+	c.kubectl("create", "-f", c.Path("node.yaml"))
+	c.must(c.Edit("c: {}}", "b: {}, c: {}}"))
+	c.refuses("apply --yes", "a Node b that Strake did not join")
+	c.must(c.Edit("b: {}, ", ""))
+	c.kubectl("delete", "node", "b")
 }
 
 func changeAddons(c cluster) {
@@ -227,8 +238,29 @@ func shrinkControlPlanes(c cluster) {
 	c.membersMatch(1)
 }
 
+// inOtherShell returns the cluster as someone works on it whose environment names another source of bundles.
+func (c cluster) inOtherShell() cluster {
+	c.Env = append(slices.Clone(c.Env), "STRAKE_BUNDLE_FROM=upstream")
+	return c
+}
+
+// changeEtcd gives etcd's image another revision, since the bundle has only one version of it.
+func changeEtcd(c cluster) {
+	c = c.inOtherShell()
+	c.on("day-control-1", "ctr -n k8s.io images tag strake.invalid/etcd:3.5.16-0 strake.invalid/etcd:3.5.16-1")
+	c.must(c.Edit("cluster: {apiServer:", "cluster: {etcd: {local: {imageTag: 3.5.15-0}}, apiServer:"))
+	c.refuses("plan", "etcd cannot be downgraded")
+	c.must(c.Edit("3.5.15-0", "3.5.16-1"))
+	c.applies()
+	if backups, err := filepath.Glob(c.Path(".strake", "day", "backups", "*before-etcd-change*")); err != nil || len(backups) != 1 {
+		c.t.Errorf("the backups are %q: %v", backups, err)
+	}
+	c.on("day-control-1", "grep etcd:3.5.16-1 /etc/kubernetes/manifests/etcd.yaml")
+}
+
 // loseState covers P3.
 func loseState(c cluster) {
+	c = c.inOtherShell()
 	c.must(os.RemoveAll(c.Path(".strake")))
 	c.refuses("apply --yes", "strake state recover")
 	c.strake("state", "recover", "--yes")
