@@ -61,6 +61,8 @@ func (p *planner) nodeResource(m *member, diff engine.Diff) engine.Resource {
 	return engine.Resource{
 		Address: nodeAddress(m.Name), Layer: engine.Kubernetes, Diff: diff,
 		Needs: append(p.prepared(m), machineAddress(m.Name), p.clusterAddress()),
+		// After a reset, only the mark shows whose the Node is.
+		After: []engine.Address{nodeMarkAddress(m.Name)},
 	}
 }
 
@@ -183,7 +185,7 @@ func (p *planner) replacing(m *member) (engine.Resource, task) {
 	r.Action, r.Fields, r.Disruption = engine.Replace, nil, "drains the node"
 	r.Down = func(ctx context.Context, step *engine.Step) error { return p.leave(ctx, step, m) }
 	if p.byAddress[machineAddress(m.Name)].UpFirst {
-		r.After = p.prepared(m)
+		r.After = append(r.After, p.prepared(m)...)
 	}
 	p.warnOfBudgets(m)
 	if p.works(m) {

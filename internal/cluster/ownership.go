@@ -11,13 +11,17 @@ import (
 	"github.com/strake-k8s/strake/internal/kube"
 )
 
+func nodeMarkAddress(node string) engine.Address { return engine.At("node-mark", node) }
+
 // ownsNode reports whether the Node with a node's name is one that Strake joined. The name proves nothing.
 func (w *world) ownsNode(m *member, node kube.Node) bool {
 	for _, s := range m.sites() {
 		v := s.get()
 		sameAddress := v.address.IsValid() && v.address == node.InternalIP
 		if v.exists() && sameAddress || v.facts != nil && node.MachineID != "" && v.facts.MachineID == node.MachineID {
-			return true
+			// A kubelet that works on a machine where Strake has run no kubeadm was joined by hand.
+			byHand := len(m.outgoing) == 0 && v.facts != nil && !v.status.Began && node.Ready
+			return !byHand || node.Claimed()
 		}
 	}
 	if node.Claimed() || node.TakenOver() {
@@ -67,7 +71,7 @@ func (p *planner) planOwnership() error {
 				p.before = append(p.before, func() error { return nodeRecords.Delete(p.Store, m.Name) })
 			}
 		case m.site != nil && node.MachineID != "" && !node.Claimed():
-			address := engine.At("node-mark", m.Name)
+			address := nodeMarkAddress(m.Name)
 			p.add(engine.Resource{
 				Address: address, Layer: engine.Kubernetes,
 				Diff: engine.Diff{Action: engine.Update, Reason: "its Node is not marked as Strake's yet"},

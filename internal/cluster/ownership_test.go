@@ -29,6 +29,12 @@ func TestANodeThatSomeoneElseJoinedIsRefusedInThePlan(t *testing.T) {
 	s.api.nodes["d"] = joinedByHand("d")
 	s.refuses(strings.Replace(small(), "c: {}", "c: {}, d: {}", 1), Request{}, notOurs)
 
+	// Strake has prepared the machine, and someone else has joined it.
+	s = running(t, small())
+	s.views["b"].status = kubeadm.Status{}
+	delete(s.api.nodes["b"].Annotations, claimMark)
+	s.refuses(small(), Request{}, "a Node b that Strake did not join")
+
 	// Another machine's kubelet takes over the Node of a lost one, marks and all.
 	for _, claimed := range []bool{true, false} {
 		s = running(t, small())
@@ -65,6 +71,7 @@ func TestUnmarkedNodesAreKnownByTheirMachinesAndMarked(t *testing.T) {
 	s.wipe("c")
 	line := rehearsal(t, s, small(), "a")
 	line.inOrder(t, "update node-mark/b", "create host/b", "create node/b", "create node/c", "delete node/a")
+	line.inOrder(t, "update node-mark/c", "create node/c")
 }
 
 func TestOnlyOurEtcdMembersAreRemoved(t *testing.T) {
