@@ -35,3 +35,31 @@ func TestTwoClustersSideBySide(t *testing.T) {
 	closed.mends("machine/box")
 	closed.on("box", "dd if=/dev/zero of=/dev/null bs=400M count=1")
 }
+
+func TestLocalDiskKeepsItsDataAndGuardsItsMountPoints(t *testing.T) {
+	c := fromFile(t, "testdata/machine.yaml")
+	// One mount point is on the machine's overlay, and the other on this computer's disk.
+	const disk = "data: {size: 64Mi, partitions: {a: {size: 16Mi, mount: /srv/data}, b: {mount: /var/lib/app}}}"
+	c.must(c.Edit("256Mi}", "256Mi}, disks: {"+disk+"}"))
+	c.applies()
+	const writable = "for folder in /srv/data /var/lib/app; do if touch $folder/new 2>/dev/null; then echo $folder; fi; done"
+	if got := c.on("box", "echo kept >/srv/data/file; umount /srv/data /var/lib/app; "+writable); got != "" {
+		t.Errorf("without its disk, the machine can write to %s", got)
+	}
+	c.mends("disk/box/data")
+
+	c.must(c.Edit(disk, ""))
+	c.mends("machine/box")
+	if got := c.on("box", writable+"; rm /srv/data/new /var/lib/app/new"); got != "/srv/data\n/var/lib/app" {
+		t.Errorf("once the disk has left the file, the machine can write to %q", got)
+	}
+	c.must(c.Edit("disks: {", "disks: {"+disk))
+	c.applies()
+	if output := c.strake("destroy", "--yes"); !strings.Contains(output, "volumes/box.data.") {
+		t.Errorf("destroy does not name the volume that it keeps:\n%s", output)
+	}
+	c.applies()
+	if got := c.on("box", "cat /srv/data/file"); got != "kept" {
+		t.Errorf("the disk has %q", got)
+	}
+}
