@@ -35,7 +35,7 @@ func (l *local) Create(ctx context.Context, step *engine.Step, node config.Node,
 			return err
 		}
 		for _, record = range records {
-			if record.ClusterID == l.owner.ID && record.Node == node.Name && record.Token == step.Token && !record.Erasing {
+			if record.Node == node.Name && record.Token == step.Token && !record.Erasing && l.ownsMachine(record) {
 				return nil
 			}
 		}
@@ -94,24 +94,26 @@ func (l *local) address(node config.Node, subnet netip.Prefix, records []*machin
 // errGone is for a machine that has no record.
 var errGone = errors.New("the machine no longer exists: apply again")
 
-// hold is holdAny, for a machine that has to be the cluster's.
-func (l *local) hold(ctx context.Context, id string, on *networkRecord, work func(machine.Held, *machineRecord) error) error {
-	return l.holdAny(ctx, id, on, func(held machine.Held, record *machineRecord) error {
-		if record.ClusterID != l.owner.ID {
-			return l.errTaken("the machine of " + record.Node)
-		}
-		return work(held, record)
-	})
+func unlessGone(err error) error {
+	if errors.Is(err, errGone) {
+		return nil
+	}
+	return err
 }
 
-// holdAny runs work on a machine that nobody else is working on, with its record as it is then.
-func (l *local) holdAny(ctx context.Context, id string, on *networkRecord, work func(machine.Held, *machineRecord) error) error {
+// hold runs work on a machine of the cluster that nobody else is working on, with its record as it is then.
+func (l *local) hold(ctx context.Context, id string, on *networkRecord, work func(machine.Held, *machineRecord) error) error {
 	read := func() (*machineRecord, error) {
 		record, err := readRecord[machineRecord](l.machineFile(id))
-		if err == nil && record == nil {
-			err = errGone
+		switch {
+		case err != nil:
+			return nil, err
+		case record == nil:
+			return nil, errGone
+		case !l.ownsMachine(record):
+			return nil, l.errTaken("the machine of " + record.Node)
 		}
-		return record, err
+		return record, nil
 	}
 	record, err := read()
 	if err != nil {
@@ -193,7 +195,7 @@ const shuttingDown = "shutting down, one machine at a time"
 
 func (l *local) Delete(ctx context.Context, step *engine.Step, m provider.Machine) error {
 	step.Note(shuttingDown)
-	err := l.hold(ctx, m.ID, nil, func(held machine.Held, record *machineRecord) error {
+	return unlessGone(l.hold(ctx, m.ID, nil, func(held machine.Held, record *machineRecord) error {
 		if err := held.Stop(ctx); err != nil {
 			return err
 		}
@@ -207,9 +209,5 @@ func (l *local) Delete(ctx context.Context, step *engine.Step, m provider.Machin
 			return fmt.Errorf("remove the machine's files: %w", err)
 		}
 		return os.Remove(l.machineFile(record.ID))
-	})
-	if errors.Is(err, errGone) {
-		return nil
-	}
-	return err
+	}))
 }

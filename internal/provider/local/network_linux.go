@@ -176,7 +176,7 @@ func addressTaken(node config.Node, holder *machineRecord) error {
 // ownNetwork returns the network's record as it is now, or nil if there is none. Another cluster's is an error.
 func (l *local) ownNetwork() (*networkRecord, error) {
 	record, err := readRecord[networkRecord](l.networkFile())
-	if record != nil && record.ClusterID != l.owner.ID {
+	if record != nil && !l.ownsNetwork(record) {
 		return nil, l.errTaken("the network in " + l.folder)
 	}
 	return record, err
@@ -214,7 +214,7 @@ func (l *local) networkUp(ctx context.Context, step *engine.Step, nodes int) err
 	}
 	records, err := l.readMachines()
 	for _, each := range records {
-		if m := l.machine(each, record); each.ClusterID == l.owner.ID && m.Running() {
+		if m := l.machine(each, record); l.ownsMachine(each) && m.Running() {
 			err = errors.Join(err, m.Hold(ctx, replug))
 		}
 	}

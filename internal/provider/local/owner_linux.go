@@ -3,7 +3,6 @@ package local
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -31,33 +30,39 @@ func (l *local) place() string {
 	return fmt.Sprintf("%s on the computer %s", filepath.Dir(l.folder), computer)
 }
 
-// dropForeign asks the owner about all that was read, and leaves only what is the cluster's.
-func (l *local) dropForeign(seen *observed) {
-	if record := seen.network; record != nil && !l.owner.Owns(provider.Object{
+// Each step asks the owner again about the records that it reads under a lock, since another cluster of this name may
+// have run since the plan. A destroy does not mark what it is about to delete, so the id alone would not tell.
+
+func (l *local) ownsNetwork(record *networkRecord) bool {
+	return l.owner.Owns(provider.Object{
 		Name: "the network in " + l.folder, ClusterID: record.ClusterID, Address: l.networkAddress(), Token: record.Token,
 		Mark: func(ctx context.Context) error { return l.markNetwork(ctx, record) },
-	}) {
+	})
+}
+
+func (l *local) ownsMachine(record *machineRecord) bool {
+	return l.owner.Owns(provider.Object{
+		Name: fmt.Sprintf("the machine %s of %s", record.ID, record.Node), ClusterID: record.ClusterID,
+		Address: provider.MachineAddress(record.Node), Token: record.Token,
+		Mark: func(ctx context.Context) error { return l.markMachine(ctx, record.ID) },
+	})
+}
+
+func (l *local) ownsVolume(v *volume) bool {
+	return l.owner.Owns(provider.Object{
+		Name: v.String(), ClusterID: v.ClusterID, Address: provider.MachineAddress(v.Node), Token: v.Token, Kept: v.Keep,
+		Mark: func(ctx context.Context) error { return l.markVolume(ctx, v) },
+	})
+}
+
+// dropForeign leaves, of all that was read, only what is the cluster's.
+func (l *local) dropForeign(seen *observed) {
+	machines := len(seen.machines)
+	seen.machines = slices.DeleteFunc(seen.machines, func(record *machineRecord) bool { return !l.ownsMachine(record) })
+	seen.volumes = slices.DeleteFunc(seen.volumes, func(v *volume) bool { return !l.ownsVolume(v) })
+	if seen.network != nil && !l.ownsNetwork(seen.network) || seen.network == nil && len(seen.machines) < machines {
 		seen.network, seen.hasNetworkFiles = nil, false
 	}
-	seen.machines = slices.DeleteFunc(seen.machines, func(record *machineRecord) bool {
-		owned := l.owner.Owns(provider.Object{
-			Name: fmt.Sprintf("the machine %s of %s", record.ID, record.Node), ClusterID: record.ClusterID,
-			Address: provider.MachineAddress(record.Node), Token: record.Token,
-			Mark: func(ctx context.Context) error { return l.markMachine(ctx, record) },
-		})
-		seen.hasNetworkFiles = seen.hasNetworkFiles && (owned || seen.network != nil)
-		return !owned
-	})
-	seen.volumes = slices.DeleteFunc(seen.volumes, func(v *volume) bool {
-		// It has no record to hold an id, and gets one when its machine is marked.
-		if v.unrecorded {
-			return seen.machine(v.Machine) == nil
-		}
-		return !l.owner.Owns(provider.Object{
-			Name: v.String(), ClusterID: v.ClusterID, Address: provider.MachineAddress(v.Node), Token: v.Token, Kept: v.Keep,
-			Mark: func(ctx context.Context) error { return l.markVolume(ctx, v) },
-		})
-	})
 }
 
 // errTaken is for something that another cluster made or marked after this run had looked.
@@ -66,50 +71,40 @@ func (l *local) errTaken(what string) error {
 		l.cluster.Name, what, FolderVariable)
 }
 
-// mark sets the id in a record that has just been read under its lock, unless it no longer has the one that was seen.
-func (l *local) mark(id *string, seen, what string) error {
-	if *id != seen && *id != l.owner.ID {
-		return l.errTaken(what)
-	}
-	*id = l.owner.ID
-	return nil
-}
-
 func (l *local) markNetwork(ctx context.Context, seen *networkRecord) error {
 	return lock.With(ctx, recordLock, func() error {
-		record, err := readRecord[networkRecord](l.networkFile())
+		record, err := l.ownNetwork()
 		if err != nil || record == nil || record.ID != seen.ID {
 			return err
 		}
-		if err := l.mark(&record.ClusterID, seen.ClusterID, "the network"); err != nil {
-			return err
-		}
+		record.ClusterID = l.owner.ID
 		return writeRecord(l.networkFile(), record)
 	})
 }
 
-func (l *local) markMachine(ctx context.Context, seen *machineRecord) error {
-	err := l.holdAny(ctx, seen.ID, nil, func(held machine.Held, record *machineRecord) error {
-		if err := l.mark(&record.ClusterID, seen.ClusterID, "the machine of "+record.Node); err != nil {
-			return err
-		}
-		return l.withVolumes(ctx, held, record, func([]*volume) error { return writeRecord(l.machineFile(record.ID), record) })
-	})
-	if errors.Is(err, errGone) {
-		return nil
-	}
-	return err
+func (l *local) markMachine(ctx context.Context, id string) error {
+	return unlessGone(l.hold(ctx, id, nil, func(_ machine.Held, record *machineRecord) error {
+		record.ClusterID = l.owner.ID
+		return writeRecord(l.machineFile(id), record)
+	}))
 }
 
 func (l *local) markVolume(ctx context.Context, seen *volume) error {
+	if seen.unrecorded {
+		// It gets the id with its record.
+		return unlessGone(l.hold(ctx, seen.Machine, nil, func(held machine.Held, record *machineRecord) error {
+			return l.withVolumes(ctx, held, record, func([]*volume) error { return nil })
+		}))
+	}
 	return lock.With(ctx, recordLock, func() error {
 		v, err := readVolume(seen.folder)
 		if err != nil || v == nil {
 			return err
 		}
-		if err := l.mark(&v.ClusterID, seen.ClusterID, v.String()); err != nil {
-			return err
+		if !l.ownsVolume(v) {
+			return l.errTaken(v.String())
 		}
+		v.ClusterID = l.owner.ID
 		return v.write()
 	})
 }

@@ -24,6 +24,8 @@ func (r *run) markAll() int {
 		})
 	}
 	all.Wait()
+	// The marks have asked the owner too.
+	r.owner.Census()
 	r.observe()
 	census := r.owner.Census()
 	equal(r, "objects without the id", len(census.Unmarked)+len(census.Foreign), 0)
@@ -92,11 +94,25 @@ func TestClusterWithoutIDsIsMarkedWhileItRuns(t *testing.T) {
 	equal(t, "changes", diff.Action+r.plan().Action, engine.None)
 	// A kill has left the volume's record, and not yet its data.
 	c.must(r.seen.Load().volumes[0].write())
-	equal(t, "marked", r.markAll(), 2)
+	equal(t, "marked", r.markAll(), 3)
 	equal(t, "the volume", r.Volumes[0], before)
 	equal(t, "the machine's process", r.pid("a"), pid)
 	equal(t, "the disk's device", r.device("data"), device)
 	equal(t, "the replacement has the data", r.replace().written("data"), true)
+}
+
+func TestClusterWithoutIDsIsDestroyedUnmarked(t *testing.T) {
+	c := newComputer(t)
+	c.begin("demo", withDisk).apply().write().age()
+	r := c.openAs(&provider.Owner{ID: clusterID, TakesUnmarked: true}, "demo", withDisk)
+	r.destroy()
+	kept := c.open("demo", withDisk).Volumes
+	equal(t, "the data that it kept", c.read(filepath.Join(kept[0].ID, dataFile))[:7], "written")
+
+	// The volume still has the id of the cluster that kept it.
+	r = c.openAs(&provider.Owner{ID: "heir", Inherits: []string{clusterID}}, "demo", withDisks(unkept))
+	r.destroy()
+	equal(t, "volumes", len(r.Volumes), 0)
 }
 
 func TestProtectionIsInTheRecord(t *testing.T) {

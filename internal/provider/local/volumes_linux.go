@@ -143,9 +143,10 @@ func (l *local) withVolumes(ctx context.Context, held machine.Held, record *mach
 		if err != nil {
 			return err
 		}
-		volumes = slices.DeleteFunc(volumes, func(v *volume) bool { return v.Node != record.Node || v.ClusterID != record.ClusterID })
+		volumes = slices.DeleteFunc(volumes, func(v *volume) bool { return v.Node != record.Node || !l.ownsVolume(v) })
 		for _, v := range volumes {
 			if v.unrecorded {
+				v.ClusterID = l.owner.ID
 				if err := v.record(held); err != nil {
 					return err
 				}
@@ -220,7 +221,7 @@ func (l *local) lendVolumes(held machine.Held, record *machineRecord, node confi
 		case v.attached && v.Keep == wantsKeep(node, disk):
 			continue
 		}
-		v.Machine, v.Keep = record.ID, wantsKeep(node, disk)
+		v.ClusterID, v.Machine, v.Keep = l.owner.ID, record.ID, wantsKeep(node, disk)
 		if err := v.write(); err != nil {
 			return err
 		}
@@ -270,7 +271,7 @@ func (l *local) deleteVolume(ctx context.Context, planned *volume) error {
 		for _, v := range volumes {
 			switch {
 			case v.folder != planned.folder:
-			case v.ClusterID != l.owner.ID || v.Keep && !planned.Keep:
+			case !l.ownsVolume(v) || v.Keep && !planned.Keep:
 				return fmt.Errorf("%s has changed since the plan, so it was not deleted: plan again", v)
 			case v.attached:
 				return fmt.Errorf("%s is still attached to the machine %s: run the command again", v, v.Machine)
