@@ -1,0 +1,5 @@
+//go:build long
+
+package identity
+
+const sequences = 1000

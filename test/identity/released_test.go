@@ -1,0 +1,153 @@
+package identity
+
+import (
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/sandbox"
+	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
+	"github.com/strake-k8s/strake/internal/testenv"
+)
+
+var record = flag.String("record", "", "record testdata anew with this `program`, a Strake from before clusters had ids")
+
+// The states in a recording. The first two are those of the recorded cluster, and the others have only its name.
+const (
+	appliedOnce  = "applied once"
+	appliedTwice = "applied twice"
+	denied       = "denied"
+	destroyed    = "destroyed"
+)
+
+// released is a user of a file in testdata, whose cluster a Strake from before clusters had ids has made.
+type released struct {
+	*account
+
+	file   string
+	states map[string]string
+}
+
+func newReleased(a *account, cloud string) *released {
+	file, err := os.ReadFile(filepath.Join("testdata", cloud+".yaml"))
+	testenv.Must(a.t, err)
+	a.Write("cluster.yaml", string(file))
+	return &released{account: a, file: string(file)}
+}
+
+func (r *released) statePath() string { return filepath.Join(r.Dir, ".strake/demo/state.json") }
+
+func (r *released) try(command string) sandboxtest.Result {
+	return r.inProcess(command + " -f " + filepath.Join(r.Dir, "cluster.yaml"))
+}
+
+// oldRun runs the old program, and returns the state that it leaves.
+func (r *released) oldRun(command string, status int) string {
+	r.t.Helper()
+	run := exec.CommandContext(r.t.Context(), *record, strings.Fields(command)...)
+	run.Dir = r.Dir
+	if output, _ := run.CombinedOutput(); run.ProcessState.ExitCode() != status {
+		r.t.Fatalf("%s: %s", command, output)
+	}
+	state, _ := os.ReadFile(r.statePath()) // A destroy leaves none.
+	return string(state)
+}
+
+func recordRelease(t *testing.T, cloud, path string) {
+	states := map[string]string{}
+	before := newReleased(newAccount(t), cloud)
+	before.Inject(denial)
+	states[denied] = before.oldRun(apply, 1)
+	before.ClearFaults()
+	testenv.Must(t, os.RemoveAll(filepath.Dir(before.statePath())))
+	states[destroyed] = before.oldRun(apply, 0)
+	if cloud == "decort" {
+		// A platform never gives two clusters one id, as two simulators do.
+		states[destroyed] = strings.Replace(states[destroyed], `"id":5`, `"id":4`, 1)
+	}
+
+	tape := &recorder{entropy: interceptEntropy(t)}
+	r := newReleased(newAccountBehind(t, func(_ *sandbox.Sandbox, s sandbox.Simulator) sandbox.Simulator { return recorded{s, tape} }), cloud)
+	states[appliedOnce], states[appliedTwice] = r.oldRun(apply, 0), r.oldRun(apply, 0)
+	for name, state := range states {
+		states[name] = strings.ReplaceAll(state, before.URL, r.URL)
+	}
+	tape.URL, tape.States = r.URL, states
+	tape.write(t, path)
+	// The objects are the old program's own here, and played back in the other tests.
+	r.wantTakenOver()
+}
+
+func onEachRelease(t *testing.T, states []string, test func(*released)) {
+	for _, cloud := range clouds {
+		for _, state := range states {
+			t.Run(cloud+"/"+state, func(t *testing.T) {
+				r := newReleased(newAccount(t), cloud)
+				r.states = r.playBack(filepath.Join("testdata", cloud+".json.gz"))
+				r.Write(".strake/demo/state.json", r.states[state])
+				test(r)
+			})
+		}
+	}
+}
+
+func TestAClusterFromBeforeIDsGetsOne(t *testing.T) {
+	if *record != "" {
+		for _, cloud := range clouds {
+			t.Run("record/"+cloud, func(t *testing.T) { recordRelease(t, cloud, filepath.Join("testdata", cloud+".json.gz")) })
+		}
+	}
+	onEachRelease(t, []string{appliedOnce, appliedTwice}, (*released).wantTakenOver)
+}
+
+func (r *released) wantTakenOver() {
+	t := r.t
+	before := r.Resources()
+	changes := r.changes(r.try(plan + " -o json"))
+	for _, change := range changes {
+		if change.Action != engine.Update || change.Destructive || change.Disruption != "" {
+			t.Errorf("the first plan has %+v", change)
+		}
+	}
+	if len(changes) == 0 || changes[0].Address != "identity/demo" {
+		t.Fatalf("the first plan is %+v", changes)
+	}
+	r.expect(r.try(apply), 0)
+	r.expect(r.try(plan+" --detailed-exitcode"), 0)
+	wantOneID(t, r.account)
+	after := r.Resources()
+	for i := range before {
+		if len(after) != len(before) || after[i].ID != before[i].ID {
+			t.Fatalf("the objects were %v, and are %v", before, after)
+		}
+	}
+	r.Write("cluster.yaml", strings.ReplaceAll(r.file, "keep: true", "keep: false"))
+	if r.expect(r.try(destroy), 0); len(r.Resources()) > 0 {
+		t.Errorf("destroy left %q", r.Holdings())
+	}
+}
+
+func TestStateFromBeforeIDsTakesNothingByName(t *testing.T) {
+	onEachRelease(t, []string{denied, destroyed}, func(r *released) {
+		for _, command := range []string{apply, destroy} {
+			if calls := r.expect(r.try(command), 1, "state recover").Calls.Mutating(); len(calls) > 0 {
+				r.t.Errorf("%s made %v", command, calls)
+			}
+		}
+	})
+}
+
+func TestStateFromBeforeIDsKnowsItsProvider(t *testing.T) {
+	onEachRelease(t, []string{appliedTwice}, func(r *released) {
+		for _, cloud := range clouds {
+			if !strings.Contains(r.file, "  "+cloud+":") {
+				r.Write("cluster.yaml", demo(cloud).String())
+				r.expect(r.try(destroy), 1, "A cluster cannot move")
+			}
+		}
+	})
+}
