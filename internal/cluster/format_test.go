@@ -10,5 +10,6 @@ func TestStateOfFormat1(t *testing.T) {
 	statetest.OpensWhole(t, clusterRecords)
 	statetest.OpensWhole(t, nodeRecords)
 	statetest.OpensWhole(t, poolAliases)
+	statetest.OpensWhole(t, volumeRecords)
 	statetest.OpensWhole(t, addonsGiven)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 func TestEverythingCarriesTheID(t *testing.T) {
@@ -126,6 +127,25 @@ func TestKeptVolumesPassOnlyToTheirOwnStateOrOnRequest(t *testing.T) {
 		if b.run(destroy, kept[0]); len(a.Resources()) > 0 || len(b.saveState()) > 0 {
 			t.Errorf("destroy left %q, and the state %q", a.Holdings(), b.saveState())
 		}
+	})
+}
+
+func TestThePlanSaysThatAVolumeIsLost(t *testing.T) {
+	onEach(t, machineClouds, func(t *testing.T, a *user) {
+		a.run(apply)
+		a.run(destroy)
+		volume := a.keptVolumes()[0]
+		deletion := request{Method: "DELETE", Path: "/1.3/storage/" + volume}
+		if a.cloud == "ec2" {
+			deletion = request{
+				Method: "POST", Path: "/", Scope: []string{"eu-central-1", "ec2"}, Body: "Action=DeleteVolume&Version=2016-11-15&VolumeId=" + volume,
+				Header: map[string]string{"Content-Type": "application/x-www-form-urlencoded"},
+			}
+		}
+		_, err := a.send(t.Context(), deletion, "")
+		testenv.Must(t, err)
+		a.run(apply, volume+" (lost)", "demo-dbs-1 has lost the volume of its disk data")
+		a.run(plan + " --detailed-exitcode")
 	})
 }
 
