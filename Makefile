@@ -30,6 +30,8 @@ bench-clouds: build ## the same on simulated clouds, with no machines
 	scripts/install test
 	go build -o bin/bench-ec2 ./bench/ec2
 	go build -o bin/bench-eks ./bench/eks
+	go build -o bin/bench-savedplan ./bench/savedplan
+	test/isolate bin/bench-savedplan
 	test/isolate bin/bench-ec2
 	test/isolate bin/bench-eks -scale 1
 

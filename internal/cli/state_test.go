@@ -38,8 +38,9 @@ func TestTwoPeopleShareAClusterThroughS3(t *testing.T) {
 	sb := startBucket(t)
 	c, ann := newCloud(t)
 	bob := newProject(t, ann.definition)
-	ann.file(inBucket + machines(2))
-	bob.file(inBucket + machines(3))
+	shared := bucketFor(newKeys(t, 1)...)
+	ann.file(shared + machines(2))
+	bob.file(shared + machines(3))
 	ann.run(0, "render user-data")
 	if calls := sb.Calls(); len(calls) > 0 {
 		t.Errorf("render made %v", calls)
