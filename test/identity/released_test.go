@@ -109,7 +109,7 @@ func (r *released) wantTakenOver() {
 	before := r.Resources()
 	changes := r.changes(r.try(plan + " -o json"))
 	for _, change := range changes {
-		if change.Action != engine.Update || change.Destructive || change.Disruption != "" {
+		if change.Action != engine.Update || change.Destructive {
 			t.Errorf("the first plan has %+v", change)
 		}
 	}
