@@ -242,6 +242,9 @@ func (v *view) claim(o object.Object, live *unstructured.Unstructured, ceded boo
 	switch owner := v.stock.owner(live); {
 	case owner == v.name, owner != "" && ceded, owner == "" && ref.IsNamespace() && live.GetLabels()[createdLabel] != "":
 		return nil
+	// Calico makes this one itself, unless its chart does.
+	case owner == "" && v.name == PodNetwork.Name() && o.GetKind() == "FelixConfiguration" && o.GetName() == "default":
+		return nil
 	case owner != "":
 		return fmt.Errorf("%s: %s belongs to the add-on %s: declare it in only one of them, and plan again", o.Source, ref, owner)
 	}

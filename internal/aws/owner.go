@@ -3,6 +3,7 @@ package aws
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -32,7 +33,8 @@ type Object struct {
 	Tag  Tagger
 	// Token is the one that it was made with, where that is not in TagToken.
 	Token string
-	// Kept and Recorded are as in provider.Object.
+	// Made, Kept and Recorded are as in provider.Object.
+	Made           time.Time
 	Kept, Recorded bool
 }
 
@@ -53,7 +55,7 @@ func (o Owner) Claim(object Object) bool {
 	}
 	owned := o.Identity.Owns(provider.Object{
 		Name: object.Name, ClusterID: object.Tags[TagID], Address: object.Tags.Address(), Token: token,
-		Kept: object.Kept, Recorded: object.Recorded,
+		Made: object.Made, Kept: object.Kept, Recorded: object.Recorded,
 		Mark: func(ctx context.Context) error { return Gone(tag(ctx, Tags{TagID: id})) },
 	})
 	if owned {

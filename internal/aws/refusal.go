@@ -16,12 +16,6 @@ import (
 // effectKey holds, in the context of a create, the flag that one of its calls may have changed something.
 type effectKey struct{}
 
-// refused is the error of a create that certainly made nothing, so that no later plan need wait for its object.
-type refused struct{ error }
-
-func (e refused) Unwrap() error { return e.error }
-func (refused) Refused() bool   { return true }
-
 // Refusable returns an act whose error tells the engine when nothing was made: when AWS refused each attempt at each
 // call that could have changed anything. The act has to make all such calls with the context that it is given.
 func Refusable(act engine.Act) engine.Act {
@@ -31,7 +25,7 @@ func Refusable(act engine.Act) engine.Act {
 		if err == nil || effect.Load() {
 			return err
 		}
-		return refused{err}
+		return engine.NothingMade{Err: err}
 	}
 }
 

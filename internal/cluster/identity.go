@@ -27,7 +27,7 @@ type identity struct {
 	legacy *legacyState
 
 	census provider.Census
-	// unproven says that only the place ties the state to the unmarked objects.
+	// unproven says that the state fits the unmarked objects, but has no record that only they could match.
 	unproven bool
 }
 
@@ -37,7 +37,7 @@ func newID() string { return strings.ToLower(rand.Text()[:16]) }
 func (c *Cluster) loadIdentity() error {
 	record, stored := clusterRecords.Get(c.Store, c.File.Name)
 	if stored && record.Provider == "" {
-		c.legacy = readLegacyState(c.Store, record)
+		c.legacy = readLegacyState(c.Store, c.Folder, record)
 		record.Place, record.Unmarked = c.legacy.place, true
 	}
 	c.place = record.Place
@@ -100,7 +100,7 @@ func (c *Cluster) identify(seen provider.Observation) error {
 	if err := c.checkPlace(seen, found && !doubtful); err != nil {
 		return err
 	}
-	if c.unproven = doubtful; doubtful && !c.legacy.allows(c) {
+	if c.unproven = doubtful; doubtful && !c.legacy.fits(c, seen) {
 		return fmt.Errorf("the state here does not show that it made this %s: found %s. %s", c.File.Name, some(c.census.Unmarked), ifYours)
 	}
 	if found {
@@ -177,7 +177,7 @@ func (c *Cluster) marking(objects []provider.Object) engine.Resource {
 	r := engine.Resource{Address: engine.At("identity", c.File.Name), Layer: engine.Infrastructure}
 	r.Action, r.Reason = engine.Update, "it takes over the volumes that a destroy kept"
 	kept := filter(objects, func(o provider.Object) bool { return o.Kept })
-	if others := len(objects) - len(kept); others > 0 {
+	if len(kept) < len(objects) || c.ownership.TakesUnmarked {
 		r.Reason = "it gets an id, which tells it from other clusters of its name"
 		r.Fields = []engine.Field{{Path: "objects", To: fmt.Sprint(len(objects))}}
 	}

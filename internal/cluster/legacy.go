@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -16,12 +17,14 @@ type legacyState struct {
 	// providers are those that could have written it.
 	providers []string
 	place     string
+	// written is when the state was last saved, if it is in a folder.
+	written time.Time
 	// intents are copied, since a listing drops those that it accounts for.
 	intents map[engine.Address]engine.Intent
 }
 
-func readLegacyState(store *state.Store, record clusterRecord) *legacyState {
-	l := &legacyState{place: record.Place, intents: map[engine.Address]engine.Intent{}}
+func readLegacyState(store *state.Store, folder state.Folder, record clusterRecord) *legacyState {
+	l := &legacyState{place: record.Place, written: folder.Written(), intents: map[engine.Address]engine.Intent{}}
 	for _, address := range engine.Intents.Keys(store) {
 		l.intents[engine.Address(address)], _ = engine.Intents.Get(store, address)
 	}
@@ -55,44 +58,48 @@ func (l *legacyState) proves(c *Cluster, seen provider.Observation) bool {
 	for _, intent := range l.intents {
 		tokens[intent.Token] = true
 	}
-	if slices.ContainsFunc(c.census.Unmarked, func(o provider.Object) bool { return o.Recorded || tokens[o.Token] }) ||
-		slices.ContainsFunc(seen.Machines, func(m provider.Machine) bool { return tokens[m.Token] || c.access.Pinned(m) }) {
-		return true
-	}
-	if len(seen.Machines) == 0 || c.access.PinsAny() || l.contradicts(c.census.Unmarked) {
+	return slices.ContainsFunc(c.census.Unmarked, func(o provider.Object) bool { return o.Recorded || tokens[o.Token] }) ||
+		slices.ContainsFunc(seen.Machines, func(m provider.Machine) bool { return tokens[m.Token] || c.access.Pinned(m) })
+}
+
+// fits reports whether all that a state without proof has recorded is true of what was found. Once a second apply has
+// run, that is only the place of an EKS cluster, and the addresses of machines that were never entered.
+func (l *legacyState) fits(c *Cluster, seen provider.Observation) bool {
+	if l.contradicts(c.census.Unmarked) {
 		return false
 	}
-	// Of machines that were never entered, the state has only the addresses.
-	return !slices.ContainsFunc(seen.Machines, func(m provider.Machine) bool {
+	if c.managed != nil {
+		return l.place != ""
+	}
+	return len(seen.Machines) > 0 && !c.access.PinsAny() && !slices.ContainsFunc(seen.Machines, func(m provider.Machine) bool {
 		record, _ := nodeRecords.Get(c.Store, m.Node)
 		return !record.Address.IsValid() || record.Address != m.PrivateAddress
 	})
 }
 
-// contradicts reports whether the state made, or set out to make, other objects than those found. It is asked only if
-// none of them has one of its tokens.
+// contradicts reports whether the state made, or set out to make, other objects than those found, or is older than
+// they are. It is asked only if none of them has one of its tokens.
 func (l *legacyState) contradicts(objects []provider.Object) bool {
 	for _, intent := range l.intents {
 		if !intent.Ended.IsZero() {
 			return true
 		}
 	}
-	return slices.ContainsFunc(objects, func(o provider.Object) bool { return l.intents[o.Address].Token != "" })
+	return slices.ContainsFunc(objects, func(o provider.Object) bool {
+		return l.intents[o.Address].Token != "" || !l.written.IsZero() && o.Made.After(l.written)
+	})
 }
 
-// allows reports whether a state with no proof may go on. That of an EKS cluster records nothing but the account and
-// the region once a second apply has run, so the cluster has to be exactly as the file says: see refuseUnproven.
-func (l *legacyState) allows(c *Cluster) bool {
-	return c.managed != nil && l.place != "" && !l.contradicts(c.census.Unmarked)
-}
-
-// refuseUnproven lets a plan do nothing to a cluster but give it its id, where the state has no record of its objects.
+// refuseUnproven keeps a state that only fits its cluster from doing much more than give it an id. On EKS, where the
+// state tells least, the file itself is the evidence: the cluster has to be exactly as it says.
 func (c *Cluster) refuseUnproven(resources []engine.Resource) error {
-	i := slices.IndexFunc(resources, func(r engine.Resource) bool { return r.Action != engine.None })
+	i := slices.IndexFunc(resources, func(r engine.Resource) bool {
+		return r.Action != engine.None && r.Layer == engine.Infrastructure && (r.Action != engine.Update || r.Destructive || c.managed != nil)
+	})
 	if !c.unproven || i < 0 {
 		return nil
 	}
-	return fmt.Errorf("%s has no id yet, and its state records only that it is in %s, which is too little to %s %s. Apply the file "+
-		"that it was last applied with, or run `strake state recover`, if it is yours; if not, give yours another name",
-		c.File.Name, c.place, resources[i].Action, resources[i].Address)
+	return fmt.Errorf("%s has no id yet, and its state has too little to prove that it may %s %s. If the cluster is yours, first "+
+		"apply the file that it was last applied with, or run `strake state recover`; if not, give yours another name",
+		c.File.Name, resources[i].Action, resources[i].Address)
 }

@@ -185,6 +185,9 @@ func (p *planner) result(finish func() error) (*Plan, error) {
 	for i, r := range p.resources {
 		resources[i] = *r
 	}
+	if err := p.refuseUnproven(resources); err != nil {
+		return nil, err
+	}
 	plan, err := p.newPlan(p.withMarking(resources, p.unmarked), p.until, p.warnings)
 	if err != nil {
 		return nil, err

@@ -50,7 +50,7 @@ func (p *planner) volumeFields(m *member) (fields []engine.Field) {
 		if slices.ContainsFunc(volumes, func(v provider.Volume) bool { return v.Machine != "" && v.Machine == machine }) {
 			continue
 		}
-		if i := slices.IndexFunc(volumes, p.keeps); i >= 0 {
+		if i := slices.IndexFunc(volumes, func(v provider.Volume) bool { return v.Machine == "" || v.Keep || p.keeps(v) }); i >= 0 {
 			fields = append(fields, engine.Field{Path: path, To: volumes[i].ID + ", inherited with its data"})
 		} else if id, had := volumeRecords.Get(p.Store, volumeKey(m.Name, disk)); had && len(volumes) == 0 {
 			fields = append(fields, engine.Field{Path: path, From: strings.TrimSpace(id + " (lost)"), To: "a new, empty one"})

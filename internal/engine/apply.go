@@ -186,8 +186,7 @@ func create(ctx context.Context, act Act, step *Step, store *state.Store) (err e
 		return err
 	}
 	if err := act(ctx, step); err != nil {
-		// With nothing made, later plans have no object to wait for.
-		if refused, ok := errors.AsType[refusal](err); ok && refused.Refused() && !resumed {
+		if _, refused := errors.AsType[NothingMade](err); refused && !resumed {
 			return errors.Join(err, Intents.Delete(store, string(step.Address)))
 		}
 		return err

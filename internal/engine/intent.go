@@ -29,11 +29,11 @@ func intend(store *state.Store, address Address) (token string, resumed bool, er
 	return token, false, Intents.Put(store, string(address), Intent{Token: token})
 }
 
-// refusal is an error that can tell whether a create step certainly made nothing.
-type refusal interface {
-	error
-	Refused() bool
-}
+// NothingMade is the failure of a create that certainly made nothing, so that no later run waits for its object.
+type NothingMade struct{ Err error }
+
+func (e NothingMade) Error() string { return e.Err.Error() }
+func (e NothingMade) Unwrap() error { return e.Err }
 
 // Observe calls list, which returns the tokens that the listed objects were born with, until it accounts for every
 // create in the journal or lag has passed. lag is the longest that a new object stays out of listings. What the last

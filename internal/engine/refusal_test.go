@@ -11,10 +11,6 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-type denied struct{ error }
-
-func (denied) Refused() bool { return true }
-
 type unwatched struct{}
 
 func (unwatched) Began(*engine.Step)         {}
@@ -22,7 +18,7 @@ func (unwatched) Noted(*engine.Step, string) {}
 func (unwatched) Ended(*engine.Step, error)  {}
 
 func TestAnIntentEndsWithARefusalUnlessAnEarlierRunMayHaveMadeItsObject(t *testing.T) {
-	store, refusal := state.Memory(), fmt.Errorf("create: %w", denied{errors.New("403")})
+	store, refusal := state.Memory(), fmt.Errorf("create: %w", engine.NothingMade{Err: errors.New("403")})
 	for i, run := range []struct {
 		failure error
 		intents int

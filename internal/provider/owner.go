@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
 )
@@ -35,6 +36,8 @@ type Object struct {
 	// Address and Token are those of the step that made it, where it has them.
 	Address engine.Address
 	Token   string
+	// Made is when it was made, where that tells most: of a managed cluster itself.
+	Made time.Time
 	// Kept says that it is a volume with the mark of keep.
 	Kept bool
 	// Recorded says that a table of the provider's own in the state names this very object.

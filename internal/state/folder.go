@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/atomicfile"
 )
@@ -33,6 +34,16 @@ func (f Folder) Path(name string) string { return filepath.Join(string(f), name)
 func (f Folder) snapshot() string { return f.Path("state.json") }
 func (f Folder) journal() string  { return f.Path("journal.jsonl") }
 func (f Folder) lock() string     { return f.Path("lock") }
+
+// Written returns when the state was last saved, or the zero time if the folder has none.
+func (f Folder) Written() (last time.Time) {
+	for _, path := range []string{f.snapshot(), f.journal()} {
+		if info, err := os.Stat(path); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
+}
 
 // Load implements Backend.
 func (f Folder) Load() (snapshot []byte, journal [][]byte, err error) {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/sandbox"
@@ -137,6 +138,26 @@ func TestStateFromBeforeIDsTakesNothingByName(t *testing.T) {
 			if calls := r.expect(r.try(command), 1, "state recover").Calls.Mutating(); len(calls) > 0 {
 				r.t.Errorf("%s made %v", command, calls)
 			}
+		}
+	})
+}
+
+func TestStateWithoutProofOnlyGivesItsClusterAnID(t *testing.T) {
+	onEachRelease(t, []string{appliedTwice}, func(r *released) {
+		// DECORT's state has the platform's own id of the cluster.
+		if strings.Contains(r.file, "  decort:") {
+			r.expect(r.try(destroy), 0)
+			return
+		}
+		r.expect(r.try(destroy), 1, "too little to prove")
+		r.Write("cluster.yaml", strings.Replace(r.file, "count: 2", "count: 3", 1))
+		r.expect(r.try(apply), 1, "too little to prove")
+		if strings.Contains(r.file, "  eks:") {
+			r.Write("cluster.yaml", r.file)
+			testenv.Must(r.t, os.Chtimes(r.statePath(), time.Time{}, time.Now().Add(-time.Hour)))
+			r.expect(r.try(apply), 1, "does not show that it made")
+			r.expect(r.try("state recover --yes"), 0)
+			r.wantTakenOver()
 		}
 	})
 }

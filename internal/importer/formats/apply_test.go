@@ -74,7 +74,8 @@ func TestDECORTHoldsWhatTheConfigurationSays(t *testing.T) {
 	for i, g := range append([]*decortsim.Group{c.Masters}, c.Workers...) {
 		held += fmt.Sprintln(i, g.Name, len(g.Nodes), g.CPU, g.RAM, g.Disk, g.SEPPool, g.Labels, g.Taints, g.Annotations, g.UserData)
 	}
-	importertest.Contains(t, held, "Shop_prod a: b # c 776 1 calico 5 33 true [api.shop.invalid]", "somaxconn", `"maxPods":150`, `"mode":"ipvs"`,
+	importertest.Contains(t, held, "Shop_prod a: b # c [strake:id=", "] 776 1 calico 5 33 true [api.shop.invalid]",
+		"somaxconn", `"maxPods":150`, `"mode":"ipvs"`,
 		`{"name":"v","value":"2"}`, " 3 2 4096 20 fast", "1 wg_main 2 4 1536 30 slow [own=1 tier=main] [first=yes:NoSchedule] [note=a=b]", "htop",
 		"batch 1 2 2048 10", "extra-0 1 1 1024")
 }

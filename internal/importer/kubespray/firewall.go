@@ -55,7 +55,7 @@ func (m *module) firewall() {
 		switches.DenyInbound = new(false)
 	} else if enabled {
 		root.Get("firewall_default_deny_in").Note(importer.At{"provider", "upcloud"},
-			"the firewall keeps no state, so it also lets in the replies to HTTP and HTTPS, without which no node can be set up")
+			"the firewall keeps no state, so it also lets in replies, to ports from 32768 up, without which no node can be set up")
 	}
 	if !enabled || !denyIn {
 		m.Comment(importer.At{"provider", "upcloud", "firewall"}, "What is open is open over IPv6 too, since each server gets such an address.")

@@ -257,7 +257,7 @@ func (m *module) balancers() {
 	}
 }
 
-const publicOnly = "it is not open to everyone, and Strake's load balancer would be"
+const publicOnly = "it is not open to everyone, and Strake's load balancer takes its sources from its nodes' firewall"
 
 func (m *module) balancer(f *importer.Field, proxy bool) {
 	b := v1.LoadBalancer{Port: f.Get("port").Int(), Nodes: m.named(f.Get("backend_servers"))}
@@ -277,6 +277,10 @@ func (m *module) balancer(f *importer.Field, proxy bool) {
 		f.Skip("it leads to the API, which access.api opens to nobody")
 	default:
 		name := importer.Put(&m.Cluster.LoadBalancers, importer.Name(f.Key), b)
+		if firewall := m.own.Firewall; firewall.Enabled == nil && firewall.DenyInbound == nil && b.TargetPort != apiPort {
+			f.Get("port").Note(importer.At{"loadBalancers", name}, "it admits only the sources that its nodes' firewall admits at "+
+				"targetPort. To open it to everyone, as in the input, add a rule for that port from "+everyone)
+		}
 		if f.Get("proxy_protocol").BoolOr(proxy) {
 			m.own.ProxyProtocol = append(m.own.ProxyProtocol, name)
 		}

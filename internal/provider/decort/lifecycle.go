@@ -31,7 +31,7 @@ func (m *Manager) create(ctx context.Context, step *engine.Step) error {
 	cluster.Documents, cluster.Description = m.documents(m.item().Version), m.mark().after(m.Description)
 	r.Task, err = m.client.Create(ctx, cluster, m.Groups[0].NewGroup)
 	if err != nil && !api.InDoubt(err) {
-		return errors.Join(err, records.Delete(m.store, recordKey))
+		return errors.Join(engine.NothingMade{Err: err}, records.Delete(m.store, recordKey))
 	}
 	if err := records.Put(m.store, recordKey, r); err != nil {
 		return err

@@ -23,6 +23,21 @@ func (f *fields) text(path, from, to string) {
 	}
 }
 
+// digest is text for the digests of values that may hold secrets. A short secret could be guessed from its digest.
+func (f *fields) digest(path, from, to string) {
+	if from == to {
+		return
+	}
+	field := engine.Field{Path: path}
+	if from != "" {
+		field.From = "(hidden)"
+	}
+	if to != "" {
+		field.To = "(hidden, new)"
+	}
+	*f = append(*f, field)
+}
+
 func (f *fields) flag(path string, from, to bool) {
 	f.text(path, strconv.FormatBool(from), strconv.FormatBool(to))
 }
@@ -152,7 +167,11 @@ func (m *Manager) FixedChanges() []engine.Field {
 func (m *Manager) unreadChanges(was map[string]string) (f fields) {
 	unread := m.unread()
 	for _, path := range slices.Sorted(maps.Keys(unread)) {
-		f.text(path, was[path], unread[path])
+		if strings.HasPrefix(path, "kubernetes.kubeadm.") {
+			f.digest(path, was[path], unread[path])
+		} else {
+			f.text(path, was[path], unread[path])
+		}
 	}
 	return f
 }

@@ -181,7 +181,7 @@ func (p *planner) oldGroup(group Group, seen *api.Group) (r engine.Resource, cal
 	}
 	var f fields
 	f.text("count", strconv.Itoa(seen.Num), strconv.Itoa(group.Num))
-	f.text("userData", was.UserData, provider.Digest(group.UserData))
+	f.digest("userData", was.UserData, provider.Digest(group.UserData))
 	if fixed := groupChanges(seen, was, group); len(fixed) > 0 || slices.Contains(p.replace, group.Pool) {
 		r.Diff = engine.Diff{Action: engine.Replace, Reason: "you asked for it", Fields: append(f, fixed...), Destructive: true}
 		if len(fixed) > 0 {

@@ -79,14 +79,6 @@ func fetch[T any](ctx context.Context, u *upcloud, step *engine.Step, call func(
 	return value, err
 }
 
-// nothingMade is the failure of a create that certainly made nothing, so that no later run waits for its object.
-type nothingMade struct{ error }
-
-func (e nothingMade) Unwrap() error { return e.error }
-
-// Refused tells the engine to drop the create's intent.
-func (nothingMade) Refused() bool { return true }
-
 // create makes one object, which is born with token among its labels. The API would make a second as readily, so after
 // a lost reply the call is sent again only once a listing has had the time to show the first.
 func create[T any](
@@ -113,7 +105,7 @@ func create[T any](
 		return made, err
 	})
 	if err != nil && lost.IsZero() {
-		return made, nothingMade{err}
+		return made, engine.NothingMade{Err: err}
 	}
 	return made, err
 }

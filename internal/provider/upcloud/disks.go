@@ -285,8 +285,8 @@ func (u *upcloud) obtainDisk(ctx context.Context, step *engine.Step, s *server, 
 	}
 	made, err := create(ctx, u, step, token, u.api.Storages, func(ctx context.Context) (client.Storage, error) { return u.api.CreateStorage(ctx, spec) })
 	// The step has made its server by now, so only the disk's intent ends with a refusal.
-	if refusal, ok := errors.AsType[nothingMade](err); ok {
-		err = errors.Join(refusal.error, engine.Intents.Delete(u.State, intent))
+	if refusal, ok := errors.AsType[engine.NothingMade](err); ok {
+		err = errors.Join(refusal.Err, engine.Intents.Delete(u.State, intent))
 	}
 	return made, err
 }

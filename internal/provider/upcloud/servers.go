@@ -45,7 +45,7 @@ func (u *upcloud) Create(ctx context.Context, step *engine.Step, node config.Nod
 	if uuid == "" {
 		request, err := u.newServer(ctx, step.Token, node, boot)
 		if err != nil {
-			return provider.Machine{}, nothingMade{err}
+			return provider.Machine{}, engine.NothingMade{Err: err}
 		}
 		made, err := create(ctx, u, step, step.Token, u.api.Servers, func(ctx context.Context) (client.Server, error) {
 			return u.api.CreateServer(ctx, request)

@@ -25,10 +25,12 @@ func (w *World) StartsStopped(definition provider.Definition, node string) {
 	testenv.Must(t, err)
 	store, err := state.Read(state.Beside(file.Path, file.Name))
 	testenv.Must(t, err)
+	record, _ := state.Table[struct{ ID string }]("cluster").Get(store, file.Name)
+	owner := &provider.Owner{ID: record.ID}
 	// The machine's node has left the file.
 	file.Nodes = nil
 	observe := func(want provider.Status) (provider.Provider, provider.Machine) {
-		opened, err := definition.Open(provider.Env{Cluster: file, State: store, CacheDir: w.Dir, Redactor: &secret.Redactor{}})
+		opened, err := definition.Open(provider.Env{Cluster: file, State: store, Owner: owner, CacheDir: w.Dir, Redactor: &secret.Redactor{}})
 		testenv.Must(t, err)
 		seen, err := opened.Observe(t.Context())
 		testenv.Must(t, err)
