@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/addon/object"
 )
@@ -16,6 +18,8 @@ type Builtin struct {
 	v1.Addon
 
 	Objects []map[string]any
+	// Stamp, if set, adds to each of Objects what must stay out of a plan's digest, such as the cluster's id.
+	Stamp func(*unstructured.Unstructured) error
 }
 
 // Installer is a managed provider with add-ons of its own. They join the file's Set, which would otherwise take them
@@ -54,5 +58,13 @@ func (b Builtin) load(name, cacheDir string) (*addon, error) {
 		a.manifests = append(a.manifests, found...)
 	}
 	a.digestManifests()
+	if b.Stamp == nil {
+		return a, nil
+	}
+	for _, o := range a.manifests {
+		if err := b.Stamp(o.Unstructured); err != nil {
+			return nil, err
+		}
+	}
 	return a, nil
 }

@@ -49,7 +49,8 @@ const definitionGroup, definitionKind = "apiextensions.k8s.io", "CustomResourceD
 
 // HoldsData reports whether deleting the object loses more than a manifest can bring back.
 func (r Ref) HoldsData() bool {
-	return r.IsNamespace() || r.isDefinition() || r.is("", "PersistentVolumeClaim") || r.is("", "PersistentVolume")
+	return r.IsNamespace() || r.isDefinition() || r.is("", "PersistentVolumeClaim") || r.is("", "PersistentVolume") ||
+		r.is("karpenter.sh", "NodePool")
 }
 
 // Builtin reports whether the kind's group comes with Kubernetes, so that no add-on can define or change it.

@@ -34,7 +34,7 @@ func (n *Network) TargetGroups() []TargetGroup { return n.seen.targets }
 
 // belongs reports whether Strake made an object for the cluster, or Kubernetes for one of its name.
 func (n *Network) belongs(tags aws.Tags) bool {
-	return n.owner.Owned(tags) || n.madeByKubernetes(tags) && tags[aws.TagID] == ""
+	return n.owner.Owned(tags) || n.madeByKubernetes(tags) && n.owner.Owned(tags.With(aws.TagCluster, n.owner.Cluster))
 }
 
 // left reports whether Kubernetes made an object for a cluster of this name. EKS deletes what it made itself.

@@ -97,11 +97,13 @@ func TestThePlanSaysWhatAGivenTemplateLeavesOpen(t *testing.T) {
 	lacks(t, plan.Stdout+plan.Stderr, "its launch template")
 }
 
-func TestOnlyNewClassesAreEncryptedByDefault(t *testing.T) {
+func TestOnlyNewClassesGetEncryptionAndTheID(t *testing.T) {
 	const class = "{amiSelectorTerms: [{alias: al2023@latest}], blockDeviceMappings: [{deviceName: /dev/xvda, ebs: {volumeSize: 50Gi}}]}"
 	s := startServing(t, with(small, "storageClasses: {old: {}, plain: {encrypted: false}}", "karpenter: {nodeClasses: {old: "+class+"}}"))
 	s.withChart()
-	s.apply("")
+	// A saved plan is made before the cluster has its id.
+	s.Strake(0, "plan --out saved.plan")
+	s.Strake(0, "apply --yes saved.plan")
 	ctx := t.Context()
 	client, config := s.kube("")
 	storage, nodes := client.StorageV1().StorageClasses(), got(dynamic.NewForConfig(config))(s).Resource(nodeClasses)
@@ -115,7 +117,8 @@ func TestOnlyNewClassesAreEncryptedByDefault(t *testing.T) {
 	delete(old.Parameters, "encrypted")
 	old.ResourceVersion, old.UID = "", ""
 	got(storage.Create(ctx, old, metav1.CreateOptions{}))(s)
-	got(nodes.Patch(ctx, "old", k8stypes.JSONPatchType, []byte(`[{"op":"remove","path":"/spec/blockDeviceMappings/0/ebs/encrypted"}]`), metav1.PatchOptions{}))(s)
+	got(nodes.Patch(ctx, "old", k8stypes.JSONPatchType, []byte(`[{"op":"remove","path":"/spec/blockDeviceMappings/0/ebs/encrypted"},
+		{"op":"remove","path":"/spec/tags"}]`), metav1.PatchOptions{}))(s)
 
 	s.edit("storageClasses: {", "storageClasses: {new: {}, ", "nodeClasses: {", "nodeClasses: {new: "+class+", ")
 	s.apply("")
@@ -126,6 +129,8 @@ func TestOnlyNewClassesAreEncryptedByDefault(t *testing.T) {
 		spec := got(nodes.Get(ctx, name, metav1.GetOptions{}))(s).Object
 		mappings, _, _ := unstructured.NestedSlice(spec, "spec", "blockDeviceMappings")
 		equal(t, "the encryption of the node class "+name, strings.Contains(fmt.Sprint(mappings), "encrypted:true"), encrypted)
+		id, _, _ := unstructured.NestedString(spec, "spec", "tags", aws.TagID)
+		equal(t, "whether the node class "+name+" has the cluster's id", id == s.clusterID(), encrypted)
 		metadata, _, _ := unstructured.NestedMap(spec, "spec", "metadataOptions")
 		holds(t, fmt.Sprint(metadata), "httpPutResponseHopLimit:1 ", "httpTokens:required")
 	}

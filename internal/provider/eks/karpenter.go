@@ -7,6 +7,7 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/addon"
@@ -107,9 +108,22 @@ func (c *cloud) karpenterAddons() map[string]addon.Builtin {
 	defaults := c.classDefaults(c.poolSubnets(pool{}))
 	defaults.Existing = c.seen.classes.nodes
 	if objects := karpenter.Objects(*k, defaults); len(objects) > 0 {
-		all[nodesAddon] = addon.Builtin{Addon: spec("karpenter"), Objects: objects}
+		all[nodesAddon] = addon.Builtin{Addon: spec("karpenter"), Objects: objects, Stamp: c.stampClass}
 	}
 	return all
+}
+
+// stampClass has a new node class put the cluster's id on what it launches. One that lacks the tag stays without, since
+// a change to its tags would replace its nodes.
+func (c *cloud) stampClass(class *unstructured.Unstructured) error {
+	if class.GetKind() != karpenter.NodeClassKind {
+		return nil
+	}
+	live, exists := c.seen.classes.nodes[class.GetName()]
+	if _, stamped, _ := unstructured.NestedString(live, "tags", aws.TagID); exists && !stamped {
+		return nil
+	}
+	return unstructured.SetNestedField(class.Object, c.identity.ID, "spec", "tags", aws.TagID)
 }
 
 func (p *planner) karpenter() {
