@@ -99,7 +99,7 @@ const (
 // Bundle says where the nodes' binaries and images come from.
 type Bundle struct {
 	// upstream (the default) takes Kubernetes' own releases. packages assembles the bundle from conda-forge and Debian.
-	// Where this is not set, STRAKE_BUNDLE_FROM is used.
+	// Where this is not set, a cluster keeps the source that it has, and a new one takes STRAKE_BUNDLE_FROM.
 	From Source `json:"from,omitempty"`
 	// An archive from `strake bundle create -o`. With it, nothing is downloaded anywhere.
 	Path string `json:"path,omitempty"`

@@ -120,14 +120,40 @@ func (a *app) reading(do use) func(*cobra.Command, []string) error {
 
 // offline runs a command that can do without the state, and does where that would take a network or a key.
 func (a *app) offline(do use) func(*cobra.Command, []string) error {
+	return a.withoutProvider(plainState, do)
+}
+
+func plainState(_ context.Context, file *config.Cluster) (*state.Store, error) {
+	if store, err := state.Read(folderOf(file)); err == nil {
+		return store, nil
+	}
+	return state.Memory(), nil
+}
+
+// sourceState reads the state wherever it is kept, unless the file itself names the bundle's source.
+func (a *app) sourceState(ctx context.Context, file *config.Cluster) (store *state.Store, err error) {
+	if file.Bundle.From != "" || !file.InstallsKubernetes() || file.Managed {
+		return plainState(ctx, file)
+	}
+	w, err := workspace.Open(ctx, file, &a.redactor)
+	if err == nil {
+		store, err = w.Read(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w. The state has the source of the cluster's bundle: to do without it, set bundle.from", err)
+	}
+	return store, nil
+}
+
+func (a *app) withoutProvider(read func(context.Context, *config.Cluster) (*state.Store, error), do use) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		file, err := a.load()
 		if err != nil {
 			return err
 		}
-		store, err := state.Read(folderOf(file))
+		store, err := read(cmd.Context(), file)
 		if err != nil {
-			store = state.Memory()
+			return err
 		}
 		options, err := a.options(file, store)
 		if err != nil {

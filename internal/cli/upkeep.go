@@ -124,7 +124,7 @@ func (a *app) bundleCommand() *cobra.Command {
 	systems := create.Flags().StringSlice("system", known[:1], "with -o, the nodes' `systems`: "+strings.Join(known, ", "))
 	offer(create, "arch", "amd64", "arm64")
 	offer(create, "system", known...)
-	create.RunE = a.offline(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+	create.RunE = a.withoutProvider(a.sourceState, func(ctx context.Context, c *cluster.Cluster, _ []string) error {
 		if err := a.checkOutput(*path, "bundle archive", isBundle); err != nil {
 			return err
 		}

@@ -151,7 +151,8 @@ func (w *world) checkArchive(archive *backup.Archive) error {
 			taken, wanted)
 	}
 	settings := kubeadm.ParseValues(string(archive.Files[settingsFile]))
-	return errors.Join(kubeadm.PKI(archive.Files).Check(), kubeadm.CheckImmutable(settings.Changes(w.settings.ControlPlane())))
+	return errors.Join(kubeadm.PKI(archive.Files).Check(), kubeadm.CheckImmutable(settings.Changes(w.settings.ControlPlane())),
+		w.checkRestoredEtcd(settings))
 }
 
 func (w *world) restore(ctx context.Context, step *engine.Step, archive *backup.Archive) error {
@@ -208,6 +209,9 @@ func (w *world) reunite(ctx context.Context, step *engine.Step, then []string) e
 	}
 	client, err := w.awaitAPI(ctx, step)
 	if err != nil {
+		return err
+	}
+	if err := claimRestoredNodes(ctx, client, then); err != nil {
 		return err
 	}
 	// With this mark blank, the next plan waits for the system's pods.

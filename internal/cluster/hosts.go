@@ -17,15 +17,6 @@ import (
 
 // hosts plans the way into each machine, and then the items that prepare it.
 func (p *planner) hosts() error {
-	if p.sourceIsUnknown() {
-		var err error
-		if p.profile, err = p.describeBundle(); err != nil {
-			return err
-		}
-		containers := slices.ContainsFunc(p.sites(), func(s *site) bool { return s.get().facts != nil && s.get().facts.Container })
-		p.settings = kubeadm.NewSettings(p.File, p.profile, containers || p.Provider.Containers)
-	}
-	p.planSource()
 	if p.sourceIsUnknown() && !p.held {
 		return errUnknownSource
 	}

@@ -32,6 +32,7 @@ func (p *planner) infrastructure() error {
 	if !p.File.Stopped {
 		p.warnOfRenamedDisks()
 	}
+	p.planSource()
 	return p.planRestarts()
 }
 

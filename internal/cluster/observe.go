@@ -164,7 +164,7 @@ func (w *world) observeHosts(ctx context.Context, how manner) error {
 		containers = containers || v.facts.Container
 		w.founded = w.founded || v.status.Done
 	}
-	if w.profile, err = bundle.Describe(w.File); err != nil {
+	if w.profile, err = w.describeBundle(); err != nil {
 		return err
 	}
 	w.settings = kubeadm.NewSettings(w.File, w.profile, containers)

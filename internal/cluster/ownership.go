@@ -92,6 +92,20 @@ func (w *world) claimNode(ctx context.Context, step *engine.Step, node kube.Node
 	return client.Claim(ctx, node)
 }
 
+// claimRestoredNodes marks the Nodes that a backup lists as Strake's. Their machines may be gone, and the state new.
+func claimRestoredNodes(ctx context.Context, client *kube.Client, names []string) error {
+	nodes, err := client.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	return each(ctx, names, func(ctx context.Context, name string) error {
+		if node, registered := nodes[name]; registered && !node.Claimed() && !node.TakenOver() {
+			return client.Claim(ctx, node)
+		}
+		return nil
+	})
+}
+
 // ourNode reads a node's Node as it is now, if it is ours. Someone else's is an error for a node that needs the name.
 func (w *world) ourNode(ctx context.Context, client *kube.Client, m *member) (node kube.Node, found bool, err error) {
 	if node, found, err = client.Node(ctx, m.Name); err != nil || !found || w.ownsNode(m, node) {

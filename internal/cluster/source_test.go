@@ -41,7 +41,7 @@ func fromPackages(t *testing.T, text string) *scene {
 func TestTheEnvironmentOnlySeedsANewCluster(t *testing.T) {
 	t.Setenv(sourceVariable, "packages")
 	s := empty(t)
-	if got := s.consent(ha(), engine.Hosts); got != v1.FromPackages {
+	if got := s.consent(ha(), engine.Infrastructure); got != v1.FromPackages {
 		t.Fatalf("the state has %q", got)
 	}
 	var digests []string

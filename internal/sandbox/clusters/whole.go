@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"k8s.io/client-go/tools/clientcmd"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/sandbox"
 )
 
@@ -90,8 +92,11 @@ func (w *whole) become(ctx context.Context, want sandbox.Cluster) error {
 	if _, err := w.run(ctx, "apply", "--yes", "--until", "kubernetes"); err != nil {
 		return fmt.Errorf("%w\n`strake-sandbox prepare` downloads what such a cluster needs", err)
 	}
-	if want.Stopped || w.access.Server != "" {
+	if want.Stopped {
 		return nil
+	}
+	if err := w.offerBusybox(ctx, want); err != nil || w.access.Server != "" {
+		return err
 	}
 	kubeconfig, err := w.run(ctx, "kubeconfig")
 	if err != nil {
@@ -102,6 +107,25 @@ func (w *whole) become(ctx context.Context, want sandbox.Cluster) error {
 		w.access = sandbox.Access{Server: config.Host, CA: config.CAData, Cert: config.CertData, Key: config.KeyData}
 	}
 	return err
+}
+
+// offerBusybox stands in for the registry from which a platform's nodes pull the image of `strake verify`.
+func (w *whole) offerBusybox(ctx context.Context, want sandbox.Cluster) error {
+	nodes := slices.Clone(want.ControlPlanes)
+	if len(nodes) == 0 {
+		nodes = []string{"managed-control-1"}
+	}
+	for _, pool := range want.Workers {
+		nodes = append(nodes, pool.Nodes...)
+	}
+	const script = `for ref in $(ctr -n k8s.io images ls -q | grep ^strake.invalid/busybox:); do ctr -n k8s.io images tag --force "$ref" ` +
+		bundle.UpstreamBusybox + `; done`
+	for _, node := range nodes {
+		if _, err := w.run(ctx, "ssh", node, "--", script); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *whole) remove(ctx context.Context) error {
