@@ -65,7 +65,7 @@ type Disk struct {
 	Type string `json:"type,omitempty"`
 	// Whether the cloud encrypts it. EC2 and UpCloud encrypt a new disk by default, and leave one that exists as it is.
 	Encrypted *bool `json:"encrypted,omitempty"`
-	// Whether a cloud's disk outlives its machine and the cluster, and passes to a replacement. The default is true.
+	// Whether a disk that the provider makes outlives its machine and the cluster, and passes to a replacement. The default is true.
 	Keep *bool `json:"keep,omitempty"`
 	// Settings that only EC2 has.
 	EC2 EC2Disk `json:"ec2,omitzero"`

@@ -8,6 +8,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/host/disk"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
@@ -188,6 +189,9 @@ func (w *world) clean(ctx context.Context, step *engine.Step, s *site) error {
 		if err := w.reset(ctx, step, s); err != nil {
 			return err
 		}
+	}
+	if err := disk.Clean(ctx, conn); err != nil {
+		return err
 	}
 	return host.Clean(ctx, step, conn)
 }

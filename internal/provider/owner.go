@@ -48,8 +48,8 @@ type Object struct {
 
 // Owns reports whether an object is the cluster's. It may be called concurrently, and again for the same object.
 //
-// The answer can be yes for an object with another id or none. The run then either stops before any change or calls
-// Mark first, so the provider compares such an object as if it had the id already.
+// The answer can be yes for an object with another id or none. The run then stops before any change, or calls Mark
+// first, so the provider compares such an object as if it had the id already. A destroy marks only kept volumes.
 func (o *Owner) Owns(object Object) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -121,15 +121,11 @@ type Observation struct {
 	Volumes []Volume
 	// Tokens are those that objects other than machines were created with.
 	Tokens []string
-	// Tagged reports whether anything at all carries the cluster's tags, leaving aside what a destroy has kept.
-	Tagged bool
 	// Place, if set, names where it looked, such as an account and a region. The state keeps it, so it is never reworded.
 	// Another place than the state's stops the run, unless an object with the cluster's id is found there.
 	Place string
 	// RecordedPlace is the Place that a table of the provider's own names, for state that has no other.
 	RecordedPlace string
-	// Login is for a cloud where a user's name does not tell which account it is in. It is set only if nothing is Tagged.
-	Login string
 }
 
 // Volume is a data disk that a provider made. The resource that deletes one has the address volume/NODE/DISK, which may

@@ -91,9 +91,17 @@ func (l Lab) Lose(ctx context.Context, nodes ...string) error {
 	if err := os.Setenv("STRAKE_LOCAL_DIR", l.Path("machines")); err != nil {
 		return err
 	}
-	machines, err := local.Definition().Open(provider.Env{Cluster: file})
+	owner := &provider.Owner{}
+	machines, err := local.Definition().Open(provider.Env{Cluster: file, Owner: owner})
 	if err != nil {
 		return err
+	}
+	// A first listing tells the cluster's id.
+	if _, err := machines.Observe(ctx); err != nil {
+		return err
+	}
+	for _, object := range owner.Census().Foreign {
+		owner.ID = object.ClusterID
 	}
 	seen, err := machines.Observe(ctx)
 	for _, machine := range seen.Machines {

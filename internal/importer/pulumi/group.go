@@ -94,8 +94,8 @@ func (p *program) managed(r *resource, f *importer.Field) {
 		return key != "diskSize" && key != "remoteAccess" && f.Lookup(key) != nil
 	})
 	if !ownTemplate && current && !pool.Bottlerocket() {
+		// A group with no launch template kept its pods from the node's role too.
 		pool.EKS.Metadata.HopLimit = 1
-		p.Comment(pool.At("eks", "metadata"), "As in a group with no launch template, pods cannot reach the node's credentials.")
 	}
 	remoteAccess(pool, f.Get("remoteAccess"))
 	toeks.Retire(f, "enableEfaSupport placementGroupAvailabilityZone", "Strake's launch template has no such setting: name your own under eks.launchTemplate")

@@ -50,8 +50,11 @@ func (p *Pool) Done() {
 	if p.Machine.RootDisk == "20Gi" {
 		p.Machine.RootDisk = ""
 	}
-	if p.EKS.Metadata.HopLimit == 2 {
+	switch {
+	case p.EKS.Metadata.HopLimit == 1:
 		p.EKS.Metadata.HopLimit = 0
+	case p.EKS.Metadata.HopLimit == 0 && p.EKS.LaunchTemplate == nil:
+		p.target.Comment(p.At(), "Pods cannot take these nodes' role. Give those that did a role under serviceAccounts, or set eks.metadata.hopLimit: 2.")
 	}
 	if p.Machine.Type == "t3.medium" && p.EKS.LaunchTemplate == nil {
 		p.Machine.Type = ""

@@ -111,10 +111,7 @@ func (m *managed) Observe(ctx context.Context, until engine.Layer) (provider.Obs
 	if until.Reaches(engine.Kubernetes) {
 		m.drain = m.drainWorkers
 	}
-	seen := provider.Observation{
-		Tagged: !m.seen.gone() || len(m.others.own) > 0,
-		Place:  m.Place(), RecordedPlace: placeOf(m.record().Controller),
-	}
+	seen := provider.Observation{Place: m.Place(), RecordedPlace: placeOf(m.record().Controller)}
 	// Nothing is born with a token here. Only the cluster of a create that gave no task can still be out of sight.
 	if r := m.record(); r.Building == nil || r.ID != 0 || r.Task != "" || r.Building.Failure != "" {
 		for _, address := range engine.Intents.Keys(m.store) {

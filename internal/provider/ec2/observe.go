@@ -95,7 +95,6 @@ func (c *cloud) observation() provider.Observation {
 	seen := c.seen
 	o := provider.Observation{
 		Tokens: slices.Concat(c.network.Tokens(), c.roles.Tokens(), seen.tokens),
-		Tagged: c.network.Tagged() || c.roles.Tagged() || len(seen.machines)+len(seen.keys)+len(seen.balancers)+len(seen.targets)+len(seen.spare) > 0,
 		Place:  c.session.Place(seen.account),
 	}
 	for _, m := range seen.machines {
@@ -107,7 +106,7 @@ func (c *cloud) observation() provider.Observation {
 			if seen.byID[v.holder] != nil {
 				described.Machine = v.holder
 			}
-			o.Volumes, o.Tagged = append(o.Volumes, described), o.Tagged || !v.marked()
+			o.Volumes = append(o.Volumes, described)
 		}
 	}
 	for _, key := range seen.keys {

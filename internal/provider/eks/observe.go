@@ -132,7 +132,6 @@ func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Obser
 	}
 	return provider.Observation{
 		Tokens: append(append(c.net.Tokens(), c.roles.Tokens()...), w.tokens...),
-		Tagged: c.tagged(),
 		Place:  c.session.Place(c.account),
 	}, nil
 }
@@ -144,10 +143,13 @@ func (c *cloud) readCluster(ctx context.Context, w *world) error {
 	if aws.Gone(err) != nil {
 		return err
 	}
-	if err == nil && c.own(w, c.eksObject("the EKS cluster "+c.Name, out.Cluster.Arn, out.Cluster.Tags)) {
-		w.cluster = out.Cluster
-	} else if err == nil {
-		w.foreign = out.Cluster
+	if err == nil {
+		object := c.eksObject("the EKS cluster "+c.Name, out.Cluster.Arn, out.Cluster.Tags)
+		if object.Made = sdk.ToTime(out.Cluster.CreatedAt); c.own(w, object) {
+			w.cluster = out.Cluster
+		} else {
+			w.foreign = out.Cluster
+		}
 	}
 	readers := []reader{c.readIssuers}
 	if k := w.cluster; k != nil && (k.Status == types.ClusterStatusActive || k.Status == types.ClusterStatusUpdating) {

@@ -75,9 +75,6 @@ func apply(t *testing.T, store *state.Store, text string) (done []string, machin
 	testenv.Must(t, err)
 	seen, err := p.Observe(t.Context())
 	testenv.Must(t, err)
-	if seen.Tagged {
-		t.Error("existing hosts carry no tags")
-	}
 	machines = map[string]provider.Machine{}
 	for _, m := range seen.Machines {
 		machines[m.ID] = m

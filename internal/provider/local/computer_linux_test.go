@@ -309,7 +309,7 @@ func (r *run) destroy() {
 		r.must(resource.Down(context.Background(), nil))
 	}
 	r.observe()
-	equal(r, "tagged", r.Tagged, false)
+	equal(r, "machines left", len(r.Machines), 0)
 	equal(r, "what a second destroy does", len(r.resources(nil)), 0)
 }
 

@@ -32,7 +32,7 @@ func TestTwoClustersSideBySide(t *testing.T) {
 	defer c.run("ip", "route", "del", "10.77.1.128/25")
 
 	first := c.begin("first", "pools: {p: {count: 2}}")
-	equal(t, "tagged", first.Tagged, false)
+	equal(t, "anything with the id", first.owner.Census().Marked, false)
 	equal(t, "action", first.plan().Action, engine.Create)
 	equal(t, "observing made a folder", exists(c.path("clusters")), false)
 	first.apply()

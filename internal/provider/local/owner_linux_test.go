@@ -46,7 +46,6 @@ func TestAnotherClusterOfTheNameIsLeftAlone(t *testing.T) {
 	r := c.begin("demo", withDisks(unkept)).apply()
 	other := c.openAs(&provider.Owner{ID: "other", TakesUnmarked: true}, "demo", withDisks(unkept))
 	equal(t, "foreign objects", len(other.owner.Census().Foreign), 3)
-	equal(t, "tagged", other.Tagged, false)
 	equal(t, "what it has or would delete", len(other.Machines)+len(other.Volumes)+len(other.Tokens)+len(other.resources(nil)), 0)
 
 	_, err := other.create("a", "token of a")

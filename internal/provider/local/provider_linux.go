@@ -108,13 +108,13 @@ func (l *local) Observe(context.Context) (provider.Observation, error) {
 		return provider.Observation{}, err
 	}
 	l.dropForeign(seen)
-	found := provider.Observation{Tagged: seen.network != nil || len(seen.machines) > 0, Place: l.place()}
+	found := provider.Observation{Place: l.place()}
 	for _, v := range seen.volumes {
 		described := provider.Volume{ID: v.folder, Node: v.Node, Disk: v.Disk, Keep: v.Keep}
 		if v.attached {
 			described.Machine = v.Machine
 		}
-		found.Volumes, found.Tagged = append(found.Volumes, described), found.Tagged || !v.Keep
+		found.Volumes = append(found.Volumes, described)
 	}
 	var ports []network.Port
 	for _, record := range seen.machines {

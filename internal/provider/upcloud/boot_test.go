@@ -37,6 +37,6 @@ func TestFirstBootIsFilteredWhereverStrakeIsKilled(t *testing.T) {
 func TestStartGivesAnUnbootedServerItsRulesFirst(t *testing.T) {
 	a := startAlone(t, base, single)
 	a.KillAt(3, "apply --yes"+until)
-	a.startsStopped("demo-control-1")
+	a.StartsStopped(definition(testPace), "demo-control-1")
 	a.bootedOnceBehindItsFirewall()
 }

@@ -210,7 +210,7 @@ func TestStart(t *testing.T) {
 	a.applies()
 	a.edit("access:", "stopped: true\naccess:")
 	a.applies()
-	a.startsStopped("a")
+	a.StartsStopped(definition(testPace), "a")
 }
 
 func TestSettingsChangeInPlace(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
 	"github.com/strake-k8s/strake/internal/sandbox/upcloudsim"
@@ -137,17 +136,6 @@ func (a *account) plans(want ...string) []engine.Change {
 		a.t.Fatalf("the plan made the calls %v, and has\n%s\nwant %q", result.Calls.Mutating(), result.Stdout, want)
 	}
 	return plan.Changes
-}
-
-// startsStopped is StartsStopped for the cluster that the account holds.
-func (a *account) startsStopped(node string) {
-	a.t.Helper()
-	owned := definition(testPace)
-	owned.Open = func(env provider.Env) (provider.Provider, error) {
-		env.Owner = &provider.Owner{ID: a.Resources()[0].Tags[idLabel]}
-		return open(env, testPace), nil
-	}
-	a.StartsStopped(owned, node)
 }
 
 func (a *account) holds(want ...string) {

@@ -122,10 +122,7 @@ func (u *upcloud) Observe(ctx context.Context) (provider.Observation, error) {
 
 func (w *world) observation() provider.Observation {
 	var seen provider.Observation
-	note := func(labels client.Labels) {
-		seen.Tokens = append(seen.Tokens, labels.Get(tokenLabel))
-		seen.Tagged = seen.Tagged || labels.Get(keepLabel) != client.Yes
-	}
+	note := func(labels client.Labels) { seen.Tokens = append(seen.Tokens, labels.Get(tokenLabel)) }
 	holders := map[string]string{}
 	for _, s := range w.sortedServers() {
 		note(s.Labels.Labels)
