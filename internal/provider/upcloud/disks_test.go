@@ -98,3 +98,33 @@ func TestAProtectedNodeKeepsItsDisks(t *testing.T) {
 		t.Errorf("after %v the new server is %s", counts, server)
 	}
 }
+
+func TestKeepHoldsInTheEditThatTurnsItOn(t *testing.T) {
+	const disk = "demo-web-2-data"
+	for _, c := range []struct {
+		name, command, count string
+		serverLost           bool
+	}{
+		{"destroy", "destroy --yes", "count: 2", false},
+		{"destroy with the server lost", "destroy --yes", "count: 2", true},
+		{"replace", "apply --yes --replace demo-web-2" + until, "count: 2", false},
+		{"fewer nodes", "apply --yes" + until, "count: 1", false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			a := start(t, base, single, ", disks: {data: {size: 1Gi}}}", "}\n  web: {count: 2, disks: {data: {size: 1Gi, keep: false}}}")
+			a.applies()
+			id := a.object("storage", disk).ID
+			if c.serverLost {
+				a.deleteServer("demo-web-2")
+			}
+			a.edit("keep: false", "keep: true", "count: 2", c.count)
+			a.Strake(0, c.command)
+			if volume := a.object("storage", disk); volume.ID != id || volume.Tags[keepLabel] != "yes" {
+				t.Errorf("%s is now %+v", id, volume)
+			}
+			a.edit("web: {"+c.count, "web: {count: 2")
+			a.applies()
+			a.shows("server", "demo-web-2", id)
+		})
+	}
+}

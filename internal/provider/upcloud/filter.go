@@ -103,5 +103,5 @@ func filterCommands(node config.Node) [][]string {
 	}
 	// A template that lacks nft must still boot, so that the service can install it.
 	const script = `if command -v nft >/dev/null; then printf %s "$1" | nft -f -; fi`
-	return [][]string{{"cloud-init-per", "instance", filterService, "sh", "-c", script, "sh", *rules}}
+	return [][]string{once(filterService, script, *rules)}
 }

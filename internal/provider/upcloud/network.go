@@ -65,7 +65,14 @@ func (u *upcloud) networkResource(wanted bool) engine.Resource {
 		}
 	case have.UUID != "":
 		r.Diff = engine.Diff{Action: engine.Delete, Reason: "no node needs it"}
-		r.Down = func(ctx context.Context, step *engine.Step) error { return u.deleteNetwork(ctx, step, have.UUID) }
+		// A volume that is on no server has no step in a destroy, and this is the one step that each destroy has.
+		loose := u.loose()
+		r.Down = func(ctx context.Context, step *engine.Step) error {
+			if err := u.markKept(ctx, step, loose); err != nil {
+				return err
+			}
+			return u.deleteNetwork(ctx, step, have.UUID)
+		}
 	}
 	return r
 }

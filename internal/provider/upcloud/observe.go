@@ -29,6 +29,8 @@ type world struct {
 	balancers map[string]client.Balancer
 	servers   map[string]*server
 	storages  []client.Storage
+	// poolOf has the pool that each node's server was found in, and outlasts the server.
+	poolOf map[string]string
 	// catalog is nil while nothing needs it.
 	catalog *catalog
 	// here are this computer's public addresses.
@@ -47,10 +49,12 @@ func (s *server) label(key string) string { return s.Labels.Get(key) }
 func (s *server) unbooted() bool { return s.label(unbootedLabel) != "" }
 
 // address returns the IPv4 address on an interface.
-func (s *server) address(kind string) string {
+func (s *server) address(kind string) string { return s.addressIn(kind, client.IPv4) }
+
+func (s *server) addressIn(kind, family string) string {
 	for _, link := range s.Networking.Interfaces.List {
 		for _, a := range link.Addresses.List {
-			if link.Type == kind && a.Family == client.IPv4 && a.Floating != client.Yes {
+			if link.Type == kind && a.Family == family && a.Floating != client.Yes {
 				return a.Address
 			}
 		}
@@ -160,7 +164,7 @@ func (w *world) sortedServers() []*server {
 
 // list makes one listing of each kind, and leaves out what is not the cluster's.
 func (u *upcloud) list(ctx context.Context) (world, error) {
-	w := world{groups: map[string]client.Group{}, balancers: map[string]client.Balancer{}, servers: map[string]*server{}}
+	w := world{groups: map[string]client.Group{}, balancers: map[string]client.Balancer{}, servers: map[string]*server{}, poolOf: map[string]string{}}
 	var (
 		networks  []client.Network
 		servers   []client.Server
@@ -198,7 +202,7 @@ func (u *upcloud) list(ctx context.Context) (world, error) {
 		w.balancers[name] = balancer
 	}
 	for _, s := range only(servers, u.ownsServer) {
-		w.servers[s.UUID] = &server{Server: s}
+		w.servers[s.UUID], w.poolOf[s.Labels.Get(nodeLabel)] = &server{Server: s}, s.Labels.Get(poolLabel)
 	}
 	w.storages = only(w.storages, u.ownsStorage)
 	return w, nil

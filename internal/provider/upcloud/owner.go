@@ -76,10 +76,6 @@ func (u *upcloud) ownsStorage(s client.Storage) bool {
 		address = provider.MachineAddress(node)
 	}
 	return u.owns(describeVolume(s), address, s.Labels, func(ctx context.Context, own marks) error {
-		now, err := u.api.Storage(ctx, s.UUID)
-		if err != nil {
-			return err
-		}
-		return u.api.ChangeStorage(ctx, s.UUID, client.StorageSpec{Labels: withMarks(now.Labels, own)})
+		return u.markStorage(ctx, s.UUID, own)
 	})
 }

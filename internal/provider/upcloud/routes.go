@@ -81,7 +81,7 @@ func newRoute(name string, port, targetPort int, targets []config.Node, sources 
 func admittedAt(c *config.Cluster, targets []config.Node, number int) (sources []string) {
 	reaches := func(f flow) bool { return f.reaches(tcp, port(number)) }
 	for _, node := range targets {
-		for _, f := range only(served(c, node), reaches) {
+		for _, f := range only(opened(node), reaches) {
 			sources = append(sources, f.peers...)
 		}
 	}

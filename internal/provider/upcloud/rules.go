@@ -126,6 +126,11 @@ func served(c *config.Cluster, node config.Node) []flow {
 	if node.ControlPlane() {
 		flows = append(flows, flow{comment: "access.api", protocol: tcp, local: port(kubeadm.APIPort), peers: c.Access.API})
 	}
+	return slices.DeleteFunc(append(flows, opened(node)...), func(f flow) bool { return len(f.peers) == 0 })
+}
+
+// opened is what a node's own firewall lets in.
+func opened(node config.Node) (flows []flow) {
 	for _, name := range slices.Sorted(maps.Keys(node.Firewall)) {
 		rule := node.Firewall[name]
 		f := flow{comment: "firewall." + name, peers: rule.From}
@@ -139,7 +144,7 @@ func served(c *config.Cluster, node config.Node) []flow {
 		}
 		flows = append(flows, f)
 	}
-	return slices.DeleteFunc(flows, func(f flow) bool { return len(f.peers) == 0 })
+	return flows
 }
 
 // guarded is what stays closed to all others.

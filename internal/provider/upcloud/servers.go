@@ -37,25 +37,33 @@ func (u *upcloud) serverOf(name string) (found *server) {
 }
 
 func (u *upcloud) Create(ctx context.Context, step *engine.Step, node config.Node, boot provider.Boot) (provider.Machine, error) {
-	if err := u.creating.Acquire(ctx, 1); err != nil {
+	s, err := u.obtainServer(ctx, step, node, boot)
+	if err != nil {
 		return provider.Machine{}, err
 	}
+	return u.fitServer(ctx, step, node, s)
+}
+
+// obtainServer returns the step's server once UpCloud has finished making it, which is all that createsAtOnce bounds.
+func (u *upcloud) obtainServer(ctx context.Context, step *engine.Step, node config.Node, boot provider.Boot) (*server, error) {
+	if err := u.creating.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
 	defer u.creating.Release(1)
-	uuid := u.bornWith(step.Token)
-	if uuid == "" {
+	s := &server{Server: client.Server{UUID: u.bornWith(step.Token)}}
+	if s.UUID == "" {
 		request, err := u.newServer(ctx, step.Token, node, boot)
 		if err != nil {
-			return provider.Machine{}, engine.NothingMade{Err: err}
+			return nil, engine.NothingMade{Err: err}
 		}
-		made, err := create(ctx, u, step, step.Token, u.api.Servers, func(ctx context.Context) (client.Server, error) {
+		s.Server, err = create(ctx, u, step, step.Token, u.api.Servers, func(ctx context.Context) (client.Server, error) {
 			return u.api.CreateServer(ctx, request)
 		})
 		if err != nil {
-			return provider.Machine{}, err
+			return nil, err
 		}
-		uuid = made.UUID
 	}
-	return u.Update(ctx, step, node, provider.Machine{ID: uuid})
+	return s, u.settle(ctx, step, s)
 }
 
 func (u *upcloud) bornWith(token string) string {
@@ -112,6 +120,10 @@ func (u *upcloud) Update(ctx context.Context, step *engine.Step, node config.Nod
 	if err := u.settle(ctx, step, s); err != nil {
 		return m, err
 	}
+	return u.fitServer(ctx, step, node, s)
+}
+
+func (u *upcloud) fitServer(ctx context.Context, step *engine.Step, node config.Node, s *server) (m provider.Machine, err error) {
 	if err := u.setRules(ctx, step, s, rulesOf(u.Cluster, node)); err != nil {
 		return m, err
 	}
@@ -257,10 +269,6 @@ func (u *upcloud) power(ctx context.Context, step *engine.Step, s *server, state
 		if state == client.Started {
 			return u.api.StartServer(ctx, s.UUID)
 		}
-		// No system runs that could answer a request to shut down.
-		if s.unbooted() {
-			return u.api.StopServer(ctx, s.UUID, client.Stop{Type: "hard", Timeout: shutdownSeconds})
-		}
 		return u.api.StopServer(ctx, s.UUID, client.Stop{Type: "soft", Timeout: shutdownSeconds})
 	})
 }
@@ -306,14 +314,8 @@ func (u *upcloud) Delete(ctx context.Context, step *engine.Step, m provider.Mach
 	if err != nil {
 		return err
 	}
-	for _, storage := range disks {
-		// Once the node has left the file, only the label can say so.
-		if u.keeps(storage) && !markedKeep(storage) {
-			node, _ := u.node(m.Node)
-			if err := u.labelDisk(ctx, step, storage, node, marks{keepLabel: client.Yes}); err != nil {
-				return err
-			}
-		}
+	if err := u.markKept(ctx, step, disks); err != nil {
+		return err
 	}
 	if err := u.persist(ctx, step, func(ctx context.Context) error { return u.api.DeleteServer(ctx, s.UUID) }); err != nil {
 		return err

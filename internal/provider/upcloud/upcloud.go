@@ -140,7 +140,7 @@ func doctor(ctx context.Context, env provider.Env, p pace) []provider.Finding {
 func userData(node config.Node, boot provider.Boot, token string) ([]byte, error) {
 	return cloudinit.UserData(cloudinit.Config{
 		User: node.SSH.User, AuthorizedKeys: []string{boot.AuthorizedKey}, HostKey: boot.HostKey(token), Own: node.UserData,
-		BootCommands: filterCommands(node),
+		BootCommands: bootCommands(node),
 	})
 }
 

@@ -197,7 +197,12 @@ func (s *Sim) stopServer(r *request, one *server) reply {
 		invalid(body.Type == "hard" || body.Timeout <= 600, "timeout"), one.in(started)); bad.refused() {
 		return bad
 	}
-	s.move(one, started, stopped, 15*time.Second)
+	takes := 15 * time.Second
+	// With no system to answer it, a soft stop lasts until it turns hard.
+	if body.Type != "hard" && !one.booted {
+		takes += time.Duration(body.Timeout) * time.Second
+	}
+	s.move(one, started, stopped, takes)
 	return s.details(200, one)
 }
 
