@@ -53,10 +53,10 @@ func (n *Network) Granted(id string) ([]Rule, error) {
 // to one another: a rule that names a new group later in the list is added by that group's step.
 func (n *Network) Groups(groups []Group) []engine.Resource {
 	parts := make([]part, len(groups))
-	position, alone := map[string]int{}, n.alone()
+	position := map[string]int{}
 	n.warnings = nil
 	for i, group := range groups {
-		parts[i], position[group.Name] = n.groupPart(group, alone), i
+		parts[i], position[group.Name] = n.groupPart(group), i
 	}
 	for i, group := range groups {
 		var have types.SecurityGroup
@@ -88,12 +88,9 @@ func (n *Network) Groups(groups []Group) []engine.Resource {
 	return append(resources, n.surplus(resources, true)...)
 }
 
-func (n *Network) groupPart(group Group, alone bool) part {
+func (n *Network) groupPart(group Group) part {
 	address := GroupAddress(group.Name)
 	return part{address: address, needs: needsOf(address), tags: group.Tags, create: func(ctx context.Context, step *engine.Step, tags aws.Tags) (string, error) {
-		if alone {
-			tags[tagAlone] = "true"
-		}
 		return n.session.Create(ctx, step.Token, func(ctx context.Context) (string, error) {
 			out, err := n.session.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
 				VpcId: new(n.ID(Address)), GroupName: new("strake/" + n.owner.Cluster + "/" + group.Name),

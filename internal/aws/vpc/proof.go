@@ -2,6 +2,7 @@ package vpc
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -15,11 +16,7 @@ import (
 // Kubernetes tags what it makes with the cluster's name alone, and in a VPC that is not Strake's another cluster may have
 // that name. This file decides which of those objects are shown to be this cluster's.
 
-// tagAlone is on a security group that was made while nothing of Kubernetes' in the VPC had the cluster's name. So all
-// that has the name now is younger than the cluster.
-const tagAlone = aws.TagPrefix + "alone"
-
-// verdict says whose an object is.
+// verdict says whose an object is. Of two that differ, the later one prevails.
 type verdict int
 
 const (
@@ -33,19 +30,6 @@ func (n *Network) madeByKubernetes(tags aws.Tags) bool {
 	name := n.owner.Cluster
 	return tags["kubernetes.io/cluster/"+name] == "owned" || tags["elbv2.k8s.aws/cluster"] == name ||
 		tags["cluster.k8s.amazonaws.com/name"] == name || tags["eks:cluster-name"] == name
-}
-
-func (n *Network) beganAlone() bool {
-	return slices.ContainsFunc(n.seen.groups, func(g types.SecurityGroup) bool { return aws.FromEC2(g.Tags)[tagAlone] == "true" })
-}
-
-// alone reports whether a new group is to have tagAlone.
-func (n *Network) alone() bool {
-	named := func(tags aws.Tags) bool { return n.madeByKubernetes(tags) && !n.owner.Owned(tags) }
-	return n.existing != nil && (n.beganAlone() ||
-		!slices.ContainsFunc(n.seen.balancers, func(b Balancer) bool { return named(b.Tags) }) &&
-			!slices.ContainsFunc(n.seen.targets, func(g TargetGroup) bool { return named(g.Tags) }) &&
-			!slices.ContainsFunc(n.seen.allGroups, func(g types.SecurityGroup) bool { return named(aws.FromEC2(g.Tags)) }))
 }
 
 // observeTargets finds out whose machines each of Kubernetes' target groups forwards to.
@@ -90,47 +74,47 @@ func (n *Network) onOurMachine(nic types.NetworkInterface) bool {
 		slices.ContainsFunc(nic.Groups, func(g types.GroupIdentifier) bool { return n.made(sdk.ToString(g.GroupId)) })
 }
 
-// proof returns the test of whether an object that Kubernetes made, by its id or ARN, is this cluster's.
+// proof returns the test of whether an object that Kubernetes made, by its id or ARN, is this cluster's to delete.
 //
-// In Strake's own VPC each is. In another, a load balancer shares the verdict of the machines that it forwards to, and
-// passes it on to its security groups and target groups; a group that one of the cluster's admits is the cluster's too.
-// What is left is the cluster's if it is younger than the cluster, unless another cluster has shown itself since.
+// In Strake's own VPC each is. In another, a target group is if it forwards to the cluster's machines, and a security
+// group if one of the cluster's admits it. The parts of a load balancer go with it, and stay if it stays.
 func (n *Network) proof() func(id string) bool {
 	if n.existing == nil {
 		return func(string) bool { return true }
 	}
-	verdicts := map[string]verdict{}
-	// A doubt prevails: theirs is never overruled.
-	judge := func(id string, v verdict) { verdicts[id] = max(verdicts[id], v) }
+	verdicts, users := map[string]verdict{}, map[string]int{}
+	maps.Copy(verdicts, n.seen.forwardsTo)
 	for _, group := range n.seen.groups {
 		for _, rule := range flatten(group.IpPermissions) {
 			if fromKubernetes(rule) {
-				judge(rule.From, ours)
+				verdicts[rule.From] = ours
 			}
 		}
 	}
-	rival := slices.ContainsFunc(n.seen.allGroups, func(g types.SecurityGroup) bool {
-		tags := aws.FromEC2(g.Tags)
-		return n.owner.Names(tags) && !n.owner.Owned(tags)
-	})
-	for arn, v := range n.seen.forwardsTo {
-		judge(arn, v)
-		rival = rival || v == theirs
-	}
 	for _, balancer := range n.seen.balancers {
-		if !n.left(balancer.Tags) {
-			continue
-		}
-		parts := append(n.targetGroupsOf(balancer), balancer.SecurityGroups...)
-		for _, part := range parts {
-			judge(*balancer.LoadBalancerArn, verdicts[part])
-		}
-		for _, part := range parts {
-			judge(part, verdicts[*balancer.LoadBalancerArn])
+		for _, group := range balancer.SecurityGroups {
+			users[group]++
 		}
 	}
-	younger := n.beganAlone() && !rival
-	return func(id string) bool { return verdicts[id] == ours || younger }
+	proved := maps.Clone(verdicts)
+	for _, balancer := range n.seen.balancers {
+		parts, whose := append(n.targetGroupsOf(balancer), balancer.SecurityGroups...), unknown
+		for _, part := range parts {
+			if n.made(part) {
+				whose = max(whose, ours)
+			} else if users[part] <= 1 {
+				// A shared group proves nothing: the controller finds its backend group by the cluster's name.
+				whose = max(whose, verdicts[part])
+			}
+		}
+		if whose == unknown || !n.left(balancer.Tags) && !n.owner.Owned(balancer.Tags) {
+			whose = theirs
+		}
+		for _, id := range append(parts, *balancer.LoadBalancerArn) {
+			proved[id] = max(proved[id], whose)
+		}
+	}
+	return func(id string) bool { return proved[id] == ours }
 }
 
 func (n *Network) targetGroupsOf(balancer Balancer) (arns []string) {

@@ -32,6 +32,12 @@ func (w world) plantService(name string, targets ...string) []string {
 	return []string{balancer, targetGroup, group}
 }
 
+// admit lets a group reach the nodes, as the load balancer controller does.
+func (w world) admit(group string) {
+	w.plant("ec2", "AuthorizeSecurityGroupIngress", "GroupId", w.id("ec2:security-group", "t/nodes"), "IpPermissions.1.IpProtocol", "-1",
+		"IpPermissions.1.Groups.1.GroupId", group, "IpPermissions.1.Groups.1.Description", "elbv2.k8s.aws/targetGroupBinding=shared")
+}
+
 // holds returns how many of the objects exist.
 func (w world) holds(ids []string) (count int) {
 	for _, resource := range w.Resources() {
@@ -47,18 +53,20 @@ func TestDestroySparesWhatKubernetesMadeForAnOlderClusterOfTheName(t *testing.T)
 	older := w.plantService("older")
 	w.apply()
 	doubtful, serving, admitted := w.plantService("doubtful"), w.plantService("serving", w.id("ec2:instance", "t-n-1")), w.plantService("admitted")
-	w.plant("ec2", "AuthorizeSecurityGroupIngress", "GroupId", w.id("ec2:security-group", "t/nodes"), "IpPermissions.1.IpProtocol", "-1",
-		"IpPermissions.1.Groups.1.GroupId", admitted[2], "IpPermissions.1.Groups.1.Description", "elbv2.k8s.aws/targetGroupBinding=shared")
+	w.admit(admitted[2])
 	w.Strake(0, "destroy --yes", "the load balancer older, which Kubernetes made for a cluster named t that may be another one", older[2])
 	equal(t, []int{w.holds(older), w.holds(doubtful), w.holds(serving), w.holds(admitted)}, []int{3, 3, 0, 0})
 }
 
-func TestDestroyDeletesWhatKubernetesMadeSinceTheClusterBegan(t *testing.T) {
+func TestDestroySparesAnIdleBalancerAndTheGroupThatItShares(t *testing.T) {
 	w := start(t, inDefaultVPC)
 	w.apply()
-	w.plantService("web")
-	w.Strake(0, "destroy --yes", "kubernetes-load-balancer/web  (Kubernetes made it)"+destructive)
-	equal(t, w.Holdings(), nil)
+	idle, serving := w.plantService("idle"), w.plantService("serving", w.id("ec2:instance", "t-n-1"))
+	w.admit(serving[2])
+	w.plant(balancing, "SetSecurityGroups", "LoadBalancerArn", idle[0], "SecurityGroups.member.1", idle[2], "SecurityGroups.member.2", serving[2])
+	w.Strake(0, "destroy --yes", "kubernetes-load-balancer/serving  (Kubernetes made it)"+destructive,
+		"the load balancer idle, which", "the security group "+serving[2]+", which")
+	equal(t, []int{w.holds(idle), w.holds(serving[:2]), w.holds(serving[2:])}, []int{3, 0, 1})
 }
 
 func TestDestroySparesWhatServesAYoungerClusterOfTheName(t *testing.T) {
