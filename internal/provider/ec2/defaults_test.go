@@ -104,8 +104,9 @@ loadBalancers: {web: {port: 80, pools: [n]}}`)
 	w.apply(id + ":22")
 	equal(t, w.forwarding(), []string{"80>80 t-n-1, t-n-2"})
 
-	w.edit("stopProtection: true", "stopProtection: false")
-	w.apply()
+	w.edit("stopProtection: true", "stopProtection: false", ", terminationProtection: true", "")
+	w.apply("stop,termination → none")
+	equal(t, fmt.Sprint(w.protections("t-n-2")), "false false")
 	w.plant("ec2", "ModifyInstanceAttribute", "InstanceId", id, "DisableApiStop.Value", "true")
 	w.Strake(0, "plan"+until, "t-n-2 has stop protection, which Strake did not set")
 }

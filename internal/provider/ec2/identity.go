@@ -3,10 +3,12 @@ package ec2
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/strake-k8s/strake/internal/aws"
+	"github.com/strake-k8s/strake/internal/config"
 )
 
 // claim asks whether an instance, volume or interface is the cluster's. ids are those that get the cluster's id with it.
@@ -50,7 +52,10 @@ func (c *cloud) claimVolume(seen *observed, v *volume) bool {
 	if v.node != "" {
 		name += " of " + v.node
 	}
-	return c.claim(seen, aws.Object{Name: name, Tags: v.tags, Kept: v.marked()}, v.id())
+	// A destroy gives the id only to kept volumes, and one that the file has begun to keep needs it too.
+	kept := v.marked() || v.tags[aws.TagID] == "" && v.disk != "" &&
+		slices.ContainsFunc(c.file.Nodes, func(n config.Node) bool { return n.Name == v.node && is(n.Disks[v.disk].Keep) })
+	return c.claim(seen, aws.Object{Name: name, Tags: v.tags, Kept: kept}, v.id())
 }
 
 func (c *cloud) claimInterface(seen *observed, nic types.NetworkInterface) bool {

@@ -190,6 +190,30 @@ func TestOnlyTheFileLiftsKeepAndThePlanNamesTheVolume(t *testing.T) {
 	w.destroy("ec2:volume b")
 }
 
+func TestADestroyMarksTheVolumesThatTheFileHasBegunToKeep(t *testing.T) {
+	for name, unmarked := range map[string]bool{"with an id": false, "from before ids": true} {
+		t.Run(name, func(t *testing.T) {
+			w := start(t, oneZone+"pools: {n: {nodes: {a: {}, b: {}}, disks: {data: {size: 1Gi, keep: false}}}}")
+			w.apply()
+			w.edit("pools:", "stopped: true\npools:")
+			w.apply()
+			if unmarked {
+				w.stripIDs()
+				w.Strake(0, "state recover --yes")
+			}
+			attached, detached := *w.disk("a", "data").VolumeId, *w.disk("b", "data").VolumeId
+			w.plant("ec2", "DetachVolume", "VolumeId", detached)
+			w.edit("keep: false", "keep: true", "stopped: true\n", "")
+			w.destroy("ec2:volume a", "ec2:volume b")
+			for _, node := range []string{"a", "b"} {
+				equal(t, aws.FromEC2(w.disk(node, "data").Tags)[tagKeep], "true")
+			}
+			w.apply(attached+", inherited with its data", detached+", inherited with its data")
+			w.hasOneID()
+		})
+	}
+}
+
 func TestProtectionIsATagThatOlderStateCannotLift(t *testing.T) {
 	w := start(t, oneZone+"pools: {n: {nodes: {a: {}, b: {protect: true}}, disks: {data: {size: 1Gi, keep: false}}}}")
 	w.apply()

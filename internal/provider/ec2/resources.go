@@ -292,6 +292,9 @@ func (c *cloud) volumeResources(staying map[string]*want) (resources []engine.Re
 			case c.keeps(v):
 				c.notes.Kept = append(c.notes.Kept, name+", which has keep")
 				idle = append(idle, fmt.Sprintf("%s (the disk %s of %s)", v.id(), v.disk, node))
+				if !attached && !v.marked() {
+					resources = append(resources, c.keepMarking(v))
+				}
 			case !attached || c.lifts(v):
 				resources = append(resources, c.volumeDeletion(v))
 			}
@@ -314,6 +317,16 @@ func (c *cloud) volumeDeletion(v *volume) engine.Resource {
 	if r.Destructive = true; c.lifts(v) {
 		r.Reason = "it was kept, and the file now lifts that with keep: false"
 	}
+	return r
+}
+
+// keepMarking gives the mark of keep to a volume that no machine's step will label. A destroy runs only deletions, so this
+// is planned as that of the tag which says otherwise.
+func (c *cloud) keepMarking(v *volume) engine.Resource {
+	r := deletion(engine.At("tag", v.id(), tagKeep+"=false"), v.id(), func(ctx context.Context, _ *engine.Step) error {
+		return c.label(ctx, v)
+	})
+	r.Reason = "the file keeps the volume, which gets " + tagKeep + "=true"
 	return r
 }
 
