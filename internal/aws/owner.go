@@ -2,6 +2,7 @@ package aws
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -81,6 +82,19 @@ func (o Owner) Adopt(name string, tags Tags) error {
 		return nil
 	}
 	return fmt.Errorf("%s exists, and is not this cluster's: delete it, or give the cluster another name", name)
+}
+
+// NewTags reads the tags of what a create has just returned, which may show them only after a moment. An object that
+// has none after the lag is someone else's.
+func (s *Session) NewTags(ctx context.Context, read func(context.Context) (Tags, error)) (tags Tags, err error) {
+	began := time.Now()
+	err = s.Await(ctx, func(ctx context.Context) (err error) {
+		if tags, err = read(ctx); err == nil && len(tags) == 0 && time.Since(began) < s.Lag {
+			return errors.New("its tags are not listed")
+		}
+		return err
+	})
+	return tags, err
 }
 
 // TagEC2 returns the Tagger of objects of EC2's.

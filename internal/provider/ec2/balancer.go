@@ -246,13 +246,12 @@ func (c *cloud) elbResource(address engine.Address, arn *string, fixes []elbFix,
 // checkCreated makes sure that what a create returned is the cluster's. Asked for a name that is taken by an object with
 // the same settings, ELB returns that object and no error.
 func (c *cloud) checkCreated(ctx context.Context, arn string) error {
-	var tags aws.Tags
-	err := c.session.Retry(ctx, func(ctx context.Context) error {
+	tags, err := c.session.NewTags(ctx, func(ctx context.Context) (aws.Tags, error) {
 		out, err := c.session.ELB.DescribeTags(ctx, &elb.DescribeTagsInput{ResourceArns: []string{arn}})
-		if err == nil && len(out.TagDescriptions) > 0 {
-			tags = aws.FromELB(out.TagDescriptions[0].Tags)
+		if err != nil || len(out.TagDescriptions) == 0 {
+			return nil, err
 		}
-		return err
+		return aws.FromELB(out.TagDescriptions[0].Tags), nil
 	})
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package eks
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -205,13 +206,16 @@ func (c *cloud) createQueue(ctx context.Context, step *engine.Step) error {
 			return err
 		}
 		// SQS answers with a queue that exists, if its attributes are the same.
-		found, err := c.queues.ListQueueTags(ctx, &sqs.ListQueueTagsInput{QueueUrl: out.QueueUrl})
+		tags, err := c.session.NewTags(ctx, func(ctx context.Context) (aws.Tags, error) {
+			found, err := c.queues.ListQueueTags(ctx, &sqs.ListQueueTagsInput{QueueUrl: out.QueueUrl})
+			return cmp.Or(found, &sqs.ListQueueTagsOutput{}).Tags, err
+		})
 		if noQueue(err) {
 			return pending{err}
 		} else if err != nil {
 			return err
 		}
-		return c.mustOwn("the queue "+c.queueName(), found.Tags)
+		return c.mustOwn("the queue "+c.queueName(), tags)
 	})
 }
 
