@@ -20,6 +20,10 @@ type effectKey struct{}
 // call that could have changed anything. The act has to make all such calls with the context that it is given.
 func Refusable(act engine.Act) engine.Act {
 	return func(ctx context.Context, step *engine.Step) error {
+		// Inside another such act, that one has to hear of the calls.
+		if ctx.Value(effectKey{}) != nil {
+			return act(ctx, step)
+		}
 		var effect atomic.Bool
 		err := act(context.WithValue(ctx, effectKey{}, &effect), step)
 		if err == nil || effect.Load() {

@@ -2,6 +2,7 @@ package eks
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +16,8 @@ import (
 
 	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/sandbox"
+	"github.com/strake-k8s/strake/internal/state"
 )
 
 const ownPool = "  own: {count: 1, eks: {managed: false}}\n"
@@ -53,7 +56,8 @@ func TestNewNodesKeepPodsFromTheirRoleAndEncryptEveryDisk(t *testing.T) {
 	for _, volume := range volumes {
 		equal(t, "the encryption of "+*volume.Attachments[0].Device, *volume.Encrypted, true)
 	}
-	equal(t, "the EBS driver's configuration", s.addonValues(ebsDriver), `{"node":{"hostNetwork":true}}`)
+	equal(t, "the EBS driver's configuration", s.addonValues(ebsDriver),
+		`{"node":{"hostNetwork":true},"sidecars":{"nodeDriverRegistrar":{"healthPort":9829}}}`)
 
 	s.edit("managed: false", "managed: false, metadata: {hopLimit: 2}")
 	s.apply(infra)
@@ -238,4 +242,31 @@ func TestThePlanFindsWhatWasOpenedByHand(t *testing.T) {
 	extra := s.plant("ec2", "CreateSecurityGroup", "GroupName", "extra", "GroupDescription", "extra", "VpcId", out.VPC)
 	s.plant("ec2", "ModifyInstanceAttribute", "InstanceId", *s.running()[0].InstanceId, "GroupId.1", out.EKSSecurityGroup, "GroupId.2", extra)
 	s.Strake(0, "plan"+infra, "opens what the file does not: tcp 22-22 from 0.0.0.0/0. ", "security groups that the file does not give it: "+extra)
+}
+
+func TestOnlyACreateThatCertainlyMadeNothingIsForgotten(t *testing.T) {
+	denial := func(action string) sandbox.Fault {
+		return sandbox.Fault{Kind: sandbox.Error, Action: action, Times: -1, Status: 403, Code: "AccessDeniedException"}
+	}
+	for name, c := range map[string]struct {
+		faults  []sandbox.Fault
+		awaited string
+	}{
+		"the cluster is denied":    {[]sandbox.Fault{denial("CreateCluster")}, ""},
+		"a pool is denied":         {[]sandbox.Fault{denial("CreateNodegroup")}, ""},
+		"denied after the create":  {[]sandbox.Fault{denial("ModifyVpcAttribute")}, "vpc/main"},
+		"denied after a lost call": {[]sandbox.Fault{{Kind: sandbox.Lose, Action: "CreateCluster"}, denial("CreateCluster")}, "cluster/demo"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, small)
+			s.Inject(c.faults...)
+			s.Strake(1, "apply --yes"+infra, "A permission is missing")
+			store := got(state.Read(state.Beside(s.Dir+"/cluster.yaml", "demo")))(s)
+			awaited := slices.DeleteFunc(engine.Intents.Keys(store), func(address string) bool {
+				intent, _ := engine.Intents.Get(store, address)
+				return !intent.Ended.IsZero()
+			})
+			equal(t, "the creates that a plan waits for", strings.Join(awaited, " "), c.awaited)
+		})
+	}
 }

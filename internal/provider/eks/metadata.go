@@ -97,25 +97,43 @@ func (c *cloud) readHostNetwork(ctx context.Context, w *world) error {
 	}
 	var schema struct {
 		Properties struct {
-			Node struct{ Properties map[string]json.RawMessage }
+			Node struct {
+				Properties struct{ HostNetwork json.RawMessage }
+			}
+			Sidecars struct {
+				Properties struct {
+					NodeDriverRegistrar struct {
+						Properties struct{ HealthPort json.RawMessage }
+					}
+				}
+			}
 		}
 	}
 	_ = json.Unmarshal([]byte(sdk.ToString(out.ConfigurationSchema)), &schema) // A schema of another shape offers no such setting.
-	_, w.offersHostNetwork = schema.Properties.Node.Properties["hostNetwork"]
+	w.offersHostNetwork = schema.Properties.Node.Properties.HostNetwork != nil &&
+		schema.Properties.Sidecars.Properties.NodeDriverRegistrar.Properties.HealthPort != nil
 	return nil
 }
 
+// ebsHealthPort replaces 9809, which the EFS driver's node pods hold on the host's network.
+const ebsHealthPort = 9829
+
 // ebsDefaults puts a new EBS driver's node pods on the host's network, where a hop limit of 1 lets them read how many
-// volumes their instance can attach. A driver that exists keeps what it has.
+// volumes their instance can attach. A driver that exists keeps these defaults if it has them.
 func (p *planner) ebsDefaults(seen *types.Addon) map[string]any {
-	var have struct{ Node struct{ HostNetwork bool } }
-	if seen == nil {
-		have.Node.HostNetwork = p.seen.offersHostNetwork
-	} else {
+	wanted := p.seen.offersHostNetwork
+	if seen != nil {
+		var have struct {
+			Sidecars struct{ NodeDriverRegistrar struct{ HealthPort int } }
+		}
 		_ = yaml.Unmarshal([]byte(sdk.ToString(seen.ConfigurationValues)), &have) // Values that cannot be read count as none.
+		wanted = have.Sidecars.NodeDriverRegistrar.HealthPort == ebsHealthPort
 	}
-	if !have.Node.HostNetwork {
+	if !wanted {
 		return map[string]any{}
 	}
-	return map[string]any{"node": map[string]any{"hostNetwork": true}}
+	return map[string]any{
+		"node":     map[string]any{"hostNetwork": true},
+		"sidecars": map[string]any{"nodeDriverRegistrar": map[string]any{"healthPort": ebsHealthPort}},
+	}
 }

@@ -36,7 +36,7 @@ type world struct {
 	instances []ec2types.Instance
 	// noDNS says that a VPC which exists resolves no private names.
 	noDNS bool
-	// offersHostNetwork says that the EBS driver which would be installed has the setting node.hostNetwork.
+	// offersHostNetwork says that the EBS driver which would be installed has the settings of ebsDefaults.
 	offersHostNetwork bool
 
 	addons     map[string]*types.Addon

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/aws/role"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -95,6 +96,11 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 		p.warnOfQuotas()
 	}
 	p.deleteSupportsLast()
+	for i, r := range p.resources {
+		if r.Up != nil && r.Action != engine.Update {
+			p.resources[i].Up = aws.Refusable(r.Up)
+		}
+	}
 	if p.Destroy {
 		p.teardown()
 	}

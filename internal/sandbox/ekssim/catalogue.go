@@ -69,7 +69,10 @@ func catalogue() map[string]offer {
 	dns := closed(reply{"computeType": reply{"type": "string"}, "replicaCount": reply{"type": "integer"}},
 		pod+"autoScaling corefile nodeSelector podDisruptionBudget topologySpreadConstraints")
 	open := reply{"type": "object"}
-	ebs := reply{"type": "object", "properties": reply{"node": reply{"properties": reply{"hostNetwork": reply{"type": "boolean"}}}}}
+	ebs := reply{"type": "object", "properties": reply{
+		"node":     reply{"properties": reply{"hostNetwork": reply{"type": "boolean"}}},
+		"sidecars": reply{"properties": reply{"nodeDriverRegistrar": reply{"properties": reply{"healthPort": reply{"type": "integer"}}}}},
+	}}
 	return map[string]offer{
 		"vpc-cni":                         {"v1.%d.%d-eksbuild.1", 14, false, cni},
 		"kube-proxy":                      {"v1.%d.%d-eksbuild.1", 0, false, closed(reply{}, "conntrack ipvs mode podAnnotations podLabels resources")},
