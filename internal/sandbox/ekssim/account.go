@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"math/big"
 	"path"
 	"slices"
 	"strconv"
@@ -123,16 +125,15 @@ func (r *region) leaveVPC(c *cluster) {
 	_ = r.aws.DeleteGroup(c.VPC.ClusterGroup)
 }
 
-// madeUpCA is for an endpoint that nothing serves.
-func madeUpCA() ([]byte, error) {
-	public, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, err
-	}
+// madeUpCA is for an endpoint that nothing serves. It depends on the cluster's id alone, so that a recording which is
+// played back gives the same certificate, and with it the same user data.
+func madeUpCA(id string) ([]byte, error) {
+	seed := sha256.Sum256([]byte(id))
+	key, issued := ed25519.NewKeyFromSeed(seed[:]), time.Unix(0, 0)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "kubernetes"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-		NotBefore: time.Now(), NotAfter: time.Now().AddDate(10, 0, 0),
+		SerialNumber: big.NewInt(1), NotBefore: issued, NotAfter: issued.AddDate(100, 0, 0),
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
 }

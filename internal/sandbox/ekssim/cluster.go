@@ -287,7 +287,7 @@ func (r *region) start(c *cluster) {
 		served := err == nil
 		if errors.Is(err, sandbox.ErrNoAPIServer) {
 			access.Server = fmt.Sprintf("https://%s.gr7.%s.eks.invalid", strings.ToUpper(c.id), r.name)
-			access.CA, err = madeUpCA()
+			access.CA, err = madeUpCA(c.id)
 		}
 		if err = cmp.Or(err, r.enterVPC(c)); err != nil {
 			c.Status, c.Health.Issues = "FAILED", []issue{{"InternalFailure", err.Error()}}
