@@ -81,11 +81,12 @@ func (m *managed) ownsRecorded(r record) bool {
 	return owns
 }
 
-// putMark marks the recorded cluster. One that takes no write now is marked by the first plan that finds it at rest.
+// putMark marks the recorded cluster. One that takes no write now is marked by the first plan that finds it at rest
+// or enables it.
 func (m *managed) putMark(ctx context.Context) error {
 	return m.updating(func(ctx context.Context, step *engine.Step) error {
 		now, err := m.look(ctx)
-		if err == nil && now.settled() && m.seen.listed() && slices.Contains([]string{api.Enabled, api.Disabled, api.Created}, now.Status) {
+		if err == nil && now.settled() && m.seen.listed() && now.Status == api.Enabled {
 			err = m.describe(ctx, step, m.seen.Name, m.seen.mark, func(text string) string { return text })
 		}
 		if err != nil {

@@ -180,7 +180,11 @@ func TestAClusterFromBeforeIDsGetsOne(t *testing.T) {
 	w.applies("", "update")
 	same(t, unmarked(w.cluster().Description), "the shop [strake:id=ID&protect=alpha]")
 
-	// In the recycle bin it takes no description.
+	// Disabled, or in the recycle bin, it takes no description.
+	w.removeIDs("the shop")
+	w.sim.Force(decortsim.State{Status: "DISABLED", TechStatus: "STARTED"})
+	w.applies("", "enable", "update")
+	same(t, unmarked(w.cluster().Description), "the shop [strake:id=ID&protect=alpha]")
 	w.removeIDs("the shop")
 	w.sim.Force(decortsim.State{Status: "DELETED", TechStatus: "STOPPED"})
 	w.applies("", "restore", "enable", "start", "update")

@@ -120,7 +120,11 @@ func (m *Manager) describe(ctx context.Context, step *engine.Step, name string, 
 	}
 	present, _ := splitDescription(listing.Description)
 	description := k.after(text(present))
-	if name == m.seen.Name && description == listing.Description {
+	// An empty value changes nothing, and spares an unchanged name the platform's checks.
+	if name == m.seen.Name {
+		name = ""
+	}
+	if name == "" && description == listing.Description {
 		return nil
 	}
 	_, err = m.ensure(ctx, step, api.Update(name, description), nil)

@@ -135,6 +135,8 @@ func advice(err error) string {
 	case strings.HasSuffix(code, "_LIMIT_REACHED") && refusal.Status == http.StatusForbidden:
 		quota := strings.ToLower(strings.ReplaceAll(strings.TrimSuffix(code, "_LIMIT_REACHED"), "_", " "))
 		return "the account's " + quota + " quota is used up; ask UpCloud's support to raise it, or ask for less, and apply again"
+	case code == "LABEL_LIMIT_REACHED":
+		return "it would have more labels than UpCloud allows, Strake's own included; use fewer tags, and apply again"
 	case strings.HasPrefix(code, "TRIAL_"):
 		return "a trial account cannot do this; make a first payment to UpCloud, and apply again"
 	case refusal.Status == http.StatusConflict && refusal.Call == "POST /network":

@@ -88,6 +88,12 @@ func TestCredentials(t *testing.T) {
 	a.Strake(0, "plan"+until)
 }
 
+func TestTooManyLabelsPointsAtTheTags(t *testing.T) {
+	a := start(t, base, single)
+	a.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "upcloud:CreateNetwork", Status: 409, Code: "LABEL_LIMIT_REACHED"})
+	a.Strake(1, "apply --yes"+until, "use fewer tags")
+}
+
 func TestQuota(t *testing.T) {
 	a := start(t)
 	a.sim.SetCoreQuota(4)

@@ -10,7 +10,7 @@ import (
 func (s *Sim) writes() map[string]method {
 	return map[string]method{
 		"k8s/create":                    {s.create, createParams},
-		"k8s/update":                    {s.on(s.update, "ENABLED", "DISABLED", "CREATED"), "k8sId name desc"},
+		"k8s/update":                    {s.on(s.update, "ENABLED"), "k8sId name desc"},
 		"k8s/delete":                    {s.on(s.delete, "ENABLED", "DISABLED", "CREATED", "MODELED", "DELETED"), "k8sId permanently"},
 		"k8s/restore":                   {s.on(s.shift(State{"RESTORING", ""}, State{"DISABLED", "STOPPED"}), "DELETED"), "k8sId"},
 		"k8s/enable":                    {s.on(s.shift(State{"ENABLING", ""}, State{"ENABLED", ""}), "DISABLED", "CREATED"), "k8sId"},
