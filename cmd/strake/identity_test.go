@@ -74,6 +74,8 @@ func dropID(p project) {
 func TestHostsFromBeforeIDsGetOneOnEvidence(t *testing.T) {
 	a, machines, describe := rack(t)
 	describe(greeting)
+	a.write("cluster.yaml", strings.NewReplacer("one: {", "one: {privateAddress: 192.0.2.11, ", "two: {", "two: {privateAddress: 192.0.2.12, ").
+		Replace(a.read("cluster.yaml")))
 	b := colleague(a)
 	b.strake(0, "apply --yes --until infrastructure")
 	a.strake(0, "apply --yes")

@@ -24,6 +24,11 @@ import (
 // logins holds the settings that last reached each machine, by its ID, for when its node has left the file.
 const logins state.Table[v1.SSH] = "ssh"
 
+// Tables returns the names of this package's tables in the state.
+func Tables() []string {
+	return []string{string(SecretsTable), string(machinePins), string(bastionPins), string(logins)}
+}
+
 // Options configure an Access.
 type Options struct {
 	Cluster string

@@ -93,6 +93,9 @@ func (a *app) recoverState(ctx context.Context, file *config.Cluster, held *work
 			return err
 		}
 	}
+	if recovery.Objects != "" {
+		a.out.Linef("%s takes over %s.", file.Name, view.OneLine(recovery.Objects))
+	}
 	for _, volume := range recovery.Volumes {
 		a.out.Linef("%s takes over %s, with its data.", file.Name, view.OneLine(volume))
 	}
@@ -135,7 +138,7 @@ func (a *app) showFound(found []cluster.Found) error {
 	rows := [][]string{{"NODE", "ADDRESS", "HOST KEY"}}
 	for _, machine := range found {
 		if machine.Fingerprint == "" {
-			machine.Fingerprint = "unknown, since it is stopped: run `strake apply --until infrastructure`, and recover again"
+			machine.Fingerprint = "unknown, since it is stopped: start it with `strake apply --until infrastructure` and no `stopped`, and recover again"
 		}
 		rows = append(rows, []string{machine.Node, machine.Address, machine.Fingerprint})
 	}

@@ -121,6 +121,26 @@ func (s stored) leaveClearInBucket() (snapshot string) {
 	return snapshot
 }
 
+func TestABucketsStateDoesNotTakeThePlaceOfAnotherClusters(t *testing.T) {
+	_, s := newStored(t)
+	shared := bucketFor(newKeys(t, 1)...)
+	s.file(machines(1))
+	s.run(0, applyMachines)
+	own := s.bytes()["state.json"]
+	_, colleague := newCloud(t)
+	colleague.file(shared + machines(1))
+	colleague.run(0, applyMachines)
+	s.file(shared + machines(1))
+	for _, command := range []string{"plan", applyMachines, "destroy --yes", "state recover --yes"} {
+		s.untouched(1, command, "both hold a state of demo")
+	}
+
+	colleague.run(0, "destroy --yes")
+	s.run(0, applyMachines, "state/demo")
+	s.write(".strake/demo/state.json", own)
+	s.untouched(0, "plan --until infrastructure", "is used, and the copy in")
+}
+
 func TestAChangeOfRecipientsIsPlannedAndWaitsForConsent(t *testing.T) {
 	for name, place := range map[string]func(...string) string{"folder": folderFor, "bucket": bucketFor} {
 		t.Run(name, func(t *testing.T) {

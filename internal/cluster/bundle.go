@@ -8,7 +8,7 @@ func (c *Cluster) FillCache(ctx context.Context, archs []string, note func(strin
 		return err
 	}
 	if c.File.Bundle.Path == "" {
-		if err := c.chooseSourceOffline(); err != nil {
+		if _, err := c.chooseSourceOffline(); err != nil {
 			return err
 		}
 	}
@@ -33,7 +33,7 @@ func (c *Cluster) ExportBundle(ctx context.Context, path string, archs, systems 
 	if err := c.needMachines(); err != nil {
 		return err
 	}
-	if err := c.chooseSourceOffline(); err != nil {
+	if _, err := c.chooseSourceOffline(); err != nil {
 		return err
 	}
 	return c.bundles.Export(ctx, path, archs, systems, note)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -94,6 +95,9 @@ func (c *Cluster) Certificates(ctx context.Context) (*CertificateReport, error) 
 func (c *Cluster) PlanRenewal(ctx context.Context) (*Plan, error) {
 	w, err := c.lookAtKubernetes(ctx)
 	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(c.refuseForeign(), w.refuseStaleState()); err != nil {
 		return nil, err
 	}
 	_, down := w.askAPI(ctx)

@@ -45,6 +45,8 @@ type Cluster struct {
 	Options
 
 	identity
+	// asWritten is the file without the aliases of its pools.
+	asWritten *config.Cluster
 
 	// Either managed is set, or the rest.
 	managed provider.Managed
@@ -56,9 +58,9 @@ type Cluster struct {
 
 // Open prepares to work on a cluster. It contacts nothing.
 func Open(options Options) (*Cluster, error) {
-	options.File = withPoolAliases(options.File, options.Store)
-	maskPasswords(options.File, options.Redactor)
-	c := &Cluster{Options: options}
+	c := &Cluster{Options: options, asWritten: options.File}
+	c.File = withPoolAliases(options.File, options.Store)
+	maskPasswords(c.File, c.Redactor)
 	if err := c.loadIdentity(); err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -12,7 +11,6 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
-	"github.com/strake-k8s/strake/internal/state"
 )
 
 // PlanDestroy plans the removal of all that Strake made. It also returns what will be kept.
@@ -127,13 +125,5 @@ func (w *world) forget(skipped []config.Node) error {
 		return err
 	}
 	// The pools' aliases give the next cluster's nodes the names that the volumes know them by.
-	for table := range w.Store.Snapshot().Tables {
-		if !slices.Contains([]string{string(clusterRecords), string(poolAliases), string(volumeRecords)}, table) {
-			rows := state.Table[json.RawMessage](table)
-			if err := rows.Delete(w.Store, rows.Keys(w.Store)...); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return w.dropTablesBut(string(clusterRecords), string(poolAliases), string(volumeRecords))
 }

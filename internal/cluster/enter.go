@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/host"
@@ -33,8 +34,7 @@ func (w *world) claimedWithoutID(s *site) bool {
 		return false
 	}
 	record, _ := nodeRecords.Get(w.Store, s.node.Name)
-	_, entered := w.access.Recall(v.machine)
-	return record.Unmarked || w.legacy != nil && entered && record.Address.IsValid()
+	return record.Unmarked || w.legacy != nil && slices.Contains(w.legacy.logins, v.machine.ID) && record.Address.IsValid()
 }
 
 // foreignHostError is that of a host which belongs to another cluster of the same name.
@@ -47,8 +47,11 @@ func (w *world) refuseForeignHost(s *site) error {
 	switch {
 	case owner.Cluster != w.File.Name || w.hasOurID(s):
 		return nil
+	// The plan's check of hosts tells the user to keep the node's name.
+	case w.known && owner.ID == "" && owner.Node != s.node.Name:
+		return nil
 	case !w.known:
-		return foreignHostError{fmt.Errorf("%w: found %s. %s", ErrNoState, found, ifYours)}
+		return foreignHostError{fmt.Errorf("%w: found %s. %s", errNoState, found, ifYours)}
 	}
 	return foreignHostError{w.outOfDate(found, owner.ID)}
 }
@@ -71,7 +74,7 @@ func (w *world) unmarkedHosts() (objects []provider.Object) {
 			continue
 		}
 		objects = append(objects, provider.Object{Name: "the host " + s.node.Name, Mark: func(ctx context.Context) error {
-			if err := w.claim(ctx, s, s.node.Protected()); err != nil {
+			if err := w.claim(ctx, s, w.protects(w.member(s.node.Name))); err != nil {
 				return err
 			}
 			return w.amend(s.node.Name, func(r *nodeRecord) { r.Unmarked = false })
@@ -172,5 +175,5 @@ func (w *world) enter(ctx context.Context, step *engine.Step, m *member) error {
 	if err := w.amend(m.Name, func(r *nodeRecord) { r.Address = s.get().address }); err != nil {
 		return err
 	}
-	return w.claim(ctx, s, m.Protected())
+	return w.claim(ctx, s, w.protects(m))
 }

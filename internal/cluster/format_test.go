@@ -10,6 +10,7 @@ func TestStateOfFormat1(t *testing.T) {
 	statetest.OpensWhole(t, clusterRecords)
 	statetest.OpensWhole(t, nodeRecords)
 	statetest.OpensWhole(t, poolAliases)
+	statetest.OpensWhole(t, knownPools)
 	statetest.OpensWhole(t, volumeRecords)
 	statetest.OpensWhole(t, addonsGiven)
 }

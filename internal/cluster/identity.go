@@ -8,13 +8,16 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
-// ErrNoState means that the cluster exists and its state does not.
-var ErrNoState = errors.New("this cluster exists, but there is no state for it here")
+// errNoState means that the cluster exists and its state does not.
+var errNoState = errors.New("this cluster exists, but there is no state for it here")
 
 const ifYours = "If it is yours, run `strake state recover`; if not, give yours another name"
 
@@ -25,6 +28,8 @@ type identity struct {
 	place string
 	// legacy is set while the state is one from before clusters had ids.
 	legacy *legacyState
+	// proven are the objects without an id that an earlier run has shown to be the cluster's, by fingerprint.
+	proven sets.Set[string]
 
 	census provider.Census
 	// unproven says that the state fits the unmarked objects, but has no record that only they could match.
@@ -38,10 +43,10 @@ func (c *Cluster) loadIdentity() error {
 	record, stored := clusterRecords.Get(c.Store, c.File.Name)
 	if stored && record.Provider == "" {
 		c.legacy = readLegacyState(c.Store, c.Folder, record)
-		record.Place, record.Unmarked = c.legacy.place, true
+		record.Place = c.legacy.place
 	}
-	c.place = record.Place
-	c.ownership = &provider.Owner{ID: cmp.Or(record.ID, newID()), Inherits: record.Inherits, TakesUnmarked: record.Unmarked}
+	c.place, c.proven = record.Place, sets.New(record.Unmarked...)
+	c.ownership = &provider.Owner{ID: cmp.Or(record.ID, newID()), Inherits: record.Inherits, TakesUnmarked: c.legacy != nil || len(c.proven) > 0}
 	if !stored {
 		return nil
 	}
@@ -52,7 +57,7 @@ func (c *Cluster) loadIdentity() error {
 	if !slices.Contains(providers, c.File.ProviderName) {
 		return c.cannotMove("on "+strings.Join(providers, " or "), "the file says "+c.File.ProviderName)
 	}
-	return c.refuseOtherWorld(record)
+	return c.refuseSandboxMix(record)
 }
 
 // cannotMove refuses to look for the cluster where it is not. An apply would make a second one there, and a destroy would
@@ -60,10 +65,10 @@ func (c *Cluster) loadIdentity() error {
 func (c *Cluster) cannotMove(is, instead string) error {
 	if _, exists := c.record(); !exists {
 		return fmt.Errorf("%s was destroyed, but the volumes that it kept are %s, and %s. Put that back, give the new cluster "+
-			"another name, or remove the state to leave the volumes behind", c.File.Name, is, instead)
+			"another name, or remove the state from %s to leave the volumes behind", c.File.Name, is, instead, c.stateLocation())
 	}
 	return fmt.Errorf("%s is %s, but %s. A cluster cannot move: put that back, or give the new one another name. "+
-		"If the old one is gone for good, remove its state", c.File.Name, is, instead)
+		"If the old one is gone for good, remove its state from %s", c.File.Name, is, instead, c.stateLocation())
 }
 
 // list runs a provider's listing until it shows all that earlier runs made, and checks whose objects it has found.
@@ -95,19 +100,34 @@ func (c *Cluster) takeCensus(ctx context.Context, observe listing) (provider.Obs
 // identify is the one rule of ownership: a command goes on only where the state's cluster is, and only if what carries
 // the name there is that cluster or nothing.
 func (c *Cluster) identify(seen provider.Observation) error {
-	found := c.census.Marked || len(c.census.Unmarked) > 0
-	doubtful := c.legacy != nil && found && !c.legacy.proves(c, seen)
+	found, doubtful := c.weigh(seen)
 	if err := c.checkPlace(seen, found && !doubtful); err != nil {
 		return err
 	}
-	if c.unproven = doubtful; doubtful && !c.legacy.fits(c, seen) {
-		return fmt.Errorf("the state here does not show that it made this %s: found %s. %s", c.File.Name, some(c.census.Unmarked), ifYours)
+	if c.unproven = doubtful; doubtful && (c.legacy == nil || !c.legacy.fits(c, seen)) {
+		return fmt.Errorf("the state here does not show that it made this %s: found %s. %s", c.File.Name, someOf(c.census.Unmarked), ifYours)
 	}
-	if found {
+	// Kept volumes alone are no reason to go on beside another cluster, which may be using them.
+	if c.census.Marked || slices.ContainsFunc(c.census.Unmarked, func(o provider.Object) bool { return !o.Kept }) {
 		return nil
 	}
 	return c.refuseForeign()
 }
+
+// weigh reports whether the listing has found anything that may be the cluster's, and whether proof of that is lacking.
+func (c *Cluster) weigh(seen provider.Observation) (found, doubtful bool) {
+	found = c.census.Marked || len(c.census.Unmarked) > 0
+	if c.legacy != nil {
+		return found, found && !c.legacy.proves(c, seen)
+	}
+	return found, slices.ContainsFunc(c.census.Unmarked, func(o provider.Object) bool {
+		inherited := o.Kept && slices.Contains(c.ownership.Inherits, o.ClusterID)
+		return !inherited && !c.proven.Has(fingerprint(o))
+	})
+}
+
+// fingerprint tells an object without an id from a later one of the same name.
+func fingerprint(o provider.Object) string { return strings.TrimSpace(o.Name + " " + o.Token) }
 
 // checkPlace lets the cluster's own objects overrule the recorded place, since two users can share a cloud's account.
 func (c *Cluster) checkPlace(seen provider.Observation, found bool) error {
@@ -127,21 +147,22 @@ func (c *Cluster) refuseForeign() error {
 		return nil
 	case !slices.ContainsFunc(foreign, func(o provider.Object) bool { return !o.Kept }):
 		return fmt.Errorf("another cluster named %s has kept %s, and the state here is not that cluster's. To have this one "+
-			"take them with their data, run `strake state recover`. Otherwise give it another name", c.File.Name, all(foreign))
+			"take them with their data, run `strake state recover`. Otherwise give it another name", c.File.Name, strings.Join(objectNames(foreign), ", "))
 	case !exists:
-		return fmt.Errorf("%w: found %s. %s", ErrNoState, some(foreign), ifYours)
+		return fmt.Errorf("%w: found %s. %s", errNoState, someOf(foreign), ifYours)
 	}
 	if c.census.Marked {
 		return fmt.Errorf("another cluster is named %s too: found %s, with %s. Destroy one of the two; `strake destroy` here "+
-			"deletes only what has the id %s", c.File.Name, some(foreign), describeID(foreign[0].ClusterID), c.ownership.ID)
+			"deletes only what has the id %s", c.File.Name, someOf(foreign), describeID(foreign[0].ClusterID), c.ownership.ID)
 	}
-	return c.outOfDate(some(foreign), foreign[0].ClusterID)
+	return c.outOfDate(someOf(foreign), foreign[0].ClusterID)
 }
 
 func (c *Cluster) outOfDate(found, id string) error {
 	record, _ := c.record()
-	return fmt.Errorf("this cluster exists, but there is no state for it here: the state is that of another %s, or out of date. "+
-		"It has %s; found %s, with %s. %s", c.File.Name, describeID(record.ID), found, describeID(id), ifYours)
+	return fmt.Errorf("%w: the state is that of another %s, or out of date. It has %s; found %s, with %s. "+
+		"If it is yours, use its newer state or run `strake state recover`; if not, give yours another name",
+		errNoState, c.File.Name, describeID(record.ID), found, describeID(id))
 }
 
 func describeID(id string) string {
@@ -151,7 +172,7 @@ func describeID(id string) string {
 	return "the id " + id
 }
 
-func names(objects []provider.Object) []string {
+func objectNames(objects []provider.Object) []string {
 	list := make([]string, len(objects))
 	for i, object := range objects {
 		list[i] = object.Name
@@ -159,8 +180,28 @@ func names(objects []provider.Object) []string {
 	return list
 }
 
-func all(objects []provider.Object) string  { return strings.Join(names(objects), ", ") }
-func some(objects []provider.Object) string { return firstFew(names(objects)) }
+func someOf(objects []provider.Object) string { return firstFew(objectNames(objects)) }
+
+// describeFound is someOf for a user who has to recognise the objects, and so begins with any that tells its age.
+func describeFound(objects []provider.Object) string {
+	var dated, rest []string
+	for _, object := range objects {
+		if object.Made.IsZero() {
+			rest = append(rest, object.Name)
+		} else {
+			dated = append(dated, object.Name+" (made "+object.Made.Local().Format(time.DateTime)+")")
+		}
+	}
+	return firstFew(append(dated, rest...))
+}
+
+// stateLocation says where the state is, for a user who has to remove it.
+func (c *Cluster) stateLocation() string {
+	if s3 := c.File.State.S3; s3 != nil && c.Folder.Written().IsZero() {
+		return "the bucket " + s3.Bucket
+	}
+	return string(c.Folder)
+}
 
 // firstFew keeps a message short in a large cluster.
 func firstFew(list []string) string {
@@ -226,5 +267,5 @@ func (c *Cluster) foreignWarnings() []string {
 	if len(c.census.Foreign) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("another cluster is named %s too, and keeps %s", c.File.Name, some(c.census.Foreign))}
+	return []string{fmt.Sprintf("another cluster is named %s too, and keeps %s", c.File.Name, someOf(c.census.Foreign))}
 }

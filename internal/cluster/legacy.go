@@ -19,16 +19,18 @@ type legacyState struct {
 	place     string
 	// written is when the state was last saved, if it is in a folder.
 	written time.Time
-	// intents are copied, since a listing drops those that it accounts for.
+	// logins are the machines that it has entered, and intents its creates. Both are copied, since this run changes them.
+	logins  []string
 	intents map[engine.Address]engine.Intent
 }
 
 func readLegacyState(store *state.Store, folder state.Folder, record clusterRecord) *legacyState {
-	l := &legacyState{place: record.Place, written: folder.Written(), intents: map[engine.Address]engine.Intent{}}
+	rows := func(table state.Table[json.RawMessage]) []string { return table.Keys(store) }
+	has := func(table state.Table[json.RawMessage]) bool { return len(rows(table)) > 0 }
+	l := &legacyState{place: record.Place, written: folder.Written(), logins: rows("ssh"), intents: map[engine.Address]engine.Intent{}}
 	for _, address := range engine.Intents.Keys(store) {
 		l.intents[engine.Address(address)], _ = engine.Intents.Get(store, address)
 	}
-	has := func(table state.Table[json.RawMessage]) bool { return len(table.Keys(store)) > 0 }
 	switch machines := has("node") || has("secret"); {
 	case record.Place != "" && machines:
 		l.providers = []string{"ec2"}
@@ -36,18 +38,17 @@ func readLegacyState(store *state.Store, folder state.Folder, record clusterReco
 		l.providers = []string{"eks"}
 	case record.Login != "":
 		l.providers, l.place = []string{"upcloud"}, "the UpCloud account of "+record.Login
-	case has("decort") || !machines:
+	case has("decort") || !machines && record.Simulated:
 		l.providers = []string{"decort"}
-	case has("host") || !has("secret") && !record.Simulated:
+	case has("host"):
 		l.providers = []string{"hosts"}
-	default:
-		l.providers = []string{"local"}
-	}
 	// A recovered state has no login, and one whose first apply failed at once has no key.
-	if first := l.providers[0]; first == "local" && record.Simulated {
+	case record.Simulated:
 		l.providers = []string{"upcloud"}
-	} else if first == "local" || first == "hosts" && !has("host") {
-		l.providers = slices.Compact([]string{first, "local", "upcloud"})
+	case has("secret"):
+		l.providers = []string{"local", "upcloud"}
+	default:
+		l.providers = []string{"hosts", "local", "upcloud", "decort"}
 	}
 	return l
 }
@@ -58,12 +59,17 @@ func (l *legacyState) proves(c *Cluster, seen provider.Observation) bool {
 	for _, intent := range l.intents {
 		tokens[intent.Token] = true
 	}
-	return slices.ContainsFunc(c.census.Unmarked, func(o provider.Object) bool { return o.Recorded || tokens[o.Token] }) ||
+	// A kept volume passes from cluster to cluster, so it proves nothing about the other objects.
+	objects := filter(c.census.Unmarked, func(o provider.Object) bool { return !o.Kept })
+	if len(objects) == 0 {
+		objects = c.census.Unmarked
+	}
+	return slices.ContainsFunc(objects, func(o provider.Object) bool { return o.Recorded || tokens[o.Token] }) ||
 		slices.ContainsFunc(seen.Machines, func(m provider.Machine) bool { return tokens[m.Token] || c.access.Pinned(m) })
 }
 
-// fits reports whether all that a state without proof has recorded is true of what was found. Once a second apply has
-// run, that is only the place of an EKS cluster, and the addresses of machines that were never entered.
+// fits reports whether a state without proof agrees with what was found. A second apply drops the tokens, and then the
+// state of an EKS cluster has only its place, and that of machines which were never entered only their addresses.
 func (l *legacyState) fits(c *Cluster, seen provider.Observation) bool {
 	if l.contradicts(c.census.Unmarked) {
 		return false
@@ -94,12 +100,25 @@ func (l *legacyState) contradicts(objects []provider.Object) bool {
 // state tells least, the file itself is the evidence: the cluster has to be exactly as it says.
 func (c *Cluster) refuseUnproven(resources []engine.Resource) error {
 	i := slices.IndexFunc(resources, func(r engine.Resource) bool {
-		return r.Action != engine.None && r.Layer == engine.Infrastructure && (r.Action != engine.Update || r.Destructive || c.managed != nil)
+		harmless := r.Action == engine.Update && !r.Destructive
+		if c.managed != nil {
+			// Karpenter's queue gets a narrower policy than it had before ids, whatever the file says.
+			return r.Action != engine.None && (!harmless || r.Address.Kind() != "queue")
+		}
+		return r.Action != engine.None && r.Layer == engine.Infrastructure && !harmless
 	})
 	if !c.unproven || i < 0 {
 		return nil
 	}
-	return fmt.Errorf("%s has no id yet, and its state has too little to prove that it may %s %s. If the cluster is yours, first "+
-		"apply the file that it was last applied with, or run `strake state recover`; if not, give yours another name",
-		c.File.Name, resources[i].Action, resources[i].Address)
+	return fmt.Errorf("%s has no id yet, and its state has too little to prove that it may %s %s: found %s. %s",
+		c.File.Name, resources[i].Action, resources[i].Address, describeFound(c.census.Unmarked), ifYours)
+}
+
+// unprovenWarnings tell the user what their yes means where the state cannot prove that the cluster is its own.
+func (c *Cluster) unprovenWarnings() []string {
+	if !c.unproven {
+		return nil
+	}
+	return []string{fmt.Sprintf("the state fits %s, but has too little to prove that it made them. Applying takes them as this "+
+		"cluster's, and other states of the name then no longer can: go on only if they are yours", describeFound(c.census.Unmarked))}
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +25,6 @@ func (p *planner) infrastructure() error {
 		if !p.frozen(m) {
 			p.add(p.machine(m))
 		}
-		p.protection(m)
 	}
 	if len(p.waiting) > 0 {
 		p.warnf("the file says stopped, so these edits wait until the machines run again: %s", firstFew(p.waiting))
@@ -56,6 +56,7 @@ func (p *planner) machine(m *member) engine.Resource {
 		r.Down = func(ctx context.Context, step *engine.Step) error { return p.deleteMachines(ctx, step, m) }
 		// An existing host is one machine, and a fixed address or a kept disk is one machine's.
 		r.UpFirst = !p.Provider.Adopts && m.PrivateAddress == "" && !m.KeepsDisk() && (!chooses || !chooser.Exclusive(m.Node))
+		r.Fields = slices.Concat(r.Fields, p.outgoingVolumeFields(m))
 		p.warnOfLeftovers(m)
 	}
 	if m.site != nil {
@@ -105,7 +106,8 @@ func (w *world) bringUp(ctx context.Context, step *engine.Step, m *member) error
 	if err := w.createOrUpdate(ctx, step, m); err != nil {
 		return err
 	}
-	return w.rememberNewVolumes(m.site.get().machine)
+	machine := m.site.get().machine
+	return errors.Join(w.amend(m.Name, func(r *nodeRecord) { r.Machine = machine.ID }), w.rememberNewVolumes(machine))
 }
 
 func (w *world) createOrUpdate(ctx context.Context, step *engine.Step, m *member) error {

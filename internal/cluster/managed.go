@@ -20,6 +20,42 @@ import (
 // no way to the API, which may be a private one.
 const addonsGiven state.Table[bool] = "addons"
 
+// knownPools has each pool that a plan of a managed cluster has had, so that an older copy of the state gives itself away.
+const knownPools state.Table[bool] = "managed-pool"
+
+func poolsOf(changes provider.Changes) map[string]bool {
+	pools := map[string]bool{}
+	for _, r := range changes.Resources {
+		if r.Address.Kind() == "pool" {
+			pools[r.Address.Name()] = true
+		}
+	}
+	return pools
+}
+
+// planPlatform is the provider's part of a plan, unless the state may not make it.
+func (c *Cluster) planPlatform(request provider.Request) (provider.Changes, error) {
+	changes, err := c.managed.Plan(request)
+	if err != nil {
+		return changes, err
+	}
+	if unknown := c.unknownPools(changes); len(unknown) > 0 {
+		return changes, c.olderState("made the pool " + firstFew(unknown))
+	}
+	return changes, nil
+}
+
+// unknownPools returns the pools that a plan would delete, and that a state with any record of pools has not heard of.
+func (c *Cluster) unknownPools(changes provider.Changes) (unknown []string) {
+	known := knownPools.Keys(c.Store)
+	for _, r := range changes.Resources {
+		if len(known) > 0 && r.Address.Kind() == "pool" && r.Action == engine.Delete && !slices.Contains(known, r.Address.Name()) {
+			unknown = append(unknown, r.Address.Name())
+		}
+	}
+	return unknown
+}
+
 // needMachines refuses, for a managed cluster, work that is done on machines.
 func (c *Cluster) needMachines() error {
 	if !c.Provider.Managed {
@@ -38,9 +74,8 @@ func (c *Cluster) observeManaged(ctx context.Context, until engine.Layer) error 
 	return err
 }
 
-func (c *Cluster) rememberManaged() error {
-	c.legacy = nil
-	return c.putRecord(false)
+func (c *Cluster) rememberManaged(changes provider.Changes) error {
+	return errors.Join(c.saveIdentity(false), knownPools.PutAll(c.Store, poolsOf(changes)))
 }
 
 func (c *Cluster) planManaged(ctx context.Context, request Request) (*Plan, error) {
@@ -50,7 +85,7 @@ func (c *Cluster) planManaged(ctx context.Context, request Request) (*Plan, erro
 	if err := c.refuseForeign(); err != nil {
 		return nil, err
 	}
-	changes, err := c.managed.Plan(provider.Request{Until: request.Until, Replace: request.Replace})
+	changes, err := c.planPlatform(provider.Request{Until: request.Until, Replace: request.Replace})
 	if err != nil {
 		return nil, err
 	}
@@ -77,9 +112,9 @@ func (c *Cluster) planManaged(ctx context.Context, request Request) (*Plan, erro
 	plan.Partial = changes.Partial
 	plan.begin = func() error {
 		if !withAddons || !wanted {
-			return c.rememberManaged()
+			return c.rememberManaged(changes)
 		}
-		return errors.Join(c.rememberManaged(), addonsGiven.Put(c.Store, c.File.Name, true))
+		return errors.Join(c.rememberManaged(changes), addonsGiven.Put(c.Store, c.File.Name, true))
 	}
 	plan.finish = func() error {
 		if !withAddons || wanted || plan.Partial {
@@ -152,7 +187,7 @@ func (c *Cluster) planManagedDestroy(ctx context.Context) (plan *Plan, kept []st
 	if err := c.observeManaged(ctx, engine.Infrastructure); err != nil {
 		return nil, nil, err
 	}
-	changes, err := c.managed.Plan(provider.Request{Until: engine.Addons, Destroy: true})
+	changes, err := c.planPlatform(provider.Request{Until: engine.Addons, Destroy: true})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -162,7 +197,7 @@ func (c *Cluster) planManagedDestroy(ctx context.Context) (plan *Plan, kept []st
 	if plan, err = c.newPlan(changes.Resources, engine.Addons, slices.Concat(changes.Warnings, c.foreignWarnings())); err != nil {
 		return nil, nil, err
 	}
-	plan.begin, plan.finish = c.rememberManaged, c.Store.Erase
+	plan.begin, plan.finish = func() error { return c.rememberManaged(changes) }, c.Store.Erase
 	if changes.KeepState {
 		plan.finish = func() error { return nil }
 	}
@@ -172,11 +207,18 @@ func (c *Cluster) planManagedDestroy(ctx context.Context) (plan *Plan, kept []st
 func (c *Cluster) recoverManaged(ctx context.Context, adopted bool) (err error) {
 	if recoverer, ok := c.managed.(provider.Recoverer); ok {
 		err = recoverer.Recover(ctx)
-	} else if !adopted {
+	} else if !adopted && !c.lacksPools() {
 		err = c.nothingToRecover()
 	}
 	if err != nil {
 		return err
 	}
-	return c.rememberManaged()
+	// The next apply records the pools that there are.
+	return errors.Join(knownPools.Delete(c.Store, knownPools.Keys(c.Store)...), c.saveIdentity(false))
+}
+
+func (c *Cluster) lacksPools() bool {
+	changes, _ := c.managed.Plan(provider.Request{Until: engine.Infrastructure}) // A refused plan shows no pools, and says why elsewhere.
+	destruction, _ := c.managed.Plan(provider.Request{Until: engine.Infrastructure, Destroy: true})
+	return len(c.unknownPools(changes))+len(c.unknownPools(destruction)) > 0
 }

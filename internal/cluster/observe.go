@@ -213,7 +213,7 @@ func (w *world) awaitStranger(ctx context.Context, s *site) error {
 	return nil
 }
 
-// refuseLostHosts returns ErrNoState if there is no state and an existing host says that it is this cluster's. Only
+// refuseLostHosts returns errNoState if there is no state and an existing host says that it is this cluster's. Only
 // the hosts themselves can tell.
 func (w *world) refuseLostHosts(ctx context.Context) error {
 	if w.known || !w.Provider.Adopts {

@@ -142,6 +142,8 @@ type planner struct {
 	waiting []string
 	// unmarked are the objects that get the cluster's id before any other step.
 	unmarked []provider.Object
+	// protect has the nodes whose protection the plan changes.
+	protect map[string]bool
 	// before run once the user has agreed, before the first step.
 	before []func() error
 
@@ -156,12 +158,22 @@ type planner struct {
 func (w *world) newPlanner(until engine.Layer) *planner {
 	return &planner{
 		world: w, until: until, byAddress: map[engine.Address]*engine.Resource{}, items: map[string][]engine.Address{},
-		unmarked: slices.Concat(w.census.Unmarked, w.unmarkedHosts()),
+		unmarked: slices.Concat(w.census.Unmarked, w.unmarkedHosts()), protect: map[string]bool{},
 	}
 }
 
 // compare plans each layer up to the one that was asked for.
 func (p *planner) compare() error {
+	if err := p.compareLayers(); err != nil {
+		return err
+	}
+	for _, m := range p.members {
+		p.protection(m)
+	}
+	return nil
+}
+
+func (p *planner) compareLayers() error {
 	if err := p.refuseLosses(); err != nil {
 		return err
 	}
@@ -199,7 +211,7 @@ func (p *planner) result(finish func() error) (*Plan, error) {
 // begin saves all that the steps rest on. The SSH key comes with the nodes' records, so that no copy of the state knows
 // of a machine without having its key.
 func (p *planner) begin() error {
-	if err := p.remember(); err != nil {
+	if err := p.remember(p.protect); err != nil {
 		return err
 	}
 	for _, m := range p.members {
@@ -219,7 +231,7 @@ func (p *planner) begin() error {
 
 // newPlan makes a plan that shows no secret.
 func (c *Cluster) newPlan(resources []engine.Resource, until engine.Layer, warnings []string) (*Plan, error) {
-	resources, warnings = slices.Concat(c.Storage, resources), slices.Concat(c.Warnings, warnings)
+	resources, warnings = slices.Concat(c.Storage, resources), slices.Concat(c.Warnings, c.unprovenWarnings(), warnings)
 	for i, r := range resources {
 		resources[i].Reason, resources[i].Disruption = c.Redactor.Redact(r.Reason), c.Redactor.Redact(r.Disruption)
 		resources[i].Fields = slices.Clone(r.Fields)
@@ -266,9 +278,13 @@ func (p *planner) refuseLosses() error {
 	for _, m := range p.members {
 		switch {
 		case len(m.outgoing) == 0 || m.Skipped():
+		case m.site == nil && p.newlyKept(m) != "":
+			errs = append(errs, fmt.Errorf("%s would be deleted with its disk %s, which the pool %s now keeps. Apply that with "+
+				"the pool's count as it was, and lower it after; or keep `keep: false` until the node is gone", m.Name, p.newlyKept(m), m.Pool))
 		case p.protects(m) && m.site == nil:
 			errs = append(errs, fmt.Errorf("%s is protected, and has left the file. "+
-				"To remove it, put it back with `protect: false` and apply that first", m.Name))
+				"If its pool was renamed, run `strake state mv %s NEW`. To remove it, put it back with `protect: false` and apply that first",
+				m.Name, m.Pool))
 		case p.protects(m):
 			errs = append(errs, fmt.Errorf("%s is protected, and would be replaced: %s. To allow that, give it `protect: false`", m.Name, m.diff.Reason))
 		case p.founded && !p.until.Reaches(engine.Kubernetes):

@@ -35,25 +35,37 @@ func (w *world) protectMark(v view) (marked, read bool) {
 
 // protection plans a change to a node's marks. The state takes it up as every apply begins.
 func (p *planner) protection(m *member) {
-	if m.site == nil {
+	// A plan that leaves changes for later cannot tell whether they take something from the node.
+	if m.site == nil || m.Protect == nil && (p.partial || p.File.Stopped) {
 		return
 	}
 	wanted := m.Protected()
 	record, known := nodeRecords.Get(p.Store, m.Name)
 	marked, read := p.protectMark(m.site.get())
+	// Every apply that marks a machine records that, so this state and file are from before the node was protected.
+	if m.Protect == nil && marked && !record.Protect {
+		p.warnf("%s is marked as protected, which neither the file nor the state says, so they may be older copies. It stays protected "+
+			"unless the file says `protect: false`", m.Name)
+		return
+	}
 	remark := read && marked != wanted && !m.Skipped()
 	if !remark && (!known || record.Protect == wanted) {
 		return
 	}
 	r := engine.Resource{
-		Address: engine.At("protection", m.Name), Layer: engine.Infrastructure, After: []engine.Address{machineAddress(m.Name)},
+		Address: engine.At("protection", m.Name), Layer: engine.Infrastructure,
+		After: []engine.Address{machineAddress(m.Name)},
 		Diff: engine.Diff{
 			Action: engine.Update, Reason: "it is marked, to hold if the node leaves the file or the state is lost",
 			Fields: []engine.Field{{Path: "protect", From: strconv.FormatBool(!wanted), To: strconv.FormatBool(wanted)}},
 		},
 	}
+	// Entering an existing host writes the same mark.
+	if p.Provider.Adopts {
+		r.After = append(r.After, hostAddress(m.Name))
+	}
 	if !wanted {
-		r.Reason = "the file no longer protects the node"
+		r.Reason, r.Disruption = "the file no longer protects the node", "lets a later plan delete the node and its disks"
 	}
 	if remark {
 		r.Up = func(ctx context.Context, _ *engine.Step) error {
@@ -64,6 +76,7 @@ func (p *planner) protection(m *member) {
 		}
 	}
 	p.add(r)
+	p.protect[m.Name] = true
 }
 
 // refuseProtectedDisks stops a plan that would delete or erase a disk of a protected node.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -19,9 +20,10 @@ type clusterRecord struct {
 	Provider string `json:"provider,omitempty"`
 	// Place is the provider's name for where the cluster is.
 	Place string `json:"place,omitempty"`
-	// Inherits and Unmarked are those of provider.Owner, until all that they cover has the id.
+	// Inherits are the ids of destroyed clusters whose kept volumes are this one's, and have yet to get its id.
 	Inherits []string `json:"inherits,omitempty"`
-	Unmarked bool     `json:"unmarked,omitempty"`
+	// Unmarked are the objects from before ids that were shown to be this cluster's, and have yet to get its id.
+	Unmarked []string `json:"unmarked,omitempty"`
 	// Founded is set once kubeadm has made the cluster. From then on, empty control planes mean loss, not a new start.
 	Founded bool `json:"founded,omitempty"`
 	// Simulated marks a cluster in the sandbox.
@@ -37,6 +39,8 @@ type nodeRecord struct {
 	Protect      bool   `json:"protect,omitempty"`
 	// Address is the one that Kubernetes uses.
 	Address netip.Addr `json:"address,omitzero"`
+	// Machine is the ID of its machine. It is empty from the start of an apply that makes one until that is made.
+	Machine string `json:"machine,omitempty"`
 	// Outgoing tells the old machine from the new while the node has two.
 	Outgoing string `json:"outgoing,omitempty"`
 	// Unmarked says that the node is an existing host which was claimed before clusters had ids, and has none yet.
@@ -56,6 +60,12 @@ func Exists(store *state.Store, name string) bool {
 	return stored && (record.ID != "" || record.Provider == "")
 }
 
+// IDOf returns the id of a state's cluster, or "" if it has none.
+func IDOf(store *state.Store, name string) string {
+	record, _ := clusterRecords.Get(store, name)
+	return record.ID
+}
+
 func (c *Cluster) record() (record clusterRecord, exists bool) {
 	record, _ = clusterRecords.Get(c.Store, c.File.Name)
 	return record, Exists(c.Store, c.File.Name)
@@ -64,7 +74,9 @@ func (c *Cluster) record() (record clusterRecord, exists bool) {
 func (c *Cluster) newRecord(founded bool) clusterRecord {
 	record := clusterRecord{ID: c.ownership.ID, Provider: c.File.ProviderName, Place: c.place, Founded: founded, Simulated: c.simulated()}
 	for _, object := range c.census.Unmarked {
-		record.Unmarked = record.Unmarked || object.ClusterID == "" && c.ownership.TakesUnmarked
+		if object.ClusterID == "" && c.ownership.TakesUnmarked {
+			record.Unmarked = append(record.Unmarked, fingerprint(object))
+		}
 		if slices.Contains(c.ownership.Inherits, object.ClusterID) && !slices.Contains(record.Inherits, object.ClusterID) {
 			record.Inherits = append(record.Inherits, object.ClusterID)
 		}
@@ -76,6 +88,20 @@ func (c *Cluster) putRecord(founded bool) error {
 	return clusterRecords.Put(c.Store, c.File.Name, c.newRecord(founded))
 }
 
+// saveIdentity is putRecord before a plan's first step. A later plan of the same run then goes by what it saved.
+func (c *Cluster) saveIdentity(founded bool) error {
+	c.accept(c.census.Unmarked)
+	return c.putRecord(founded)
+}
+
+// accept takes objects without an id as the cluster's, on the state's evidence or the user's word.
+func (c *Cluster) accept(objects []provider.Object) {
+	c.legacy = nil
+	for _, object := range objects {
+		c.proven.Insert(fingerprint(object))
+	}
+}
+
 func (c *Cluster) markFounded() error { return c.putRecord(true) }
 
 // putDestroyed records that the cluster is gone, and that the next one made with this state inherits its kept volumes.
@@ -85,8 +111,19 @@ func (c *Cluster) putDestroyed() error {
 	if c.census.Marked {
 		record.Inherits = append(record.Inherits, record.ID)
 	}
-	record.ID, record.Unmarked = "", false
+	record.ID, record.Unmarked = "", nil
 	return clusterRecords.Put(c.Store, c.File.Name, record)
+}
+
+func (c *Cluster) dropTablesBut(kept ...string) error {
+	for name := range c.Store.Snapshot().Tables {
+		if table := state.Table[json.RawMessage](name); !slices.Contains(kept, name) {
+			if err := table.Delete(c.Store, table.Keys(c.Store)...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // simulated reports whether the provider is a cloud, and the sandbox stands in for it.
@@ -94,8 +131,8 @@ func (c *Cluster) simulated() bool {
 	return !c.Provider.Adopts && !c.Provider.Containers && os.Getenv("STRAKE_SANDBOX_URL") != ""
 }
 
-// refuseOtherWorld keeps a trial in the sandbox from erasing a real cluster's keys, and its state from misleading a real run.
-func (c *Cluster) refuseOtherWorld(record clusterRecord) error {
+// refuseSandboxMix keeps a trial in the sandbox from erasing a real cluster's keys, and its state from misleading a real run.
+func (c *Cluster) refuseSandboxMix(record clusterRecord) error {
 	switch {
 	case record.Simulated == c.simulated():
 		return nil
@@ -106,8 +143,8 @@ func (c *Cluster) refuseOtherWorld(record clusterRecord) error {
 	}
 }
 
-// refuseStaleState stops a run whose state is an older copy. Every apply records its nodes before it makes a machine, and
-// `state mv` records a pool before a machine is tagged with it.
+// refuseStaleState stops a run whose state is an older copy. Every apply records which machines it is about to make,
+// and `state mv` records a pool before a machine is tagged with it.
 func (w *world) refuseStaleState() error {
 	if w.Provider.Adopts {
 		return nil
@@ -117,15 +154,22 @@ func (w *world) refuseStaleState() error {
 		record, known := nodeRecords.Get(w.Store, m.Name)
 		_, recordedInFile := w.File.Pools[record.Pool]
 		moved := m.site == nil && record.Pool != m.Pool && !recordedInFile && w.File.Pools[m.Pool].Count != nil
-		if (!known || moved) && slices.ContainsFunc(m.sites(), func(s *site) bool { return s.get().exists() }) {
+		if slices.ContainsFunc(m.sites(), func(s *site) bool {
+			id := s.get().machine.ID
+			return id != "" && (!known || moved || record.Machine != "" && id != record.Machine && id != record.Outgoing)
+		}) {
 			unknown = append(unknown, m.Name)
 		}
 	}
 	if len(unknown) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the state of %s is older than the cluster: a later run has made or moved %s. "+
-		"Use the state that it left, or run `strake state recover`", w.File.Name, firstFew(unknown))
+	return w.olderState("made or moved " + firstFew(unknown))
+}
+
+func (c *Cluster) olderState(did string) error {
+	return fmt.Errorf("the state of %s is older than the cluster: a later run has %s. Use the state that it left, or run `strake state recover`",
+		c.File.Name, did)
 }
 
 // amend changes a node's record. The steps of one node that do so never run at the same time.
@@ -135,16 +179,20 @@ func (c *Cluster) amend(node string, change func(*nodeRecord)) error {
 	return nodeRecords.Put(c.Store, node, record)
 }
 
-// remember brings the state up to what was observed and what the file says, before the first step.
-func (w *world) remember() error {
+// remember brings the state up to what was observed and what the file says, before the first step. Protection
+// changes only for the nodes in protect, since a plan has to show that.
+func (w *world) remember(protect map[string]bool) error {
 	records := map[string]nodeRecord{}
 	var gone []string
 	for _, m := range w.members {
-		r, _ := nodeRecords.Get(w.Store, m.Name)
+		r, known := nodeRecords.Get(w.Store, m.Name)
 		r.Unmarked = slices.ContainsFunc(m.sites(), w.claimedWithoutID)
 		switch {
 		case m.site != nil:
-			r.Pool, r.ControlPlane, r.Protect = m.Pool, m.ControlPlane(), m.Protected()
+			r.Pool, r.ControlPlane, r.Machine = m.Pool, m.ControlPlane(), m.site.get().machine.ID
+			if protect[m.Name] || !known {
+				r.Protect = m.Protected()
+			}
 			if address := m.site.get().address; address.IsValid() && len(m.outgoing) == 0 {
 				r.Address = address
 			}
@@ -155,16 +203,15 @@ func (w *world) remember() error {
 			gone = append(gone, m.Name)
 		}
 	}
-	// The evidence for hosts without an id is saved before the record that ends the state's being a legacy one.
+	// Once the state has an id, only these records tell which hosts without one are its own, so they go first.
 	if w.legacy != nil {
 		if err := nodeRecords.PutAll(w.Store, records); err != nil {
 			return err
 		}
 	}
-	if err := w.putRecord(w.founded); err != nil {
+	if err := w.saveIdentity(w.founded); err != nil {
 		return err
 	}
-	w.legacy = nil
 	return errors.Join(nodeRecords.PutAll(w.Store, records), nodeRecords.Delete(w.Store, gone...), w.rememberVolumes())
 }
 

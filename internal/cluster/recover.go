@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/strake-k8s/strake/internal/access"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
 )
@@ -16,6 +17,8 @@ import (
 // Recovery is what Recover has found, for the user to agree to.
 type Recovery struct {
 	Machines []Found
+	// Objects names some of what was not the state's before.
+	Objects string
 	// Volumes names the kept volumes that the cluster takes over.
 	Volumes []string
 }
@@ -30,7 +33,7 @@ type Found struct {
 // Recover rebuilds the state, in the store that the cluster was opened with, from tags and hosts. It changes neither.
 func (c *Cluster) Recover(ctx context.Context) (Recovery, error) {
 	var recovery Recovery
-	adopted, err := c.adoptIdentity(ctx)
+	taken, err := c.adoptIdentity(ctx)
 	if err != nil {
 		return recovery, err
 	}
@@ -38,8 +41,10 @@ func (c *Cluster) Recover(ctx context.Context) (Recovery, error) {
 	if err != nil {
 		return recovery, err
 	}
+	adopted := len(taken) > 0
 	if adopted {
-		recovery.Volumes = names(filter(c.census.Unmarked, func(o provider.Object) bool { return o.Kept }))
+		recovery.Objects = describeFound(filter(taken, func(o provider.Object) bool { return !o.Kept }))
+		recovery.Volumes = objectNames(filter(c.census.Unmarked, func(o provider.Object) bool { return o.Kept }))
 	}
 	if c.managed != nil {
 		return recovery, c.recoverManaged(ctx, adopted)
@@ -60,18 +65,18 @@ func (c *Cluster) infrastructure() listing {
 	return c.provider.Observe
 }
 
-// adoptIdentity makes all that carries the cluster's name its own, and reports whether anything was not so before.
-func (c *Cluster) adoptIdentity(ctx context.Context) (adopted bool, err error) {
+// adoptIdentity makes all that carries the cluster's name its own, and returns what was not so before.
+func (c *Cluster) adoptIdentity(ctx context.Context) ([]provider.Object, error) {
 	seen, err := c.takeCensus(ctx, c.infrastructure())
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	found := c.census.Marked || len(c.census.Unmarked) > 0
-	if err := c.checkPlace(seen, found && (c.legacy == nil || c.legacy.proves(c, seen))); err != nil {
-		return false, err
+	found, doubtful := c.weigh(seen)
+	if err := c.checkPlace(seen, found && !doubtful); err != nil {
+		return nil, err
 	}
-	if len(c.census.Foreign) == 0 && (c.legacy == nil || !found) {
-		return false, nil
+	if len(c.census.Foreign) == 0 && !doubtful && (c.legacy == nil || !found) {
+		return nil, nil
 	}
 	owner := &provider.Owner{Inherits: slices.Clone(c.ownership.Inherits), TakesUnmarked: c.ownership.TakesUnmarked}
 	if c.census.Marked {
@@ -84,32 +89,32 @@ func (c *Cluster) adoptIdentity(ctx context.Context) (adopted bool, err error) {
 		case object.ClusterID == "":
 			owner.TakesUnmarked = true
 		case owner.ID != "" && owner.ID != object.ClusterID:
-			return false, fmt.Errorf("two clusters are named %s, with the ids %s and %s: destroy one with its own state, "+
-				"or delete what carries its id. Found %s", c.File.Name, owner.ID, object.ClusterID, some(c.census.Foreign))
+			return nil, fmt.Errorf("two clusters are named %s, with the ids %s and %s: destroy one with its own state, "+
+				"or delete what carries its id. Found %s", c.File.Name, owner.ID, object.ClusterID, someOf(c.census.Foreign))
 		default:
 			owner.ID = object.ClusterID
 		}
 	}
 	if err := c.takeID(cmp.Or(owner.ID, c.ownership.ID)); err != nil {
-		return false, err
+		return nil, err
 	}
 	owner.ID = c.ownership.ID
-	c.ownership, c.legacy = owner, nil
+	c.ownership = owner
+	taken := slices.Concat(c.census.Unmarked, c.census.Foreign)
+	c.accept(taken)
 	if err := c.Close(); err != nil {
-		return false, err
+		return nil, err
 	}
-	return true, c.openProvider()
+	return taken, c.openProvider()
 }
 
-// takeID drops what the state says of another cluster, if it is one's.
+// takeID gives the cluster an id. If the state has another, all that it says of that cluster is dropped, but for keys.
 func (c *Cluster) takeID(id string) error {
 	record, _ := c.record()
 	if c.ownership.ID = id; record.ID == "" || record.ID == id {
 		return nil
 	}
-	return errors.Join(
-		clusterRecords.Delete(c.Store, c.File.Name), nodeRecords.Delete(c.Store, nodeRecords.Keys(c.Store)...),
-		volumeRecords.Delete(c.Store, volumeRecords.Keys(c.Store)...), engine.Intents.Delete(c.Store, engine.Intents.Keys(c.Store)...))
+	return c.dropTablesBut(append(access.Tables(), "host")...)
 }
 
 func (c *Cluster) recoverMachines(ctx context.Context, seen provider.Observation, adopted bool) ([]Found, error) {
@@ -145,7 +150,7 @@ func (c *Cluster) recoverMachines(ctx context.Context, seen provider.Observation
 	// A machine that cannot be read may hold the cluster.
 	w.founded = w.founded || slices.ContainsFunc(w.sites(), func(s *site) bool { return s.get().status.Done }) ||
 		c.File.InstallsKubernetes() && slices.ContainsFunc(found, func(f Found) bool { return f.Fingerprint == "" })
-	if err := errors.Join(w.recoverHostsID(), w.remember()); err != nil {
+	if err := errors.Join(w.recoverHostsID(), w.remember(nil)); err != nil {
 		return nil, err
 	}
 	return found, w.recoverRecords()
@@ -164,13 +169,13 @@ func (w *world) recoverHostsID() error {
 				first.node.Name, s.node.Name, w.File.Name)
 		}
 	}
-	if first != nil {
-		w.ownership.ID = first.get().facts.Owner.ID
+	if first == nil {
+		return nil
 	}
-	return nil
+	return w.takeID(first.get().facts.Owner.ID)
 }
 
-// recoverRecords adds what remember takes for granted: the nodes that have left the file, and hosts without an id.
+// recoverRecords records the nodes that have left the file and still have machines, and the hosts that have no id.
 func (w *world) recoverRecords() error {
 	for _, m := range w.members {
 		for _, s := range m.sites() {
@@ -180,6 +185,9 @@ func (w *world) recoverRecords() error {
 			}
 			if err := w.amend(m.Name, func(r *nodeRecord) {
 				r.Pool, r.ControlPlane, r.Unmarked = m.Pool, m.ControlPlane(), r.Unmarked || unmarked
+				if m.site == nil {
+					r.Machine = ""
+				}
 			}); err != nil {
 				return err
 			}
@@ -223,14 +231,18 @@ func (w *world) recoverSite(ctx context.Context, s *site) (*Found, error) {
 // recoverAliases finds the pools that were renamed: their machines have names that another pool's name made.
 func (c *Cluster) recoverAliases(machines []provider.Machine) error {
 	for _, machine := range machines {
-		rest, ours := strings.CutPrefix(machine.Node, c.File.Name+"-")
-		cut := strings.LastIndex(rest, "-")
-		if ours && cut > 0 && c.File.Pools[machine.Pool].Count != nil && rest[:cut] != machine.Pool {
-			if err := poolAliases.Put(c.Store, machine.Pool, rest[:cut]); err != nil {
-				return err
-			}
+		var err error
+		switch alias := c.poolInName(machine.Node); {
+		case alias == "" || c.File.Pools[machine.Pool].Count == nil:
+		case alias == machine.Pool:
+			err = poolAliases.Delete(c.Store, machine.Pool)
+		default:
+			err = poolAliases.Put(c.Store, machine.Pool, alias)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	*c.File = *withPoolAliases(c.File, c.Store)
+	c.File.Nodes = withPoolAliases(c.asWritten, c.Store).Nodes
 	return nil
 }

@@ -22,10 +22,13 @@ func (c *Cluster) RenderKubeadm(name string) (string, error) {
 		return "", errNoKubernetes
 	}
 	named := c.File.Bundle.From != "" || c.File.Bundle.Path != ""
+	guessed := !named && c.Store.Empty() && (c.File.State.S3 != nil || len(c.File.State.Recipients) > 0)
 	if !named {
-		if err := c.chooseSourceOffline(); err != nil {
+		unrecorded, err := c.chooseSourceOffline()
+		if err != nil {
 			return "", err
 		}
+		guessed = guessed || unrecorded
 	}
 	profile, err := bundle.Describe(c.File)
 	if err != nil {
@@ -40,8 +43,8 @@ func (c *Cluster) RenderKubeadm(name string) (string, error) {
 		return "", fmt.Errorf("the file has no node %q", name)
 	}
 	text := ""
-	if !named && c.Store.Empty() && (c.File.State.S3 != nil || len(c.File.State.Recipients) > 0) {
-		text = fmt.Sprintf("# The state is not read offline, so %s stands for the bundle's source. Set bundle.from to render another.\n", profile.From)
+	if guessed {
+		text = fmt.Sprintf("# No state at hand tells the bundle's source, so %s stands for it. Set bundle.from to render another.\n", profile.From)
 	}
 	for i, node := range nodes {
 		if i > 0 {

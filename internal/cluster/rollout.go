@@ -240,8 +240,11 @@ func (r *rollout) workers(workers []*member) {
 	r.turn(joins...)
 	// Those that do not work go first, and those that leave go last, when their pods have the most room.
 	r.inLanes(r.with(workers, taskRejoin), r.nodeTurn)
+	updated := r.with(workers, taskUpdate)
+	r.inLanes(filter(updated, r.isDown), r.nodeTurn)
 	r.hostTurns(workers)
-	for _, what := range []task{taskUpdate, taskReplace, taskLeave} {
+	r.inLanes(slices.DeleteFunc(updated, r.isDown), r.nodeTurn)
+	for _, what := range []task{taskReplace, taskLeave} {
 		r.inLanes(r.with(workers, what), r.nodeTurn)
 	}
 }

@@ -38,10 +38,32 @@ func TestAMachinesMarkProtectsItWhereTheFileIsSilent(t *testing.T) {
 	s.machines[1].Protected = true
 	s.refuses(text(""), Request{Replace: []string{"w"}}, "w is protected, and would be replaced")
 	s.refuses(file(v134, planes("cp: {}")), Request{}, "w is protected, and has left the file")
+	s.expect(text(""))
+	must(t, s.open(text("")).amend("w", func(r *nodeRecord) { r.Protect = true }))
 	s.expect(text(""), "update protection/w")
 	if changes := s.changes(text("protect: false"), "w"); !slices.Contains(changes, "replace machine/w") {
 		t.Errorf("the plan is %q", changes)
 	}
+}
+
+func TestAPartialPlanLiftsNoProtection(t *testing.T) {
+	text := file(v134, planes("cp: {}"), workers("v: {}, w: {}"))
+	s := running(t, text)
+	s.machines[2].Protected = true
+	must(t, s.open(text).amend("w", func(r *nodeRecord) { r.Protect = true }))
+	s.cutOff("v", errStopped)
+	if changes := s.changes(text); slices.Contains(changes, "update protection/w") {
+		t.Errorf("the plan is %q", changes)
+	}
+}
+
+func TestAWorkerThatIsDownIsUpgradedFirst(t *testing.T) {
+	s := running(t, file(v133, planes("cp: {}"), workers("v: {}, w: {}")))
+	s.views["w"].status.KubeletActive = false
+	p, err := s.compare(file(v134, planes("cp: {}"), workers("v: {}, w: {}")), Request{})
+	must(t, err)
+	line, _ := p.rehearse(t, func(*engine.Step) error { return nil })
+	line.inOrder(t, "update node/w", "update node/v")
 }
 
 func TestAProtectedNodesDiskIsNotErased(t *testing.T) {

@@ -58,19 +58,14 @@ func (c *Cluster) useSource(from v1.Source, origin string) error {
 	return nil
 }
 
-// chooseSourceOffline is chooseSource for a command that asks no node.
-func (c *Cluster) chooseSourceOffline() error {
-	if c.File.Bundle.From != "" || !c.File.InstallsKubernetes() {
-		return nil
+// chooseSourceOffline is chooseSource for a command that asks no node and changes none, and so may take the
+// environment's word where the state has none. It reports whether it did so for a cluster that runs.
+func (c *Cluster) chooseSourceOffline() (guessed bool, err error) {
+	if err := c.chooseSource(); err != nil || c.File.Bundle.From != "" || !c.File.InstallsKubernetes() {
+		return false, err
 	}
-	if err := c.chooseSource(); err != nil || c.File.Bundle.From != "" {
-		return err
-	}
-	if record, _ := c.record(); record.Founded {
-		return errors.New("the state does not tell yet where this cluster's bundle comes from. " +
-			"Run `strake apply` once, which learns it from the nodes, or set bundle.from to upstream or packages")
-	}
-	return c.seedSource()
+	record, _ := c.record()
+	return record.Founded, c.seedSource()
 }
 
 // describeBundle describes the bundle once the hosts have been read, since they may be all that tells its source.

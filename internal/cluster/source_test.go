@@ -23,7 +23,7 @@ func (s *scene) consent(text string, until engine.Layer) v1.Source {
 	s.t.Helper()
 	p, err := s.compare(text, Request{Until: until})
 	must(s.t, err)
-	must(s.t, p.remember())
+	must(s.t, p.remember(nil))
 	for _, record := range p.before {
 		must(s.t, record())
 	}

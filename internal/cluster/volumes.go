@@ -50,7 +50,7 @@ func (p *planner) volumeFields(m *member) (fields []engine.Field) {
 		if slices.ContainsFunc(volumes, func(v provider.Volume) bool { return v.Machine != "" && v.Machine == machine }) {
 			continue
 		}
-		if i := slices.IndexFunc(volumes, func(v provider.Volume) bool { return v.Machine == "" || v.Keep || p.keeps(v) }); i >= 0 {
+		if i := slices.IndexFunc(volumes, p.passesOn); i >= 0 {
 			fields = append(fields, engine.Field{Path: path, To: volumes[i].ID + ", inherited with its data"})
 		} else if id, had := volumeRecords.Get(p.Store, volumeKey(m.Name, disk)); had && len(volumes) == 0 {
 			fields = append(fields, engine.Field{Path: path, From: strings.TrimSpace(id + " (lost)"), To: "a new, empty one"})
@@ -60,6 +60,39 @@ func (p *planner) volumeFields(m *member) (fields []engine.Field) {
 	}
 	return fields
 }
+
+// newlyKept returns a disk of a node that has left its pool, whose volume lacks the keep that the pool now asks for.
+func (p *planner) newlyKept(m *member) string {
+	if p.File.Pools[m.Pool].Count == nil {
+		return ""
+	}
+	for _, v := range p.volumes[m.Name] {
+		if disk, inPool := p.File.PoolSettings(m.Pool).Disks[v.Disk]; inPool && !v.Keep && (disk.Keep == nil || *disk.Keep) {
+			return v.Disk
+		}
+	}
+	return ""
+}
+
+// outgoingVolumeFields says what becomes of the volumes of machines that are deleted, but for those that are inherited.
+func (p *planner) outgoingVolumeFields(m *member) (fields []engine.Field) {
+	for _, v := range p.volumes[m.Name] {
+		_, inFile := m.Disks[v.Disk]
+		switch field := (engine.Field{Path: "disks." + v.Disk + ".volume", From: v.ID, To: "(deleted)"}); {
+		case !slices.ContainsFunc(m.outgoing, func(s *site) bool { return s.get().machine.ID == v.Machine }):
+		case m.site != nil && inFile && p.passesOn(v):
+		case p.keeps(v):
+			field.To = "(kept)"
+			fallthrough
+		default:
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
+// passesOn reports whether a volume goes to the next machine of its node. A marked one is never deleted by a replacement.
+func (w *world) passesOn(v provider.Volume) bool { return v.Machine == "" || v.Keep || w.keeps(v) }
 
 // fates says what becomes of volumes that no disk of the file takes.
 func (w *world) fates(volumes []provider.Volume) string {

@@ -36,7 +36,7 @@ type Object struct {
 	// Address and Token are those of the step that made it, where it has them.
 	Address engine.Address
 	Token   string
-	// Made is when it was made, where that tells most: of a managed cluster itself.
+	// Made, if known, is when it was created. A state that was last written before then is not its own.
 	Made time.Time
 	// Kept says that it is a volume with the mark of keep.
 	Kept bool

@@ -56,8 +56,17 @@ func (d *Draft) diff() engine.Diff {
 	return diff
 }
 
-// Warnings says who can read the state's secrets, or could, although the file does not name them.
+// Warnings go with each plan.
 func (d *Draft) Warnings() []string {
+	if !d.shadowed {
+		return d.exposures()
+	}
+	return append(d.exposures(), fmt.Sprintf("the state in %s is used, and the copy in %s is not: delete its state.json, "+
+		"or if it is the newer, the bucket's state", d.w, d.w.Folder))
+}
+
+// exposures says who can read the state's secrets, or could, although the file does not name them.
+func (d *Draft) exposures() []string {
 	const versions = "a bucket with versioning keeps the earlier state until its old versions are deleted"
 	switch {
 	case len(d.secrets) == 0:

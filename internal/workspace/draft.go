@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/access"
+	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/state"
 	"github.com/strake-k8s/strake/internal/state/bucket"
 )
@@ -40,6 +42,8 @@ type Draft struct {
 	// secrets are the rows of access.SecretsTable that were found.
 	secrets map[string]json.RawMessage
 	saved   bool
+	// shadowed says that the folder has a copy of the bucket's state, which is not used.
+	shadowed bool
 }
 
 func (w *Workspace) wanted() storage {
@@ -65,10 +69,30 @@ func (w *Workspace) load(remote *bucket.Backend) (d *Draft, err error) {
 			return d, err
 		}
 		d.Store, d.inBucket = local, false
+	} else if err := d.compareWithFolder(); err != nil {
+		return nil, err
 	}
 	d.recipients = d.Store.Recipients()
 	d.target, d.secrets = d.storage, d.Store.Snapshot().Tables[string(access.SecretsTable)]
 	return d, nil
+}
+
+// compareWithFolder refuses the bucket's state where the folder has that of another cluster, as when `state.s3` was just
+// added to the file and names a place that a colleague uses.
+func (d *Draft) compareWithFolder() error {
+	if d.w.Folder.Written().IsZero() {
+		return nil
+	}
+	local, err := read(d.w.Folder, d.w.Folder)
+	if err == nil {
+		id := cluster.IDOf(local, d.w.name)
+		d.shadowed = id != "" && id == cluster.IDOf(d.Store, d.w.name) || reflect.DeepEqual(local.Snapshot(), d.Store.Snapshot())
+		if d.shadowed || local.Empty() {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s and %s both hold a state of %s, and not of the same cluster. If the bucket's is someone else's, give "+
+		"state.s3 another prefix. If the folder's is only an old copy, delete its state.json and journal.jsonl", d.w.Folder, d.w, d.w.name)
 }
 
 const addRecipients = "Under `state:` in the file, add the line `recipients: [age1…]` with the public key that " +

@@ -5,6 +5,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -149,6 +151,7 @@ func TestStateWithoutProofOnlyGivesItsClusterAnID(t *testing.T) {
 			r.expect(r.try(destroy), 0)
 			return
 		}
+		r.expect(r.try(plan), 0, "go on only if they are yours")
 		r.expect(r.try(destroy), 1, "too little to prove")
 		r.Write("cluster.yaml", strings.Replace(r.file, "count: 2", "count: 3", 1))
 		r.expect(r.try(apply), 1, "too little to prove")
@@ -160,6 +163,34 @@ func TestStateWithoutProofOnlyGivesItsClusterAnID(t *testing.T) {
 			r.wantTakenOver()
 		}
 	})
+}
+
+func TestAFailedDestroyDoesNotLeaveAStateThatTakesByName(t *testing.T) {
+	for _, cloud := range []string{"ec2", "upcloud", "eks"} {
+		t.Run(cloud, func(t *testing.T) {
+			r := newReleased(newAccount(t), cloud)
+			r.Write(".strake/demo/state.json", r.playBack(filepath.Join("testdata", cloud+".json.gz"))[appliedOnce])
+			r.Inject(denial)
+			r.expect(r.try(destroy), 1)
+			r.ClearFaults()
+			r.expect(r.try(plan), 0, "identity/demo")
+
+			// With other tokens, these are the objects of a later cluster that has no id either.
+			state, err := os.ReadFile(r.statePath())
+			testenv.Must(t, err)
+			r.Write(".strake/demo/state.json", regexp.MustCompile(` [A-Z2-7]{26}"`).ReplaceAllString(string(state), ` OTHER"`))
+			r.expect(r.try(destroy), 1, "does not show that it made")
+		})
+	}
+}
+
+func TestAnInheritedVolumeProvesNothingOfTheClusterThatHasIt(t *testing.T) {
+	r := newReleased(newAccount(t), "upcloud")
+	states := r.playBack("testdata/upcloud.json.gz")
+	i := slices.IndexFunc(r.Resources(), isKept)
+	token := regexp.MustCompile(`[A-Z2-7]{26}`).FindString(states[destroyed])
+	r.Write(".strake/demo/state.json", strings.Replace(states[destroyed], token, r.Resources()[i].Tags["strake-token"], 1))
+	r.expect(r.try(destroy), 1, "does not show that it made")
 }
 
 func TestStateFromBeforeIDsKnowsItsProvider(t *testing.T) {

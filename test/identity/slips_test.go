@@ -65,11 +65,46 @@ func TestOlderStateOfTheSameClusterIsRefused(t *testing.T) {
 		a.stops("older than the cluster", "demo-dbs-2")
 
 		a.restoreState(grown)
+		a.run(apply + " --replace demo-dbs-1")
+		replaced := a.saveState()
+		a.restoreState(grown)
+		a.stops("older than the cluster", "demo-dbs-1")
+
+		grown = replaced
+		a.restoreState(grown)
 		a.pool = "pgs"
 		a.run("state mv dbs pgs")
 		a.run(apply)
 		a.restoreState(grown)
 		a.stops("older than the cluster", "demo-dbs-1")
+	})
+}
+
+func TestOlderStateDeletesNoNewerEKSPool(t *testing.T) {
+	a := newAccount(t).user("a", demo("eks"))
+	a.run(apply)
+	older := a.saveState()
+	a.poolFields = "}, more: {count: 1"
+	a.run(apply)
+	a.poolFields = ""
+	a.restoreState(older)
+	a.stops("older than the cluster", "the pool more")
+	a.run("state recover --yes")
+	a.run(apply, "- pool/more")
+}
+
+func TestADeletedNodeNamesItsVolumes(t *testing.T) {
+	onEach(t, machineClouds, func(_ *testing.T, a *user) {
+		a.count, a.diskFields = 3, ", keep: false"
+		a.run(apply)
+		a.count = 2
+		a.run(apply, "disks.data.volume", "(deleted)")
+		a.count, a.diskFields = 1, ""
+		a.expect(a.try(apply), 1, "demo-dbs-2 would be deleted with its disk data")
+		a.count = 2
+		a.run(apply)
+		a.count = 1
+		a.run(apply, "disks.data.volume", "(kept)")
 	})
 }
 
@@ -130,6 +165,29 @@ func TestKeptVolumesPassOnlyToTheirOwnStateOrOnRequest(t *testing.T) {
 	})
 }
 
+func TestAVolumeThatGetsKeepAsItIsDestroyedIsInherited(t *testing.T) {
+	onEach(t, machineClouds, func(_ *testing.T, a *user) {
+		a.diskFields = ", keep: false"
+		a.run(apply)
+		a.diskFields = ""
+		a.run(destroy, "Kept: ")
+		a.run(apply, "inherited with its data")
+	})
+}
+
+func TestADestroyedClustersStateSparesTheVolumesOfOneThatRunsAgain(t *testing.T) {
+	onEach(t, machineClouds, func(_ *testing.T, a *user) {
+		a.run(apply)
+		b := a.user("b", a.spec)
+		b.restoreState(a.saveState())
+		a.run(destroy)
+		b.disk = "other"
+		b.run(apply)
+		a.diskFields = ", keep: false"
+		a.stops("no state for it here")
+	})
+}
+
 func TestThePlanSaysThatAVolumeIsLost(t *testing.T) {
 	onEach(t, machineClouds, func(t *testing.T, a *user) {
 		a.run(apply)
@@ -164,6 +222,7 @@ func TestProtectionCoversDisksAndOutlivesOlderState(t *testing.T) {
 		a.restoreState(older)
 		a.stops("demo-dbs-1 is protected")
 		a.pool = "dbs"
+		a.run(apply, "It stays protected")
 		a.expect(a.try(destroy), 1, "demo-dbs-1 is protected")
 		a.poolFields = ", protect: false"
 		a.run(apply, "protection/demo-dbs-1")
@@ -184,6 +243,11 @@ func TestARenameSaysWhatWillHappen(t *testing.T) {
 		a.run(apply)
 		a.run(destroy)
 		a.run(apply, "demo-dbs-1", volume+", inherited with its data")
+		a.run(destroy)
+		a.pool = "third"
+		a.run(plan, "`strake state mv pgs third`", volume)
+		a.run("state mv pgs third")
+		a.run(apply, volume+", inherited with its data")
 	})
 }
 
