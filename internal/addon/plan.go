@@ -142,6 +142,9 @@ func (p *plan) resource(v *view, seen *Observed) engine.Resource {
 		objects = append(objects, engine.Field{Path: ref.String(), From: present})
 		r.Destructive = r.Destructive || ref.HoldsData()
 	}
+	if slices.ContainsFunc(seen.trials[v.name], func(t *trial) bool { return slices.ContainsFunc(t.paths, t.Ref().ReplacesNodes) }) {
+		r.Destructive, r.Disruption = true, "Karpenter drains and replaces the nodes that no longer match"
+	}
 	r.Fields = slices.Concat(v.releaseFields(), objects)
 	r.Identity = p.identity(v, seen)
 

@@ -53,6 +53,12 @@ func (r Ref) HoldsData() bool {
 		r.is("karpenter.sh", "NodePool")
 }
 
+// ReplacesNodes reports whether a change at a path of the object can make Karpenter replace the nodes made from it.
+func (r Ref) ReplacesNodes(path string) bool {
+	return r.is("karpenter.k8s.aws", "EC2NodeClass") && strings.HasPrefix(path, "spec.") ||
+		r.is("karpenter.sh", "NodePool") && strings.HasPrefix(path, "spec.template.")
+}
+
 // Builtin reports whether the kind's group comes with Kubernetes, so that no add-on can define or change it.
 func (r Ref) Builtin() bool { return r.isDefinition() || scheme.Scheme.IsGroupRegistered(r.Group) }
 

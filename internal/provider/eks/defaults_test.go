@@ -138,6 +138,11 @@ func TestOnlyNewClassesGetEncryptionAndTheID(t *testing.T) {
 		metadata, _, _ := unstructured.NestedMap(spec, "spec", "metadataOptions")
 		holds(t, fmt.Sprint(metadata), "httpPutResponseHopLimit:1 ", "httpTokens:required")
 	}
+
+	s.edit("nodeClasses: {", "nodeClasses: {third: "+class+", ")
+	equal(t, "whether a new class is destructive", s.planned("", "update addon/"+nodesAddon)["addon/"+nodesAddon].Destructive, false)
+	s.edit("third: "+class+", ", "", "50Gi", "60Gi")
+	equal(t, "whether an edited class is destructive", s.planned("", "update addon/"+nodesAddon)["addon/"+nodesAddon].Destructive, true)
 }
 
 func TestWhateverEndsNodesIsDestructive(t *testing.T) {
