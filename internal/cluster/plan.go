@@ -277,10 +277,10 @@ func (p *planner) refuseLosses() error {
 	var errs []error
 	for _, m := range p.members {
 		switch {
-		case len(m.outgoing) == 0 || m.Skipped():
 		case m.site == nil && p.newlyKept(m) != "":
 			errs = append(errs, fmt.Errorf("%s would be deleted with its disk %s, which the pool %s now keeps. Apply that with "+
 				"the pool's count as it was, and lower it after; or keep `keep: false` until the node is gone", m.Name, p.newlyKept(m), m.Pool))
+		case len(m.outgoing) == 0 || m.Skipped():
 		case p.protects(m) && m.site == nil:
 			errs = append(errs, fmt.Errorf("%s is protected, and has left the file. "+
 				"If its pool was renamed, run `strake state mv %s NEW`. To remove it, put it back with `protect: false` and apply that first",

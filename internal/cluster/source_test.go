@@ -72,8 +72,9 @@ func TestAnUnrecordedSourceIsLearntFromTheNodes(t *testing.T) {
 	t.Setenv(sourceVariable, "upstream")
 	s := fromPackages(t, ha())
 	s.expect(ha())
-	_, err := s.offline(ha()).RenderKubeadm("")
-	testenv.WantError(t, err, "Run `strake apply` once")
+	if text, err := s.offline(ha()).RenderKubeadm(""); !strings.HasPrefix(text, "# No state at hand tells the bundle's source, so upstream") {
+		t.Errorf("render gave %v and\n%s", err, text)
+	}
 	if got := s.consent(ha(), engine.Infrastructure); got != "" {
 		t.Errorf("a plan that read no node recorded %q", got)
 	}

@@ -277,7 +277,7 @@ func (m *module) balancer(f *importer.Field, proxy bool) {
 		f.Skip("it leads to the API, which access.api opens to nobody")
 	default:
 		name := importer.Put(&m.Cluster.LoadBalancers, importer.Name(f.Key), b)
-		if firewall := m.own.Firewall; firewall.Enabled == nil && firewall.DenyInbound == nil && b.TargetPort != apiPort {
+		if firewall := m.own.Firewall; firewall.Enabled == nil && firewall.DenyInbound == nil {
 			f.Get("port").Note(importer.At{"loadBalancers", name}, "it admits only the sources that its nodes' firewall admits at "+
 				"targetPort. To open it to everyone, as in the input, add a rule for that port from "+everyone)
 		}

@@ -33,24 +33,13 @@ func describeVolume(s client.Storage) string {
 func markedKeep(s client.Storage) bool { return s.Labels.Get(keepLabel) == client.Yes }
 
 // keeps reports whether a storage is to be kept. The file decides while it has that very node and disk, and then the mark.
-// The pool of a node that is leaving can still turn keep on, since one edit may do both.
 func (u *upcloud) keeps(s client.Storage) bool {
 	name := s.Labels.Get(nameLabel)
-	node, inFile := u.node(s.Labels.Get(nodeLabel))
+	node, _ := u.node(s.Labels.Get(nodeLabel))
 	if disk, ok := node.Disks[name]; ok {
 		return *disk.Keep
 	}
-	return markedKeep(s) || !inFile && u.poolKeeps(u.poolOf[s.Labels.Get(nodeLabel)], name)
-}
-
-// poolKeeps goes by the default only in a pool with a count, since a named node may have had a `keep: false` of its own.
-func (u *upcloud) poolKeeps(name, diskName string) bool {
-	pool, inFile := u.Cluster.Pools[name]
-	if !inFile {
-		return false
-	}
-	disk, ok := u.Cluster.PoolSettings(name).Disks[diskName]
-	return ok && *cmp.Or(disk.Keep, new(pool.Count != nil))
+	return markedKeep(s)
 }
 
 // markKept labels those of storages that only the file keeps so far. Once their node is gone, only the label can say so.

@@ -102,13 +102,12 @@ func TestAProtectedNodeKeepsItsDisks(t *testing.T) {
 func TestKeepHoldsInTheEditThatTurnsItOn(t *testing.T) {
 	const disk = "demo-web-2-data"
 	for _, c := range []struct {
-		name, command, count string
-		serverLost           bool
+		name, command string
+		serverLost    bool
 	}{
-		{"destroy", "destroy --yes", "count: 2", false},
-		{"destroy with the server lost", "destroy --yes", "count: 2", true},
-		{"replace", "apply --yes --replace demo-web-2" + until, "count: 2", false},
-		{"fewer nodes", "apply --yes" + until, "count: 1", false},
+		{"destroy", "destroy --yes", false},
+		{"destroy with the server lost", "destroy --yes", true},
+		{"replace", "apply --yes --replace demo-web-2" + until, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			a := start(t, base, single, ", disks: {data: {size: 1Gi}}}", "}\n  web: {count: 2, disks: {data: {size: 1Gi, keep: false}}}")
@@ -117,12 +116,11 @@ func TestKeepHoldsInTheEditThatTurnsItOn(t *testing.T) {
 			if c.serverLost {
 				a.deleteServer("demo-web-2")
 			}
-			a.edit("keep: false", "keep: true", "count: 2", c.count)
+			a.edit("keep: false", "keep: true")
 			a.Strake(0, c.command)
 			if volume := a.object("storage", disk); volume.ID != id || volume.Tags[keepLabel] != "yes" {
 				t.Errorf("%s is now %+v", id, volume)
 			}
-			a.edit("web: {"+c.count, "web: {count: 2")
 			a.applies()
 			a.shows("server", "demo-web-2", id)
 		})

@@ -29,8 +29,6 @@ type world struct {
 	balancers map[string]client.Balancer
 	servers   map[string]*server
 	storages  []client.Storage
-	// poolOf has the pool that each node's server was found in, and outlasts the server.
-	poolOf map[string]string
 	// catalog is nil while nothing needs it.
 	catalog *catalog
 	// here are this computer's public addresses.
@@ -164,7 +162,7 @@ func (w *world) sortedServers() []*server {
 
 // list makes one listing of each kind, and leaves out what is not the cluster's.
 func (u *upcloud) list(ctx context.Context) (world, error) {
-	w := world{groups: map[string]client.Group{}, balancers: map[string]client.Balancer{}, servers: map[string]*server{}, poolOf: map[string]string{}}
+	w := world{groups: map[string]client.Group{}, balancers: map[string]client.Balancer{}, servers: map[string]*server{}}
 	var (
 		networks  []client.Network
 		servers   []client.Server
@@ -202,7 +200,7 @@ func (u *upcloud) list(ctx context.Context) (world, error) {
 		w.balancers[name] = balancer
 	}
 	for _, s := range only(servers, u.ownsServer) {
-		w.servers[s.UUID], w.poolOf[s.Labels.Get(nodeLabel)] = &server{Server: s}, s.Labels.Get(poolLabel)
+		w.servers[s.UUID] = &server{Server: s}
 	}
 	w.storages = only(w.storages, u.ownsStorage)
 	return w, nil
