@@ -9,7 +9,6 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/provider"
-	"github.com/strake-k8s/strake/internal/remote"
 )
 
 // hasOurName reports whether a host that has been read is marked as this node of a cluster with this name.
@@ -144,21 +143,21 @@ func (p *planner) host(m *member) engine.Resource {
 	return r
 }
 
-func (w *world) awaitBoot(ctx context.Context, step *engine.Step, s *site) (*remote.Conn, error) {
+func (w *world) awaitBoot(ctx context.Context, step *engine.Step, s *site) error {
 	waiting, done := step.Waiting(ctx)
 	defer done()
 	conn, err := w.access.Await(waiting, step, s.node, s.get().machine)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return conn, host.Settle(waiting, step, conn)
+	return host.Settle(waiting, step, conn)
 }
 
 // enter waits for a machine, checks it, and marks it as this cluster's.
 func (w *world) enter(ctx context.Context, step *engine.Step, m *member) error {
 	s, machine := m.site, m.site.get().machine
 	// cloud-init may still write host keys, so it ends first.
-	if _, err := w.awaitBoot(ctx, step, s); err != nil {
+	if err := w.awaitBoot(ctx, step, s); err != nil {
 		return err
 	}
 	if !w.access.Settled(machine) {

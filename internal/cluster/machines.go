@@ -134,7 +134,7 @@ func (w *world) wake(ctx context.Context, step *engine.Step, s *site) error {
 	if err := s.learn(w.provider.Start(ctx, step, s.get().machine)); err != nil {
 		return err
 	}
-	if _, err := w.awaitBoot(ctx, step, s); err != nil {
+	if err := w.awaitBoot(ctx, step, s); err != nil {
 		return err
 	}
 	return w.read(ctx, s)

@@ -54,7 +54,7 @@ func shown(word document.Word, exposes func(document.Word) bool) string {
 	switch {
 	case word.Role == document.RoleComment:
 		return ""
-	case len(word.Text) == 1 && strings.Contains("[]{},:", word.Text):
+	case len(word.Text) == 1 && strings.ContainsAny(word.Text, "[]{},:"):
 		return word.Text
 	case word.Role == document.RoleStray, len(word.Text) > longestValue:
 		return secret.Mask

@@ -93,7 +93,8 @@ func TestDiagnosticsOfManifestsHideUserDataAndSecrets(t *testing.T) {
 	for _, where := range []string{"spec:\n  userData: %s", "spec: {role: a, userdata: %s, role: b}", "kind: Secret\nstringData: {role: %s, role: %[1]s}"} {
 		for _, form := range secretForms {
 			text := fmt.Sprintf(where, form)
-			mistakes := append(document.Parse([]byte(text)).Mistakes, document.Mistake{Position: document.Position{Line: 2, Column: 3}})
+			mistakes := document.Parse([]byte(text)).Mistakes
+			mistakes = append(mistakes, document.Mistake{Position: document.Position{Line: 2, Column: 3}})
 			if all := Diagnose("a.yaml", text, mistakes); holdsPlanted(all) {
 				t.Errorf("%q gives\n%v", text, all)
 			}

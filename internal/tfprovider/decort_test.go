@@ -250,12 +250,12 @@ func onlyItsOwnClusterIsTouched(t *testing.T, w *world) {
 	testenv.Must(t, err)
 	defer box.Close()
 	box.Add(decortsim.New(box))
-	own := w.Module.Env
-	w.Module.Env = append(box.Environ(own), "DECORT_CONTROLLER_URL="+strings.Replace(box.URL, "127.0.0.1", "localhost", 1))
+	own := w.Env
+	w.Env = append(box.Environ(own), "DECORT_CONTROLLER_URL="+strings.Replace(box.URL, "127.0.0.1", "localhost", 1))
 	for _, command := range []string{"apply -auto-approve", "destroy -auto-approve -refresh=false"} {
 		w.Tofu(1, command, "is on the DECORT platform at 127.0.0.1", "Check controller_url")
 	}
-	w.Module.Env = own
+	w.Env = own
 
 	// A cluster file has protected it.
 	w.sim.Describe("[strake:id=abc&protect=web]")

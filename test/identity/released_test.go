@@ -48,15 +48,16 @@ func (r *released) try(command string) sandboxtest.Result {
 	return r.inProcess(command + " -f " + filepath.Join(r.Dir, "cluster.yaml"))
 }
 
-// oldRun runs the old program, and returns the state that it leaves.
-func (r *released) oldRun(command string, status int) string {
+// oldApply applies with the old program, and returns the state that it leaves.
+func (r *released) oldApply(status int) string {
 	r.t.Helper()
-	run := exec.CommandContext(r.t.Context(), *record, strings.Fields(command)...)
+	run := exec.CommandContext(r.t.Context(), *record, strings.Fields(apply)...)
 	run.Dir = r.Dir
 	if output, _ := run.CombinedOutput(); run.ProcessState.ExitCode() != status {
-		r.t.Fatalf("%s: %s", command, output)
+		r.t.Fatalf("%s", output)
 	}
-	state, _ := os.ReadFile(r.statePath()) // A destroy leaves none.
+	state, err := os.ReadFile(r.statePath())
+	testenv.Must(r.t, err)
 	return string(state)
 }
 
@@ -64,10 +65,10 @@ func recordRelease(t *testing.T, cloud, path string) {
 	states := map[string]string{}
 	before := newReleased(newAccount(t), cloud)
 	before.Inject(denial)
-	states[denied] = before.oldRun(apply, 1)
+	states[denied] = before.oldApply(1)
 	before.ClearFaults()
 	testenv.Must(t, os.RemoveAll(filepath.Dir(before.statePath())))
-	states[destroyed] = before.oldRun(apply, 0)
+	states[destroyed] = before.oldApply(0)
 	if cloud == "decort" {
 		// A platform never gives two clusters one id, as two simulators do.
 		states[destroyed] = strings.Replace(states[destroyed], `"id":5`, `"id":4`, 1)
@@ -75,7 +76,7 @@ func recordRelease(t *testing.T, cloud, path string) {
 
 	tape := &recorder{entropy: interceptEntropy(t)}
 	r := newReleased(newAccountBehind(t, func(_ *sandbox.Sandbox, s sandbox.Simulator) sandbox.Simulator { return recorded{s, tape} }), cloud)
-	states[appliedOnce], states[appliedTwice] = r.oldRun(apply, 0), r.oldRun(apply, 0)
+	states[appliedOnce], states[appliedTwice] = r.oldApply(0), r.oldApply(0)
 	for name, state := range states {
 		states[name] = strings.ReplaceAll(state, before.URL, r.URL)
 	}

@@ -295,11 +295,11 @@ func (c *cloud) idleCluster(ctx context.Context) (*types.Cluster, error) {
 	if err := c.mustOwn("the EKS cluster "+c.Name, out.Cluster.Tags); err != nil {
 		return nil, err
 	}
-	switch cluster := out.Cluster; {
-	case cluster.Status == types.ClusterStatusActive:
+	switch cluster := out.Cluster; cluster.Status {
+	case types.ClusterStatusActive:
 		c.live.Store(cluster)
 		return cluster, nil
-	case cluster.Status == types.ClusterStatusFailed || cluster.Status == types.ClusterStatusDeleting:
+	case types.ClusterStatusFailed, types.ClusterStatusDeleting:
 		return nil, fmt.Errorf("EKS has the cluster as %s: run `strake destroy`, then apply again", cluster.Status)
 	default:
 		return nil, notYet("the control plane is %s", cluster.Status)

@@ -35,7 +35,7 @@ func markedKeep(s client.Storage) bool { return s.Labels.Get(keepLabel) == clien
 // keeps reports whether a storage is to be kept. The file decides while it has that very node and disk, and then the mark.
 func (u *upcloud) keeps(s client.Storage) bool {
 	name := s.Labels.Get(nameLabel)
-	node, _ := u.node(s.Labels.Get(nodeLabel))
+	node := u.node(s.Labels.Get(nodeLabel))
 	if disk, ok := node.Disks[name]; ok {
 		return *disk.Keep
 	}
@@ -75,12 +75,13 @@ func encryption(inFile *bool) string {
 	return client.Yes
 }
 
-func (u *upcloud) node(name string) (config.Node, bool) {
+// node returns the zero Node for one that is not in the file.
+func (u *upcloud) node(name string) config.Node {
 	i, ok := slices.BinarySearchFunc(u.Cluster.Nodes, name, func(n config.Node, name string) int { return strings.Compare(n.Name, name) })
 	if !ok {
-		return config.Node{}, false
+		return config.Node{}
 	}
-	return u.Cluster.Nodes[i], true
+	return u.Cluster.Nodes[i]
 }
 
 // disks returns those of storages that are the server's, by name, whether or not they are attached yet.

@@ -27,7 +27,7 @@ func (u *upcloud) title(name string) string {
 
 // serverOf returns a node's server. Of two, which an unfinished replacement leaves, it is the one that fits.
 func (u *upcloud) serverOf(name string) (found *server) {
-	node, _ := u.node(name)
+	node := u.node(name)
 	for _, s := range u.servers {
 		if s.label(nodeLabel) == name && (found == nil || len(u.birthFields(s, node)) == 0) {
 			found = s
