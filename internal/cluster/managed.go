@@ -20,19 +20,6 @@ import (
 // no way to the API, which may be a private one.
 const addonsGiven state.Table[bool] = "addons"
 
-// knownPools has each pool that a plan of a managed cluster has had, so that an older copy of the state gives itself away.
-const knownPools state.Table[bool] = "managed-pool"
-
-func poolsOf(changes provider.Changes) map[string]bool {
-	pools := map[string]bool{}
-	for _, r := range changes.Resources {
-		if r.Address.Kind() == "pool" {
-			pools[r.Address.Name()] = true
-		}
-	}
-	return pools
-}
-
 // planPlatform is the provider's part of a plan, unless the state may not make it.
 func (c *Cluster) planPlatform(request provider.Request) (provider.Changes, error) {
 	changes, err := c.managed.Plan(request)
@@ -43,17 +30,6 @@ func (c *Cluster) planPlatform(request provider.Request) (provider.Changes, erro
 		return changes, c.olderState("made the pool " + firstFew(unknown))
 	}
 	return changes, nil
-}
-
-// unknownPools returns the pools that a plan would delete, and that a state with any record of pools has not heard of.
-func (c *Cluster) unknownPools(changes provider.Changes) (unknown []string) {
-	known := knownPools.Keys(c.Store)
-	for _, r := range changes.Resources {
-		if len(known) > 0 && r.Address.Kind() == "pool" && r.Action == engine.Delete && !slices.Contains(known, r.Address.Name()) {
-			unknown = append(unknown, r.Address.Name())
-		}
-	}
-	return unknown
 }
 
 // needMachines refuses, for a managed cluster, work that is done on machines.
@@ -215,10 +191,4 @@ func (c *Cluster) recoverManaged(ctx context.Context, adopted bool) (err error) 
 	}
 	// The next apply records the pools that there are.
 	return errors.Join(knownPools.Delete(c.Store, knownPools.Keys(c.Store)...), c.saveIdentity(false))
-}
-
-func (c *Cluster) lacksPools() bool {
-	changes, _ := c.managed.Plan(provider.Request{Until: engine.Infrastructure}) // A refused plan shows no pools, and says why elsewhere.
-	destruction, _ := c.managed.Plan(provider.Request{Until: engine.Infrastructure, Destroy: true})
-	return len(c.unknownPools(changes))+len(c.unknownPools(destruction)) > 0
 }

@@ -84,21 +84,6 @@ func (p *planner) planOwnership() error {
 	return errors.Join(errs...)
 }
 
-// refuseUnknownHosts is refuseStaleState for existing hosts, which no listing shows. Their Nodes do.
-func (w *world) refuseUnknownHosts() error {
-	var unknown []string
-	for name, node := range w.api.nodes {
-		if w.Provider.Adopts && node.Claimed() && node.Ready && w.member(name) == nil {
-			unknown = append(unknown, name)
-		}
-	}
-	if len(unknown) == 0 {
-		return nil
-	}
-	slices.Sort(unknown)
-	return fmt.Errorf("%w with those nodes in the file", w.olderState("joined "+firstFew(unknown)))
-}
-
 func (w *world) claimNode(ctx context.Context, step *engine.Step, node kube.Node) error {
 	client, err := w.awaitAPI(ctx, step)
 	if err != nil {

@@ -143,35 +143,6 @@ func (c *Cluster) refuseSandboxMix(record clusterRecord) error {
 	}
 }
 
-// refuseStaleState stops a run whose state is an older copy. Every apply records which machines it is about to make,
-// and `state mv` records a pool before a machine is tagged with it.
-func (w *world) refuseStaleState() error {
-	if w.Provider.Adopts {
-		return nil
-	}
-	var unknown []string
-	for _, m := range w.members {
-		record, known := nodeRecords.Get(w.Store, m.Name)
-		_, recordedInFile := w.File.Pools[record.Pool]
-		moved := m.site == nil && record.Pool != m.Pool && !recordedInFile && w.File.Pools[m.Pool].Count != nil
-		if slices.ContainsFunc(m.sites(), func(s *site) bool {
-			id := s.get().machine.ID
-			return id != "" && (!known || moved || record.Machine != "" && id != record.Machine && id != record.Outgoing)
-		}) {
-			unknown = append(unknown, m.Name)
-		}
-	}
-	if len(unknown) == 0 {
-		return nil
-	}
-	return w.olderState("made or moved " + firstFew(unknown))
-}
-
-func (c *Cluster) olderState(did string) error {
-	return fmt.Errorf("the state of %s is older than the cluster: a later run has %s. Use the state that it left, or run `strake state recover`",
-		c.File.Name, did)
-}
-
 // amend changes a node's record. The steps of one node that do so never run at the same time.
 func (c *Cluster) amend(node string, change func(*nodeRecord)) error {
 	record, _ := nodeRecords.Get(c.Store, node)

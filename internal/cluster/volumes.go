@@ -94,6 +94,11 @@ func (p *planner) outgoingVolumeFields(m *member) (fields []engine.Field) {
 // passesOn reports whether a volume goes to the next machine of its node. A marked one is never deleted by a replacement.
 func (w *world) passesOn(v provider.Volume) bool { return v.Machine == "" || v.Keep || w.keeps(v) }
 
+// inheritsDisk reports whether a node's next machine takes a volume from its present one, which then has to go first.
+func (w *world) inheritsDisk(m *member) bool {
+	return m.KeepsDisk() || slices.ContainsFunc(w.volumes[m.Name], func(v provider.Volume) bool { return v.Keep && m.Disks[v.Disk].Size != "" })
+}
+
 // fates says what becomes of volumes that no disk of the file takes.
 func (w *world) fates(volumes []provider.Volume) string {
 	var list []string

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -172,6 +173,20 @@ func TestAVolumeThatGetsKeepAsItIsDestroyedIsInherited(t *testing.T) {
 		a.diskFields = ""
 		a.run(destroy, "Kept: ")
 		a.run(apply, "inherited with its data")
+	})
+}
+
+func TestAReplacementThatLiftsKeepDoesWhatItsPlanSays(t *testing.T) {
+	onEach(t, machineClouds, func(t *testing.T, a *user) {
+		a.run(apply)
+		volume := a.keptVolumes()[0]
+		a.diskFields = ", keep: false"
+		said := a.run(apply + " --replace demo-dbs-1").Stdout
+		exists := slices.ContainsFunc(a.Resources(), func(r sandbox.Resource) bool { return r.ID == volume })
+		if !exists || !strings.Contains(said, volume+", inherited with its data") {
+			t.Errorf("the volume exists: %v, and the plan said\n%s", exists, said)
+		}
+		a.run(plan + " --detailed-exitcode")
 	})
 }
 

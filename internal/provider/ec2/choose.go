@@ -178,7 +178,7 @@ func (k *chooser) places(w *want) (places []vpc.Subnet, err error) {
 		return nil, err
 	}
 	for _, v := range k.seen.volumes[w.Name] {
-		if _, wanted := w.Disks[v.disk]; !wanted || !k.keeps(v) && k.seen.byID[v.holder] != nil {
+		if _, wanted := w.Disks[v.disk]; !wanted || !k.passesOn(v) {
 			continue
 		}
 		if places = slices.DeleteFunc(places, func(s vpc.Subnet) bool { return s.Zone != *v.AvailabilityZone }); len(places) == 0 {

@@ -177,8 +177,8 @@ func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provide
 		fixes = append(fixes, c.secondLifeFixes(m)...)
 	}
 	for _, v := range m.disks {
-		// A destroy deletes a volume whose keep the file lifts in a step of its own.
-		if c.destroying && c.lifts(v) {
+		// A volume whose keep the file lifts passes to a replacement, or a destroy deletes it in a step of its own.
+		if c.lifts(v) {
 			continue
 		}
 		// The file's keep holds even if it was never applied.

@@ -287,7 +287,7 @@ func (c *cloud) volumeResources(staying map[string]*want) (resources []engine.Re
 			case w != nil && w.Disks[v.disk].Size != "":
 				if c.lifts(v) {
 					c.warnf("%s, was kept, and the file now lifts that: it serves the node with its data, and is deleted "+
-						"when the node's machine is replaced or deleted", name)
+						"when a later plan replaces or deletes the node's machine", name)
 				}
 			case c.keeps(v):
 				c.notes.Kept = append(c.notes.Kept, name+", which has keep")

@@ -69,11 +69,16 @@ func (c *cloud) keeps(v *volume) bool {
 // lifts reports whether a volume was kept, and the file now says otherwise.
 func (c *cloud) lifts(v *volume) bool { return v.marked() && !c.keeps(v) }
 
+// passesOn reports whether a volume goes to its node's next machine. A replacement never deletes one that is marked.
+func (c *cloud) passesOn(v *volume) bool {
+	return c.seen.byID[v.holder] == nil || v.marked() || c.keeps(v)
+}
+
 // spareVolume returns the volume that waits for a node's disk, or that its old machine will leave, or nil.
 func (c *cloud) spareVolume(w *want, disk string) *volume {
 	var found *volume
 	for _, v := range c.seen.volumes[w.Name] {
-		if v.disk == disk && (c.seen.byID[v.holder] == nil || c.keeps(v)) && (found == nil || c.seen.byID[v.holder] != nil) {
+		if v.disk == disk && c.passesOn(v) && (found == nil || c.seen.byID[v.holder] != nil) {
 			found = v
 		}
 	}

@@ -35,12 +35,10 @@ func (l *local) Compare(node config.Node, m provider.Machine) (engine.Diff, erro
 	if record == nil {
 		return engine.Diff{}, fmt.Errorf("the machine %s of %s has not been observed", m.ID, m.Node)
 	}
-	diff, staying := compareBirth(node, record), ""
-	if diff.Action == engine.None {
-		diff, staying = compareHardware(node, record, attachedTo(record.ID, seen.volumes)), record.ID
+	if diff := compareBirth(node, record); diff.Action != engine.None {
+		return diff, nil
 	}
-	diff.Fields = append(diff.Fields, l.liftedVolumes(node, staying)...)
-	return diff, nil
+	return compareHardware(node, record, attachedTo(record.ID, seen.volumes)), nil
 }
 
 // differences collects the fields that differ, and what they are about.

@@ -98,23 +98,3 @@ func (l *local) checkVolumes(seen *observed, nodes []config.Node) error {
 }
 
 func (l *local) Notes() provider.Notes { return *l.notes.Load() }
-
-// Describe names the kept volumes that a new machine of the node inherits although the file says `keep: false`, which
-// the file alone does not tell. They pass on once more, since no plan has named them as lost.
-func (l *local) Describe(node config.Node) []engine.Field { return l.liftedVolumes(node, "") }
-
-// Exclusive is so for a node with such a volume.
-func (l *local) Exclusive(node config.Node) bool { return len(l.Describe(node)) > 0 }
-
-// liftedVolumes leaves out those that the machine has already.
-func (l *local) liftedVolumes(node config.Node, machineID string) []engine.Field {
-	var fields []engine.Field
-	for _, disk := range slices.Sorted(maps.Keys(node.Disks)) {
-		// Resources refuses the plan where there are two.
-		v, _ := l.volumeFor(node.Name, disk, machineID, l.seen.Load().volumes)
-		if v != nil && !wantsKeep(node, disk) && (!v.attached || v.Machine != machineID) {
-			fields = append(fields, engine.Field{Path: "disks." + disk + ".volume", To: v.folder + ", inherited with its data"})
-		}
-	}
-	return fields
-}

@@ -93,7 +93,7 @@ func TestKeptVolumeOutlivesItsMachineAndCluster(t *testing.T) {
 		t.Errorf("destroy kept %s", kept)
 	}
 	other := c.openAs(&provider.Owner{ID: "other"}, "demo", withDisks(unkept))
-	equal(t, "what another cluster would delete or take", len(other.resources(nil))+len(other.Describe(other.node("a"))), 0)
+	equal(t, "what another cluster would delete or take", len(other.resources(nil))+len(other.Volumes), 0)
 	equal(t, "the other cluster is told", other.owner.Census().Foreign[0].Kept, true)
 
 	heir := c.openAs(&provider.Owner{ID: "heir", Inherits: []string{clusterID}}, "demo", withDisk)
@@ -111,7 +111,6 @@ func TestKeptVolumeOutlivesItsMachineAndCluster(t *testing.T) {
 func TestVolumeWithoutKeepIsDeleted(t *testing.T) {
 	c := newComputer(t)
 	r := c.begin("demo", withDisks(unkept)).apply().write()
-	equal(t, "a replacement has to delete first", r.Exclusive(r.node("a")), false)
 	equal(t, "the replacement has the data", r.replace().written("data"), false)
 	equal(t, "volumes", len(r.Volumes), 1)
 
@@ -137,8 +136,6 @@ func TestKeepChangesInTheEditThatReplaces(t *testing.T) {
 
 	// No plan has named the volume as lost, so it passes on once more.
 	r := c.open("demo", withDisks(unkept))
-	equal(t, "a replacement has to delete first", r.Exclusive(r.node("a")), true)
-	equal(t, "what it gets", r.Describe(r.node("a"))[0].To, r.Volumes[0].ID+", inherited with its data")
 	equal(t, "the data, with keep turned off", r.replace().written("data"), true)
 	equal(t, "the mark", r.Volumes[0].Keep, false)
 }
