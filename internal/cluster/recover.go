@@ -101,11 +101,13 @@ func (c *Cluster) adoptIdentity(ctx context.Context) ([]provider.Object, error) 
 	owner.ID = c.ownership.ID
 	c.ownership = owner
 	taken := slices.Concat(c.census.Unmarked, c.census.Foreign)
-	c.accept(taken)
-	if err := c.Close(); err != nil {
+	if err := errors.Join(c.Close(), c.openProvider()); err != nil {
 		return nil, err
 	}
-	return taken, c.openProvider()
+	// A provider looks for some objects only within others that it owns.
+	_, err = c.takeCensus(ctx, c.infrastructure())
+	c.accept(c.census.Unmarked)
+	return taken, err
 }
 
 // takeID gives the cluster an id. If the state has another, all that it says of that cluster is dropped, but for keys.

@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -56,11 +57,17 @@ func (w *world) refuseUnknownHosts() error {
 // knownPools has each pool that a plan of a managed cluster has had, so that an older copy of the state gives itself away.
 const knownPools state.Table[bool] = "managed-pool"
 
+// poolOf returns the pool in an address such as pool/POOL or pool/POOL/GROUP.
+func poolOf(r engine.Resource) (pool string, ok bool) {
+	pool, _, _ = strings.Cut(r.Address.Name(), "/")
+	return pool, r.Address.Kind() == "pool"
+}
+
 func poolsOf(changes provider.Changes) map[string]bool {
 	pools := map[string]bool{}
 	for _, r := range changes.Resources {
-		if r.Address.Kind() == "pool" {
-			pools[r.Address.Name()] = true
+		if pool, ok := poolOf(r); ok {
+			pools[pool] = true
 		}
 	}
 	return pools
@@ -69,9 +76,13 @@ func poolsOf(changes provider.Changes) map[string]bool {
 // unknownPools returns the pools that a plan would delete, and that a state with any record of pools has not heard of.
 func (c *Cluster) unknownPools(changes provider.Changes) (unknown []string) {
 	known := knownPools.Keys(c.Store)
+	// A platform without tags deletes only the pools in a record of its own.
+	if _, recorded := c.managed.(provider.Recoverer); recorded || len(known) == 0 {
+		return nil
+	}
 	for _, r := range changes.Resources {
-		if len(known) > 0 && r.Address.Kind() == "pool" && r.Action == engine.Delete && !slices.Contains(known, r.Address.Name()) {
-			unknown = append(unknown, r.Address.Name())
+		if pool, ok := poolOf(r); ok && r.Action == engine.Delete && !slices.Contains(known, pool) {
+			unknown = append(unknown, pool)
 		}
 	}
 	return unknown

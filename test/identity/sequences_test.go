@@ -6,9 +6,11 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 // TestTwoUsersWithOneName plays random sequences of slips. Each subtest's name is its seed.
@@ -110,6 +112,15 @@ func (s *sequence) slip(p *player) {
 	}
 }
 
+// finishTasks has DECORT end what a killed run began, which it would otherwise do during the next run. Its simulator
+// moves on with each call.
+func (s *sequence) finishTasks() {
+	for range 10 {
+		_, err := s.send(s.t.Context(), request{Method: "POST", Path: "/restmachine/cloudapi/k8s/list"}, s.decort.Token(time.Hour))
+		testenv.Must(s.t, err)
+	}
+}
+
 // judge does a run, and holds what it did to the cloud against what it may do.
 func (s *sequence) judge(p *player, what string, run func() sandboxtest.Result) {
 	s.t.Helper()
@@ -123,6 +134,9 @@ func (s *sequence) judge(p *player, what string, run func() sandboxtest.Result) 
 	}
 	trespasses := has(func(by *player) bool { return by != p }) && !has(func(by *player) bool { return by == p })
 	result := run()
+	if result.Status == -1 && p.cloud == "decort" {
+		s.finishTasks()
+	}
 	s.story = append(s.story, fmt.Sprintf("%s with %s %s %s×%d %s: %s → %d", p.folder, p.cloud, p.name, p.pool, p.count, p.disk, what, result.Status))
 	fail := func(format string, args ...any) {
 		s.t.Helper()

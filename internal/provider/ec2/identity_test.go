@@ -223,7 +223,7 @@ func TestProtectionIsATagThatOlderStateCannotLift(t *testing.T) {
 	equal(t, marks(), ",true")
 	older := read(t, w.Dir+"/.strake/t/state.json")
 	w.edit("a: {}", "a: {protect: true}", "b: {protect: true}", "b: {protect: false}")
-	w.plans("update protection/a", "update protection/b")
+	w.plans("update protection/a", "update protection/b!")
 	w.apply()
 	equal(t, marks(), "true,")
 

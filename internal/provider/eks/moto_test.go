@@ -27,7 +27,8 @@ import (
 )
 
 // startMoto returns the URL of a moto. In front of it, the two listings that moto lacks come back empty, and a
-// cluster's endpoint, which moto puts under amazonaws.com, leads nowhere.
+// cluster's endpoint, which moto puts under amazonaws.com, leads nowhere. Instances require a token, as their launch
+// templates say: moto's Auto Scaling does not pass that on.
 func startMoto(t *testing.T) string {
 	moto := testenv.Moto(t, append(os.Environ(), "MOTO_IAM_LOAD_MANAGED_POLICIES=true"))
 
@@ -37,6 +38,7 @@ func startMoto(t *testing.T) string {
 		ModifyResponse: func(r *http.Response) error {
 			body, err := io.ReadAll(r.Body)
 			body = endpoint.ReplaceAll(body, []byte(`"endpoint": "https://moto.invalid"`))
+			body = bytes.ReplaceAll(body, []byte("<httpTokens>optional<"), []byte("<httpTokens>required<"))
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			r.Header.Del("Content-Length")
 			return err
