@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/strake-k8s/strake/internal/secret"
 )
@@ -49,10 +50,12 @@ func (w Word) Path() []string {
 	return path
 }
 
-var nameShape = regexp.MustCompile(`^[\pL\pN_./*<-]{1,80}$`)
+var nameShape = regexp.MustCompile(`^[\pL\pN_./*<-]+$`)
 
 // IsName reports whether a key is a plain name, and so can be shown.
-func IsName(key string) bool { return nameShape.MatchString(key) && !secret.Holds(key) }
+func IsName(key string) bool {
+	return utf8.RuneCountInString(key) <= 80 && nameShape.MatchString(key) && !secret.Holds(key)
+}
 
 // step is a key or a list that is open.
 type step struct {
