@@ -46,6 +46,8 @@ soak: cache ## random edits and faults on one real cluster; needs root. SOAK="-s
 fuzz: ## each parser of ours. FUZZ="10m Pulumi" picks a time and some targets
 	scripts/fuzz $(FUZZ)
 
+# The linter's cache holds the paths of files, so each checkout needs its own.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint:
 	scripts/install lint
 	go vet -tags cluster,long ./...
