@@ -115,6 +115,8 @@ type Mirrors struct {
 	Binaries string `json:"binaries,omitempty"`
 	// A registry, with an optional path, that stands for registry.k8s.io.
 	Images string `json:"images,omitempty"`
+	// A URL that stands for https://github.com, where containerd, runc and the CNI plugins are released.
+	Runtime string `json:"runtime,omitempty"`
 }
 
 // InventoryFormat is a syntax of Ansible's inventory.

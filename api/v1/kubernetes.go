@@ -1,5 +1,7 @@
 package v1
 
+import "cmp"
+
 // CNI names a pod network.
 type CNI string
 
@@ -16,8 +18,8 @@ const (
 type Kubernetes struct {
 	// False gives prepared machines and no Kubernetes. The default is true.
 	Install *bool `json:"install,omitempty"`
-	// The full version, from 1.32.0 to 1.34.x, such as 1.34.3. Required unless install is false. Raising it upgrades
-	// the cluster. A managed cluster takes a version as its platform names it, such as 1.34.
+	// The full version, with its patch release, of one of the minor versions in docs/versions.md. Required unless install
+	// is false. Raising it upgrades the cluster. A managed cluster takes a version as its platform names it.
 	Version string `json:"version,omitempty"`
 	// The pods' IPv4 range, with a /24 for each node. The default is 10.244.0.0/16. It cannot change later.
 	PodCIDR string `json:"podCIDR,omitempty"`
@@ -26,6 +28,8 @@ type Kubernetes struct {
 	// The pod network. vxlan (the default) needs no image and has no NetworkPolicy. cilium, calico and flannel are
 	// pinned Helm charts. none leaves it to you.
 	CNI CNI `json:"cni,omitempty"`
+	// Settings of the vxlan pod network.
+	VXLAN VXLAN `json:"vxlan,omitzero"`
 	// Settings of the API server.
 	APIServer APIServer `json:"apiServer,omitzero"`
 	// How pods leave a node before it is upgraded, replaced or removed.
@@ -33,6 +37,18 @@ type Kubernetes struct {
 	// Parts of kubeadm's own configuration, merged over Strake's.
 	Kubeadm Kubeadm `json:"kubeadm,omitzero"`
 }
+
+// VXLAN holds settings of the default pod network.
+type VXLAN struct {
+	// The UDP port that carries pods' traffic between nodes. The default is 8472.
+	Port int `json:"port,omitempty"`
+	// The pods' MTU, from 576 to 65485. It must be at least 50 below that of the path between any two nodes. The default is
+	// 50 below that of each node's interface.
+	MTU int `json:"mtu,omitempty"`
+}
+
+// UDPPort returns the port, or its default.
+func (v VXLAN) UDPPort() int { return cmp.Or(v.Port, 8472) }
 
 // APIServer holds settings of the API server.
 type APIServer struct {

@@ -32,6 +32,8 @@ func (l *loader) bundle() {
 	}
 	at.at("mirrors", "binaries").must(webURLRule)
 	at.at("mirrors", "images").must(registryPathRule)
+	at.at("mirrors", "runtime").must(webURLRule)
+	b.Mirrors.Runtime = strings.TrimRight(b.Mirrors.Runtime, "/")
 	b.Mirrors.Binaries = strings.TrimRight(b.Mirrors.Binaries, "/")
 	b.Mirrors.Images = strings.TrimRight(b.Mirrors.Images, "/")
 }

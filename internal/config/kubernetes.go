@@ -4,33 +4,23 @@ import (
 	"cmp"
 	"crypto/x509"
 	"encoding/pem"
-	"fmt"
-	"regexp"
-	"strconv"
+	"errors"
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config/document"
+	"github.com/strake-k8s/strake/internal/release"
 )
-
-// The minor versions of Kubernetes 1 that are supported.
-const oldestMinor, newestMinor = 32, 34
-
-var versionPattern = regexp.MustCompile(`^v?(0|[1-9][0-9]{0,3})\.(0|[1-9][0-9]{0,3})(\.(?:0|[1-9][0-9]{0,3}))?$`)
 
 // Installs reports whether a version is a full one that Strake installs.
 func Installs(version string) bool { return versionRule(version) == "" }
 
 func versionRule(text string) string {
-	supported := fmt.Sprintf("1.%d.0 to 1.%d.x", oldestMinor, newestMinor)
-	parts := versionPattern.FindStringSubmatch(text)
-	if parts == nil {
-		return "is not a full version, such as 1.34.3; the supported ones are " + supported
+	var refusal *release.VersionError
+	if _, err := release.For(text); errors.As(err, &refusal) {
+		return refusal.Reason
 	}
-	if minor, _ := strconv.Atoi(parts[2]); parts[1] != "1" || minor < oldestMinor || minor > newestMinor {
-		return "is not supported: use " + supported
-	}
-	return unless(parts[3] != "", "is not a full version: add the patch release, as in 1."+parts[2]+".3")
+	return ""
 }
 
 func (l *loader) forbidWithoutKubernetes() {
@@ -48,7 +38,7 @@ func (l *loader) forbidWithoutKubernetes() {
 			}
 		}
 	}
-	forbid(l.root, "kubernetes.podCIDR", "kubernetes.serviceCIDR", "kubernetes.cni", "kubernetes.apiServer",
+	forbid(l.root, "kubernetes.podCIDR", "kubernetes.serviceCIDR", "kubernetes.cni", "kubernetes.vxlan", "kubernetes.apiServer",
 		"kubernetes.drain", "kubernetes.kubeadm", "addons", "backup", "bundle.transfer", "bundle.mirrors", "access.api")
 	for _, level := range l.levels() {
 		forbid(level, "labels", "annotations", "taints", "swap", "registryMirrors")
@@ -86,11 +76,12 @@ func (l *loader) ownKubernetes(at spot, k *v1.Kubernetes) {
 	case version.written():
 		version.must(versionRule)
 	case *k.Install && !at.at("install").broken:
-		version.fail("version is required, such as 1.34.3")
+		version.fail("version is required, such as %s", release.Newest().Patch)
 	}
 	k.PodCIDR = cmp.Or(k.PodCIDR, "10.244.0.0/16")
 	k.ServiceCIDR = cmp.Or(k.ServiceCIDR, "10.96.0.0/16")
 	k.CNI = cmp.Or(k.CNI, v1.CNIVXLAN)
+	vxlan(at, k)
 	for _, o := range owned {
 		forbidOwned(at.at("kubeadm", o.section), o.path, o.advice)
 	}

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/strake-k8s/strake/internal/release"
 )
 
 // The settings that Strake carries out itself, on a host or with kubeadm: those of the file, and those of any level
@@ -10,7 +13,7 @@ import (
 var (
 	ownOfFile = []string{
 		"network.cidr", "ssh", "bundle", "inventory", "backup",
-		"kubernetes.install", "kubernetes.apiServer", "kubernetes.drain", "kubernetes.kubeadm",
+		"kubernetes.install", "kubernetes.vxlan", "kubernetes.apiServer", "kubernetes.drain", "kubernetes.kubeadm",
 	}
 	ownOfNodes = []string{
 		"nodes", "maxUnavailable", "hostname", "extraHostnames", "ssh", "liveness", "protect", "skip", "annotations", "timeZone",
@@ -58,7 +61,9 @@ func (l *loader) forbidUnlessAllowed(at spot, path string) {
 	}
 }
 
+var versionPattern = regexp.MustCompile(`^v?(0|[1-9][0-9]{0,3})(\.(0|[1-9][0-9]{0,3})){1,2}$`)
+
 // managedVersionRule leaves it to the platform which versions there are.
 func managedVersionRule(text string) string {
-	return unless(versionPattern.MatchString(text), "is not a version, such as 1.34")
+	return unless(versionPattern.MatchString(text), "is not a version, such as "+release.Newest().Minor)
 }

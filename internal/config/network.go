@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"net/netip"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
 )
 
 const (
@@ -12,6 +14,8 @@ const (
 	widestPodBits = nodeBlockBits - 16
 	// kubeadm wants at least ten Service addresses, and the API server at most 2^20.
 	widestServiceBits, narrowestServiceBits = 12, 28
+	// Every IPv4 host must accept 576 bytes, and VXLAN adds 50 to a packet of at most 65535.
+	leastMTU, mostMTU = 576, 65485
 )
 
 // addressRange is one of the file's ranges. Its prefix is not valid if it is absent or could not be read.
@@ -136,5 +140,17 @@ func (l *loader) checkPrivateAddress(at spot, nodes addressRange, inner []addres
 				at.fail("privateAddress %s is inside %s: choose another range", ip, r)
 			}
 		}
+	}
+}
+
+func vxlan(kubernetes spot, k *v1.Kubernetes) {
+	at := kubernetes.at("vxlan")
+	if k.CNI != v1.CNIVXLAN {
+		at.forbid("vxlan holds the settings of cni: vxlan, and cni is %s; remove it", k.CNI)
+		return
+	}
+	at.at("port").must(portRule)
+	if mtu := at.at("mtu"); mtu.ok() && (k.VXLAN.MTU < leastMTU || k.VXLAN.MTU > mostMTU) {
+		mtu.fail("mtu must be from %d to %d, not %d", leastMTU, mostMTU, k.VXLAN.MTU)
 	}
 }

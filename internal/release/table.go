@@ -1,0 +1,57 @@
+package release
+
+import "time"
+
+// runtimeLTS is containerd's long-term release, with the runc and the CNI plugins that go with it.
+var runtimeLTS = Runtime{Containerd: "2.3.7", Runc: "1.4.5", CNIPlugins: "1.9.1"}
+
+// table has one row for each minor version, oldest first and with no gaps. docs/versions.md says how to add one.
+var table = []Release{
+	{
+		Minor: "1.32", Patch: "1.32.13", EndOfLife: day(2026, time.February, 28),
+		Etcd: "3.5.32-0", CoreDNS: "v1.11.3", Pause: "3.10", Busybox: "1.36.1-1",
+		Runtime: runtimeLTS,
+		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+	},
+	{
+		Minor: "1.33", Patch: "1.33.13", EndOfLife: day(2026, time.June, 28),
+		Etcd: "3.5.32-0", CoreDNS: "v1.12.0", Pause: "3.10", Busybox: "1.36.1-1",
+		Runtime: runtimeLTS,
+		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+	},
+	{
+		Minor: "1.34", Patch: "1.34.3", EndOfLife: day(2026, time.October, 27),
+		Etcd: "3.6.16-0", EtcdFloor: "3.5.32", CoreDNS: "v1.12.1", Pause: "3.10.1", Busybox: "1.36.1-1",
+		Runtime: runtimeLTS,
+		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+		Changes: []Change{RemovedKubeletFlag("cloud-config"), RemovedKubeletFlag("register-schedulable")},
+	},
+	{
+		Minor: "1.35", Patch: "1.35.4", EndOfLife: day(2027, time.February, 28),
+		Etcd: "3.6.16-0", CoreDNS: "v1.13.1", Pause: "3.10.1", Busybox: "1.37.0-1",
+		Runtime: runtimeLTS,
+		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+		Changes: []Change{
+			FailsOnCgroupV1, DeprecatesIPVS,
+			RemovedKubeadmGate("WaitForAllControlPlaneComponents"), RemovedKubeletFlag("pod-infra-container-image"),
+		},
+	},
+	{
+		Minor: "1.36", Patch: "1.36.3", EndOfLife: day(2027, time.June, 28),
+		Etcd: "3.6.16-0", CoreDNS: "v1.14.2", Pause: "3.10.2", Busybox: "1.37.0-1",
+		Runtime: runtimeLTS,
+		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+		Changes: []Change{NeedsEtcd36, RemovedKubeadmGate("ControlPlaneKubeletLocalMode")},
+	},
+	{
+		Minor: "1.37", Patch: "1.37.2", EndOfLife: day(2027, time.October, 28),
+		Etcd: "3.7.3-0", EtcdFloor: "3.6.11", CoreDNS: "v1.14.6", Pause: "3.10.2", Busybox: "1.37.0-2",
+		Runtime: runtimeLTS,
+		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+		Changes: []Change{RemovedKubeadmGate("NodeLocalCRISocket"), RemovedKubeadmGate("PublicKeysECDSA")},
+	},
+}
+
+func day(year int, month time.Month, date int) time.Time {
+	return time.Date(year, month, date, 0, 0, 0, 0, time.UTC)
+}
