@@ -46,7 +46,7 @@ type Node struct {
 // Settings are what a node takes from itself, then its pool, then defaults. Maps and nested settings are merged key
 // by key; a list, a user, a rule, a disk or a service is taken whole from the nearest place that sets it.
 type Settings struct {
-	// The operating system of a new machine. The default is debian-12.
+	// The operating system. Without it, a new machine gets debian-13 and an existing one keeps what it has.
 	Image string `json:"image,omitempty"`
 	// The size of a new machine.
 	Machine Machine `json:"machine,omitzero"`

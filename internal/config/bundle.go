@@ -18,6 +18,12 @@ func (l *loader) bundle() {
 	b.Path = l.path(path)
 	b.Transfer = cmp.Or(b.Transfer, v1.TransferPush)
 
+	if version := strings.TrimPrefix(l.Kubernetes.Version, "v"); b.From == v1.FromPackages && l.InstallsKubernetes() && Installs(version) {
+		if err := CheckPackages(version); err != nil {
+			at.at("from").fail("%s", err)
+		}
+	}
+
 	conflict := ""
 	if path.written() {
 		conflict = "with bundle.path nothing is downloaded"

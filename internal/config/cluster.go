@@ -26,6 +26,8 @@ type Node struct {
 	Name string
 	Pool string
 	Role v1.Role
+	// DefaultImage says that the file names no image. Image is then for a new machine, and an existing one keeps its own.
+	DefaultImage bool
 }
 
 // InstallsKubernetes reports whether the file asks for more than machines.

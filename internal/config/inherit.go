@@ -111,7 +111,7 @@ func inheritList(near, far []string) []string {
 }
 
 // Systems lists the operating systems that a node may run, by the names of their images. The first is the default.
-func Systems() []string { return []string{"debian-12", "debian-13", "ubuntu-22.04", "ubuntu-24.04"} }
+func Systems() []string { return []string{"debian-13", "debian-12", "ubuntu-22.04", "ubuntu-24.04"} }
 
 // complete fills in the defaults of a node that has all that it inherits.
 func (l *loader) complete(n Node) Node {
@@ -122,8 +122,8 @@ func (l *loader) complete(n Node) Node {
 	if l.honours(FeatureArch) && n.Machine.Type == "" {
 		n.Machine.Arch = cmp.Or(n.Machine.Arch, v1.X8664)
 	}
-	if l.honours(FeatureImage) {
-		n.Image = cmp.Or(n.Image, Systems()[0])
+	if l.honours(FeatureImage) && n.Image == "" {
+		n.Image, n.DefaultImage = Systems()[0], true
 	}
 	n.Hostname = cmp.Or(n.Hostname, n.Name)
 	n.SSH = l.completeSSH(n.SSH)

@@ -82,6 +82,7 @@ func (l *loader) ownKubernetes(at spot, k *v1.Kubernetes) {
 	k.ServiceCIDR = cmp.Or(k.ServiceCIDR, "10.96.0.0/16")
 	k.CNI = cmp.Or(k.CNI, v1.CNIVXLAN)
 	vxlan(at, k)
+	l.forbidRemoved(at.at("kubeadm"))
 	for _, o := range owned {
 		forbidOwned(at.at("kubeadm", o.section), o.path, o.advice)
 	}

@@ -79,10 +79,10 @@ func TestDefaults(t *testing.T) {
 			Addons:    map[string]v1.Addon{"a": {Namespace: "default", Timeout: "5m", Manifests: []string{"/project/a.yaml"}}},
 			Inventory: &v1.Inventory{Path: "/project/out/hosts.yml", Format: v1.InventoryYAML},
 		},
-		Nodes: []Node{{Name: "demo-control-1", Pool: "control", Role: v1.RoleControlPlane, Node: v1.Node{
+		Nodes: []Node{{Name: "demo-control-1", Pool: "control", Role: v1.RoleControlPlane, DefaultImage: true, Node: v1.Node{
 			Hostname: "demo-control-1",
 			Settings: v1.Settings{
-				Image: "debian-12", SSH: access, Swap: v1.SwapOff,
+				Image: "debian-13", SSH: access, Swap: v1.SwapOff,
 				Liveness: v1.Liveness{Port: 22, Interval: "100ms", Timeout: "5m"},
 			},
 		}}},

@@ -1,6 +1,9 @@
 package release
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Change is something that one minor version of Kubernetes began to do, and that Strake has to allow for.
 type Change string
@@ -22,6 +25,13 @@ func RemovedKubeadmGate(name string) Change {
 
 // RemovedKubeletFlag is the removal of one of the kubelet's flags. The name has no leading dashes.
 func RemovedKubeletFlag(name string) Change { return Change("removed the kubelet flag --" + name) }
+
+func removedKubeletFlags(names string) (changes []Change) {
+	for name := range strings.FieldsSeq(names) {
+		changes = append(changes, RemovedKubeletFlag(name))
+	}
+	return changes
+}
 
 // Since returns the row that brought a change, if that is r or an earlier one.
 func (r Release) Since(change Change) (Release, bool) {

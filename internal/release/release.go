@@ -23,6 +23,7 @@ type Release struct {
 	EtcdFloor string
 	Runtime   Runtime
 	Charts    Charts
+	EKS       EKS
 	// Changes are those that this minor version brought. They hold for all later ones too.
 	Changes []Change
 }
@@ -32,6 +33,14 @@ type Runtime struct{ Containerd, Runc, CNIPlugins string }
 
 // Charts holds the versions of the pod networks' Helm charts, as their repositories write them.
 type Charts struct{ Cilium, Calico, Flannel string }
+
+// EKS holds what is known of a minor version on Amazon EKS. It is zero until AWS has published its dates.
+type EKS struct {
+	// EndOfSupport is the first day, in UTC, of extended support, which lasts for a year.
+	EndOfSupport time.Time
+	// Karpenter says that the version of Karpenter that Strake installs supports it.
+	Karpenter bool
+}
 
 // All returns the table, oldest first.
 func All() []Release { return slices.Clone(table) }
@@ -99,6 +108,7 @@ func numbers(version string) []int {
 }
 
 // Compare orders two rows: it is negative if r is the older.
-func (r Release) Compare(other Release) int {
-	return slices.Compare(numbers(r.Minor), numbers(other.Minor))
-}
+func (r Release) Compare(other Release) int { return Compare(r.Minor, other.Minor) }
+
+// Compare orders two versions by their minor versions, in the table or not. What is no version comes first.
+func Compare(a, b string) int { return slices.Compare(numbers(a), numbers(b)) }

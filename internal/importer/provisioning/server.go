@@ -168,7 +168,7 @@ func (s *server) image(node *v1.Node) {
 	for term := range strings.SplitSeq(search.Text(), "|") {
 		key, value, _ := strings.Cut(term, ":")
 		switch key, value = strings.TrimSpace(key), strings.TrimSpace(value); {
-		case key == "", key == "name" && value == "debian-12":
+		case key == "":
 		case key == "name" && slices.Contains(config.Systems(), value):
 			node.Image = value
 		case key == "name":
