@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,10 +35,12 @@ type apiView struct {
 	// shared and system are the settings that were last uploaded and last rolled out, or nil.
 	shared, system kubeadm.Values
 	nodeReader     bool
-	brokenCoreDNS  bool
-	budgets        []kube.Blocker
-	addons         *addon.Observed
-	etcd           etcdView
+	// lacksKubeletBinding is set only where an API server depends on that binding.
+	lacksKubeletBinding bool
+	brokenCoreDNS       bool
+	budgets             []kube.Blocker
+	addons              *addon.Observed
+	etcd                etcdView
 }
 
 func (a *apiView) has(node string) bool { _, ok := a.nodes[node]; return ok }
@@ -138,6 +141,13 @@ func (w *world) observeAPI(ctx context.Context) error {
 	if w.hasOldCoreDNS() {
 		reads = append(reads, func() (err error) { api.brokenCoreDNS, err = client.NeedsCoreDNSFix(ctx); return err })
 	}
+	if slices.ContainsFunc(w.controlPlanes(), func(s *site) bool { return s.get().status.NeedsKubeletBinding() }) {
+		reads = append(reads, func() error {
+			has, err := client.HasKubeletBinding(ctx)
+			api.lacksKubeletBinding = !has
+			return err
+		})
+	}
 	w.api = api
 	return each(ctx, reads, func(_ context.Context, read func() error) error { return read() })
 }
@@ -173,11 +183,21 @@ func writeMark(ctx context.Context, client *kube.Client, key string, values kube
 	})
 }
 
-// askServer asks one control plane's own API server whether it is ready, past the proxies that would hide it.
-func (w *world) askServer(ctx context.Context, s *site) error {
-	client, err := kube.Connect(s.get().status.Credentials.Admin, func(ctx context.Context, network, _ string) (net.Conn, error) {
+// serverClient returns a client of one control plane's own API server, past the proxies that would hide it.
+func (w *world) serverClient(s *site) (*kube.Client, error) {
+	admin := s.get().status.Credentials.Admin
+	// One that is still joining has shown no credentials of its own.
+	if planes := w.controlPlanes(); len(admin) == 0 && len(planes) > 0 {
+		admin = planes[0].get().status.Credentials.Admin
+	}
+	return kube.Connect(admin, func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return w.tunnel(s)(ctx, network, kubeadm.LocalEndpoint)
 	})
+}
+
+// askServer asks one control plane's own API server whether it is ready.
+func (w *world) askServer(ctx context.Context, s *site) error {
+	client, err := w.serverClient(s)
 	if err != nil {
 		return err
 	}

@@ -120,6 +120,12 @@ func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*Pl
 	if err := errors.Join(p.refuseLosses(), p.infrastructure(), p.hosts()); err != nil {
 		return nil, err
 	}
+	// The restore is on the first control plane, as sites lists them.
+	if planes := filter(p.active(), func(m *member) bool { return m.ControlPlane() }); len(planes) > 0 {
+		if err := p.judgeCgroups(planes[0].site); err != nil {
+			return nil, err
+		}
+	}
 	var before []engine.Address
 	for _, m := range w.members {
 		if m.Skipped() && m.ControlPlane() {
@@ -159,6 +165,9 @@ func (w *world) restore(ctx context.Context, step *engine.Step, archive *backup.
 	planes := filter(w.sites(), func(s *site) bool { return s.node.ControlPlane() })
 	founder := planes[0]
 	w.fitSettings(founder)
+	if err := w.judgeNewCgroup(founder, true); err != nil {
+		return err
+	}
 	// The data folder is built, and so the snapshot opened, before anything is stopped.
 	data, err := archive.Restore(backup.Member{Name: founder.node.Name, PeerURL: w.kubeadmNode(founder).PeerURL()})
 	if err != nil {

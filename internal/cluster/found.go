@@ -19,6 +19,9 @@ func (p *planner) found() error {
 	i := max(0, slices.IndexFunc(planes, func(m *member) bool { return m.site.get().status.Founder }))
 	planes[0], planes[i] = planes[i], planes[0]
 	founder := planes[0]
+	if err := p.judgeCgroups(founder.site); err != nil {
+		return err
+	}
 	sites := make([]*site, len(planes))
 	for i, m := range planes {
 		sites[i] = m.site
@@ -73,6 +76,11 @@ func (w *world) init(ctx context.Context, step *engine.Step, planes []*site, tog
 		return err
 	}
 	if !status.Done {
+		for _, s := range planes {
+			if err := w.judgeNewCgroup(s, s == founder); err != nil {
+				return err
+			}
+		}
 		if err := w.clearEarlierTry(ctx, step, planes); err != nil {
 			return err
 		}
@@ -139,6 +147,9 @@ func (w *world) initTogether(ctx context.Context, planes []*site) error {
 func (w *world) completeCluster(ctx context.Context, step *engine.Step) error {
 	client, err := w.awaitAPI(ctx, step)
 	if err != nil {
+		return err
+	}
+	if err := client.EnsureKubeletBinding(ctx); err != nil {
 		return err
 	}
 	if w.wantsNodeReader() {

@@ -15,7 +15,9 @@ import (
 // kubeadm returns the means to run kubeadm on a machine.
 func (w *world) kubeadm(ctx context.Context, s *site) (kubeadm.Machine, error) {
 	conn, err := w.connect(ctx, s)
-	return kubeadm.Machine{Settings: w.settings, Node: w.kubeadmNode(s), Runner: conn, Bin: stage.Dir(w.settings.Version())}, err
+	node := w.kubeadmNode(s)
+	node.CgroupV1 = w.hasCgroupV1(s)
+	return kubeadm.Machine{Settings: w.settings, Node: node, Runner: conn, Bin: stage.Dir(w.settings.Version())}, err
 }
 
 // onMachine runs kubeadm on a machine, and then reads what it left.
@@ -61,6 +63,9 @@ func (w *world) showPods(ctx context.Context, step *engine.Step, client *kube.Cl
 // join makes a machine a node, from whatever an earlier try left on it.
 func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 	s := m.site
+	if err := w.judgeNewCgroup(s, s.get().status.Founder); err != nil {
+		return err
+	}
 	client, err := w.awaitAPI(ctx, step)
 	if err != nil {
 		return err
@@ -104,6 +109,10 @@ func (w *world) drainBeforeReset(ctx context.Context, step *engine.Step, client 
 // enrol does the part of kubeadm that a machine still lacks.
 func (w *world) enrol(ctx context.Context, step *engine.Step, client *kube.Client, m *member) error {
 	if m.site.get().standing {
+		// From 1.37 init asks this node's own API server, and takes the refusals of one that is starting for final.
+		if err := w.awaitControlPlane(ctx, step, m.site); err != nil {
+			return err
+		}
 		step.Note("kubeadm init")
 		return w.onMachine(ctx, m.site, func(m kubeadm.Machine) error { return m.Complete(ctx, false) })
 	}
@@ -157,6 +166,9 @@ func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Cli
 	}
 	pki := kubeadm.PKI{"ca.crt": planes[0].get().status.Credentials.CA}
 	if s.node.ControlPlane() {
+		if err := client.EnsureKubeletBinding(ctx); err != nil {
+			return err
+		}
 		// The founder's own step, which shows its pods, may not have run.
 		if planes[0].get().status.Founder {
 			if err := w.showPods(ctx, step, client, planes[0]); err != nil {

@@ -141,7 +141,7 @@ func (p *planner) recall(m *member) {
 
 // follow plans the changes to a running cluster.
 func (p *planner) follow() error {
-	if err := p.planOwnership(); err != nil {
+	if err := errors.Join(p.judgeCgroups(nil), p.planOwnership()); err != nil {
 		return err
 	}
 	p.configuration()
@@ -183,6 +183,8 @@ func (p *planner) configuration() {
 		}
 	case p.wantsNodeReader() && !p.api.nodeReader:
 		r.Action, r.Reason = engine.Update, "the pod network may not read the Nodes"
+	case p.api.lacksKubeletBinding:
+		r.Action, r.Reason = engine.Update, "an API server may not reach the kubelets, so logs and exec fail through it"
 	}
 	if r.Action != engine.None && occasion != "" {
 		r.Reason += "; a backup comes first"

@@ -36,6 +36,10 @@ type world struct {
 	founded bool
 	// known says that there was state before this command.
 	known bool
+	// newMachinesHaveCgroupV1 is set where that is known before they exist.
+	newMachinesHaveCgroupV1 bool
+	// cgroupJudged has the *site of each machine whose cgroup v1 has been checked against the file and reported.
+	cgroupJudged sync.Map
 
 	profile  bundle.Profile
 	settings *kubeadm.Settings
@@ -156,6 +160,7 @@ func (w *world) observeHosts(ctx context.Context, how manner) error {
 		return err
 	}
 	containers := w.Provider.Containers
+	w.newMachinesHaveCgroupV1 = w.lendsCgroupV1()
 	for _, s := range w.sites() {
 		v := s.get()
 		if v.facts == nil {

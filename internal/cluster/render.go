@@ -66,7 +66,9 @@ func (c *Cluster) renderNode(settings *kubeadm.Settings, node config.Node, found
 		address = netip.MustParseAddr("192.0.2.1")
 		heading += "# " + address.String() + " stands for its address, which apply finds.\n"
 	}
-	described := kubeadm.Node{Name: node.Name, Address: address, ControlPlane: node.ControlPlane(), Taints: c.metadata(node).Taints}
+	described := kubeadm.Node{
+		Name: node.Name, Address: address, ControlPlane: node.ControlPlane(), Taints: c.metadata(node).Taints, CgroupV1: c.lendsCgroupV1(),
+	}
 	if founder {
 		return heading + settings.InitConfig(described)
 	}

@@ -22,6 +22,8 @@ type Node struct {
 	ControlPlane bool
 	// Taints are set as the node registers, so that no pod lands on it first.
 	Taints []corev1.Taint
+	// CgroupV1 marks a machine that does not have cgroup v2 alone.
+	CgroupV1 bool
 }
 
 // PeerURL is where the other members find a control plane's etcd.
@@ -48,17 +50,24 @@ func localEndpoint(node Node) object {
 }
 
 func (s *Settings) initDocument(node Node) v1.Object {
-	return merge(object{
+	return s.withCgroup(node, merge(object{
 		"apiVersion":       kubeadmAPI,
 		"kind":             "InitConfiguration",
 		"localAPIEndpoint": localEndpoint(node),
 		"nodeRegistration": s.registration(node),
 		"patches":          object{"directory": patchesDir},
+		"timeouts":         s.initTimeouts(),
 		// finalizeKubelet does its work.
 		"skipPhases": []any{"kubelet-finalize"},
 		// kubeadm insists on making a token. Nothing uses it.
 		"bootstrapTokens": []any{object{"description": kube.TokenDescription(node.Name), "ttl": "5m"}},
-	}, s.file.Kubernetes.Kubeadm.Init)
+	}, s.file.Kubernetes.Kubeadm.Init))
+}
+
+// initTimeouts gives the first request to a new API server as long as its pod has to start. From 1.37 that request is
+// how init waits for it, and would get only a minute.
+func (s *Settings) initTimeouts() object {
+	return object{"kubernetesAPICall": s.startTimeout().String()}
 }
 
 func (s *Settings) joinDocument(node Node) v1.Object {
@@ -72,7 +81,7 @@ func (s *Settings) joinDocument(node Node) v1.Object {
 	if node.ControlPlane {
 		join["controlPlane"] = object{"localAPIEndpoint": localEndpoint(node)}
 	}
-	return merge(join, s.file.Kubernetes.Kubeadm.Join)
+	return s.withCgroup(node, merge(join, s.file.Kubernetes.Kubeadm.Join))
 }
 
 // nodeDocument returns the document that a node came in by: init for the founder, join for every other.
@@ -110,7 +119,16 @@ func discoveryConfig(ca []byte, identity kube.Identity) string {
 
 // kubeletFlags returns the file that kubeadm writes at init and join, and has no command to write again.
 func (s *Settings) kubeletFlags(node Node, founder bool) string {
+	// kubeadm 1.34 and 1.35 read the socket from here when they first write the kubelet's instance-config.yaml.
 	flags := []string{"--container-runtime-endpoint=" + CRISocket, "--hostname-override=" + node.Name}
+	// A worker whose Node is deleted registers it again, and no pod may land there before its taints are back.
+	if !node.ControlPlane && len(node.Taints) > 0 {
+		taints := make([]string, len(node.Taints))
+		for i, taint := range node.Taints {
+			taints[i] = taint.ToString()
+		}
+		flags = append(flags, "--register-with-taints="+strings.Join(taints, ","))
+	}
 	for _, item := range s.kubeletArgs(node, founder) {
 		mapping, _ := item.(object)
 		flags = append(flags, fmt.Sprintf("--%s=%v", nameOf(item), mapping["value"]))

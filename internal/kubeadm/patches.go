@@ -23,17 +23,22 @@ func (m Machine) putPatches(s *script) {
 	container := func(name, probe string, settings object) object {
 		return object{"spec": object{"containers": []any{object{"name": name, probe: settings}}}}
 	}
-	patience := 4 * time.Minute
-	for _, founder := range []bool{true, false} {
-		given, _ := time.ParseDuration(lookup[string](m.nodeDocument(m.Node, founder), "timeouts", "controlPlaneComponentHealthCheck"))
-		patience = max(patience, given)
-	}
 	for _, name := range kube.Components() {
 		put(name, container(name, "startupProbe", object{
-			"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": int(patience.Seconds()) + 10,
+			"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": int(m.startTimeout().Seconds()) + 10,
 		}))
 	}
 	put("corednsdeployment", object{"spec": object{
 		"template": container("coredns", "readinessProbe", object{"periodSeconds": 1, "failureThreshold": 30}),
 	}})
+}
+
+// startTimeout is how long a control plane's pod has to start: kubeadm's default, or longer if the file says so.
+func (s *Settings) startTimeout() time.Duration {
+	timeout := 4 * time.Minute
+	for _, document := range []object{s.file.Kubernetes.Kubeadm.Init, s.file.Kubernetes.Kubeadm.Join} {
+		given, _ := time.ParseDuration(lookup[string](document, "timeouts", "controlPlaneComponentHealthCheck"))
+		timeout = max(timeout, given)
+	}
+	return timeout
 }

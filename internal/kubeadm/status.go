@@ -26,6 +26,8 @@ func Section() host.Section { return host.Section{Name: SectionName, Script: sta
 
 // Status is what kubeadm left on a node.
 type Status struct {
+	// CgroupV1 is known on a blank machine too.
+	CgroupV1 bool
 	// Began is set from the start of an init or a join until a reset has ended. Founder says that it was an init.
 	Began, Founder bool
 	// Done is set once that init or join has ended well.
@@ -54,6 +56,8 @@ type Certificate struct {
 	NotAfter time.Time `json:"notAfter"`
 	// Authority marks a CA, which renewal leaves alone.
 	Authority bool `json:"authority"`
+	// inGroup marks a certificate that makes its holder a member of a group.
+	inGroup bool
 }
 
 // Credentials open the API and etcd on a control plane. All are PEM but Admin, a kubeconfig.
@@ -64,6 +68,12 @@ type Credentials struct {
 
 // Joined reports whether the node is a whole member of a cluster.
 func (s Status) Joined() bool { return s.Done && s.Enrolled }
+
+// NeedsKubeletBinding reports whether this node's API server can reach kubelets only through the binding of its own name.
+// Older releases of kubeadm put its certificate in the group of administrators.
+func (s Status) NeedsKubeletBinding() bool {
+	return slices.ContainsFunc(s.Certificates, func(c Certificate) bool { return c.Name == "apiserver-kubelet-client" && !c.inGroup })
+}
 
 // Mendable returns the drifted files whose copies are still right. After an upgrade by hand, none is.
 func (s Status) Mendable() []string {
@@ -92,7 +102,8 @@ func ParseStatus(output string) Status {
 	}
 	has := func(name string) bool { _, ok := blocks[name]; return ok }
 	status := Status{
-		Began: has("began"), Founder: blocks["began"] == "init", Done: has("done"), Enrolled: has("enrolled"),
+		CgroupV1: has("cgroup-v1"),
+		Began:    has("began"), Founder: blocks["began"] == "init", Done: has("done"), Enrolled: has("enrolled"),
 		KubeletActive: slices.Contains(strings.Fields(blocks["kubelet-unit"]), "ActiveState=active"),
 		Kubelet:       ParseValues(blocks["kubelet-values"]), ControlPlane: ParseValues(blocks["controlplane-values"]),
 		Drifted:      strings.Fields(blocks["drifted"]),
@@ -140,7 +151,9 @@ func parseCertificates(blocks map[string]string) []Certificate {
 			continue
 		}
 		if parsed, err := x509.ParseCertificate(block.Bytes); err == nil {
-			certificates = append(certificates, Certificate{Name: name, NotAfter: parsed.NotAfter, Authority: parsed.IsCA})
+			certificates = append(certificates, Certificate{
+				Name: name, NotAfter: parsed.NotAfter, Authority: parsed.IsCA, inGroup: len(parsed.Subject.Organization) > 0,
+			})
 		}
 	}
 	return certificates

@@ -121,9 +121,8 @@ func (m Machine) UpdateKubelet(ctx context.Context, status Status) error {
 	var s script
 	m.putPatches(&s)
 	s.line("kubeadm upgrade node --skip-phases preflight,control-plane,addon%s", m.patches(status.Founder))
-	if touches(status.Kubelet.Changes(m.Kubelet(m.Node, status.Founder)), pathArgs) {
-		s.put("/var/lib/kubelet/kubeadm-flags.env", "644", m.kubeletFlags(m.Node, status.Founder))
-	}
+	// An older kubeadm may have written a flag that this kubelet rejects. Only the release that removed it takes it out.
+	s.put("/var/lib/kubelet/kubeadm-flags.env", "644", m.kubeletFlags(m.Node, status.Founder))
 	s.line("use_binaries; systemctl restart kubelet")
 	m.recordKubelet(&s, status.Founder)
 	return m.do(ctx, "update the kubelet", &s)

@@ -7,6 +7,7 @@ load() { text='' && [ -f "$1" ] && ! IFS= read -r -d '' text <"$1"; }
 show() { if load "$2" || [ -e "$2" ]; then printf '@@ %s\n%s\n' "$1" "$text"; fi; }
 flag() { printf '@@ %s\n' "$1"; }
 
+[ -e /sys/fs/cgroup/cgroup.controllers ] || flag cgroup-v1
 [ -d $own ] || exit 0
 show began $own/began
 [ ! -e $own/done ] || flag "done"
