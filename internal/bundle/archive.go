@@ -62,9 +62,9 @@ func (a *archive) read() error {
 	}
 	// A newer format may differ in all but this field.
 	var version struct{ Format int }
-	if json.Unmarshal(data, &version) == nil && version.Format > format {
-		return fmt.Errorf("%s has format %d, and this Strake reads format %d: upgrade Strake, or %s",
-			a.file.Name(), version.Format, format, makeAgain)
+	if json.Unmarshal(data, &version) == nil && version.Format > runtimeFormat {
+		return fmt.Errorf("%s has format %d, and this Strake reads formats up to %d: upgrade Strake, or %s",
+			a.file.Name(), version.Format, runtimeFormat, makeAgain)
 	}
 	if err := a.readManifest(in, data); err != nil {
 		return a.damaged(err)
@@ -108,9 +108,6 @@ func (a *archive) readManifest(in *tar.Reader, data []byte) error {
 	}
 	if err := json.Unmarshal(data, &a.manifest); err != nil {
 		return err
-	}
-	if a.Format != format {
-		return errors.New("its manifest has no format")
 	}
 	return a.validate()
 }

@@ -122,8 +122,9 @@ func TestArchive(t *testing.T) {
 			{[]byte("apiVersion: strake/v1\n"), "is not a bundle archive"},
 			{whole[:len(whole)/2], "is truncated"},
 			{bytes.Replace(whole, []byte("echo kubelet"), []byte("echo altered"), 1), "a file in it has a wrong checksum"},
-			{bytes.Replace(whole, []byte("3.6.5-0"), []byte("3.6.6-0"), 1), "manifest has a wrong checksum"},
-			{replace(`"format": 1`, `"format": 2`), "has format 2, and this Strake reads format 1: upgrade Strake"},
+			{bytes.Replace(whole, []byte("kube-proxy:"), []byte("kube-prexy:"), 1), "manifest has a wrong checksum"},
+			{replace(`"format": 2`, `"format": 3`), "has format 3, and this Strake reads formats up to 2: upgrade Strake"},
+			{replace(`"runc": "[^"]*"`, `"runc": "../x"`), "is not a version of runc"},
 			{replace(`[0-9a-f]{64}`, "../../../../escaped"), "is not a SHA-256 checksum"},
 			{replace(`registry.k8s.io/pause:3.10.1`, "--all"), "is not an image reference"},
 			{rewrite(t, whole, strings.Clone, "../../../../escaped"), "does not match the entry"},
@@ -159,6 +160,9 @@ func TestAnArchiveOfFormat1Opens(t *testing.T) {
 	bundletest.WriteFile(t, file, string(bundletest.Must(io.ReadAll(zipped))))
 	store := bundle.NewStore(t.TempDir(), reading(file, version))
 	wantUpstream(t, store, "amd64")
+	if p := bundletest.Must(bundle.Describe(reading(file, version))); p.Runtime != (bundle.Runtime{}) {
+		t.Errorf("it has the runtime %v", p.Runtime)
+	}
 	testenv.Must(t, store.Covers("debian-12", "amd64"))
 	bundletest.Must(store.Packages(t.Context(), "debian-12", "amd64", nil))
 }

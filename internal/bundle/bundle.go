@@ -4,16 +4,22 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// format is the version of the manifests in the cache and in archives.
-const format = 1
+// The formats of manifests, in the cache and in archives. A manifest has the oldest format that can describe it.
+const (
+	firstFormat = 1
+	// runtimeFormat adds the container runtime, which a Strake that reads only the first format would leave out.
+	runtimeFormat = 2
+)
 
 var (
-	digestPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	refPattern    = regexp.MustCompile(`^[a-z0-9][a-z0-9./_-]*:[\w.-]+$`)
+	digestPattern  = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	versionPattern = regexp.MustCompile(`^\d+\.\d+\.\d+$`)
+	refPattern     = regexp.MustCompile(`^[a-z0-9][a-z0-9./_-]*:[\w.-]+$`)
 )
 
 // Binaries returns the names of the programs that every node gets.
@@ -26,6 +32,8 @@ type Bundle struct {
 	// Binaries are by name, and Images by reference.
 	Binaries map[string]Blob       `json:"binaries"`
 	Images   map[string]ImageFiles `json:"images"`
+	// Runtime has the release file of each of the profile's components, by name.
+	Runtime map[string]Blob `json:"runtime,omitempty"`
 }
 
 // ImageFiles are the blobs of one image.
@@ -55,6 +63,14 @@ type manifest struct {
 	Repositories []Repository `json:"repositories,omitempty"`
 }
 
+func newManifest(bundles []Bundle, repositories []Repository) manifest {
+	m := manifest{Format: firstFormat, Bundles: bundles, Repositories: repositories}
+	if slices.ContainsFunc(bundles, func(b Bundle) bool { return len(b.Runtime) > 0 }) {
+		m.Format = runtimeFormat
+	}
+	return m
+}
+
 // blobs returns each blob once, in a fixed order.
 func (m manifest) blobs() []Blob {
 	var all []Blob
@@ -65,6 +81,9 @@ func (m manifest) blobs() []Blob {
 		for _, image := range b.Profile.Images {
 			all = append(all, b.Images[image.Ref].Blobs()...)
 		}
+		for _, component := range b.Profile.Runtime.Components() {
+			all = append(all, b.Runtime[component.Name])
+		}
 	}
 	for _, r := range m.Repositories {
 		all = append(append(all, r.Index), r.Debs...)
@@ -74,7 +93,15 @@ func (m manifest) blobs() []Blob {
 
 // validate makes sure that nothing is missing, and that what becomes a path or an argument is harmless.
 func (m manifest) validate() error {
+	if m.Format < firstFormat || m.Format > runtimeFormat {
+		return errors.New("its manifest has no known format")
+	}
 	for _, b := range m.Bundles {
+		for _, component := range b.Profile.Runtime.Components() {
+			if !versionPattern.MatchString(component.Version) {
+				return fmt.Errorf("%q is not a version of %s", component.Version, component.Name)
+			}
+		}
 		if len(b.Profile.Images) == 0 {
 			return errors.New("it lists no images")
 		}

@@ -35,7 +35,7 @@ type cache struct{ dir string }
 func (c cache) path(blob Blob) string { return filepath.Join(c.dir, "blobs", blob.SHA256) }
 
 func (c cache) manifestPath(key string) string {
-	return filepath.Join(c.dir, "manifests", fmt.Sprintf("%s.v%d.json", key, format))
+	return filepath.Join(c.dir, "manifests", key+".v1.json")
 }
 
 func (c cache) has(blob Blob) bool {
@@ -58,7 +58,7 @@ func (c cache) find(sum string) (Blob, bool) {
 func (c cache) load(key string) (manifest, bool) {
 	var m manifest
 	data, err := os.ReadFile(c.manifestPath(key))
-	if err != nil || json.Unmarshal(data, &m) != nil || m.Format != format || m.validate() != nil {
+	if err != nil || json.Unmarshal(data, &m) != nil || m.validate() != nil {
 		return manifest{}, false
 	}
 	for _, blob := range m.blobs() {

@@ -3,17 +3,15 @@ package bundle
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/release"
 )
 
 const (
 	upstreamRegistry = "registry.k8s.io"
-	// UpstreamBusybox is the image that `strake verify` runs, unless the cluster's bundle has another.
-	UpstreamBusybox = upstreamRegistry + "/e2e-test-images/busybox:1.36.1-1"
 
 	// No registry has this name, so an assembled image can never be mistaken for a pulled one.
 	packagesRegistry = "strake.invalid"
@@ -22,26 +20,11 @@ const (
 	packagesDNS  = "1.8.4"
 )
 
-var releasePattern = regexp.MustCompile(`^(\d+\.\d+)\.\d+$`)
+// UpstreamBusybox is the image that `strake verify` runs in a cluster that has no bundle.
+var UpstreamBusybox = upstreamBusybox(release.Newest())
 
-// tags are those that kubeadm's recent patch releases of a minor version choose, but for etcd 3.5: kubeadm's own is
-// too old to be upgraded to 3.6. A tag of etcd is never lowered. Only pause cannot be overridden.
-type tags struct{ etcd, dns, pause string }
-
-func pinnedTags(version string) (tags, error) {
-	var minor string
-	if match := releasePattern.FindStringSubmatch(version); match != nil {
-		minor = match[1]
-	}
-	switch minor {
-	case "1.32":
-		return tags{"3.5.32-0", "v1.11.3", "3.10"}, nil
-	case "1.33":
-		return tags{"3.5.32-0", "v1.12.0", "3.10"}, nil
-	case "1.34":
-		return tags{"3.6.5-0", "v1.12.1", "3.10.1"}, nil
-	}
-	return tags{}, fmt.Errorf("there is no bundle for Kubernetes %q: use a release of 1.32, 1.33 or 1.34, such as 1.34.3", version)
+func upstreamBusybox(r release.Release) string {
+	return upstreamRegistry + "/e2e-test-images/busybox:" + r.Busybox
 }
 
 // Describe says what the file's bundle holds, offline. The profile is zero if the file installs no Kubernetes.
@@ -65,7 +48,7 @@ func describeSource(c *config.Cluster) (Profile, error) {
 	if !c.InstallsKubernetes() {
 		return Profile{}, nil
 	}
-	pinned, err := pinnedTags(c.Kubernetes.Version)
+	pinned, err := release.For(c.Kubernetes.Version)
 	if err != nil {
 		return Profile{}, err
 	}
@@ -73,10 +56,18 @@ func describeSource(c *config.Cluster) (Profile, error) {
 	var dns string
 	switch p.From {
 	case v1.FromUpstream:
-		p.Repository, p.EtcdTag, p.DNSTag, p.Busybox = upstreamRegistry, pinned.etcd, pinned.dns, UpstreamBusybox
+		// A mistake in a mirror stops the plan, not an apply that is under way.
+		if _, err := chooseServers(c.Bundle.Mirrors); err != nil {
+			return Profile{}, err
+		}
+		p.Repository, p.EtcdTag, p.DNSTag, p.Busybox = upstreamRegistry, pinned.Etcd, pinned.CoreDNS, upstreamBusybox(pinned)
+		p.Runtime = Runtime(pinned.Runtime)
 		// kubeadm adds this folder under its default repository only.
 		dns = "coredns/coredns"
 	case v1.FromPackages:
+		if err := config.CheckPackages(p.Version); err != nil {
+			return Profile{}, err
+		}
 		p.Repository, p.EtcdTag, p.DNSTag = packagesRegistry, packagesEtcd+"-0", "v"+packagesDNS
 		p.Busybox = packagesRegistry + "/busybox:1"
 		dns = "coredns"
@@ -84,7 +75,7 @@ func describeSource(c *config.Cluster) (Profile, error) {
 		return Profile{}, fmt.Errorf("%q is not a source of bundles: use upstream or packages", p.From)
 	}
 	ref := func(name, tag string) string { return p.Repository + "/" + name + ":" + tag }
-	p.Pause = ref("pause", pinned.pause)
+	p.Pause = ref("pause", pinned.Pause)
 	p.Images = []Image{
 		{Ref: ref("kube-apiserver", "v"+p.Version), ControlPlaneOnly: true},
 		{Ref: ref("kube-controller-manager", "v"+p.Version), ControlPlaneOnly: true},
@@ -116,5 +107,5 @@ func (p Profile) Refs(controlPlane bool) []string {
 
 // sameAs reports whether a bundle made for other serves p. The references hold every tag.
 func (p Profile) sameAs(other Profile) bool {
-	return p.From == other.From && p.Version == other.Version && slices.Equal(p.Images, other.Images)
+	return p.From == other.From && p.Version == other.Version && p.Runtime == other.Runtime && slices.Equal(p.Images, other.Images)
 }

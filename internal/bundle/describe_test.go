@@ -78,11 +78,13 @@ func TestWorkersNeedNoControlPlaneImages(t *testing.T) {
 }
 
 func TestDescribeRefusesWhatItHasNoTableFor(t *testing.T) {
-	for _, version := range []string{"1.31.9", "1.35.0", "1.34", "v1.34.3", "1.34.3/../x", ""} {
+	for _, version := range []string{"1.31.9", "1.99.0", "1.34", "1.34.3/../x", ""} {
 		_, err := bundle.Describe(cluster(v1.FromUpstream, version))
-		testenv.WantError(t, err, fmt.Sprintf("%q", version), "1.32, 1.33 or 1.34")
+		testenv.WantError(t, err, fmt.Sprintf("%q", version))
 	}
-	_, err := bundle.Describe(cluster("conda", "1.34.3"))
+	_, err := bundle.Describe(cluster(v1.FromPackages, "1.36.3"))
+	testenv.WantError(t, err, "packages", "1.36", "upstream")
+	_, err = bundle.Describe(cluster("conda", "1.34.3"))
 	testenv.WantError(t, err, `"conda"`, "upstream or packages")
 }
 
@@ -99,6 +101,9 @@ func TestEachPinnedEtcdCanBeUpgradedToTheNext(t *testing.T) {
 			return bundletest.Must(bundle.Describe(cluster(from, fmt.Sprintf("1.%d.0", minor)))).EtcdTag
 		}
 		for minor := 32; config.Installs(fmt.Sprintf("1.%d.0", minor+1)); minor++ {
+			if from == v1.FromPackages && config.CheckPackages(fmt.Sprintf("1.%d.0", minor+1)) != nil {
+				break
+			}
 			if err := etcd.CheckStep(tag(minor), tag(minor+1)); err != nil {
 				t.Errorf("%s, from 1.%d: %v", from, minor, err)
 			}

@@ -33,26 +33,27 @@ func (s *Store) Export(ctx context.Context, file string, archs, systems []string
 	if _, err := os.Stat(filepath.Dir(file)); err != nil {
 		return fmt.Errorf("write %s: %w", file, err)
 	}
-	m := manifest{Format: format}
+	var bundles []Bundle
+	var repositories []Repository
 	for _, arch := range archs {
 		if s.cluster.InstallsKubernetes() {
 			b, err := s.fromSource(ctx, arch, note)
 			if err != nil {
 				return err
 			}
-			m.Bundles = append(m.Bundles, *b)
+			bundles = append(bundles, *b)
 		}
 		for _, system := range systems {
 			r, err := s.gather(ctx, system, arch, note)
 			if err != nil {
 				return fmt.Errorf("get the packages of %s for %s: %w", system, arch, err)
 			}
-			m.Repositories = append(m.Repositories, r)
+			repositories = append(repositories, r)
 		}
 	}
 	note("writing " + file)
 	err := atomicfile.Fill(filepath.Dir(file), 0o644, func(w io.Writer) (string, error) {
-		return file, s.writeArchive(ctx, w, m)
+		return file, s.writeArchive(ctx, w, newManifest(bundles, repositories))
 	})
 	if err != nil {
 		return fmt.Errorf("write %s: %w", file, err)

@@ -1,4 +1,5 @@
-// Package bundle gathers what nodes need to run Kubernetes: binaries, images and, for an air gap, system packages.
+// Package bundle gathers what nodes need to run Kubernetes: binaries, images, the container runtime and, for an air
+// gap, system packages.
 package bundle
 
 import v1 "github.com/strake-k8s/strake/api/v1"
@@ -17,6 +18,8 @@ type Profile struct {
 	Busybox string `json:"busybox"`
 	// Images are all the references that kubeadm and verify will ask for.
 	Images []Image `json:"images"`
+	// Runtime is zero if nodes take their distribution's.
+	Runtime Runtime `json:"runtime,omitzero"`
 }
 
 // Image is one image of a bundle.

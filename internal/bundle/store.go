@@ -111,16 +111,21 @@ func (s *Store) fromSource(ctx context.Context, arch string, note func(string)) 
 	if err != nil {
 		return nil, err
 	}
-	get := s.download
-	if profile.From == v1.FromPackages {
-		get = s.assemble
+	get, key := s.assemble, fmt.Sprintf("%s-%s-%s", profile.From, profile.Version, arch)
+	if profile.From == v1.FromUpstream {
+		servers, err := s.Servers()
+		if err != nil {
+			return nil, err
+		}
+		// What one mirror served must not pass for upstream's, or for another mirror's.
+		origin := hexSum(fmt.Appendln(nil, servers.Binaries.URL, servers.Runtime.URL, servers.Images.Prefix))
+		get, key = servers.download, key+"-"+origin[:12]
 	}
 	current := func(m manifest) bool { return len(m.Bundles) == 1 && m.Bundles[0].Profile.sameAs(profile) }
-	key := fmt.Sprintf("%s-%s-%s", profile.From, profile.Version, arch)
 	m, err := s.entry(ctx, key, note, current, func(w *workspace) (manifest, error) {
 		b := Bundle{Profile: profile, Arch: arch, Binaries: map[string]Blob{}, Images: map[string]ImageFiles{}}
 		err := get(ctx, w, &b, note)
-		return manifest{Format: format, Bundles: []Bundle{b}}, err
+		return newManifest([]Bundle{b}, nil), err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("get the %s bundle of Kubernetes %s for %s: %w", profile.From, profile.Version, arch, err)

@@ -2,13 +2,12 @@ package bundle
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"sync"
 	"time"
@@ -21,44 +20,14 @@ import (
 )
 
 const (
-	upstreamBinaries  = "https://dl.k8s.io"
+	checksumsLimit    = 64 << 10
 	parallelDownloads = 4
 	// downloadTimeout ends one download from a server that has stalled.
 	downloadTimeout = 30 * time.Minute
 )
 
-// BinaryFolder returns the URL under which a release's binaries are, each with its .sha256 beside it. The mirror's
-// credentials come apart from it, so that the URL can be shown.
-func (s *Store) BinaryFolder(version, arch string) (string, *url.Userinfo, error) {
-	base, err := url.Parse(cmp.Or(s.cluster.Bundle.Mirrors.Binaries, upstreamBinaries))
-	// url's own error would quote the password.
-	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") || base.RawQuery != "" ||
-		strings.Contains(base.Path+base.Fragment, "@") {
-		return "", nil, errors.New("bundle.mirrors.binaries must be an http or https URL with no query; percent-encode a password in it")
-	}
-	user := base.User
-	base.User, base.Fragment = nil, ""
-	return base.JoinPath("release", "v"+version, "bin", "linux", arch).String(), user, nil
-}
-
-// PullRef returns where an upstream image is pulled from. On a node it has the name ref, mirror or not.
-func (s *Store) PullRef(ref string) (string, error) {
-	mirror := strings.TrimSuffix(cmp.Or(s.cluster.Bundle.Mirrors.Images, upstreamRegistry), "/")
-	mirrored := mirror + strings.TrimPrefix(ref, upstreamRegistry)
-	// Strict validation keeps a bare word from meaning Docker Hub. Its error would quote a password.
-	if _, err := name.NewTag(mirrored, name.StrictValidation); err != nil || strings.Contains(mirror, "@") {
-		return "", errors.New("bundle.mirrors.images must be a registry's host with an optional port and path, such as " +
-			"mirror.example.com/k8s; credentials come from `docker login`")
-	}
-	return mirrored, nil
-}
-
-// download fills b from Kubernetes' own releases.
-func (s *Store) download(ctx context.Context, w *workspace, b *Bundle, note func(string)) error {
-	folder, user, err := s.BinaryFolder(b.Profile.Version, b.Arch)
-	if err != nil {
-		return err
-	}
+// download fills b from the releases of Kubernetes and of the runtime.
+func (s Servers) download(ctx context.Context, w *workspace, b *Bundle, note func(string)) error {
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelDownloads)
@@ -75,22 +44,26 @@ func (s *Store) download(ctx context.Context, w *workspace, b *Bundle, note func
 			return get(limited)
 		})
 	}
-	for _, binary := range Binaries() {
-		start(binary, func(ctx context.Context) error {
-			blob, err := downloadBinary(ctx, w, folder+"/"+binary, user)
+	startFile := func(what string, from Download, into map[string]Blob, key string) {
+		start(what, func(ctx context.Context) error {
+			blob, err := downloadFile(ctx, w, from)
 			mu.Lock()
 			defer mu.Unlock()
-			b.Binaries[binary] = blob
+			into[key] = blob
 			return err
 		})
 	}
+	for _, binary := range Binaries() {
+		startFile(binary, s.Binary(binary, b.Profile.Version, b.Arch), b.Binaries, binary)
+	}
+	b.Runtime = map[string]Blob{}
+	for _, component := range b.Profile.Runtime.Components() {
+		startFile(component.String(), s.Component(component, b.Arch), b.Runtime, component.Name)
+	}
 	for _, image := range b.Profile.Images {
 		start(image.Ref, func(ctx context.Context) error {
-			from, err := s.PullRef(image.Ref)
-			if err != nil {
-				return err
-			}
-			files, err := pull(ctx, w, from, b.Arch)
+			from := s.Images.Ref(image.Ref)
+			files, err := s.Images.pull(ctx, w, from, b.Arch)
 			if err != nil {
 				return fmt.Errorf("pull %s: %w", from, err)
 			}
@@ -101,24 +74,19 @@ func (s *Store) download(ctx context.Context, w *workspace, b *Bundle, note func
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return fmt.Errorf("%w; check kubernetes.version and bundle.mirrors, and run the command again", err)
+		return fmt.Errorf("%w; check kubernetes.version, bundle.mirrors and %s, and run the command again", err, MirrorVariable)
 	}
 	return nil
 }
 
-func downloadBinary(ctx context.Context, w *workspace, address string, user *url.Userinfo) (Blob, error) {
+func downloadFile(ctx context.Context, w *workspace, from Download) (Blob, error) {
 	var blob Blob
-	err := get(ctx, address+".sha256", user, func(body io.Reader) error {
-		text, err := io.ReadAll(io.LimitReader(body, 1024))
-		if err != nil {
-			return err
+	err := get(ctx, from.ChecksumURL, from.User, func(body io.Reader) error {
+		text, err := io.ReadAll(io.LimitReader(body, checksumsLimit))
+		if err == nil {
+			blob.SHA256, err = findChecksum(string(text), path.Base(from.URL))
 		}
-		words := strings.Fields(string(text))
-		if len(words) == 0 || !digestPattern.MatchString(words[0]) {
-			return errors.New("it holds no SHA-256 checksum")
-		}
-		blob.SHA256 = words[0]
-		return nil
+		return err
 	})
 	if err != nil {
 		return Blob{}, err
@@ -126,11 +94,23 @@ func downloadBinary(ctx context.Context, w *workspace, address string, user *url
 	if kept, ok := w.find(blob.SHA256); ok {
 		return kept, nil
 	}
-	err = get(ctx, address, user, func(body io.Reader) error {
+	err = get(ctx, from.URL, from.User, func(body io.Reader) error {
 		blob, err = w.put(body, blob.SHA256)
 		return err
 	})
 	return blob, err
+}
+
+// findChecksum reads a checksum that stands alone, or a file's line in the output of sha256sum. runc's list has every
+// architecture, and a PGP signature around it.
+func findChecksum(text, file string) (string, error) {
+	for line := range strings.Lines(text) {
+		words := strings.Fields(line)
+		if len(words) > 0 && digestPattern.MatchString(words[0]) && (len(words) == 1 || path.Base(strings.TrimPrefix(words[1], "*")) == file) {
+			return words[0], nil
+		}
+	}
+	return "", fmt.Errorf("it holds no SHA-256 checksum of %s", file)
 }
 
 func get(ctx context.Context, address string, user *url.Userinfo, read func(io.Reader) error) error {
@@ -157,13 +137,21 @@ func get(ctx context.Context, address string, user *url.Userinfo, read func(io.R
 }
 
 // pull stores one architecture of an image, byte for byte as the registry has it.
-func pull(ctx context.Context, w *workspace, from, arch string) (ImageFiles, error) {
-	ref, err := name.NewTag(from)
+func (r Registry) pull(ctx context.Context, w *workspace, from, arch string) (ImageFiles, error) {
+	var options []name.Option
+	if r.PlainHTTP {
+		options = append(options, name.Insecure)
+	}
+	login := remote.WithAuthFromKeychain(authn.DefaultKeychain)
+	if r.User != nil {
+		password, _ := r.User.Password()
+		login = remote.WithAuth(&authn.Basic{Username: r.User.Username(), Password: password})
+	}
+	ref, err := name.NewTag(from, options...)
 	if err != nil {
 		return ImageFiles{}, err
 	}
-	image, err := remote.Image(ref, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain),
-		remote.WithPlatform(oci.Platform{OS: "linux", Architecture: arch}))
+	image, err := remote.Image(ref, remote.WithContext(ctx), login, remote.WithPlatform(oci.Platform{OS: "linux", Architecture: arch}))
 	if err != nil {
 		return ImageFiles{}, err
 	}

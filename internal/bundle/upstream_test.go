@@ -51,6 +51,11 @@ func wantUpstream(t *testing.T, store *bundle.Store, arch string) {
 			t.Errorf("%s for %s is not the mirror's", name, arch)
 		}
 	}
+	for _, component := range b.Profile.Runtime.Components() {
+		if content(t, store, b.Runtime[component.Name]) != string(bundletest.Release(component, arch)) {
+			t.Errorf("%s for %s is not the mirror's", component, arch)
+		}
+	}
 	refs := b.Profile.Refs(true)
 	for _, ref := range refs {
 		want, got := bundletest.Image(ref, arch), b.Images[ref]
@@ -123,7 +128,11 @@ func TestCallersAndStoresShareOneDownload(t *testing.T) {
 func TestEnsureWaitsForAnotherRunAndClearsWhatItLeft(t *testing.T) {
 	t.Parallel()
 	u, dir := bundletest.NewUpstream(t, version), t.TempDir()
-	work := filepath.Join(dir, "bundles/work/upstream-"+version+"-amd64")
+	ensure(t, bundle.NewStore(dir, u.Cluster(version)), "amd64")
+	entry := files(t, filepath.Join(dir, "bundles/manifests"))[0]
+	testenv.Must(t, os.Remove(entry))
+	u.Requests.Store(0)
+	work := filepath.Join(dir, "bundles/work", strings.TrimSuffix(filepath.Base(entry), ".v1.json"))
 	bundletest.WriteFile(t, filepath.Join(work, "half"), "x")
 	other := flock.New(work + ".lock")
 	if err := other.Lock(); err != nil {
@@ -155,6 +164,8 @@ func TestFailedDownloadIsNamedAndTheNextFinishes(t *testing.T) {
 		{"kubelet", bundletest.Cut, []string{"/amd64/kubelet", "unexpected EOF"}},
 		{"kubectl", bundletest.Missing, []string{"/amd64/kubectl", "404"}},
 		{"kubeadm.sha256", bundletest.Missing, []string{"kubeadm.sha256", "404"}},
+		{"runc.amd64", bundletest.Altered, []string{"/runc.amd64", "wrong checksum"}},
+		{"runc.sha256sum", bundletest.Missing, []string{"/runc.sha256sum", "404", "bundle.mirrors"}},
 		{layer, bundletest.Altered, []string{"pause:3.10.1", "checksum"}},
 		{layer, bundletest.Cut, []string{"pause:3.10.1", "unexpected EOF"}},
 	} {
@@ -225,7 +236,7 @@ func TestP20MirrorPasswordIsInNoErrorNoteOrFile(t *testing.T) {
 		{binaries: good, images: "reader:s3cr3t@" + u.Mirrors.Images, want: "docker login"},
 	} {
 		file, dir := u.Cluster(version), t.TempDir()
-		file.Bundle.Mirrors.Binaries = c.binaries
+		file.Bundle.Mirrors.Binaries, file.Bundle.Mirrors.Runtime = c.binaries, good
 		if c.images != "" {
 			file.Bundle.Mirrors.Images = c.images
 		}

@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/host/stage"
 	"github.com/strake-k8s/strake/internal/kubeadm"
@@ -54,6 +55,11 @@ func (c *Cluster) useSource(from v1.Source, origin string) error {
 		return fmt.Errorf("bundle.mirrors and `transfer: download` are for an upstream bundle, and %s packages. "+
 			"Remove them, or set `bundle.from: upstream`", origin)
 	}
+	if from == v1.FromPackages && b.Path == "" {
+		if err := config.CheckPackages(c.File.Kubernetes.Version); err != nil {
+			return fmt.Errorf("%s that the bundle comes from packages: %w", origin, err)
+		}
+	}
 	b.From = from
 	return nil
 }
@@ -74,7 +80,7 @@ func (w *world) describeBundle() (bundle.Profile, error) {
 	switch running := w.runningSource(); {
 	case w.File.Bundle.From != "" || !w.File.InstallsKubernetes():
 	case running != "":
-		err = w.useSource(running, "the cluster's nodes run")
+		err = w.useSource(running, "the cluster's nodes say")
 	case !w.founded:
 		err = w.seedSource()
 	}

@@ -40,15 +40,17 @@ const (
 	Missing
 )
 
-// Upstream is a mirror of dl.k8s.io and of registry.k8s.io, on loopback. As a handler it serves the binaries.
+// Upstream is a mirror of dl.k8s.io, github.com and registry.k8s.io, on loopback. As a handler it serves all three
+// under /k8s.
 type Upstream struct {
 	Mirrors v1.Mirrors
-	// Login, as USER:PASSWORD, is required for the binaries if it is set before the first request.
+	// Login, as USER:PASSWORD, is required by the handler if it is set before the first request.
 	Login string
 	// Requests counts those for binaries and images.
 	Requests atomic.Int64
 
 	faults sync.Map
+	images http.Handler
 }
 
 // NewUpstream serves every release's binaries, and the images of some, for amd64 and arm64.
@@ -56,18 +58,21 @@ func NewUpstream(t testing.TB, versions ...string) *Upstream {
 	t.Helper()
 	u := &Upstream{}
 	images := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
-	imageServer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	u.images = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := httptest.NewRecorder()
 		images.ServeHTTP(answer, r)
 		for key, values := range answer.Header() {
 			w.Header()[key] = values
 		}
 		u.answer(w, r, answer.Code, answer.Body.Bytes())
-	}))
+	})
+	imageServer := httptest.NewServer(u.images)
 	binaryServer := httptest.NewServer(u)
 	t.Cleanup(imageServer.Close)
 	t.Cleanup(binaryServer.Close)
-	u.Mirrors = v1.Mirrors{Binaries: binaryServer.URL + "/k8s", Images: imageServer.Listener.Addr().String() + "/k8s"}
+	u.Mirrors = v1.Mirrors{
+		Binaries: binaryServer.URL + "/k8s", Runtime: binaryServer.URL + "/k8s", Images: imageServer.Listener.Addr().String() + "/k8s",
+	}
 
 	for _, version := range versions {
 		profile := Must(bundle.Describe(u.Cluster(version)))
@@ -106,7 +111,16 @@ func (u *Upstream) Break(last string, fault Fault) { u.faults.Store(last, fault)
 
 func (u *Upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if user, password, _ := r.BasicAuth(); u.Login != "" && user+":"+password != u.Login {
+		w.Header().Set("WWW-Authenticate", `Basic realm="mirror"`)
 		u.answer(w, r, http.StatusUnauthorized, nil)
+		return
+	}
+	if strings.HasPrefix(r.URL.Path, "/v2/") {
+		u.images.ServeHTTP(w, r)
+		return
+	}
+	if body, ok := runtimeFile(strings.TrimPrefix(r.URL.Path, "/k8s/")); ok {
+		u.answer(w, r, http.StatusOK, body)
 		return
 	}
 	var version, arch, file string

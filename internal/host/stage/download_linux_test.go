@@ -81,7 +81,7 @@ func TestP20NodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 		bundletest.Altered: "kubelet has a wrong checksum", bundletest.Cut: "curl: (18)", bundletest.Missing: "404",
 	} {
 		u.Break("kubelet", fault)
-		fails("kubectl from http://mirror.invalid/k8s/release/v1.34.3/bin/linux/", want)
+		fails("kubectl from http://mirror.invalid/k8s", want)
 		n.wantFiles("kubeadm")
 	}
 	u.Break("kubelet", bundletest.Sound)

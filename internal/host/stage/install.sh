@@ -48,20 +48,6 @@ place() {
   mv -fT -- "$partial" "$dir/$1"
 }
 
-# get URL CURL_CONFIG
-get() {
-  curl --config - --fail --silent --show-error --location --connect-timeout 30 --speed-limit 1 --speed-time 120 \
-    --url "$1" <<<"$2"
-}
-
-# download NAME URL CURL_CONFIG
-download() {
-  local sum
-  sum=$(get "$2.sha256" "$3") || fail "could not download $2.sha256"
-  [[ $sum =~ ^[0-9a-f]{64} ]] || fail "$2.sha256 holds no SHA-256 checksum"
-  place "$1" "${sum:0:64}" get "$2" "$3"
-}
-
 # keep_whole REF... removes those that are not whole, which the kubelet would take for present, and then fails.
 keep_whole() {
   local whole ref broken=()
@@ -80,9 +66,19 @@ load() {
   keep_whole "$@"
 }
 
+hosts=/etc/containerd/certs.d pull_options=()
+
+# log_in HOST HOSTS_TOML gives ctr a login for the rest of this script. As an argument, any user could read it.
+log_in() {
+  scratch=$(mktemp -d /run/strake-hosts.XXXXXX)
+  hosts=$scratch
+  mkdir "$hosts/$1"
+  printf '%s\n' "$2" >"$hosts/$1/hosts.toml"
+}
+
 # pull FROM REF
 pull() {
-  if images_here pull --hosts-dir /etc/containerd/certs.d "$1" && [ "$1" != "$2" ]; then
+  if images_here pull --hosts-dir "$hosts" "${pull_options[@]}" "$1" && [ "$1" != "$2" ]; then
     images_here tag --force "$1" "$2"
     images rm "$1" >/dev/null
   fi

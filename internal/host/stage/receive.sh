@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Puts files in place whole and checked, or not at all.
 
-partial=
-trap '[ -z "$partial" ] || rm -f -- "$partial"' EXIT
+partial='' scratch=''
+trap 'rm -rf -- ${partial:+"$partial"} ${scratch:+"$scratch"}' EXIT
 
 fail() {
   echo "$*" >&2
@@ -21,4 +21,25 @@ capture() {
   got=${got%% *}
   [ "$got" = "$want" ] ||
     fail "$name has a wrong checksum: the SHA-256 of its $(stat -c %s -- "$partial") bytes is $got and should be $want"
+}
+
+# get URL CURL_CONFIG
+get() {
+  curl --config - --fail --silent --show-error --location --connect-timeout 30 --speed-limit 1 --speed-time 120 \
+    --url "$1" <<<"$2"
+}
+
+# download PLACE NAME URL CHECKSUM_URL CURL_CONFIG calls PLACE NAME SHA256 COMMAND.... The checksum stands alone in its
+# file, or on the line that names the download.
+download() {
+  local sums sum file
+  sums=$(get "$4" "$5") || fail "could not download $4"
+  while read -r sum file; do
+    file=${file#\*}
+    if [[ $sum =~ ^[0-9a-f]{64}$ && (-z $file || ${file##*/} == "${3##*/}") ]]; then
+      "$1" "$2" "$sum" get "$3" "$5"
+      return
+    fi
+  done <<<"${sums//$'\r'/}"
+  fail "$4 holds no SHA-256 checksum of ${3##*/}"
 }

@@ -46,6 +46,8 @@ case "$verb $1" in
     while read -r sum && read -r name; do echo "$sum" >"$store/images/${name//\//+}"; done
   ;;
 'pull --hosts-dir')
+  cat "$2"/*/hosts.toml </dev/null >/run/pull-hosts
+  [ "$3" != --plain-http ] || shift
   [ ! -e /run/registry-down ] || { echo "ctr: failed to resolve $3" >&2 && exit 1; }
   echo "${HTTPS_PROXY-} ${NO_PROXY-}" >/run/pull-proxy
   : >$store/blobs/pulled
