@@ -121,7 +121,8 @@ func (a *app) bundleCommand() *cobra.Command {
 	path := create.Flags().StringP("output", "o", "", "write an archive, system packages included, to this `file`")
 	archs := create.Flags().StringSlice("arch", []string{runtime.GOARCH}, "the nodes' `architectures`: amd64, arm64")
 	known := config.Systems()
-	systems := create.Flags().StringSlice("system", known[:1], "with -o, the nodes' `systems`: "+strings.Join(known, ", "))
+	systems := create.Flags().StringSlice("system", nil,
+		"with -o, the nodes' `systems`: "+strings.Join(known, ", ")+" (default: those of the file's images, else "+known[0]+")")
 	offer(create, "arch", "amd64", "arm64")
 	offer(create, "system", known...)
 	create.RunE = a.withoutProvider(a.sourceState, func(ctx context.Context, c *cluster.Cluster, _ []string) error {
@@ -129,6 +130,9 @@ func (a *app) bundleCommand() *cobra.Command {
 			return err
 		}
 		if *path != "" {
+			if !create.Flags().Changed("system") {
+				*systems = c.Systems()
+			}
 			if err := c.ExportBundle(ctx, *path, *archs, *systems, a.note); err != nil {
 				return err
 			}

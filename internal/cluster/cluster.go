@@ -59,7 +59,7 @@ type Cluster struct {
 // Open prepares to work on a cluster. It contacts nothing.
 func Open(options Options) (*Cluster, error) {
 	c := &Cluster{Options: options, asWritten: options.File}
-	c.File = withPoolAliases(options.File, options.Store)
+	c.File = withArchiveImage(withPoolAliases(options.File, options.Store))
 	maskPasswords(c.File, c.Redactor)
 	if err := c.loadIdentity(); err != nil {
 		return nil, err

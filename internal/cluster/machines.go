@@ -56,7 +56,7 @@ func (p *planner) machine(m *member) engine.Resource {
 		r.Down = func(ctx context.Context, step *engine.Step) error { return p.deleteMachines(ctx, step, m) }
 		// An existing host is one machine, and a fixed address or a kept disk is one machine's.
 		r.UpFirst = !p.Provider.Adopts && m.PrivateAddress == "" && !p.inheritsDisk(m) && (!chooses || !chooser.Exclusive(m.Node))
-		r.Fields = slices.Concat(r.Fields, p.outgoingVolumeFields(m))
+		r.Fields = slices.Concat(r.Fields, defaultImageFields(m), p.outgoingVolumeFields(m))
 		p.warnOfLeftovers(m)
 	}
 	if m.site != nil {

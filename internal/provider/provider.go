@@ -208,6 +208,8 @@ type Machine struct {
 	// Token is the one that it was created with, and BootToken the one that its one-time host key was made from.
 	Token, BootToken string
 	Status           Status
+	// Image is the one that it was made from, as the file or the default named it. An existing host has none.
+	Image string
 	// Protected is the machine's own mark, whatever the file says now.
 	Protected bool
 	// Address is the name or IP address at which SSH reaches it.
@@ -216,6 +218,15 @@ type Machine struct {
 	PrivateAddress netip.Addr
 	// Disks maps the names of the disks that the provider attached to stable device paths on the machine.
 	Disks map[string]string
+}
+
+// WantedImage returns the image that a node's machine should have, given the one that it has. Where the file names
+// none, that is the same: a new default replaces no machine.
+func WantedImage(node config.Node, have string) string {
+	if node.DefaultImage {
+		return have
+	}
+	return node.Image
 }
 
 // Boot is what a new machine needs to let Strake in. A provider that Adopts gets none.

@@ -91,7 +91,7 @@ func (c *cloud) replacement(w *want, m *machine) (diff engine.Diff) {
 		}
 	}
 	if w.image.ID != sdk.ToString(m.ImageId) {
-		differs("the image", "image", m.tags[tagImage], w.Image)
+		differs("the image", "image", m.tags[tagImage], provider.WantedImage(w.Node, m.tags[tagImage]))
 	}
 	differs("the architecture", "machine.arch", string(m.Architecture), string(w.arch))
 	differs("the zone", "zone", m.zone(), w.subnet.Zone)
@@ -311,6 +311,9 @@ func (c *cloud) tagFixes(w *want, m *machine, token string) (fixes []fix) {
 		}})
 	}
 	tags := c.machineTags(w)
+	if tags[tagImage] = provider.WantedImage(w.Node, m.tags[tagImage]); tags[tagImage] == "" {
+		delete(tags, tagImage)
+	}
 	if w.EC2.ElasticIP != "" {
 		tags[tagElastic] = w.EC2.ElasticIP
 	}

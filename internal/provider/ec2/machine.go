@@ -165,7 +165,7 @@ func (m *machine) describe() provider.Machine {
 	described := provider.Machine{
 		ID: m.id(), Node: m.node, Pool: m.tags[tagPool], ControlPlane: m.tags[tagRole] == string(v1.RoleControlPlane),
 		Token: cmp.Or(m.tags[aws.TagToken], m.tags[tagLaunch]), BootToken: m.tags[tagLaunch], Status: provider.Running,
-		Address: sdk.ToString(m.PrivateIpAddress), Disks: map[string]string{}, Protected: m.tags[tagProtect] == "true",
+		Image: m.tags[tagImage], Address: sdk.ToString(m.PrivateIpAddress), Disks: map[string]string{}, Protected: m.tags[tagProtect] == "true",
 	}
 	described.PrivateAddress, _ = netip.ParseAddr(described.Address)
 	if m.public() && !m.unaddressed() {

@@ -38,6 +38,11 @@ func (l *local) Compare(node config.Node, m provider.Machine) (engine.Diff, erro
 	if diff := compareBirth(node, record); diff.Action != engine.None {
 		return diff, nil
 	}
+	if want := hardwareOf(node).Memory; want != record.Memory && !l.cluster.Stopped {
+		if err := cgroup.CheckMemory(want, seen.memory[record.ID]); err != nil {
+			return engine.Diff{}, err
+		}
+	}
 	return compareHardware(node, record, attachedTo(record.ID, seen.volumes)), nil
 }
 
@@ -69,7 +74,7 @@ func compareBirth(node config.Node, have *machineRecord) engine.Diff {
 		return engine.Diff{Action: engine.Replace, Reason: "its deletion was cut off"}
 	}
 	var d differences
-	d.add("the image", "image", have.Image, node.Image)
+	d.add("the image", "image", have.Image, provider.WantedImage(node, have.Image))
 	// Only a new machine can be given an account that Strake can log in to.
 	d.add("the SSH user", "ssh.user", have.User, userOf(node))
 	if fixed := fixedAddress(node); fixed.IsValid() {

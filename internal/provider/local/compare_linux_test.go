@@ -28,7 +28,8 @@ func TestCompare(t *testing.T) {
 	})
 	const cpu, disk = "machine: {cpu: 2}, ", "disks: {data: {size: 1G}}, "
 	for settings, want := range map[string]string{
-		cpu + disk: "{  [] false }",
+		cpu + disk:                      "{  [] false }",
+		cpu + disk + "image: debian-12": "{  [] false }",
 		"machine: {cpu: 2000m}, disks: {data: {size: 954MiB}}, privateAddress: 10.9.0.11": "{  [] false }",
 
 		disk + "machine: {memory: 4Gi}":    "{update the size changed [{machine.cpu 2 } {machine.memory  4Gi}] false }",
@@ -43,6 +44,7 @@ func TestCompare(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		l.cluster = file
 		diff, err := l.Compare(file.Nodes[0], provider.Machine{ID: "m"})
 		if got := fmt.Sprint(diff); err != nil || got != want {
 			t.Errorf("%s\ngot  %s\nwant %s", settings, got, want)

@@ -110,7 +110,7 @@ func (c *computer) forward(on bool) {
 
 // makeImage puts a root into the cache that has just what a first boot uses.
 func (c *computer) makeImage() {
-	root := filepath.Join(image.Folder(c.path("cache"), "debian-12"), "root-test")
+	root := filepath.Join(image.Folder(c.path("cache"), "debian-13"), "root-test")
 	for _, folder := range []string{"etc/ssh", "etc/sudoers.d", "root", "home", "var/lib"} {
 		c.must(os.MkdirAll(filepath.Join(root, folder), 0o755))
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/local/cgroup"
 	"github.com/strake-k8s/strake/internal/provider/local/image"
+	"github.com/strake-k8s/strake/internal/provider/local/kmod"
 	"github.com/strake-k8s/strake/internal/provider/local/loop"
 	"github.com/strake-k8s/strake/internal/provider/local/network"
 )
@@ -34,16 +35,25 @@ func program(name string) provider.Finding {
 	return finding(name, err == nil, path, "it is not on PATH", "install it, with `apt-get install "+name+"` on Debian or Ubuntu")
 }
 
+// module checks that a kernel module is loaded or can be. later says how it then comes to be loaded.
+func module(ctx context.Context, name string, loaded bool, later string) provider.Finding {
+	if loaded {
+		return provider.Finding{Subject: name, Detail: "loaded"}
+	}
+	err := kmod.Available(ctx, name)
+	return finding(name, err == nil, "not loaded yet: "+later, fmt.Sprintf("machines need this kernel module, and it cannot be loaded here (%v)", err),
+		"install kmod and the running kernel's modules; in a container, run `modprobe "+name+"` on its host")
+}
+
 // essentials are the checks that also refuse a plan. c is nil where there is no file.
-func essentials(c *config.Cluster) []provider.Finding {
+func essentials(ctx context.Context, c *config.Cluster) []provider.Finding {
 	findings := []provider.Finding{program("runc")}
 	if c == nil || c.InstallsKubernetes() {
-		findings = append(findings, finding("br_netfilter", network.FiltersBridges(), "loaded",
-			"Services need this kernel module, and a machine cannot load it", "run `modprobe br_netfilter`"))
+		findings = append(findings, module(ctx, network.BridgeModule, network.FiltersBridges(), "apply loads it"))
 	}
 	if c == nil || wantsEgress(c) {
 		findings = append(findings, finding("IP forwarding", network.Forwards(), "on",
-			"egress needs it, and Strake changes no setting of this computer", "run `sysctl -w net.ipv4.ip_forward=1`"+orNoEgress))
+			"egress needs it, and it would make this computer a router, which Strake leaves to you", "run `sysctl -w net.ipv4.ip_forward=1`"+orNoEgress))
 	}
 	return findings
 }
@@ -51,11 +61,10 @@ func essentials(c *config.Cluster) []provider.Finding {
 func doctor(ctx context.Context, env provider.Env) []provider.Finding {
 	c, root := env.Cluster, needRoot() == nil
 	findings := []provider.Finding{finding("root", root, "yes", "the local provider needs it", "run Strake with sudo")}
-	findings = append(findings, essentials(c)...)
+	findings = append(findings, essentials(ctx, c)...)
 	findings = append(findings, cgroups(), storage())
 	filesystems, _ := os.ReadFile("/proc/filesystems")
-	findings = append(findings, finding("overlay", slices.Contains(strings.Fields(string(filesystems)), "overlay"), "loaded",
-		"the kernel does not list this file system", "run `modprobe overlay`"))
+	findings = append(findings, module(ctx, "overlay", slices.Contains(strings.Fields(string(filesystems)), "overlay"), "the kernel loads it on first use"))
 	if c == nil || slices.ContainsFunc(imagesOf(c), func(name string) bool { _, built := image.Find(env.CacheDir, name); return !built }) {
 		findings = append(findings, program("mmdebstrap"), finding("Debian's keys", exists(image.Keyring), image.Keyring,
 			"an image cannot be verified without "+image.Keyring, "install the package debian-archive-keyring"))
@@ -66,6 +75,9 @@ func doctor(ctx context.Context, env provider.Env) []provider.Finding {
 	}
 	if !root {
 		return findings
+	}
+	if c != nil {
+		findings = append(findings, inotifyFinding(c))
 	}
 	findings = append(findings, kernelNetwork())
 	if c == nil || wantsEgress(c) {

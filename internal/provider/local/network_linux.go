@@ -85,6 +85,9 @@ func (l *local) subnet(record *networkRecord, nodes int, claims []network.Claim)
 func (l *local) Resources(nodes []config.Node) ([]engine.Resource, error) {
 	seen := l.seen.Load()
 	deletions, notes := l.planVolumes(seen, nodes)
+	if len(nodes) > 0 {
+		notes.Warnings = append(notes.Warnings, seen.host.warnings...)
+	}
 	l.notes.Store(&notes)
 	networks, err := l.planNetwork(seen, nodes)
 	return append(networks, deletions...), errors.Join(err, l.checkVolumes(seen, nodes))
@@ -110,7 +113,19 @@ func (l *local) planNetwork(seen *observed, nodes []config.Node) ([]engine.Resou
 	if resource.Diff, err = l.compareNetwork(seen, nodes); err != nil {
 		return nil, err
 	}
+	if seen.host.loadsBridgeModule {
+		resource.Diff = withBridgeModule(resource.Diff)
+	}
 	return []engine.Resource{resource}, l.objections(seen, nodes)
+}
+
+// withBridgeModule adds to the network's change that apply loads a module into this computer's kernel.
+func withBridgeModule(diff engine.Diff) engine.Diff {
+	if diff.Action == engine.None {
+		diff.Action, diff.Reason = engine.Update, "Services need a kernel module that this computer has not loaded"
+	}
+	diff.Fields = append(diff.Fields, engine.Field{Path: "host.modules." + network.BridgeModule, From: "not loaded", To: "loaded"})
+	return diff
 }
 
 func (l *local) compareNetwork(seen *observed, nodes []config.Node) (engine.Diff, error) {
@@ -153,10 +168,8 @@ func (l *local) compareNetwork(seen *observed, nodes []config.Node) (engine.Diff
 // objections finds, before anything is made, what would otherwise fail half way.
 func (l *local) objections(seen *observed, nodes []config.Node) error {
 	var objections []error
-	for _, need := range seen.needs {
-		if need.Remedy != "" && !l.cluster.Stopped {
-			objections = append(objections, fmt.Errorf("%s: %s: %s", need.Subject, need.Detail, need.Remedy))
-		}
+	for _, refusal := range seen.host.refusals {
+		objections = append(objections, errors.New(refusal))
 	}
 	for _, record := range seen.machines {
 		holder := slices.IndexFunc(nodes, func(n config.Node) bool { return n.Name == record.Node })
@@ -183,6 +196,11 @@ func (l *local) ownNetwork() (*networkRecord, error) {
 }
 
 func (l *local) networkUp(ctx context.Context, step *engine.Step, nodes int) error {
+	if l.seen.Load().host.loadsBridgeModule {
+		if err := network.LoadBridgeModule(ctx); err != nil {
+			return err
+		}
+	}
 	var record *networkRecord
 	err := lock.With(ctx, recordLock, func() (err error) {
 		// Of two clusters of one name, the first to write this record has the name.

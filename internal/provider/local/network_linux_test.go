@@ -224,7 +224,7 @@ func TestDoctor(t *testing.T) {
 
 	path := os.Getenv("PATH")
 	t.Setenv("PATH", t.TempDir())
-	found = remedies(oneNode + "\ndefaults: {image: debian-13}")
+	found = remedies(oneNode + "\ndefaults: {image: debian-12}")
 	t.Setenv("PATH", path)
 	if !strings.Contains(found["runc"], "apt-get install runc") || found["mmdebstrap"] == "" {
 		t.Fatalf("with nothing on PATH, the remedies are %v", found)

@@ -14,6 +14,7 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/provider/local/cgroup"
 	"github.com/strake-k8s/strake/internal/provider/local/machine"
 	"github.com/strake-k8s/strake/internal/provider/local/network"
 )
@@ -41,8 +42,9 @@ type observed struct {
 	claims   []network.Claim
 	machines []*machineRecord
 	volumes  []*volume
-	// needs are what this computer must have for any machine of the cluster to work.
-	needs []provider.Finding
+	host     hostView
+	// memory holds, by a running machine's id, the bytes that a lower limit could not take from it.
+	memory map[string]int64
 }
 
 // machine returns nil for an id that none of the cluster's machines has.
@@ -80,7 +82,7 @@ func needRoot() error {
 
 // readAll returns all that is in the cluster's folder, whoever owns it.
 func (l *local) readAll() (seen *observed, err error) {
-	seen = &observed{needs: essentials(l.cluster)}
+	seen = &observed{memory: map[string]int64{}}
 	if seen.network, err = readRecord[networkRecord](l.networkFile()); err != nil {
 		return nil, err
 	}
@@ -99,7 +101,7 @@ func (l *local) readAll() (seen *observed, err error) {
 	return seen, err
 }
 
-func (l *local) Observe(context.Context) (provider.Observation, error) {
+func (l *local) Observe(ctx context.Context) (provider.Observation, error) {
 	if err := needRoot(); err != nil {
 		return provider.Observation{}, err
 	}
@@ -117,12 +119,15 @@ func (l *local) Observe(context.Context) (provider.Observation, error) {
 		found.Volumes = append(found.Volumes, described)
 	}
 	var ports []network.Port
+	running := map[string]bool{}
 	for _, record := range seen.machines {
 		found.Machines = append(found.Machines, l.describe(record))
 		if m := l.machine(record, seen.network); m.Running() {
 			ports = append(ports, m.Port())
+			seen.memory[record.ID], running[record.Node] = cgroup.MemoryInUse(record.ID), true
 		}
 	}
+	seen.host = readHost(ctx, l.cluster, running)
 	if seen.network != nil {
 		found.Tokens = []string{seen.network.Token}
 		if seen.drift, err = l.network(seen.network).Drift(ports); err != nil {
@@ -137,7 +142,7 @@ func (l *local) describe(record *machineRecord) provider.Machine {
 	described := provider.Machine{
 		ID: record.ID, Node: record.Node, Pool: record.Pool, ControlPlane: record.ControlPlane,
 		Token: record.Token, BootToken: record.Token, Status: provider.Stopped, Protected: record.Protected,
-		Address: record.Address.String(), PrivateAddress: record.Address, Disks: map[string]string{},
+		Image: record.Image, Address: record.Address.String(), PrivateAddress: record.Address, Disks: map[string]string{},
 	}
 	// A machine whose stop was cut off is neither. It is shown as what the file does not want, so that it is seen to.
 	if m := l.machine(record, nil); m.Running() || (m.Halting() && l.cluster.Stopped) {

@@ -36,7 +36,7 @@ func (u *upcloud) needsCatalog(w *world) bool {
 	}
 	for _, node := range u.Cluster.Nodes {
 		s := byNode[node.Name]
-		if !node.Skipped() && (s == nil || s.label(imageLabel) != node.Image || len(sizeFields(s, node)) > 0) {
+		if !node.Skipped() && (s == nil || len(differing(imageField(s, node))) > 0 || len(sizeFields(s, node)) > 0) {
 			return true
 		}
 	}
@@ -142,7 +142,7 @@ func (c *catalog) checkSize(m v1.Machine) error {
 
 var shortImage = regexp.MustCompile(`^(debian|ubuntu)-([0-9.]+)$`)
 
-// template finds one by its UUID, its title, or a short name such as debian-12.
+// template finds one by its UUID, its title, or a short name such as debian-13.
 func (c *catalog) template(image string) (client.Storage, error) {
 	matching := func(match func(client.Storage) bool) []client.Storage {
 		return slices.DeleteFunc(slices.Clone(c.templates), func(t client.Storage) bool { return !match(t) })

@@ -64,7 +64,7 @@ func (u *upcloud) Compare(node config.Node, m provider.Machine) (engine.Diff, er
 		return c.conclude(engine.Replace), nil
 	}
 
-	c.add("the template's name", field("image", s.label(imageLabel), node.Image))
+	c.add("the template's name", imageField(s, node))
 	if c.add("the size", sizeFields(s, node)...) {
 		c.Disruption = stopsServer
 	}
@@ -80,9 +80,13 @@ func (u *upcloud) Compare(node config.Node, m provider.Machine) (engine.Diff, er
 	return c.conclude(engine.Update), nil
 }
 
+func imageField(s *server, node config.Node) engine.Field {
+	return field("image", s.label(imageLabel), provider.WantedImage(node, s.label(imageLabel)))
+}
+
 // birthFields compares what only a new server can be given.
 func (u *upcloud) birthFields(s *server, node config.Node) []engine.Field {
-	image := field("image", s.label(imageLabel), node.Image)
+	image := imageField(s, node)
 	if u.catalog != nil && image.From != image.To {
 		if template, err := u.catalog.template(node.Image); err == nil && template.UUID == s.label(templateLabel) {
 			image.From = image.To

@@ -74,7 +74,7 @@ func (s *server) machine(storages []client.Storage) provider.Machine {
 	m := provider.Machine{
 		ID: s.UUID, Node: s.label(nodeLabel), Pool: s.label(poolLabel), ControlPlane: s.label(roleLabel) == string(v1.RoleControlPlane),
 		Token: s.label(tokenLabel), BootToken: s.label(tokenLabel), Protected: s.label(protectLabel) == client.Yes,
-		Status: provider.Running, Address: s.address(client.Public), Disks: map[string]string{},
+		Status: provider.Running, Image: s.label(imageLabel), Address: s.address(client.Public), Disks: map[string]string{},
 	}
 	m.PrivateAddress, _ = netip.ParseAddr(s.address(client.Private))
 	if s.State == client.Stopped || s.unbooted() {

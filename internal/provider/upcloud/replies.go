@@ -58,7 +58,7 @@ func replies(c *config.Cluster, node config.Node) []flow {
 
 // downloadPorts are those of HTTP and HTTPS, and of each server that the file has a node call.
 func downloadPorts(c *config.Cluster, node config.Node) []int {
-	urls := []string{node.Proxy.HTTP, node.Proxy.HTTPS, c.Bundle.Mirrors.Binaries, "//" + c.Bundle.Mirrors.Images}
+	urls := []string{node.Proxy.HTTP, node.Proxy.HTTPS, c.Bundle.Mirrors.Binaries, c.Bundle.Mirrors.Runtime, "//" + c.Bundle.Mirrors.Images}
 	for _, mirrors := range node.RegistryMirrors {
 		urls = append(urls, mirrors...)
 	}

@@ -85,7 +85,7 @@ func admittedAt(c *config.Cluster, targets []config.Node, number int) (sources [
 			sources = append(sources, f.peers...)
 		}
 	}
-	if len(sources) == 0 && !filtersReplies(c.Provider.UpCloud) && !slices.ContainsFunc(guarded(), reaches) {
+	if len(sources) == 0 && !filtersReplies(c.Provider.UpCloud) && !slices.ContainsFunc(guarded(c), reaches) {
 		return []string{allIPv4.String()}
 	}
 	return sources

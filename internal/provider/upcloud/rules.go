@@ -100,7 +100,7 @@ func rulesOf(c *config.Cluster, node config.Node) []client.Rule {
 	}
 	defaults := []client.Rule{{Direction: in, Action: accept}, {Direction: out, Action: accept}}
 	add(served(c, node), in, accept)
-	add(guarded(), in, drop)
+	add(guarded(c), in, drop)
 	if *settings.DenyInbound {
 		add(listening(c, node), in, drop)
 		add(replies(c, node), in, accept)
@@ -148,8 +148,8 @@ func opened(node config.Node) (flows []flow) {
 }
 
 // guarded is what stays closed to all others.
-func guarded() []flow {
-	return []flow{
+func guarded(c *config.Cluster) []flow {
+	flows := []flow{
 		{comment: "SSH", protocol: tcp, local: port(sshPort)},
 		{comment: "etcd", protocol: tcp, local: ports{2379, 2381}},
 		{comment: "the API", protocol: tcp, local: port(kubeadm.APIPort)},
@@ -157,6 +157,11 @@ func guarded() []flow {
 		{comment: "VXLAN", protocol: udp, local: port(4789)},
 		{comment: "VXLAN", protocol: udp, local: port(8472)},
 	}
+	// The usual ports stay closed too, since nodes listen there until the change of port has reached them.
+	if own := c.Kubernetes.VXLAN.UDPPort(); own != 4789 && own != 8472 {
+		flows = append(flows, flow{comment: "VXLAN", protocol: udp, local: port(own)})
+	}
+	return flows
 }
 
 func span(first, last string) string {

@@ -119,6 +119,15 @@ func TestFirewall(t *testing.T) {
 	}
 }
 
+func TestAChosenVXLANPortIsClosedToOthers(t *testing.T) {
+	c := load(t, "{version: 1.34.3}", "{version: 1.34.3, vxlan: {port: 40000}}", "zone: fi-hel1", "zone: fi-hel1\n    firewall: {denyInbound: false}")
+	for number, open := range map[client.Number]bool{40000: false, 8472: false, 40001: true} {
+		if got := (exchange{udp, "192.0.2.5", number, 50000}).passes(rulesOf(c, c.Nodes[0]), in); got != open {
+			t.Errorf("port %d is open: %t", number, got)
+		}
+	}
+}
+
 func TestLockout(t *testing.T) {
 	for _, c := range []struct{ name, before, after, here, more, want string }{
 		{name: "a new cluster behind NAT", after: "198.51.100.7"},

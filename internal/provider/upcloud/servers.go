@@ -142,7 +142,7 @@ func (u *upcloud) fitServer(ctx context.Context, step *engine.Step, node config.
 	}
 	if err := u.persist(ctx, step, func(ctx context.Context) error {
 		return u.amend(ctx, s, client.ServerChange{Firewall: firewallSwitch(u.settings)}, func(have client.Labels) client.Labels {
-			return u.relabel(have, marks{poolLabel: node.Pool, imageLabel: node.Image}, node.Tags)
+			return u.relabel(have, marks{poolLabel: node.Pool, imageLabel: provider.WantedImage(node, have.Get(imageLabel))}, node.Tags)
 		})
 	}); err != nil {
 		return m, err

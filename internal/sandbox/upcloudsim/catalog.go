@@ -45,6 +45,7 @@ func templates() []template {
 		{prefix + "000010070200", "Windows Server 2019 Datacenter", "native"},
 		{prefix + "000020060100", "Debian GNU/Linux 11 (Bullseye)", "native"},
 		{prefix + "000020070100", "Debian GNU/Linux 12 (Bookworm)", "cloud-init"},
+		{prefix + "000020080100", "Debian GNU/Linux 13 (Trixie)", "cloud-init"},
 		{prefix + "000030200200", "Ubuntu Server 20.04 LTS (Focal Fossa)", "native"},
 		{prefix + "000030220200", "Ubuntu Server 22.04 LTS (Jammy Jellyfish)", "cloud-init"},
 		{prefix + "000030240200", "Ubuntu Server 24.04 LTS (Noble Numbat)", "cloud-init"},

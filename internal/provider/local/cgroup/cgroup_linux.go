@@ -120,6 +120,9 @@ func (g Group) Limit(limits Limits) error {
 	}
 	for _, top := range g {
 		folder := filepath.Join(top, inner)
+		if err := CheckMemory(limits.Memory, unreclaimable(folder)); err != nil {
+			return err
+		}
 		if err := errors.Join(
 			write(folder, "memory.max", or(limits.Memory, "max")),
 			write(folder, "memory.limit_in_bytes", or(limits.Memory, "-1")),

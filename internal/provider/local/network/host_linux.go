@@ -2,6 +2,8 @@ package network
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -12,6 +14,7 @@ import (
 	"github.com/google/nftables/expr"
 	"github.com/vishvananda/netlink"
 
+	"github.com/strake-k8s/strake/internal/provider/local/kmod"
 	"github.com/strake-k8s/strake/internal/provider/local/mounts"
 )
 
@@ -21,10 +24,31 @@ func Forwards() bool {
 	return string(value) == "1\n"
 }
 
-// FiltersBridges reports whether the kernel has br_netfilter, which no use of it loads.
+// BridgeModule lets a pod reach a Service whose pod is on the same node. The kernel loads every other module that
+// machines need when they first use it, but not this one.
+const BridgeModule = "br_netfilter"
+
+// FiltersBridges reports whether the kernel has BridgeModule.
 func FiltersBridges() bool {
 	_, err := os.Stat(bridgeFilter)
 	return err == nil
+}
+
+// LoadBridgeModule loads BridgeModule unless the kernel has it.
+func LoadBridgeModule(ctx context.Context) error {
+	if FiltersBridges() {
+		return nil
+	}
+	if err := kmod.Load(ctx, BridgeModule); err != nil {
+		return err
+	}
+	// The module comes switched on, and would send the traffic of this computer's own bridges through its firewall.
+	// That cuts off bridged virtual machines where the forward chain drops. Each node has switches of its own.
+	var errs []error
+	for _, tables := range []string{"iptables", "ip6tables", "arptables"} {
+		errs = append(errs, os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-"+tables, []byte("0"), 0))
+	}
+	return errors.Join(errs...)
 }
 
 // Probe tries what machines and their pods need of the kernel, in a namespace of its own, and returns the modules
