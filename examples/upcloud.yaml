@@ -21,7 +21,7 @@ kubernetes:
   version: 1.34.3
 
 defaults:
-  image: debian-12
+  image: debian-13
   tags: {team: platform}
 
 pools:

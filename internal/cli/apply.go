@@ -134,6 +134,9 @@ func (a *app) plan(ctx context.Context, c *cluster.Cluster, request cluster.Requ
 	end := a.trace.Phase(planning)
 	plan, err := c.Plan(ctx, request)
 	end(err)
+	if err == nil {
+		plan.Warnings = append(plan.Warnings, c.PlanWarnings(a.now)...)
+	}
 	return plan, err
 }
 

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -39,6 +41,7 @@ type app struct {
 	providers []provider.Definition
 	file      string
 	content   []byte
+	now       time.Time
 	// files has every -f that was given, and file the last.
 	files *recorded
 
@@ -72,6 +75,8 @@ type Program struct {
 	Out, Err  io.Writer
 	// Content, if not nil, stands for that of the file which -f names, and which then need not exist.
 	Content []byte
+	// Now, if set, stands for the time in judging whether a version is still supported.
+	Now time.Time
 }
 
 // Run runs one command, and returns its exit status. Several may run at once.
@@ -84,7 +89,7 @@ func (p Program) Commands() *cobra.Command { return p.app().root() }
 
 func (p Program) app() *app {
 	return &app{
-		providers: p.Providers, content: p.Content, stdout: p.Out, stderr: p.Err,
+		providers: p.Providers, content: p.Content, now: cmp.Or(p.Now, time.Now()), stdout: p.Out, stderr: p.Err,
 		out: view.NewScreen(p.Out), err: view.NewScreen(p.Err), trace: trace.New(),
 	}
 }

@@ -73,7 +73,12 @@ func (a *app) validate() error {
 	case karpenter.IsManifests(data):
 		err = karpenter.Validate(a.file, data)
 	default:
-		_, err = a.parse(data)
+		var file *config.Cluster
+		if file, err = a.parse(data); err == nil {
+			for _, warning := range cluster.FileWarnings(file, a.now) {
+				a.err.Warning(a.file + ": " + warning)
+			}
+		}
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/cli"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -17,6 +18,8 @@ type project struct {
 	t          *testing.T
 	dir        string
 	definition provider.Definition
+	// now is at first a day on which every version in the table is supported.
+	now time.Time
 }
 
 func newProject(t *testing.T, definition provider.Definition) project {
@@ -24,7 +27,7 @@ func newProject(t *testing.T, definition provider.Definition) project {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("XDG_CONFIG_HOME", "")
 	t.Setenv("STRAKE_CACHE_DIR", t.TempDir())
-	return project{t, t.TempDir(), definition}
+	return project{t, t.TempDir(), definition, time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)}
 }
 
 func (p project) path(name string) string { return filepath.Join(p.dir, name) }
@@ -55,7 +58,7 @@ func (o *output) Write(data []byte) (int, error) {
 func (p project) run(status int, command string, parts ...string) string {
 	p.t.Helper()
 	var out output
-	program := cli.Program{Providers: []provider.Definition{p.definition}, Out: &out, Err: &out}
+	program := cli.Program{Providers: []provider.Definition{p.definition}, Out: &out, Err: &out, Now: p.now}
 	got := program.Run(p.t.Context(), append([]string{"-f", p.path("cluster.yaml")}, strings.Fields(command)...)...)
 	text := out.text.String()
 	if got != status {

@@ -26,6 +26,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		c.AddSupport(status, a.now)
 		status.Outputs = a.redactJSON(status.Outputs)
 		if format.value == "json" {
 			return a.print(toJSON(status))
@@ -37,6 +38,9 @@ func (a *app) statusCommand() *cobra.Command {
 				condition = "NotReady: " + view.OneLine(node.Problem)
 			}
 			rows = append(rows, []string{node.Name, node.Pool, node.Role, node.Address, node.Version, condition})
+		}
+		for _, warning := range status.Warnings {
+			defer a.err.Warning(warning)
 		}
 		if status.Problem != "" {
 			defer a.err.Warning(status.Problem)

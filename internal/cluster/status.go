@@ -23,6 +23,10 @@ type Status struct {
 	// Problem says why the API could not be asked.
 	Problem string       `json:"problem,omitempty"`
 	Nodes   []NodeStatus `json:"nodes"`
+	// EndOfSupport is the day on which the support of the running version ends, if that is known.
+	EndOfSupport string `json:"endOfSupport,omitempty"`
+	// Warnings say that this day is near or past. They do not count against Healthy.
+	Warnings []string `json:"warnings,omitempty"`
 	// Outputs is a cloud's own account of what was made, as a JSON object.
 	Outputs json.RawMessage `json:"outputs,omitempty"`
 }

@@ -109,7 +109,7 @@ kubernetes:
   »kubeadm: {kubelet: {maxPods: 1}}
 defaults: {annotations: {a: b}, »disks: {a: {size: 1Gi}}}
 pools: {a: {count: 1, »protect: true}, b: {»nodes: {x: {}}}}`,
-		"honour ssh", "such as 1.34", "honour kubernetes.apiServer.oidc", "honour kubernetes.kubeadm", "honour disks", "honour protect", "names its nodes itself")
+		"honour ssh", "is not a version", "honour kubernetes.apiServer.oidc", "honour kubernetes.kubeadm", "honour disks", "honour protect", "names its nodes itself")
 }
 
 func TestAProviderCompletesTheFileAndPlacesAPoolsMistake(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/strake-k8s/strake/internal/release"
 )
 
 const (
@@ -84,9 +86,9 @@ func TestOneMistakeGivesOneMessage(t *testing.T) {
 
 		// Kubernetes.
 		{"»kubernetes: {}", "version is required"},
-		{"kubernetes: {version: »1.30}", `"1.30" is not supported: use 1.32.0 to 1.34.x`},
+		{"kubernetes: {version: »1.30}", `"1.30" is not supported: 1.30 is older than the versions that Strake installs, ` + release.Range()},
 		{"kubernetes: {version: »1.31.9}", "not supported"},
-		{"kubernetes: {version: »1.35.0}", "not supported"},
+		{"kubernetes: {version: »1.99.0}", "1.99 is newer than this Strake"},
 		{"kubernetes: {version: »1.34}", "add the patch release"},
 		{"kubernetes: {version: »latest}", "not a full version"},
 		{"kubernetes: {version: 1.34.3, cni: »cillium}", `did you mean "cilium"?`},

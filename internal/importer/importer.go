@@ -14,10 +14,11 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/config/document"
+	"github.com/strake-k8s/strake/internal/release"
 )
 
-// KubernetesVersion is chosen where the input has none that Strake installs.
-const KubernetesVersion = "1.34.3"
+// KubernetesVersion returns the version to choose where the input has none that Strake installs.
+func KubernetesVersion() string { return release.Newest().Patch }
 
 // Format is one kind of input.
 type Format struct {

@@ -78,7 +78,7 @@ func inventoryIn(im *importer.Import, dir string) (string, error) {
 
 // chooseVersion is for an input with no version that Strake installs.
 func chooseVersion(im *importer.Import) {
-	im.Cluster.Kubernetes.Version = importer.KubernetesVersion
+	im.Cluster.Kubernetes.Version = importer.KubernetesVersion()
 	im.Comment(importer.At{"kubernetes", "version"}, "The input has no version that Strake installs, so this one was chosen.")
 }
 

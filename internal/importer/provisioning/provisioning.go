@@ -226,7 +226,7 @@ func (c *converter) roles() {
 	} else if n%2 == 0 {
 		controls[n-1].pool, reasons[controls[n-1]] = "workers", "to keep the number of control planes odd"
 	}
-	k.Version = importer.KubernetesVersion
+	k.Version = importer.KubernetesVersion()
 	c.Comment(importer.At{"kubernetes", "version"}, "The input has no version, so this one was chosen.")
 	c.Cluster.Pools = map[string]v1.Pool{}
 	for _, s := range c.servers {

@@ -12,11 +12,11 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/importer"
+	"github.com/strake-k8s/strake/internal/release"
 )
 
 const (
-	// version is chosen where the input has none that EKS still makes clusters of.
-	version     = "1.34"
+	// oldestMinor is the oldest version that an import keeps. Validating the file says where its support stands.
 	oldestMinor = 30
 	// NoVPC stands for a VPC whose id the input does not give. No apply can succeed with it.
 	NoVPC = "vpc-00000000000000000"
@@ -108,6 +108,7 @@ func (t *Target) Region(f *importer.Field) {
 
 // Version sets the Kubernetes version, or chooses one.
 func (t *Target) Version(f *importer.Field) {
+	version := release.NewestOnEKS().Minor
 	t.Cluster.Kubernetes.Version = version
 	at, text := importer.At{"kubernetes", "version"}, f.Text()
 	if slices.Contains([]string{"", "auto", "default", "latest"}, text) {

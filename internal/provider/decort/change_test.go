@@ -77,6 +77,14 @@ func TestTheStarterApplies(t *testing.T) {
 	w.Strake(0, "plan --detailed-exitcode -f starter.yaml")
 }
 
+func TestPlanAndStatusWarnOfTheCatalogueItemsEndOfLife(t *testing.T) {
+	w := start(t, "")
+	w.Strake(0, "init decort -f starter.yaml")
+	w.Strake(0, "apply --yes -f starter.yaml", "Kubernetes 1.34 reached its end of life on 2026-10-27", "cannot upgrade")
+	w.Strake(0, "status -f starter.yaml", "warning: Kubernetes 1.34 reached")
+	w.Strake(0, "status -o json -f starter.yaml", `"endOfSupport": "2026-10-27"`, `"warnings"`)
+}
+
 func TestChangesInPlace(t *testing.T) {
 	w := start(t, threeGroups)
 	w.sim.Speak(decortsim.Dialect{Respelt: true})

@@ -21,8 +21,8 @@ kubernetes:
   version: 1.34.3
 
 defaults:
-  # debian-12, debian-13, ubuntu-22.04, ubuntu-24.04, an image's id, or a pattern for its name.
-  image: debian-12
+  # debian-13, debian-12, ubuntu-22.04, ubuntu-24.04, an image's id, or a pattern for its name.
+  image: debian-13
 
 pools:
   # One control plane, or three to survive the loss of one. Several get a load balancer.

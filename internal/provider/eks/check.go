@@ -14,6 +14,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/release"
 )
 
 // form is a shape of text, with the words that describe it.
@@ -103,8 +104,9 @@ func check(c *config.Cluster) []config.Problem {
 
 func (f file) checkKubernetes(at spot) {
 	k := f.Kubernetes
-	at.at("version").refuse(k.Version == "", "kubernetes.version is required, such as 1.34")
-	at.at("version").refuse(k.Version != "" && minor(k.Version) == 0, "EKS chooses the patch release: write the version as 1.34, not %s", k.Version)
+	at.at("version").refuse(k.Version == "", "kubernetes.version is required, such as %s", release.NewestOnEKS().Minor)
+	at.at("version").refuse(k.Version != "" && minor(k.Version) == 0, "EKS chooses the patch release: write the version like %s, not %s",
+		release.NewestOnEKS().Minor, k.Version)
 	at.at("cni").refuse(k.CNI != "", "EKS's pod network is the vpc-cni add-on: for another, turn that off under provider.eks.addons and install yours under addons")
 	at.at("podCIDR").refuse(k.PodCIDR != "", "on EKS pods take their addresses from the VPC: remove podCIDR")
 	services, err := netip.ParsePrefix(k.ServiceCIDR)

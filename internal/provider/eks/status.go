@@ -79,6 +79,14 @@ type poolOutputs struct {
 	SecurityGroups   []string `json:"securityGroups,omitempty"`
 }
 
+// KubernetesVersion returns that of the control plane, or "" if there is none.
+func (c *cloud) KubernetesVersion() string {
+	if c.seen.cluster == nil {
+		return ""
+	}
+	return sdk.ToString(c.seen.cluster.Version)
+}
+
 // Outputs implements provider.Managed.
 func (c *cloud) Outputs() (json.RawMessage, error) {
 	w, out := c.seen, outputs{

@@ -19,7 +19,7 @@ kubernetes:
 
 # For every node, unless its pool says otherwise.
 defaults:
-  image: debian-12 # or debian-13
+  image: debian-13 # or debian-12
   # machine: {cpu: 2, memory: 2Gi}
 
 pools:

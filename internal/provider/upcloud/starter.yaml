@@ -25,7 +25,7 @@ kubernetes:
 
 # For every node, unless its pool says otherwise.
 defaults:
-  image: debian-12 # or ubuntu-24.04, or a template's title or UUID
+  image: debian-13 # or ubuntu-24.04, or a template's title or UUID
   machine: {type: 2xCPU-4GB} # or {cpu: 2, memory: 4Gi, rootDisk: 100Gi}
 
 pools:

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/strake-k8s/strake/internal/release"
 )
 
 // The owners of the images. The last is a stranger who publishes under the others' names.
@@ -86,7 +88,7 @@ func (r *Region) publish() {
 	r.releases++
 	for _, arch := range [][2]string{{"amd64", "x86_64"}, {"arm64", "arm64"}} {
 		r.publishDistributions(arch[0], arch[1], date)
-		for minor := 28; minor <= 36; minor++ {
+		for minor := 28; minor <= NewestEKSMinor(); minor++ {
 			r.publishNodeImages("1."+strconv.Itoa(minor), arch[1], date)
 		}
 	}
@@ -119,6 +121,12 @@ func (r *Region) publishDistributions(short, arch string, date time.Time) {
 		id := release(CanonicalOwner, "ubuntu/images/"+tail+"server-%s", "ubuntu-minimal/images/"+tail+"minimal-%s", "ubuntu", imageDisk{Device: "/dev/sda1", Size: 8, Type: u.disk})
 		r.parameters["/aws/service/canonical/ubuntu/server/"+u.version+"/stable/current/"+short+"/hvm/ebs-"+u.disk+"/ami-id"] = id
 	}
+}
+
+// NewestEKSMinor returns N for 1.N, the newest Kubernetes that has node images.
+func NewestEKSMinor() int {
+	minor, _ := strconv.Atoi(strings.TrimPrefix(release.NewestOnEKS().Minor, "1."))
+	return minor
 }
 
 func (r *Region) publishNodeImages(version, arch string, date time.Time) {

@@ -68,7 +68,7 @@ func (w *whole) describe(want sandbox.Cluster) (err error) {
 	return os.WriteFile(filepath.Join(w.folder, "cluster.yaml"), data, 0o600)
 }
 
-// version is that of whole clusters.
+// version is that of whole clusters: the last that conda-forge has, so that they can be made with no registry in reach.
 const version = "1.34.3"
 
 func (w *whole) run(ctx context.Context, args ...string) ([]byte, error) {

@@ -23,8 +23,8 @@ const (
 	createFailed = "CREATE_FAILED"
 )
 
-// The minor versions of Kubernetes on offer.
-const oldestMinor, defaultMinor, newestMinor = 30, 34, 36
+// The minor versions of Kubernetes on offer. The newest is the default.
+var oldestMinor, newestMinor = 30, awssim.NewestEKSMinor()
 
 var (
 	objectName  = regexp.MustCompile(`^[0-9A-Za-z][\w-]*$`)
@@ -225,7 +225,7 @@ func createCluster(r *request) (any, error) {
 
 // complete checks a new cluster and fills in EKS's defaults.
 func (r *region) complete(c *clusterSpec) error {
-	c.Version, c.Access.Mode = cmp.Or(c.Version, versionOf(defaultMinor)), cmp.Or(c.Access.Mode, "CONFIG_MAP")
+	c.Version, c.Access.Mode = cmp.Or(c.Version, versionOf(newestMinor)), cmp.Or(c.Access.Mode, "CONFIG_MAP")
 	c.Support.Type = cmp.Or(c.Support.Type, "EXTENDED")
 	c.VPC.Public, c.VPC.Private = cmp.Or(c.VPC.Public, new(true)), cmp.Or(c.VPC.Private, new(false))
 	if len(c.VPC.Sources) == 0 && *c.VPC.Public {
@@ -310,8 +310,8 @@ func describeClusterVersions(r *request) (any, error) {
 	var all []reply
 	for n := newestMinor; n >= oldestMinor; n-- {
 		named := r.query["clusterVersions"]
-		if (named == nil || slices.Contains(named, versionOf(n))) && (n == defaultMinor || r.query.Get("defaultOnly") != "true") {
-			all = append(all, reply{"clusterVersion": versionOf(n), "clusterType": "eks", "defaultVersion": n == defaultMinor})
+		if (named == nil || slices.Contains(named, versionOf(n))) && (n == newestMinor || r.query.Get("defaultOnly") != "true") {
+			all = append(all, reply{"clusterVersion": versionOf(n), "clusterType": "eks", "defaultVersion": n == newestMinor})
 		}
 	}
 	return list(r, "clusterVersions", all)

@@ -1,0 +1,121 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/release"
+)
+
+// versioned is a managed provider that knows, once it has observed, which Kubernetes the platform runs or would run.
+type versioned interface {
+	KubernetesVersion() string
+}
+
+func (c *Cluster) platformVersion() string {
+	if platform, ok := c.managed.(versioned); ok {
+		return withoutBuild(platform.KubernetesVersion())
+	}
+	return ""
+}
+
+func calendarOf(file *config.Cluster) release.Calendar {
+	switch {
+	case file.Provider.EKS != nil:
+		return release.OnEKS
+	case file.Managed:
+		return release.OnPlatform
+	}
+	return release.Kubeadm
+}
+
+func supportWarnings(file *config.Cluster, version string, now time.Time) []string {
+	if warning := calendarOf(file).Warning(version, now); warning != "" {
+		return []string{warning}
+	}
+	return nil
+}
+
+// FileWarnings says what is unwise in a valid file, offline: a version whose support ends, and settings that do harm.
+func FileWarnings(file *config.Cluster, now time.Time) []string {
+	if !file.InstallsKubernetes() {
+		return nil
+	}
+	k := file.Kubernetes
+	warnings := supportWarnings(file, k.Version, now)
+	r, _ := release.ForMinor(k.Version)
+	if eks := file.Provider.EKS; eks != nil && eks.Karpenter != nil && release.Compare(k.Version, release.NewestOnEKS().Minor) > 0 {
+		warnings = append(warnings, "the Karpenter that Strake installs supports Kubernetes up to "+release.NewestOnEKS().Minor+
+			", and kubernetes.version is "+k.Version+". Use that version, or get a newer Strake")
+	}
+	if since, found := r.Since(release.DeprecatesIPVS); found && k.Kubeadm.KubeProxy["mode"] == "ipvs" {
+		warnings = append(warnings, "kube-proxy's ipvs mode is deprecated since Kubernetes "+since.Minor+", and is to be removed. "+
+			"Set kubernetes.kubeadm.kubeProxy.mode to nftables or iptables")
+	}
+	if setting := servingCertificateSetting(k.Kubeadm); setting != "" && !file.Managed {
+		warnings = append(warnings, "with "+setting+", each kubelet asks for a serving certificate, and neither Kubernetes nor Strake "+
+			"approves those requests. Logs and exec fail on a node until its request is approved: run an approver in the cluster, or remove the setting")
+	}
+	return warnings
+}
+
+// PlanWarnings is FileWarnings for a cluster that has been planned, whose platform may have told what the file leaves out.
+func (c *Cluster) PlanWarnings(now time.Time) []string {
+	warnings := FileWarnings(c.File, now)
+	if c.File.Kubernetes.Version == "" {
+		warnings = append(warnings, supportWarnings(c.File, c.platformVersion(), now)...)
+	}
+	return warnings
+}
+
+// servingCertificateSetting names the setting, if any, that makes kubelets ask the cluster for their serving certificates.
+func servingCertificateSetting(k v1.Kubeadm) string {
+	if k.Kubelet["serverTLSBootstrap"] == true {
+		return "kubernetes.kubeadm.kubelet.serverTLSBootstrap"
+	}
+	for _, section := range []v1.Object{k.Init, k.Join} {
+		registration, _ := section["nodeRegistration"].(map[string]any)
+		arguments, _ := registration["kubeletExtraArgs"].([]any)
+		for _, item := range arguments {
+			if argument, _ := item.(map[string]any); argument["name"] == "rotate-server-certificates" && argument["value"] == "true" {
+				return "the kubelet flag --rotate-server-certificates"
+			}
+		}
+	}
+	return ""
+}
+
+// AddSupport adds the end of support to a status. It is that of the version which runs, since the file may be ahead:
+// the platform's, or else that of the oldest kubelet.
+func (c *Cluster) AddSupport(status *Status, now time.Time) {
+	if !c.File.InstallsKubernetes() {
+		return
+	}
+	var kubelets []string
+	for _, node := range status.Nodes {
+		if node.Version != "" {
+			kubelets = append(kubelets, withoutBuild(node.Version))
+		}
+	}
+	version := c.File.Kubernetes.Version
+	if len(kubelets) > 0 {
+		version = slices.MinFunc(kubelets, release.Compare)
+	}
+	version = cmp.Or(c.platformVersion(), version)
+	if end := calendarOf(c.File).End(version); !end.IsZero() {
+		status.EndOfSupport = end.Format(time.DateOnly)
+	}
+	status.Warnings = supportWarnings(c.File, version, now)
+}
+
+// withoutBuild returns v1.2.3 for v1.2.3-eks-abc and v1.2.3+dirty.
+func withoutBuild(version string) string {
+	if i := strings.IndexAny(version, "-+"); i >= 0 {
+		return version[:i]
+	}
+	return version
+}
