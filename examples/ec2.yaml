@@ -10,7 +10,7 @@ access:
   ssh: [198.51.100.7]
   api: [198.51.100.7]
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
 pools:
   control:
     role: control-plane

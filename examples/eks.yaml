@@ -31,7 +31,7 @@ network:
 access:
   api: [198.51.100.0/24]
 kubernetes:
-  version: "1.34"
+  version: "1.36"
 pools:
   system:
     count: 2

@@ -10,7 +10,7 @@ ssh:
 network:
   cidr: 192.0.2.0/24 # picks the address on hosts that have several
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
 defaults:
   timeZone: UTC
 pools:

@@ -5,7 +5,7 @@ name: ha
 provider:
   local: {egress: false}
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
   apiServer:
     extraSANs: [api.ha.invalid]
   kubeadm:

@@ -6,7 +6,7 @@ provider:
   local:
     egress: false # no route out; Strake brings the images
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
 pools:
   control: {role: control-plane, count: 1}
   workers: {count: 2, labels: {tier: web}}

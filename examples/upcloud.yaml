@@ -18,7 +18,7 @@ ssh:
   user: admin
 
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
 
 defaults:
   image: debian-13

@@ -18,7 +18,7 @@ access:
   api: [198.51.100.7]
 
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
 
 defaults:
   # debian-13, debian-12, ubuntu-22.04, ubuntu-24.04, an image's id, or a pattern for its name.

@@ -25,7 +25,7 @@ network:
 access:
   api: [198.51.100.7] # Replace this with the public address of this computer.
 kubernetes:
-  version: "1.34"
+  version: "1.36"
 pools:
   system:
     count: 2

@@ -17,7 +17,7 @@ ssh:
   # bastion: {address: gate.example.invalid, user: jump}
 
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
 
 pools:
   # One control plane, or three to survive the loss of one.

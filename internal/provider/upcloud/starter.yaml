@@ -21,7 +21,7 @@ access:
 
 kubernetes:
   # Raise it to upgrade the cluster.
-  version: 1.34.3
+  version: 1.37.2
 
 # For every node, unless its pool says otherwise.
 defaults:
