@@ -48,7 +48,7 @@ func (a *app) planCommand() *cobra.Command {
 		if err := a.followFile(ctx, c); err != nil {
 			return err
 		}
-		plan, err := c.Plan(ctx, request())
+		plan, err := a.plan(ctx, c, request())
 		if err != nil {
 			return err
 		}

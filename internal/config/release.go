@@ -13,11 +13,18 @@ func CheckPackages(version string) error {
 	if err != nil {
 		return err
 	}
-	if since, found := r.Since(release.NeedsEtcd36); found {
-		return fmt.Errorf("a bundle from packages cannot hold Kubernetes %s: it has Debian's etcd 3.5, and kubeadm needs etcd 3.6 "+
-			"from %s on. Write `bundle.from: upstream`, with bundle.mirrors if its servers are out of reach", version, since.Minor)
+	var causes []string
+	if since, found := r.Since(release.NotInCondaForge); found {
+		causes = append(causes, "conda-forge has no Kubernetes from "+since.Minor+" on")
 	}
-	return nil
+	if since, found := r.Since(release.NeedsEtcd36); found {
+		causes = append(causes, "Debian's etcd 3.5 is too old for kubeadm from "+since.Minor+" on")
+	}
+	if len(causes) == 0 {
+		return nil
+	}
+	return fmt.Errorf("a bundle from packages cannot hold Kubernetes %s: %s. Write `bundle.from: upstream`, "+
+		"with bundle.mirrors if its servers are out of reach", version, strings.Join(causes, ", and "))
 }
 
 // forbidRemoved refuses the settings that the file's version no longer has. kubeadm or the kubelet would refuse them
@@ -40,7 +47,8 @@ func (l *loader) forbidRemoved(kubeadm spot) {
 			// The kubelet reads an underscore in a flag's name as a dash.
 			change := release.RemovedKubeletFlag(strings.ReplaceAll(name.text(), "_", "-"))
 			if since, found := r.Since(change); found {
-				name.fail(message, since.Minor, change, l.Kubernetes.Version)
+				// A message at the value would have the flag's name masked, like all of a free-form section.
+				name.failKey(message, since.Minor, change, l.Kubernetes.Version)
 			}
 		}
 	}

@@ -15,7 +15,7 @@ func TestEveryReleaseIsAccepted(t *testing.T) {
 }
 
 func TestRemovedSettingsAreRefusedFromTheirVersionOn(t *testing.T) {
-	const gate, flag = "cluster: {featureGates: {»%s: false}}", "%s: {nodeRegistration: {kubeletExtraArgs: [{name: »%s, value: a}]}}"
+	const gate, flag = "cluster: {featureGates: {»%s: false}}", "%s: {nodeRegistration: {kubeletExtraArgs: [{»name: %s, value: a}]}}"
 	for _, c := range []struct{ setting, accepts, refuses, want string }{
 		{fmt.Sprintf(gate, "WaitForAllControlPlaneComponents"), "1.34.3", "1.35.0", "1.35 removed the kubeadm feature gate WaitForAll"},
 		{fmt.Sprintf(gate, "ControlPlaneKubeletLocalMode"), "1.35.4", "1.37.2", "1.36 removed the kubeadm feature gate Control"},
@@ -30,10 +30,11 @@ func TestRemovedSettingsAreRefusedFromTheirVersionOn(t *testing.T) {
 	}
 }
 
-func TestPackagesEndWithEtcd35(t *testing.T) {
-	load(t, "kubernetes: {version: 1.35.4}\nbundle: {from: packages}")
+func TestPackagesAreRefusedForVersionsThatTheyLack(t *testing.T) {
+	load(t, "kubernetes: {version: 1.34.3}\nbundle: {from: packages}")
+	expect(t, "kubernetes: {version: 1.35.4}\nbundle: {from: »packages}", "conda-forge has no Kubernetes from 1.35 on")
 	load(t, "kubernetes: {version: 1.36.3, install: false}\nbundle: {from: packages}")
-	expect(t, "kubernetes: {version: v1.36.3}\nbundle: {from: »packages}", "cannot hold Kubernetes 1.36.3")
+	expect(t, "kubernetes: {version: v1.36.3}\nbundle: {from: »packages}", "etcd 3.5 is too old")
 }
 
 func TestVXLANSettings(t *testing.T) {

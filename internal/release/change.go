@@ -14,6 +14,8 @@ const (
 	FailsOnCgroupV1 Change = "fails on cgroup v1"
 	// DeprecatesIPVS means that kube-proxy's ipvs mode is to be removed.
 	DeprecatesIPVS Change = "deprecates ipvs"
+	// NotInCondaForge means that conda-forge has no build of the version.
+	NotInCondaForge Change = "is not in conda-forge"
 	// NeedsEtcd36 means that kubeadm passes flags to etcd that 3.5 lacks, whatever etcd's tag says.
 	NeedsEtcd36 Change = "needs etcd 3.6"
 )

@@ -16,6 +16,8 @@ type Release struct {
 	Minor, Patch string
 	// EndOfLife is the first day, in UTC, without support from the Kubernetes project.
 	EndOfLife time.Time
+	// OldestContainerd is the oldest version that containerd's project lists for this one.
+	OldestContainerd string
 	// The tags of images. They are kubeadm's own, except that etcd's is high enough to upgrade to etcd's next minor
 	// version. Never lower etcd's: kubeadm skips an older etcd without failing.
 	Etcd, CoreDNS, Pause, Busybox string

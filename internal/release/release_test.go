@@ -10,7 +10,7 @@ import (
 func TestRowsAreCompleteAndFollowEachOther(t *testing.T) {
 	for i, r := range table {
 		for _, value := range []string{r.Etcd, r.CoreDNS, r.Pause, r.Busybox, r.Runtime.Containerd, r.Runtime.Runc,
-			r.Runtime.CNIPlugins, r.Charts.Cilium, r.Charts.Calico, r.Charts.Flannel} {
+			r.Runtime.CNIPlugins, r.OldestContainerd, r.Charts.Cilium, r.Charts.Calico, r.Charts.Flannel} {
 			if value == "" {
 				t.Errorf("%s lacks a version: %+v", r.Minor, r)
 			}
