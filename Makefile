@@ -1,7 +1,7 @@
 export STRAKE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/strake-tools
 export CGO_ENABLED = 0
 
-.PHONY: build demo test test-long test-cluster bench bench-clouds bench-scale soak fuzz lint cross dist cache
+.PHONY: build demo mirror test test-ha test-long test-cluster conformance bench bench-clouds bench-scale soak fuzz lint cross dist cache
 
 build: ## bin/strake and bin/strake-sandbox
 	go build -o bin/ ./cmd/strake ./cmd/strake-sandbox
@@ -9,22 +9,38 @@ build: ## bin/strake and bin/strake-sandbox
 demo: build ## a cluster on this computer
 	scripts/demo
 
+mirror: build ## stands for upstream's servers in tests; needs root. PARTS="1.37 suite" builds only those
+	scripts/install local mirror
+	go build -o $(STRAKE_TOOLS)/mirror/server ./test/mirror
+	$(STRAKE_TOOLS)/mirror/server -dir $(STRAKE_TOOLS)/mirror build $(PARTS)
+	bin/strake bundle create -f test/e2e/testdata/machine.yaml
+
 test: build ## every quick test, and one real cluster
 	scripts/install test
 	@scripts/test -p 3 ./...
 	if [ "$$(id -u)" = 0 ] && command -v micromamba >/dev/null; then scripts/cache one; fi
 	scripts/test -tags cluster -run TestOneControlPlane ./test/e2e
 
+test-ha: PARTS = newest
+test-ha: mirror ## three control planes on the newest Kubernetes; needs root
+	scripts/install test
+	test/with-mirror scripts/test -tags cluster -run TestThreeControlPlanes ./test/e2e
+
 test-long: ## the quick tests, with a fault at every call and not at a sample
 	scripts/install test
 	@scripts/test -tags long -timeout 90m ./...
 
 test-cluster: cache ## every real cluster; needs root
-	scripts/test -tags cluster -p 1 -timeout 120m ./internal/provider/local/... ./cmd/strake ./internal/bundle ./internal/sandbox/machines ./internal/sandbox/clusters ./test/e2e
+	test/with-mirror scripts/test -tags cluster -p 1 -timeout 120m ./internal/provider/local/... ./cmd/strake ./internal/bundle ./internal/sandbox/machines ./internal/sandbox/clusters ./test/e2e
+
+conformance: PARTS = newest suite
+conformance: mirror ## Kubernetes' own suite on a local cluster; needs root. CONFORMANCE="-focus DNS" picks some
+	go build -o bin/conformance ./test/conformance
+	@test/with-mirror bin/conformance -suite $(STRAKE_TOOLS)/mirror/served/suite $(CONFORMANCE)
 
 bench: cache ## Strake beside its baselines; needs root. BENCH="-runs 3 create" picks some
 	go build -o bin/bench-cluster ./bench/cluster
-	test/isolate bin/bench-cluster $(BENCH)
+	test/with-mirror bin/bench-cluster $(BENCH)
 
 bench-clouds: build ## the same on simulated clouds, with no machines
 	scripts/install test
@@ -41,7 +57,7 @@ bench-scale: build ## 100 to 5,000 nodes on the simulated EC2, with stand-ins fo
 
 soak: cache ## random edits and faults on one real cluster; needs root. SOAK="-seed 11" goes on from there
 	go build -o bin/soak ./test/soak
-	test/isolate bin/soak $(SOAK)
+	test/with-mirror bin/soak $(SOAK)
 
 fuzz: ## each parser of ours. FUZZ="10m Pulumi" picks a time and some targets
 	scripts/fuzz $(FUZZ)
@@ -52,7 +68,7 @@ lint:
 	scripts/install lint
 	go vet -tags cluster,long ./...
 	$(STRAKE_TOOLS)/lint/bin/golangci-lint run
-	git ls-files -z '*.sh' scripts test/isolate .ci/run | xargs -0 shellcheck
+	git ls-files -z '*.sh' scripts test/isolate test/with-mirror .ci/run | xargs -0 shellcheck
 
 cross: ## the other platforms still compile
 	for target in linux/arm64 darwin/amd64 darwin/arm64; do \
@@ -62,6 +78,6 @@ cross: ## the other platforms still compile
 dist: ## archives, Debian packages and checksums, in dist
 	scripts/dist $(TARGETS)
 
-cache: build
+cache: mirror
 	scripts/install test
 	scripts/cache all

@@ -11,7 +11,7 @@ import (
 func (b bench) create(ctx context.Context, file string) error {
 	fresh := func(name string, create func(context.Context, lab.Lab) error) side {
 		return side{name, func() (took cost, err error) {
-			err = b.inLab(ctx, file, func(l lab.Lab) error {
+			err = lab.With(ctx, b.strake, file, func(l lab.Lab) error {
 				took, err = timed(func() error { return create(ctx, l) })
 				return err
 			})
@@ -23,7 +23,7 @@ func (b bench) create(ctx context.Context, file string) error {
 
 // workers adds to one cluster, and takes the new workers away again off the clock.
 func (b bench) workers(ctx context.Context) error {
-	return b.inLab(ctx, "examples/local.yaml", func(l lab.Lab) error {
+	return lab.With(ctx, b.strake, "examples/local.yaml", func(l lab.Lab) error {
 		if err := applyToFinish(ctx, l); err != nil {
 			return err
 		}
@@ -49,7 +49,7 @@ func (b bench) workers(ctx context.Context) error {
 
 // plan compares an empty plan with the least that OpenSSH can do on one node.
 func (b bench) plan(ctx context.Context) error {
-	return b.inLab(ctx, "examples/local-ha.yaml", func(l lab.Lab) error {
+	return lab.With(ctx, b.strake, "examples/local-ha.yaml", func(l lab.Lab) error {
 		if err := applyToFinish(ctx, l); err != nil {
 			return err
 		}

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -55,23 +54,6 @@ func main() {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-}
-
-// inLab runs work with a copy of a cluster file, and destroys whatever it made.
-func (b bench) inLab(ctx context.Context, file string, work func(lab.Lab) error) error {
-	dir, err := os.MkdirTemp("", "strake-bench")
-	if err != nil {
-		return err
-	}
-	l, err := lab.New(b.strake, dir, file)
-	if err != nil {
-		return err
-	}
-	err = work(l)
-	if _, failed := l.Run(context.WithoutCancel(ctx), "destroy", "--yes"); failed != nil {
-		return errors.Join(err, failed)
-	}
-	return errors.Join(err, os.RemoveAll(dir))
 }
 
 // finish is where every clock stops: the stock kubectl sees each node of the file and each system pod Ready.

@@ -33,7 +33,7 @@ func (b bench) availability(ctx context.Context) error {
 // control plane is then replaced too, off the clock.
 func (b bench) underLoad(ctx context.Context, name string, upgrade func(context.Context, lab.Lab) error, replace bool) side {
 	return side{name, func() (took cost, err error) {
-		err = b.inLab(ctx, upgradeFile, func(l lab.Lab) error {
+		err = lab.With(ctx, b.strake, upgradeFile, func(l lab.Lab) error {
 			if err := applyToFinish(ctx, l); err != nil {
 				return err
 			}

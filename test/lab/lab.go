@@ -42,6 +42,23 @@ func New(strake, dir, file string) (Lab, error) {
 	return l, os.WriteFile(l.Path("cluster.yaml"), data, 0o600)
 }
 
+// With runs work in a new lab with a copy of a cluster file, and destroys whatever it made.
+func With(ctx context.Context, strake, file string, work func(Lab) error) error {
+	dir, err := os.MkdirTemp("", "strake-lab")
+	if err != nil {
+		return err
+	}
+	l, err := New(strake, dir, file)
+	if err != nil {
+		return err
+	}
+	err = work(l)
+	if _, failed := l.Run(context.WithoutCancel(ctx), "destroy", "--yes"); failed != nil {
+		return errors.Join(err, failed)
+	}
+	return errors.Join(err, os.RemoveAll(dir))
+}
+
 // Edit replaces the first old in the lab's file with text.
 func (l Lab) Edit(old, text string) error {
 	data, err := os.ReadFile(l.Path("cluster.yaml"))
@@ -61,8 +78,7 @@ func (l Lab) Path(names ...string) string { return filepath.Join(append([]string
 func (l Lab) Command(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, l.Strake, args...)
 	command.Dir = l.Dir
-	command.Env = append(os.Environ(),
-		"STRAKE_BUNDLE_FROM=packages", "STRAKE_LOCAL_DIR="+l.Path("machines"), "XDG_CONFIG_HOME="+l.Path("config"))
+	command.Env = append(os.Environ(), "STRAKE_BUNDLE_FROM=", "STRAKE_LOCAL_DIR="+l.Path("machines"), "XDG_CONFIG_HOME="+l.Path("config"))
 	command.Env = append(command.Env, l.Env...)
 	return command
 }

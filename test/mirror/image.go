@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
@@ -14,15 +15,21 @@ import (
 	"github.com/strake-k8s/strake/internal/bundle/rootfs"
 )
 
-const (
-	registry  = "registry.k8s.io/"
-	libraries = "/usr/lib/x86_64-linux-gnu"
-)
+const libraries = "/usr/lib/x86_64-linux-gnu"
 
 // layer is a stored layer, with the digest that it has once it is unpacked.
 type layer struct {
 	oci.Descriptor
 	unpacked oci.Hash
+}
+
+// putSimpleImage stores an image that has one layer of its own, on top of any others.
+func (s store) putSimpleImage(root, ref string, config oci.Config, fill func(*rootfs.Tree), below ...layer) error {
+	top, err := s.putLayer(root, fill)
+	if err != nil {
+		return fmt.Errorf("%s: %w", ref, err)
+	}
+	return s.putImage(ref, config, append(below, top)...)
 }
 
 // putLayer stores what fill adds to a tree. Programs get their libraries from the system at root.
@@ -72,7 +79,7 @@ func (s store) putImage(ref string, config oci.Config, layers ...layer) error {
 	if err != nil {
 		return err
 	}
-	name, tag, _ := strings.Cut(strings.TrimPrefix(ref, registry), ":")
+	name, tag, _ := strings.Cut(ref, ":")
 	return create(s.served("tags", name, tag), writeText(top.Digest.String()))
 }
 

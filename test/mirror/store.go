@@ -33,7 +33,9 @@ func (s store) putFile(path string, write func(io.Writer) error) (string, error)
 	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
-func (s store) putText(path, text string) error { return create(s.served("files", path), writeText(text)) }
+func (s store) putText(path, text string) error {
+	return create(s.served("files", path), writeText(text))
+}
 
 // create writes a file that appears whole or not at all, since a server may be reading the folder.
 func create(path string, write func(io.Writer) error) error {

@@ -52,6 +52,11 @@ func (t *Tree) Text(name, text string, mode int64) {
 	t.add(name, entry{kind: tar.TypeReg, mode: mode, text: text})
 }
 
+// File adds a copy of the file at source.
+func (t *Tree) File(name, source string, mode int64) {
+	t.add(name, entry{kind: tar.TypeReg, mode: mode, source: source})
+}
+
 // Link adds a symbolic link.
 func (t *Tree) Link(name, target string) {
 	t.add(name, entry{kind: tar.TypeSymlink, mode: 0o777, text: target})
@@ -62,7 +67,7 @@ func (t *Tree) Program(name, source string) {
 	if _, added := t.entries[name]; added || t.err != nil {
 		return
 	}
-	t.add(name, entry{kind: tar.TypeReg, mode: 0o755, source: source})
+	t.File(name, source, 0o755)
 	needs, err := readNeeds(source)
 	if err != nil {
 		t.err = fmt.Errorf("add %s to an image: %w", name, err)
@@ -86,6 +91,19 @@ func (t *Tree) Plugins(folder string) {
 	for _, plugin := range plugins {
 		name := path.Join(dir, plugin.Name())
 		t.Program(name, filepath.Join(t.system, name))
+	}
+}
+
+// Netfilter adds the system's programs that kube-proxy runs.
+func (t *Tree) Netfilter() {
+	for _, name := range []string{"xtables-nft-multi", "nft", "conntrack", "ipset"} {
+		t.Program("/usr/sbin/"+name, filepath.Join(t.system, "usr/sbin", name))
+	}
+	t.Plugins("xtables")
+	for _, family := range []string{"iptables", "ip6tables"} {
+		for _, suffix := range []string{"", "-save", "-restore"} {
+			t.Link("/usr/sbin/"+family+suffix, "xtables-nft-multi")
+		}
 	}
 }
 

@@ -1,0 +1,93 @@
+// Conformance runs Kubernetes' own conformance suite on a new local cluster, under test/with-mirror.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/strake-k8s/strake/test/lab"
+)
+
+type options struct {
+	strake, file, suite, reports, focus string
+	procs                               int
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.strake, "strake", "bin/strake", "the program")
+	flag.StringVar(&o.file, "f", "test/conformance/cluster.yaml", "the cluster file")
+	flag.StringVar(&o.suite, "suite", "", "the folder of ginkgo, e2e.test and kubectl")
+	flag.StringVar(&o.reports, "reports", "bin/conformance-reports", "the folder for the log and the reports")
+	flag.StringVar(&o.focus, "focus", "", "run only the specs that match this regular expression; the others count as skipped")
+	flag.IntVar(&o.procs, "procs", 8, "how many specs run at a time, apart from the serial ones")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	result, err := o.run(ctx)
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	if result != nil {
+		fmt.Print(result.summary(o.focus == ""))
+	}
+	if err != nil || result.failed() || o.focus == "" && len(result.skipped) > 0 {
+		os.Exit(1)
+	}
+}
+
+func (o options) run(ctx context.Context) (r *result, err error) {
+	if os.Getenv("STRAKE_MIRROR") == "" {
+		return nil, errors.New("there is no mirror: run this with `make conformance`")
+	}
+	if o.reports, err = filepath.Abs(o.reports); err != nil {
+		return nil, err
+	}
+	report := filepath.Join(o.reports, "report.json")
+	if err := errors.Join(os.MkdirAll(o.reports, 0o755), os.RemoveAll(report)); err != nil {
+		return nil, err
+	}
+	err = lab.With(ctx, o.strake, o.file, func(l lab.Lab) error {
+		fmt.Println("Making the cluster")
+		if _, err := l.Run(ctx, "apply", "--yes"); err != nil {
+			return err
+		}
+		if err := l.FetchKubeconfig(ctx); err != nil {
+			return err
+		}
+		ran := o.ginkgo(ctx, l, report)
+		if r, err = readReport(report); err != nil || !r.failed() {
+			return errors.Join(ran, err)
+		}
+		return nil
+	})
+	return r, err
+}
+
+// ginkgo gives each spec one try.
+func (o options) ginkgo(ctx context.Context, l lab.Lab, report string) error {
+	log, err := os.Create(filepath.Join(o.reports, "e2e.log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	fmt.Println("Running the suite, with its output in", log.Name())
+	command := exec.CommandContext(ctx, filepath.Join(o.suite, "ginkgo"), "--no-color", "--silence-skips", "--timeout=3h",
+		fmt.Sprint("--procs=", o.procs), "--label-filter="+label, "--focus="+o.focus,
+		"--output-dir="+o.reports, "--json-report="+filepath.Base(report), "--junit-report=junit.xml",
+		filepath.Join(o.suite, "e2e.test"), "--",
+		"--kubeconfig="+l.Path("kubeconfig"), "--kubectl-path="+filepath.Join(o.suite, "kubectl"), "--provider=skeleton", "--disable-log-dump")
+	command.Env = append(os.Environ(), "HOME="+l.Dir)
+	command.Stdout, command.Stderr = log, log
+	// Interrupted, it cleans up and writes its report.
+	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(os.Interrupt) }, time.Minute
+	return command.Run()
+}
