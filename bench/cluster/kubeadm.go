@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -38,6 +37,7 @@ networking: {podSubnet: %s, serviceSubnet: %s}
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 failSwapOn: false
+failCgroupV1: false
 resolvConf: %s
 imageGCHighThresholdPercent: 100
 evictionHard: {nodefs.available: 0%%}
@@ -60,7 +60,6 @@ func reach(ctx context.Context, l lab.Lab) (baseline, error) {
 	if err != nil {
 		return baseline{}, err
 	}
-	file.Bundle.From = v1.FromPackages
 	// The inventory leaves the key and the pinned host keys for OpenSSH.
 	if _, err := l.Run(ctx, "inventory"); err != nil {
 		return baseline{}, err
@@ -145,22 +144,12 @@ func (b baseline) addPodNetwork(ctx context.Context, node cluster.NodeStatus) er
 	if err := os.WriteFile(b.Path("kubeconfig"), kubeconfig, 0o600); err != nil {
 		return err
 	}
-	return b.withAPI(func(client *kube.Client) error {
-		return errors.Join(client.EnsureNodeReader(ctx), client.FixCoreDNS(ctx))
-	})
-}
-
-func (b baseline) withAPI(use func(*kube.Client) error) error {
-	kubeconfig, err := os.ReadFile(b.Path("kubeconfig"))
-	if err != nil {
-		return err
-	}
 	client, err := kube.Connect(kubeconfig, nil)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	return use(client)
+	return client.EnsureNodeReader(ctx)
 }
 
 func useBinaries(version string) string {

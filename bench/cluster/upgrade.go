@@ -3,17 +3,18 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/strake-k8s/strake/internal/host/stage"
-	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/release"
 	"github.com/strake-k8s/strake/test/lab"
 )
 
-const (
-	upgradeFile            = "test/e2e/testdata/upgrade.yaml"
-	oldVersion, newVersion = "1.33.4", "1.34.3"
-)
+const upgradeFile = "test/e2e/testdata/upgrade.yaml"
+
+// The upgrade is the step to the newest version.
+var from, to = release.All()[len(release.All())-2], release.Newest()
 
 func (b bench) upgrade(ctx context.Context) error {
 	return b.compare(b.underLoad(ctx, "kubeadm", upgradeWithKubeadm, false), b.underLoad(ctx, "Strake", applyToFinish, true))
@@ -34,6 +35,13 @@ func (b bench) availability(ctx context.Context) error {
 func (b bench) underLoad(ctx context.Context, name string, upgrade func(context.Context, lab.Lab) error, replace bool) side {
 	return side{name, func() (took cost, err error) {
 		err = lab.With(ctx, b.strake, upgradeFile, func(l lab.Lab) error {
+			file, err := l.File()
+			if err != nil {
+				return err
+			}
+			if err := l.Edit(file.Kubernetes.Version, from.Patch); err != nil {
+				return err
+			}
 			if err := applyToFinish(ctx, l); err != nil {
 				return err
 			}
@@ -42,7 +50,7 @@ func (b bench) underLoad(ctx context.Context, name string, upgrade func(context.
 				return err
 			}
 			seen, err := l.Under(ctx, c.file.Name, c.workers[0].Address, func() error {
-				if err := l.Edit(oldVersion, newVersion); err != nil {
+				if err := l.Edit(from.Patch, to.Patch); err != nil {
 					return err
 				}
 				if took, err = timed(func() error { return upgrade(ctx, l) }); err != nil || !replace {
@@ -68,21 +76,25 @@ func upgradeWithKubeadm(ctx context.Context, l lab.Lab) error {
 	if err != nil {
 		return err
 	}
-	// The packages bundle's CoreDNS is older than kubeadm's migrations.
-	const flags = " --ignore-preflight-errors SystemVerification,CoreDNSUnsupportedPlugins,CoreDNSMigration"
-	upgrade := "kubeadm upgrade apply --yes v" + newVersion
+	// kubeadm keeps the tags that the cluster was made with, and both sides are to end with the same etcd and CoreDNS.
+	settings, err := l.Kubectl(ctx, "-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "yaml")
+	if err != nil {
+		return err
+	}
+	if err := l.Deploy(ctx, strings.NewReplacer(from.Etcd, to.Etcd, from.CoreDNS, to.CoreDNS).Replace(settings)); err != nil {
+		return err
+	}
+	const flags = " --ignore-preflight-errors SystemVerification"
+	upgrade := "kubeadm upgrade apply --yes v" + to.Patch
 	for _, node := range append(c.planes, c.workers...) {
-		if _, err := c.on(ctx, node, stage.Dir(newVersion)+"/"+upgrade+flags, ""); err != nil {
+		if _, err := c.on(ctx, node, stage.Dir(to.Patch)+"/"+upgrade+flags, ""); err != nil {
 			return err
 		}
 		upgrade = "kubeadm upgrade node"
-		if err := c.withAPI(func(client *kube.Client) error { return client.FixCoreDNS(ctx) }); err != nil {
-			return err
-		}
 		if _, err := l.Kubectl(ctx, "drain", node.Name, "--ignore-daemonsets", "--timeout=5m"); err != nil {
 			return err
 		}
-		if _, err := c.on(ctx, node, useBinaries(newVersion)+"systemctl daemon-reload; systemctl restart kubelet", ""); err != nil {
+		if _, err := c.on(ctx, node, useBinaries(to.Patch)+"systemctl daemon-reload; systemctl restart kubelet", ""); err != nil {
 			return err
 		}
 		if _, err := l.Kubectl(ctx, "uncordon", node.Name); err != nil {

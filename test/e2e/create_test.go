@@ -3,15 +3,18 @@
 package e2e
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/strake-k8s/strake/internal/release"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
+// This is the one cluster of `make test`, so its bundle is from packages, which takes no mirror.
 func TestOneControlPlane(t *testing.T) {
-	c := example(t, "local.yaml")
+	c := withoutMirror(t, "testdata/packages.yaml")
 	c.strake("apply", "--yes")
 	c.works("demo-workers-1", "demo-workers-2")
 	c.strake("verify")
@@ -47,6 +50,8 @@ func TestThreeControlPlanesThroughKills(t *testing.T) {
 	}
 	c.mends("node/ha-control-3")
 	c.works("web", "batch")
+	c.runs(release.Newest().Patch)
+	c.strake("verify")
 	if pods := c.kubectl("get", "node", "web", "-o", "jsonpath={.status.capacity.pods}"); pods != "150" {
 		t.Errorf("the kubelet takes %s pods", pods)
 	}
@@ -57,4 +62,14 @@ func TestThreeControlPlanesThroughKills(t *testing.T) {
 	c.kubectl("wait", "--for=condition=Ready=Unknown", "node/ha-control-1", "--timeout="+(3*time.Minute).String())
 	c.kubectl("wait", "--for=condition=Ready", "--timeout=1s", "node/ha-control-2", "node/ha-control-3", "node/web", "node/batch")
 	c.mends("machine/ha-control-1")
+}
+
+// The archive's side of this is TestBareHostsBehindABastion.
+func TestNodesDownloadTheirBundle(t *testing.T) {
+	c := example(t, "local.yaml")
+	c.must(errors.Join(c.Edit("count: 2", "count: 1"), c.Edit("pools:", "bundle: {transfer: download}\npools:")))
+	c.applies()
+	c.must(c.FetchKubeconfig(t.Context()))
+	c.runs(release.Newest().Patch)
+	c.strake("verify")
 }

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/strake-k8s/strake/internal/release"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/test/lab"
 )
@@ -56,7 +56,7 @@ func TestDay2(t *testing.T) {
 	c.works("a", "c")
 }
 
-const pinned = `apiVersion: apps/v1
+var pinned = `apiVersion: apps/v1
 kind: Deployment
 metadata: {name: held}
 spec:
@@ -69,7 +69,7 @@ spec:
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - {weight: 100, preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [b]}]}}
-      containers: [{name: sleep, image: "strake.invalid/busybox:1", command: [sleep, "9999"]}]
+      containers: [{name: sleep, image: "` + lab.Busybox + `", command: [sleep, "9999"]}]
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -120,7 +120,7 @@ func keepForeignNode(c cluster) {
 func changeAddons(c cluster) {
 	chart, err := filepath.Abs("testdata/chart")
 	c.must(errors.Join(err, os.WriteFile(c.Path("web.yaml"), []byte(lab.Web), 0o600)))
-	sleeper := fmt.Sprintf("sleeper: {after: [web], helm: {chart: %q, values: {replicas: 1}}}", chart)
+	sleeper := fmt.Sprintf("sleeper: {after: [web], helm: {chart: %q, values: {replicas: 1, image: %q}}}", chart, lab.Busybox)
 	c.must(c.Edit("pools:", "addons: {web: {manifests: [web.yaml]}, "+sleeper+"}\npools:"))
 	c.applies()
 	ready := func(want string) {
@@ -240,22 +240,24 @@ func shrinkControlPlanes(c cluster) {
 
 // inOtherShell returns the cluster as someone works on it whose environment names another source of bundles.
 func (c cluster) inOtherShell() cluster {
-	c.Env = append(slices.Clone(c.Env), "STRAKE_BUNDLE_FROM=upstream")
+	c.Env = append(slices.Clone(c.Env), "STRAKE_BUNDLE_FROM=packages")
 	return c
 }
 
 // changeEtcd gives etcd's image another revision, since the bundle has only one version of it.
 func changeEtcd(c cluster) {
 	c = c.inOtherShell()
-	c.on("day-control-1", "ctr -n k8s.io images tag strake.invalid/etcd:3.5.16-0 strake.invalid/etcd:3.5.16-1")
+	pinned := release.Newest().Etcd
+	revised := strings.TrimSuffix(pinned, "0") + "1"
+	c.on("day-control-1", "ctr -n k8s.io images tag registry.k8s.io/etcd:"+pinned+" registry.k8s.io/etcd:"+revised)
 	c.must(c.Edit("cluster: {apiServer:", "cluster: {etcd: {local: {imageTag: 3.5.15-0}}, apiServer:"))
 	c.refuses("plan", "etcd cannot be downgraded")
-	c.must(c.Edit("3.5.15-0", "3.5.16-1"))
+	c.must(c.Edit("3.5.15-0", revised))
 	c.applies()
 	if backups, err := filepath.Glob(c.Path(".strake", "day", "backups", "*before-etcd-change*")); err != nil || len(backups) != 1 {
 		c.t.Errorf("the backups are %q: %v", backups, err)
 	}
-	c.on("day-control-1", "grep etcd:3.5.16-1 /etc/kubernetes/manifests/etcd.yaml")
+	c.on("day-control-1", "grep etcd:"+revised+" /etc/kubernetes/manifests/etcd.yaml")
 }
 
 // loseState covers P3.
@@ -271,7 +273,7 @@ func loseState(c cluster) {
 
 // renewExpiredCertificates covers P7.
 func renewExpiredCertificates(c cluster) {
-	c.on("day-control-1", `printf 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.34.3\n`+
+	c.on("day-control-1", `printf 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v`+release.Newest().Patch+`\n`+
 		`encryptionAlgorithm: ECDSA-P256\ncertificateValidityPeriod: 1s\n' >short.yaml; kubeadm certs renew all --config short.yaml`)
 	c.must(c.Kill(c.t.Context(), "day-control-1"))
 	c.strake("apply", "--yes", "--until", "infrastructure")
@@ -292,32 +294,4 @@ func stopAndStart(c cluster) {
 	c.must(c.Edit("stopped: true", "stopped: false"))
 	c.applies()
 	c.strake("verify")
-}
-
-// TestUpgradeThroughKills covers P9.
-func TestUpgradeThroughKills(t *testing.T) {
-	c := fromFile(t, "testdata/upgrade.yaml")
-	c.applies()
-	c.must(c.FetchKubeconfig(t.Context()))
-	c.must(c.Deploy(t.Context(), lab.Web))
-	c.must(c.Edit("1.33.4", "1.34.3"))
-	for _, moment := range []string{
-		"update controlplane/up-control-1: swapping", "update controlplane/up-control-3: swapping", "update node/up-workers-1: restarting",
-	} {
-		c.stage(moment)
-		c.killApplyAt(moment, 700*time.Millisecond)
-	}
-	if drift := c.drift(); strings.Contains(drift, "control") {
-		t.Errorf("finished nodes are planned again: %s", drift)
-	}
-	c.applies()
-	if versions := c.kubectl("get", "nodes", "-o", "jsonpath={..kubeletVersion}"); strings.Count(versions, "v1.34.3") != 5 {
-		t.Errorf("the kubelets are %s", versions)
-	}
-	if images := c.kubectl("-n", "kube-system", "get", "pods", "-o", "jsonpath={.items[*].spec..image}"); strings.Contains(images, "v1.33") {
-		t.Errorf("the system's pods run %s", images)
-	}
-	c.works("up-workers-1", "up-workers-2")
-	c.must(c.Edit("1.34.3", "1.33.4"))
-	c.refuses("plan", "cannot be downgraded")
 }

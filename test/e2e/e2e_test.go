@@ -1,6 +1,6 @@
 //go:build cluster && linux
 
-// Package e2e makes real clusters on local machines. `make test-cluster` runs it, with no route out.
+// Package e2e makes real clusters on local machines. `make test-cluster` runs it, with the mirror and no route out.
 package e2e
 
 import (
@@ -8,7 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -30,7 +32,22 @@ func example(t *testing.T, name string) cluster {
 	return fromFile(t, "../../examples/"+name)
 }
 
+// needMirror ends a test that has no mirror to get its bundles from.
+func needMirror(t *testing.T) {
+	t.Helper()
+	if os.Getenv("STRAKE_MIRROR") == "" {
+		testenv.Skip(t, "it needs test/with-mirror")
+	}
+}
+
 func fromFile(t *testing.T, path string) cluster {
+	t.Helper()
+	needMirror(t)
+	return withoutMirror(t, path)
+}
+
+// withoutMirror is fromFile for a cluster whose bundle is in the cache.
+func withoutMirror(t *testing.T, path string) cluster {
 	t.Helper()
 	testenv.Root(t)
 	testenv.Program(t, "kubectl")
@@ -97,6 +114,17 @@ func (c cluster) mends(address string) {
 	c.applies()
 }
 
+// busybox returns the newest such image that a bundle has brought to the first node.
+func (c cluster) busybox() string {
+	c.t.Helper()
+	names := strings.Fields(c.kubectl("get", "nodes", "-o", "jsonpath={.items[0].status.images[*].names[*]}"))
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, "/busybox:") })
+	if len(names) == 0 {
+		c.t.Fatal("the first node has no busybox")
+	}
+	return slices.Max(names)
+}
+
 // works checks, with the stock kubectl, that a pod on one node reaches a pod on another through DNS and a Service.
 func (c cluster) works(from, to string) {
 	c.t.Helper()
@@ -109,7 +137,7 @@ func (c cluster) works(from, to string) {
 	}
 	testenv.Must(c.t, errors.Join(c.FetchKubeconfig(ctx), c.AwaitReady(ctx, nodes)))
 	for pod, node := range map[string]string{"client": from, "server": to} {
-		c.kubectl("run", pod, "--image", "strake.invalid/busybox:1", "--overrides",
+		c.kubectl("run", pod, "--image", c.busybox(), "--overrides",
 			fmt.Sprintf(`{"spec": {"nodeName": %q, "terminationGracePeriodSeconds": 0}}`, node),
 			"--command", "--", "sh", "-c", "hostname >/tmp/index.html; exec httpd -f -p 8080 -h /tmp")
 	}

@@ -63,7 +63,7 @@ func ec2Serves(c cluster, worker, mount, balancer string) {
 	if server := c.kubectl("config", "view", "-o", "jsonpath={.clusters[0].cluster.server}"); server != "https://"+api || !strings.Contains(api, "elb") {
 		c.t.Fatalf("the kubeconfig points at %s, and the load balancer is %s", server, api)
 	}
-	c.kubectl("run", "site", "--image", "strake.invalid/busybox:1", "--labels", "app=site",
+	c.kubectl("run", "site", "--image", c.busybox(), "--labels", "app=site",
 		"--overrides", `{"spec": {"terminationGracePeriodSeconds": 0}}`,
 		"--command", "--", "sh", "-c", "hostname >/tmp/index.html; exec httpd -f -p 8080 -h /tmp")
 	c.kubectl("create", "service", "nodeport", "site", "--tcp", "80:8080", "--node-port", "30443")

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/strake-k8s/strake/internal/release"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/test/lab"
 )
@@ -41,7 +42,7 @@ func TestBareHostsBehindABastion(t *testing.T) {
 	r := rack{cluster{Lab: l, t: t}, metal}
 	// `make test-cluster` has written it, beside the program.
 	r.must(os.Symlink(filepath.Join(filepath.Dir(r.Strake), "rack.bundle"), r.Path("rack.bundle")))
-	r.must(r.Edit("{from: packages}", "{path: rack.bundle}"))
+	r.must(r.Edit("{from: upstream}", "{path: rack.bundle}"))
 	// From here on, the archive is all that there is.
 	r.Env = []string{"STRAKE_CACHE_DIR=" + r.Path("cache")}
 
@@ -50,6 +51,7 @@ func TestBareHostsBehindABastion(t *testing.T) {
 	r.stage("faults")
 	r.survivesFaults()
 	r.works("store", "plain")
+	r.runs(release.Newest().Patch)
 	logins := r.on("cp", "sudo journalctl --sync; sudo journalctl -u ssh | grep Accepted")
 	if strings.Count(logins, "for ops from 10.88.0.10 ") != strings.Count(logins, "Accepted") {
 		t.Errorf("not every login came through the bastion:\n%s", logins)

@@ -22,12 +22,12 @@ func inSandbox(t *testing.T) bool {
 	if os.Getenv("STRAKE_SANDBOX_URL") != "" {
 		return true
 	}
+	needMirror(t)
 	testenv.Root(t)
 	testenv.Program(t, "kubectl")
 	before := footprint(t.Context(), t)
 	command := exec.CommandContext(t.Context(), "../../bin/strake-sandbox", "run", "--machines", "--",
 		os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
-	command.Env = append(os.Environ(), "STRAKE_BUNDLE_FROM=packages")
 	command.Stdout, command.Stderr = t.Output(), t.Output()
 	if err := command.Run(); err != nil {
 		t.Error(err)

@@ -113,7 +113,7 @@ func upcloudServes(c cluster, control, worker, balancer, outbound string) {
 	}
 
 	c.stage("a NodePort, directly and through the load balancer")
-	c.kubectl("run", "site", "--image", "strake.invalid/busybox:1", "--labels", "app=site",
+	c.kubectl("run", "site", "--image", c.busybox(), "--labels", "app=site",
 		"--overrides", `{"spec": {"terminationGracePeriodSeconds": 0}}`,
 		"--command", "--", "sh", "-c", "hostname >/tmp/index.html; exec httpd -f -p 8080 -h /tmp")
 	c.kubectl("create", "service", "nodeport", "site", "--tcp", "80:8080", "--node-port", "30080")

@@ -9,8 +9,8 @@ import (
 
 // AskEtcd calls etcd's own gateway on a control plane, with curl.
 func (l Lab) AskEtcd(ctx context.Context, node, call, body string) (string, error) {
-	return l.Run(ctx, "ssh", node, "--", fmt.Sprintf("cd /etc/kubernetes/pki/etcd; curl -sS --fail-with-body --cacert ca.crt "+
-		"--cert healthcheck-client.crt --key healthcheck-client.key -d '%s' https://127.0.0.1:2379/v3/%s", body, call))
+	return l.Run(ctx, "ssh", node, "--", fmt.Sprintf("pki=/etc/kubernetes/pki/etcd; sudo curl -sS --fail-with-body --cacert $pki/ca.crt "+
+		"--cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key -d '%s' https://127.0.0.1:2379/v3/%s", body, call))
 }
 
 // EtcdMembers returns each member as "NAME [PEER URLS] LEARNER", sorted.

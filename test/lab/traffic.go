@@ -17,11 +17,15 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/release"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
+// Busybox is the image that the newest version's bundle brings to every node.
+var Busybox = "registry.k8s.io/e2e-test-images/busybox:" + release.Newest().Busybox
+
 // Web is a two-replica Service as anyone would write it: a readiness probe, and a moment to let go of its callers.
-const Web = `apiVersion: apps/v1
+var Web = `apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}
 spec:
@@ -33,7 +37,7 @@ spec:
       terminationGracePeriodSeconds: 2
       containers:
         - name: web
-          image: strake.invalid/busybox:1
+          image: ` + Busybox + `
           command: [sh, -c, "hostname >/tmp/index.html; exec httpd -f -p 8080 -h /tmp"]
           readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}
 ---

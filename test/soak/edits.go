@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 
+	"github.com/strake-k8s/strake/internal/release"
 	"github.com/strake-k8s/strake/test/lab"
 )
 
@@ -21,14 +22,14 @@ name: soak
 provider: {local: {egress: false}}
 stopped: %t
 kubernetes:
-  version: 1.34.3
+  version: %s
   kubeadm:
     kubelet: {maxPods: %d}
     cluster: {apiServer: {extraArgs: [{name: event-ttl, value: %dh}]}}
 pools:
   control: {role: control-plane, count: %d}
   workers: {count: %d, labels: {tier: t%d}}
-`, f.stopped, f.maxPods, 1+f.eventHours, f.planes, f.workers, f.tier), 0o600)
+`, f.stopped, release.Newest().Patch, f.maxPods, 1+f.eventHours, f.planes, f.workers, f.tier), 0o600)
 }
 
 // nodes are sorted by name.

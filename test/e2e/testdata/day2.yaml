@@ -4,7 +4,7 @@ name: day
 provider:
   local: {egress: false}
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
   drain: {timeout: 1m}
 pools:
   control: {role: control-plane, count: 1}

@@ -8,8 +8,8 @@ ssh:
   privateKey: key
   hostKeys: accept-new
   bastion: {address: 10.88.0.10}
-bundle: {from: packages}
-kubernetes: {version: 1.34.3}
+bundle: {from: upstream}
+kubernetes: {version: 1.37.2}
 inventory: {path: inventory.ini}
 defaults:
   timeZone: Europe/Madrid

@@ -8,4 +8,4 @@ spec:
     metadata: {labels: {app: sleeper}}
     spec:
       terminationGracePeriodSeconds: 0
-      containers: [{name: sleep, image: "strake.invalid/busybox:1", command: [sleep, "9999"]}]
+      containers: [{name: sleep, image: "{{ .Values.image }}", command: [sleep, "9999"]}]
