@@ -41,6 +41,8 @@ type apiView struct {
 	budgets             []kube.Blocker
 	addons              *addon.Observed
 	etcd                etcdView
+	// removedAPIs are warnings, and read only for an upgrade to another minor version.
+	removedAPIs []string
 }
 
 func (a *apiView) has(node string) bool { _, ok := a.nodes[node]; return ok }

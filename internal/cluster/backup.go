@@ -88,7 +88,7 @@ func (w *world) backup(ctx context.Context, path string, recipients []string) er
 	if err != nil {
 		return err
 	}
-	settings := source.get().status.ControlPlane
+	settings := source.get().status.Running()
 	files[settingsFile] = []byte(settings.String())
 	for _, m := range w.members {
 		files[nodesFile] = fmt.Appendln(files[nodesFile], m.Name)
@@ -157,7 +157,7 @@ func (w *world) checkArchive(archive *backup.Archive) error {
 			taken, wanted)
 	}
 	settings := kubeadm.ParseValues(string(archive.Files[settingsFile]))
-	return errors.Join(kubeadm.PKI(archive.Files).Check(), kubeadm.CheckImmutable(settings.Changes(w.settings.ControlPlane())),
+	return errors.Join(kubeadm.PKI(archive.Files).Check(), w.settings.CheckEtcd(), kubeadm.CheckImmutable(settings.Changes(w.settings.ControlPlane())),
 		w.checkRestoredEtcd(settings))
 }
 

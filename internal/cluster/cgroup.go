@@ -62,7 +62,7 @@ func (w *world) judgeNewCgroup(s *site, founder bool) error {
 	}
 	w.cgroupJudged.Store(s, true)
 	if w.settings.OverridesCgroupCheck(kubeadm.Node{CgroupV1: true}) {
-		w.Note(cgroupWarning(s.node.Name))
+		w.note(cgroupWarning(s.node.Name))
 	}
 	return nil
 }

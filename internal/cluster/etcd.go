@@ -17,6 +17,8 @@ import (
 type etcdView struct {
 	members []etcd.Member
 	healthy map[uint64]bool
+	// versions has each member that answered, by its address.
+	versions map[netip.Addr]etcd.Versions
 }
 
 // at finds a member by its peer address, since one that never started has no name.
@@ -55,6 +57,7 @@ func (w *world) observeEtcd(ctx context.Context) (etcdView, error) {
 	var mu sync.Mutex
 	var members []etcd.Member
 	var healthy []netip.Addr
+	versions := map[netip.Addr]etcd.Versions{}
 	err := each(ctx, w.etcdSites(), func(ctx context.Context, s *site) error {
 		return w.withEtcd(ctx, s, func(client *etcd.Client) error {
 			list, err := client.Members(ctx)
@@ -64,6 +67,7 @@ func (w *world) observeEtcd(ctx context.Context) (etcdView, error) {
 			err = client.Healthy(ctx)
 			mu.Lock()
 			defer mu.Unlock()
+			versions[s.get().address] = client.Versions
 			if err == nil {
 				members, healthy = list, append(healthy, s.get().address)
 			} else if members == nil {
@@ -75,7 +79,7 @@ func (w *world) observeEtcd(ctx context.Context) (etcdView, error) {
 	if members == nil {
 		return etcdView{}, errors.Join(errors.New("no control plane's etcd answers"), err)
 	}
-	seen := etcdView{members: members, healthy: map[uint64]bool{}}
+	seen := etcdView{members: members, healthy: map[uint64]bool{}, versions: versions}
 	for _, member := range members {
 		seen.healthy[member.ID] = slices.Contains(healthy, member.PeerAddress)
 	}

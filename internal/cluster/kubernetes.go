@@ -144,6 +144,7 @@ func (p *planner) follow() error {
 	if err := errors.Join(p.judgeCgroups(nil), p.planOwnership()); err != nil {
 		return err
 	}
+	p.warnings = append(p.warnings, p.api.removedAPIs...)
 	p.configuration()
 	if err := p.nodes(); err != nil {
 		return err

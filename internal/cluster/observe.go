@@ -206,12 +206,19 @@ func (w *world) observeHost(ctx context.Context, s *site, how manner) error {
 	return nil
 }
 
+// note tells the user something outside a plan's steps, if there is a user to tell.
+func (w *world) note(text string) {
+	if w.Note != nil {
+		w.Note(text)
+	}
+}
+
 func (w *world) awaitStranger(ctx context.Context, s *site) error {
 	_, err := w.connect(ctx, s)
 	if !isAbsence(err) {
 		return err
 	}
-	w.Note(fmt.Sprintf("waiting up to %s for %s: %v", s.node.Liveness.Timeout, s.node.Name, err))
+	w.note(fmt.Sprintf("waiting up to %s for %s: %v", s.node.Liveness.Timeout, s.node.Name, err))
 	if _, err := w.access.Await(ctx, nil, s.node, s.get().machine); err != nil {
 		return fmt.Errorf("%s: %w", hostAddress(s.node.Name), err)
 	}

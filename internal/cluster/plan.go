@@ -87,8 +87,10 @@ func (c *Cluster) planMachines(ctx context.Context, request Request) (*Plan, err
 		if w.addons, err = addon.Load(c.File, c.CacheDir); err != nil {
 			return nil, err
 		}
-		if err := w.observeAPI(ctx); err != nil {
-			return nil, err
+		for _, observe := range []func(context.Context) error{w.awaitInterruptedSwaps, w.observeAPI, w.observeRemovedAPIs} {
+			if err := observe(ctx); err != nil {
+				return nil, err
+			}
 		}
 	}
 	p := w.newPlanner(request.Until)

@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/etcd"
 	"github.com/strake-k8s/strake/internal/kubeadm"
 )
@@ -25,7 +27,7 @@ func (p *planner) refuseImpossibleChanges() error {
 			}
 		}
 	}
-	if err := p.checkEtcd(); err != nil {
+	if err := cmp.Or(p.checkEtcd(), p.settings.CheckEtcd(), p.refuseOldKubelets()); err != nil {
 		return err
 	}
 	if !p.upgrading() && !p.upgradingEtcd() {
@@ -118,6 +120,14 @@ func (p *planner) checkEtcd() error {
 			return fmt.Errorf("%s runs etcd %s, and the file leaves the next version to kubeadm, so it cannot be checked. "+
 				"Name a tag in %s, or take that line out", s.node.Name, running, etcdTagField)
 		}
+		if running == wanted {
+			continue
+		}
+		// A tag may be a mirror's own, so the member's word counts more. A newer tag may have run, though.
+		tag := running
+		if p.api != nil && !etcd.Older(wanted, tag) {
+			running = cmp.Or(p.api.etcd.versions[s.get().address].Server, tag)
+		}
 		err := etcd.CheckStep(running, wanted)
 		_, belowFloor := errors.AsType[*etcd.FloorError](err)
 		// Once one member has the new minor version, the only way is forward.
@@ -127,8 +137,8 @@ func (p *planner) checkEtcd() error {
 		remedy := "Go there in steps with " + etcdTagField
 		switch {
 		case errors.Is(err, etcd.ErrDowngrade):
-			remedy = fmt.Sprintf("Put back the bundle that the cluster had, or set %s to %s", etcdTagField, running)
-		case belowFloor && p.upgrading() && p.File.Bundle.Path == "":
+			remedy = fmt.Sprintf("Put back the bundle that the cluster had, or set %s to %s", etcdTagField, tag)
+		case belowFloor && p.upgrading() && p.File.Bundle.Path == "" && p.profile.From == v1.FromUpstream && !etcd.Older(running, tag):
 			remedy = fmt.Sprintf("Apply with kubernetes.version %s first, which brings the etcd that Strake pins for it, "+
 				"or name such a release in %s", status.ControlPlane.Version(), etcdTagField)
 		case belowFloor:

@@ -31,6 +31,9 @@ type Dial = func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Client talks to one member. It connects again by itself when that member restarts.
 type Client struct {
+	// Versions are those of the member when the client first connected.
+	Versions Versions
+
 	api      *clientv3.Client
 	endpoint string
 }
@@ -64,10 +67,12 @@ func Connect(ctx context.Context, endpoint string, ca, cert, key []byte, dial Di
 		return nil, fmt.Errorf("connect to etcd at %s: %w", endpoint, err)
 	}
 	c := &Client{api: api, endpoint: endpoint}
-	if _, err := c.status(ctx); err != nil {
+	status, err := c.status(ctx)
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
+	c.Versions = Versions{Server: status.Version, Storage: status.StorageVersion}
 	return c, nil
 }
 

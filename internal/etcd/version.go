@@ -3,16 +3,49 @@ package etcd
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/strake-k8s/strake/internal/release"
 )
 
 // ErrDowngrade means that data would be given to an older etcd than wrote it.
 var ErrDowngrade = errors.New("etcd cannot be downgraded")
 
-// floors has, for a minor version, the release that every member needs before the next one, as etcd's maintainers name
-// it. From below 3.5.26, removed members can come back in 3.6 and stop the cluster.
-var floors = map[uint]*version.Version{5: version.MustParse("3.5.26"), 6: version.MustParse("3.6.11")}
+// floor returns the release that every member needs before it gets the minor version of a tag, or nil. From below it,
+// removed members can come back in 3.6 and stop the cluster.
+func floor(tag string) *version.Version {
+	for _, row := range release.All() {
+		if row.EtcdFloor != "" && SameMinor(row.Etcd, tag) {
+			return version.MustParseGeneric(row.EtcdFloor)
+		}
+	}
+	return nil
+}
+
+// Versions are what a member says of itself.
+type Versions struct {
+	Server string
+	// Storage is the format of its data, which follows the version that all members have agreed on. 3.5 does not tell it.
+	Storage string
+}
+
+// ReadyFor returns an error while a member's data is in too old a format for the image tag.
+func (v Versions) ReadyFor(tag string) error {
+	have, errStorage := version.ParseGeneric(v.Storage)
+	want, errTag := version.ParseGeneric(tag)
+	if errStorage == nil && errTag == nil && have.Minor()+1 < want.Minor() {
+		return fmt.Errorf("its data is still in the format of etcd %d.%d", have.Major(), have.Minor())
+	}
+	return nil
+}
+
+// LacksFlag reports whether the etcd of an image tag is known to have dropped a flag.
+func LacksFlag(tag, flag string) bool {
+	have, err := version.ParseGeneric(tag)
+	return err == nil && have.AtLeast(version.MajorMinor(3, 7)) && strings.HasPrefix(flag, "experimental-")
+}
 
 // Older reports whether the image tag a names an older version than b. What follows the version, as in 3.6.5-0, is the
 // image's own revision.
@@ -39,7 +72,7 @@ func CheckStep(from, to string) error {
 	if errFrom != nil || errTo != nil {
 		return errors.New("a change of etcd can be checked only between tags that begin with a version, such as 3.6.5-0")
 	}
-	switch floor := floors[have.Minor()]; {
+	switch floor := floor(to); {
 	case want.LessThan(have):
 		return ErrDowngrade
 	case SameMinor(from, to):

@@ -52,7 +52,7 @@ type Client struct {
 	// evicting holds a *sync.Mutex for each controller, so that parallel drains do not each take its last but one pod.
 	evicting sync.Map
 	// patience is how long a replacement pod may find no node before nobody waits for it. The scheduler tries again
-	// within 10 s of a change.
+	// within 10 s of a change. It is also how long Verify tries a kubelet again.
 	patience time.Duration
 }
 

@@ -50,9 +50,10 @@ type probe struct {
 	targets   []string
 }
 
-// Verify proves with real pods, from a busybox image, that pods reach one another, a Service and DNS. It reports each
-// check, fails if one did, and removes what it made even when ctx is cancelled.
-func (c *Client) Verify(ctx context.Context, step *engine.Step, image string, report func(Check)) (err error) {
+// Verify proves with real pods, from a busybox image, that pods reach one another, a Service and DNS, and that logs and
+// exec work through each of apiServers, or with none through c. It reports each check, fails with the causes if one did,
+// and removes what it made even when ctx is cancelled.
+func (c *Client) Verify(ctx context.Context, step *engine.Step, image string, report func(Check), apiServers ...Server) (err error) {
 	nodes, err := c.Nodes(ctx)
 	if err != nil {
 		return err
@@ -71,35 +72,74 @@ func (c *Client) Verify(ctx context.Context, step *engine.Step, image string, re
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	report(Check{Name: "pods start", Detail: fmt.Sprintf("on %d of %d nodes", len(v.nodes), len(nodes)), Err: err})
-	if err != nil {
-		return errors.New("checks failed: pods start")
+	started := Check{Name: "pods start", Detail: fmt.Sprintf("on %d of %d nodes", len(v.nodes), len(nodes)), Err: err}
+	if report(started); err != nil {
+		return failures(started)
 	}
 
+	if len(apiServers) == 0 {
+		apiServers = []Server{{Name: "the API's endpoint", Client: c}}
+	}
+	checks, err := v.checkNetwork(ctx, servers, clusterIP)
+	if err != nil {
+		return err
+	}
+	checks = append(checks, v.checkKubelets(ctx, apiServers, servers)...)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	for _, check := range checks {
+		report(check)
+	}
+	return failures(checks...)
+}
+
+// failures returns an error that names the checks that failed, and then has a line for each.
+func failures(checks ...Check) error {
+	var names []string
+	var causes []error
+	for _, check := range checks {
+		if check.Err != nil {
+			names, causes = append(names, check.Name), append(causes, fmt.Errorf("%s: %w", check.Name, check.Err))
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return fmt.Errorf("checks failed: %s\n%w", strings.Join(names, ", "), errors.Join(causes...))
+}
+
+// checkNetwork has a client on each node fetch pages from the servers.
+func (v *verifier) checkNetwork(ctx context.Context, servers []*corev1.Pod, clusterIP string) ([]Check, error) {
 	between := fmt.Sprintf("between %d nodes", len(v.nodes))
 	if len(v.nodes) == 1 {
 		between = "on one node"
 	}
+	var small, large []string
+	for _, pod := range servers {
+		small = append(small, target(pod.Spec.NodeName, pod.Status.PodIP, pod.Name))
+		large = append(large, target(pod.Spec.NodeName, pod.Status.PodIP, pod.Name+largeSuffix))
+	}
 	name := verifyName + "." + v.namespace + ".svc"
 	probes := []probe{
-		{Check{Name: "pod to pod", Detail: between}, "pods", servers},
+		{Check{Name: "pod to pod", Detail: between}, "pods", small},
+		{Check{Name: "64 KiB", Detail: between}, "large", large},
 		{Check{Name: "Service", Detail: clusterIP}, "service", []string{target(clusterIP, clusterIP, v.namespace)}},
 		{Check{Name: "DNS", Detail: name}, "dns", []string{target(name, name, v.namespace)}},
 	}
 	if err := v.probe(ctx, probes); err != nil {
-		return err
+		return nil, err
 	}
-	var failed []string
-	for _, p := range probes {
-		report(p.Check)
-		if p.Err != nil {
-			failed = append(failed, p.Name)
-		}
+	if pods, bulk := &probes[0], &probes[1]; pods.Err != nil {
+		pods.Err = withCause(pods.Err, "a firewall between the nodes drops the pod network's packets, or its agent is down on one of them")
+	} else {
+		bulk.Err = withCause(bulk.Err, "small packets pass and full ones do not, so the pod network's MTU is too large for the path between these nodes")
 	}
-	if len(failed) > 0 {
-		return fmt.Errorf("checks failed: %s", strings.Join(failed, ", "))
+	checks := make([]Check, len(probes))
+	for i, p := range probes {
+		checks[i] = p.Check
 	}
-	return nil
+	return checks, nil
 }
 
 // sample picks Ready nodes at even steps through their names, which spreads them over the pools.
@@ -182,17 +222,8 @@ func (v *verifier) run(ctx context.Context, role string, timeout time.Duration, 
 	return pods, err
 }
 
-// startServers returns a target for each server.
-func (v *verifier) startServers(ctx context.Context) ([]string, error) {
-	pods, err := v.run(ctx, "server", startTimeout, v.server, func(pod *corev1.Pod) bool { return serving(pod) && pod.Status.PodIP != "" })
-	if err != nil {
-		return nil, err
-	}
-	var targets []string
-	for _, pod := range pods {
-		targets = append(targets, target(pod.Spec.NodeName, pod.Status.PodIP, pod.Name))
-	}
-	return targets, nil
+func (v *verifier) startServers(ctx context.Context) ([]*corev1.Pod, error) {
+	return v.run(ctx, "server", startTimeout, v.server, func(pod *corev1.Pod) bool { return serving(pod) && pod.Status.PodIP != "" })
 }
 
 // probe runs the clients and sets each probe's Err.

@@ -15,8 +15,12 @@ import (
 //go:embed probe.sh
 var probeScript string
 
-// serveScript FOLDER ADDRESS PAGE... serves the pages named. No stranger has them, so fetching one proves who answered.
-const serveScript = `cd "$1" && address=$2 && shift 2 && for page; do echo ok >"$page"; done && exec httpd -f -p "$address" -h .`
+// serveScript FOLDER ADDRESS PAGE... serves the pages named, and logs their names. Nothing else has them, so fetching
+// one proves who answered. Each has a twin of 64 KiB, which takes packets of the full size.
+const serveScript = `cd "$1" && address=$2 && shift 2 && text=x && while [ ${#text} -lt 65536 ]; do text=$text$text; done &&
+for page; do echo ok >"$page" && echo "$text" >"$page` + largeSuffix + `" && echo "$page"; done && exec httpd -f -p "$address" -h .`
+
+const largeSuffix = ".large"
 
 const (
 	// verifyName names the ServiceAccount and the Service, and the label that the Service selects.

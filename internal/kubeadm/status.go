@@ -32,6 +32,8 @@ type Status struct {
 	Began, Founder bool
 	// Done is set once that init or join has ended well.
 	Done bool
+	// Busy is set while one of Machine's scripts runs, so always in what Machine.Status returns.
+	Busy bool
 	// Enrolled says that the kubelet has its kubeconfig.
 	Enrolled      bool
 	KubeletActive bool
@@ -75,6 +77,11 @@ func (s Status) NeedsKubeletBinding() bool {
 	return slices.ContainsFunc(s.Certificates, func(c Certificate) bool { return c.Name == "apiserver-kubelet-client" && !c.inGroup })
 }
 
+// PodsDrifted reports whether a static pod differs from the one that was last seen to work.
+func (s Status) PodsDrifted() bool {
+	return slices.ContainsFunc(s.Drifted, func(file string) bool { return path.Dir(file) == manifestDir })
+}
+
 // Mendable returns the drifted files whose copies are still right. After an upgrade by hand, none is.
 func (s Status) Mendable() []string {
 	if s.KubeletVersion != s.Kubelet.Version() || s.APIServerVersion != "" && s.APIServerVersion != s.ControlPlane.Version() {
@@ -102,8 +109,8 @@ func ParseStatus(output string) Status {
 	}
 	has := func(name string) bool { _, ok := blocks[name]; return ok }
 	status := Status{
-		CgroupV1: has("cgroup-v1"),
-		Began:    has("began"), Founder: blocks["began"] == "init", Done: has("done"), Enrolled: has("enrolled"),
+		CgroupV1: has("cgroup-v1"), Busy: has("busy"),
+		Began: has("began"), Founder: blocks["began"] == "init", Done: has("done"), Enrolled: has("enrolled"),
 		KubeletActive: slices.Contains(strings.Fields(blocks["kubelet-unit"]), "ActiveState=active"),
 		Kubelet:       ParseValues(blocks["kubelet-values"]), ControlPlane: ParseValues(blocks["controlplane-values"]),
 		Drifted:      strings.Fields(blocks["drifted"]),

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/remote"
 )
 
@@ -18,17 +19,29 @@ var (
 	swapScript string
 )
 
-// Upload puts the shared settings into the cluster, from this control plane.
+// throughProxy returns the flag that has a phase of init use any API server that is ready. From 1.37 it would use only
+// this node's, unless the kubeconfig has another path than usual.
+func throughProxy(s *script) string {
+	s.line("ln -sf /etc/kubernetes/admin.conf $work/admin.conf")
+	return "--kubeconfig $work/admin.conf"
+}
+
+// Upload puts the shared settings into the cluster, from this control plane, and the RBAC rules of this kubeadm.
 func (m Machine) Upload(ctx context.Context) error {
 	s := m.configuredForAll()
-	s.line("kubeadm init phase upload-config all --config $work/config.yaml")
+	kubeconfig := throughProxy(s)
+	s.line("kubeadm init phase upload-config all --config $work/config.yaml %s", kubeconfig)
+	// The phase also makes tokens. The file's own must not come back, so it gets one that is dead at once.
+	token := object{"description": kube.TokenDescription(m.Node.Name), "ttl": "1s"}
+	s.put("$work/rbac.yaml", "600", render(merge(m.initDocument(m.Node), object{"bootstrapTokens": []any{token}}), m.cluster))
+	s.line("kubeadm init phase bootstrap-token --skip-token-print --config $work/rbac.yaml %s", kubeconfig)
 	return m.do(ctx, "upload kubeadm's configuration", s)
 }
 
 // UpdateSystem brings kube-proxy and CoreDNS to the settings, from this control plane.
 func (m Machine) UpdateSystem(ctx context.Context) error {
 	s := m.configured()
-	s.line("kubeadm init phase addon all --config $work/config.yaml")
+	s.line("kubeadm init phase addon all --config $work/config.yaml %s", throughProxy(s))
 	return m.do(ctx, "update kube-proxy and CoreDNS", s)
 }
 
@@ -40,7 +53,7 @@ func (m Machine) patches(founder bool) string {
 	return ""
 }
 
-// UpdateControlPlane brings this node's certificates and static pods to the settings, but for etcd's pod. It returns
+// UpdateControlPlane brings this node's certificates and static pods to the settings. It returns
 // the pods that differ from those last seen to work, with the times, by the node's clock, of their manifests.
 func (m Machine) UpdateControlPlane(ctx context.Context, status Status) (map[string]time.Time, error) {
 	changes := status.ControlPlane.Changes(m.ControlPlane())
@@ -63,9 +76,11 @@ func (m Machine) UpdateControlPlane(ctx context.Context, status Status) (map[str
 		m.reissue(&s, "etcd-peer", "etcd/peer")
 	}
 	if RestartsPods(changes) {
+		// A new kubeadm may give etcd other flags, whatever its version.
+		s.line("with_etcd=%t", touches(changes, pathVersion, pathEtcd, "cluster.imageRepository"))
 		s.line("%s", swapScript)
 	}
-	s.line(`cd %s; for f in kube-*.yaml; do [ ! -e "$own/copy$PWD/$f" ] || cmp -s "$f" "$own/copy$PWD/$f" || stat -c '%%n %%.3Y' "$f"; done`, manifestDir)
+	s.line(`cd %s; for f in etcd.yaml kube-*.yaml; do [ ! -e "$own/copy$PWD/$f" ] || cmp -s "$f" "$own/copy$PWD/$f" || stat -c '%%n %%.3Y' "$f"; done`, manifestDir)
 	output, err := m.run(ctx, "update the control plane", &s, nil)
 	swapped := map[string]time.Time{}
 	for line := range strings.Lines(string(output)) {

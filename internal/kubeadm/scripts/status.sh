@@ -9,6 +9,7 @@ flag() { printf '@@ %s\n' "$1"; }
 
 [ -e /sys/fs/cgroup/cgroup.controllers ] || flag cgroup-v1
 [ -d $own ] || exit 0
+[ ! -d /run/strake-kubeadm ] || flag busy
 show began $own/began
 [ ! -e $own/done ] || flag "done"
 [ ! -e $kube/kubelet.conf ] || flag enrolled

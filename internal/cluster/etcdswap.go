@@ -1,0 +1,87 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/etcd"
+	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/wait"
+)
+
+// restartTimeout bounds a plan's wait for a control plane that a killed apply left restarting.
+const restartTimeout = 90 * time.Second
+
+// awaitInterruptedSwaps lets the pods that a killed apply was swapping come up. A plan made meanwhile would take their
+// etcd member for broken, and refuse to go on with the others.
+func (w *world) awaitInterruptedSwaps(ctx context.Context) error {
+	for _, s := range w.controlPlanes() {
+		status := s.get().status
+		if !status.Busy && !status.PodsDrifted() || len(status.ControlPlane.Changes(w.settings.ControlPlane())) == 0 {
+			continue
+		}
+		status, err := w.refresh(ctx, s)
+		if err != nil {
+			return err
+		}
+		if !status.PodsDrifted() || !status.KubeletActive {
+			continue
+		}
+		w.note(fmt.Sprintf("waiting up to %s for the control plane on %s, which an earlier apply was changing", restartTimeout, s.node.Name))
+		// If it stays down, the plan shows that.
+		_ = wait.Until(ctx, restartTimeout, readyInterval, func(ctx context.Context) error { return w.askServer(ctx, s) })
+	}
+	return ctx.Err()
+}
+
+// awaitEtcdVersion waits until etcd has finished its last upgrade, which it does some seconds after the last member has
+// restarted. A member that is two minor versions ahead of the data does not start.
+func (w *world) awaitEtcdVersion(ctx context.Context, step *engine.Step, s *site) error {
+	wanted := w.wantedEtcd()
+	if etcd.SameMinor(s.get().status.EtcdTag(), wanted) {
+		return nil
+	}
+	_, err := w.awaitEtcd(ctx, step, func(e etcdView) error {
+		for _, member := range e.members {
+			if err := e.versions[member.PeerAddress].ReadyFor(wanted); err != nil {
+				return fmt.Errorf("%s: %w", member, err)
+			}
+		}
+		return nil
+	})
+	return err
+}
+
+// rollBack puts back the pods of a control plane that did not come up, and says so after the cause.
+func (w *world) rollBack(ctx context.Context, m kubeadm.Machine, before kubeadm.Status, swapped map[string]time.Time, cause error) error {
+	pods, outcome := slices.Sorted(maps.Keys(swapped)), "The old pods are put back"
+	if old := before.ControlPlane.EtcdTag(); slices.Contains(pods, "etcd") && !etcd.SameMinor(old, w.wantedEtcd()) {
+		// If no member answers, the new etcd has not started.
+		if seen, _ := w.observeEtcd(ctx); !seen.canGoBack(m.Node.Address, old) {
+			pods = slices.DeleteFunc(pods, func(pod string) bool { return pod == "etcd" })
+			outcome += ", but for etcd, which stays at its new minor version"
+		}
+	}
+	if err := m.RollBack(ctx, pods); err != nil {
+		return errors.Join(cause, err)
+	}
+	return fmt.Errorf("%w. %s", cause, outcome)
+}
+
+// canGoBack reports whether a member should get its old minor version again: it does not work with the new one, and no
+// data has been converted.
+func (e etcdView) canGoBack(address netip.Addr, oldTag string) bool {
+	for _, versions := range e.versions {
+		if etcd.Older(oldTag, versions.Storage) {
+			return false
+		}
+	}
+	member, _ := e.at(address)
+	return !e.healthy[member.ID]
+}
