@@ -118,7 +118,7 @@ func (w *whole) offerBusybox(ctx context.Context, want sandbox.Cluster) error {
 	for _, pool := range want.Workers {
 		nodes = append(nodes, pool.Nodes...)
 	}
-	const script = `for ref in $(ctr -n k8s.io images ls -q | grep ^strake.invalid/busybox:); do ctr -n k8s.io images tag --force "$ref" ` +
+	script := `for ref in $(ctr -n k8s.io images ls -q | grep /busybox: | grep -vF ` + bundle.UpstreamBusybox + `); do ctr -n k8s.io images tag --force "$ref" ` +
 		bundle.UpstreamBusybox + `; done`
 	for _, node := range nodes {
 		if _, err := w.run(ctx, "ssh", node, "--", script); err != nil {
