@@ -7,6 +7,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"os"
 
 	"golang.org/x/sync/errgroup"
 
@@ -94,7 +95,7 @@ func (c *Cluster) env() provider.Env {
 
 // maskPasswords makes the passwords in the file's URLs known to the redactor.
 func maskPasswords(file *config.Cluster, redactor *secret.Redactor) {
-	urls := map[string]bool{file.Bundle.Mirrors.Binaries: true, file.Bundle.Mirrors.Runtime: true}
+	urls := map[string]bool{file.Bundle.Mirrors.Binaries: true, file.Bundle.Mirrors.Runtime: true, os.Getenv(bundle.MirrorVariable): true}
 	for _, addon := range file.Addons {
 		if addon.Helm != nil {
 			urls[addon.Helm.Repo], urls[addon.Helm.Chart] = true, true

@@ -4,12 +4,14 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
@@ -59,6 +61,9 @@ func replies(c *config.Cluster, node config.Node) []flow {
 // downloadPorts are those of HTTP and HTTPS, and of each server that the file has a node call.
 func downloadPorts(c *config.Cluster, node config.Node) []int {
 	urls := []string{node.Proxy.HTTP, node.Proxy.HTTPS, c.Bundle.Mirrors.Binaries, c.Bundle.Mirrors.Runtime, "//" + c.Bundle.Mirrors.Images}
+	if c.Bundle.Transfer == v1.TransferDownload {
+		urls = append(urls, os.Getenv(bundle.MirrorVariable))
+	}
 	for _, mirrors := range node.RegistryMirrors {
 		urls = append(urls, mirrors...)
 	}

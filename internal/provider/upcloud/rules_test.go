@@ -3,6 +3,7 @@ package upcloud
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -125,6 +126,14 @@ func TestAChosenVXLANPortIsClosedToOthers(t *testing.T) {
 		if got := (exchange{udp, "192.0.2.5", number, 50000}).passes(rulesOf(c, c.Nodes[0]), in); got != open {
 			t.Errorf("port %d is open: %t", number, got)
 		}
+	}
+}
+
+func TestNodesThatDownloadHearFromTheMirrors(t *testing.T) {
+	t.Setenv("STRAKE_MIRROR", "http://mirror.example.com:5000")
+	c := load(t, "defaults:", "bundle: {transfer: download, mirrors: {runtime: 'https://runtime.example.com:8443'}}\ndefaults:")
+	if got := downloadPorts(c, c.Nodes[0]); !slices.Contains(got, 5000) || !slices.Contains(got, 8443) {
+		t.Errorf("replies are let in from the ports %v", got)
 	}
 }
 
