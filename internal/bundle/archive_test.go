@@ -160,7 +160,7 @@ func TestAnArchiveOfFormat1Opens(t *testing.T) {
 	bundletest.WriteFile(t, file, string(bundletest.Must(io.ReadAll(zipped))))
 	store := bundle.NewStore(t.TempDir(), reading(file, version))
 	wantUpstream(t, store, "amd64")
-	if p := bundletest.Must(bundle.Describe(reading(file, version))); p.Runtime != (bundle.Runtime{}) {
+	if p := bundletest.Must(bundle.Describe(reading(file, version))); p.Runtime != (host.Runtime{}) {
 		t.Errorf("it has the runtime %v", p.Runtime)
 	}
 	testenv.Must(t, store.Covers("debian-12", "amd64"))

@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/release"
 )
 
@@ -61,7 +62,7 @@ func describeSource(c *config.Cluster) (Profile, error) {
 			return Profile{}, err
 		}
 		p.Repository, p.EtcdTag, p.DNSTag, p.Busybox = upstreamRegistry, pinned.Etcd, pinned.CoreDNS, upstreamBusybox(pinned)
-		p.Runtime = Runtime(pinned.Runtime)
+		p.Runtime = host.Runtime(pinned.Runtime)
 		// kubeadm adds this folder under its default repository only.
 		dns = "coredns/coredns"
 	case v1.FromPackages:

@@ -2,7 +2,10 @@
 // gap, system packages.
 package bundle
 
-import v1 "github.com/strake-k8s/strake/api/v1"
+import (
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/host"
+)
 
 // Profile is what is known of a bundle without having it, so that a plan downloads nothing.
 type Profile struct {
@@ -19,7 +22,7 @@ type Profile struct {
 	// Images are all the references that kubeadm and verify will ask for.
 	Images []Image `json:"images"`
 	// Runtime is zero if nodes take their distribution's.
-	Runtime Runtime `json:"runtime,omitzero"`
+	Runtime host.Runtime `json:"runtime,omitzero"`
 }
 
 // Image is one image of a bundle.

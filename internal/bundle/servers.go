@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/host"
 )
 
 // MirrorVariable names one server that stands for each upstream server for which the file has no mirror.
@@ -123,19 +124,19 @@ func (s Servers) Binary(program, version, arch string) Download {
 }
 
 // Component returns where the release file of a part of the runtime is.
-func (s Servers) Component(c Component, arch string) Download {
+func (s Servers) Component(c host.Component, arch string) Download {
 	folder := func(repository string) string {
 		return s.Runtime.URL + "/" + repository + "/releases/download/v" + c.Version + "/"
 	}
 	d := Download{User: s.Runtime.User}
 	switch c.Name {
-	case Containerd:
+	case host.Containerd:
 		// The other build needs a recent glibc.
 		d.URL = folder("containerd/containerd") + "containerd-static-" + c.Version + "-linux-" + arch + ".tar.gz"
 		d.ChecksumURL = d.URL + ".sha256sum"
-	case Runc:
+	case host.Runc:
 		d.URL, d.ChecksumURL = folder("opencontainers/runc")+"runc."+arch, folder("opencontainers/runc")+"runc.sha256sum"
-	case CNIPlugins:
+	case host.CNIPlugins:
 		d.URL = folder("containernetworking/plugins") + "cni-plugins-linux-" + arch + "-v" + c.Version + ".tgz"
 		d.ChecksumURL = d.URL + ".sha256"
 	}

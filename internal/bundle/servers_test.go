@@ -7,6 +7,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/bundle/bundletest"
+	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -38,7 +39,7 @@ func TestEachServerComesFromTheFileThenTheEnvironmentThenUpstream(t *testing.T) 
 		file.Bundle.Mirrors = c.mirrors
 		s := bundletest.Must(bundle.NewStore("", file).Servers())
 		if s.Binary("kubelet", version, "amd64").URL != c.binaries+"/release/v1.34.3/bin/linux/amd64/kubelet" ||
-			s.Component(bundle.Component{Name: bundle.Runc, Version: "1.4.5"}, "amd64").URL != c.runc+"/opencontainers/runc/releases/download/v1.4.5/runc.amd64" ||
+			s.Component(host.Component{Name: host.Runc, Version: "1.4.5"}, "amd64").URL != c.runc+"/opencontainers/runc/releases/download/v1.4.5/runc.amd64" ||
 			s.Images.Ref("registry.k8s.io/pause:3") != c.pause+"/pause:3" || s.Images.PlainHTTP != c.plain {
 			t.Errorf("%+v gives %+v", c, s)
 		}

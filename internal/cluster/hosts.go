@@ -41,6 +41,7 @@ func (p *planner) hosts() error {
 			p.items[m.Name] = append(p.items[m.Name], item.Address)
 		}
 	}
+	p.warnOfRuntimes()
 	// In a running cluster, the rollout orders these changes together with those to the nodes.
 	if !p.founded || p.api == nil || !p.until.Reaches(engine.Kubernetes) {
 		p.orderHosts()
@@ -66,12 +67,12 @@ func (p *planner) orderHosts() {
 	})
 }
 
-// hostItems compares a machine, as it is known now, with its node. If only is set, other items may be missing.
-func (w *world) hostItems(s *site, roster roster, only engine.Address) ([]host.Item, error) {
+// hostSpec says what a machine, as it is known now, is to be.
+func (w *world) hostSpec(s *site, roster roster) host.Spec {
 	v, node, k := s.get(), s.node, w.File.Kubernetes
 	spec := host.Spec{
 		Cluster: w.File, Node: node, Address: v.address, Peers: roster.peers, Pause: w.profile.Pause,
-		Packages: disk.Packages(node), Only: only,
+		Packages: disk.Packages(node), Runtime: w.runtimeOf(v).now,
 	}
 	if w.File.Bundle.Path != "" {
 		spec.Repository = stage.Repository(w.bundles)
@@ -83,9 +84,24 @@ func (w *world) hostItems(s *site, roster roster, only engine.Address) ([]host.I
 			spec.Extra = append(spec.Extra, podnet.Part(node.Name, v.address, k))
 		}
 	}
+	return spec
+}
+
+// hostItems compares a machine, as it is known now, with its node. If only is set, other items may be missing.
+func (w *world) hostItems(s *site, roster roster, only engine.Address) ([]host.Item, error) {
+	v, node, spec := s.get(), s.node, w.hostSpec(s, roster)
+	spec.Only = only
 	items, err := host.Items(spec, v.facts)
+	for i, item := range items {
+		if resumesSwitch(s, item.Address) {
+			items[i].Action, items[i].Reason, items[i].Disruption = engine.Update, "the last apply did not finish switching it", restartsAllPods
+		}
+	}
 	if w.File.InstallsKubernetes() {
-		items = stage.Add(items, stage.Spec{Node: node, Profile: w.profile, Store: w.bundles, Transfer: w.File.Bundle.Transfer}, v.facts)
+		items = stage.Add(items, stage.Spec{
+			Node: node, Profile: w.profile, Store: w.bundles, Transfer: w.File.Bundle.Transfer,
+			WithRuntime: w.profile.Runtime.Bundled() && w.runtimeOf(v).next == w.profile.Runtime,
+		}, v.facts)
 	}
 	disks, diskErr := disk.Items(disk.Spec{Cluster: w.File.Name, Node: node, Attached: v.machine.Disks}, v.facts)
 	return append(items, disks...), errors.Join(err, diskErr)
@@ -118,6 +134,9 @@ func (w *world) itemAct(s *site, planned host.Item) engine.Act {
 			if _, err := w.awaitAPI(ctx, step); err != nil {
 				return err
 			}
+		}
+		if resumesSwitch(s, planned.Address) {
+			return w.resumeSwitch(ctx, step, s)
 		}
 		return w.applyItem(ctx, step, s, planned)
 	}

@@ -41,6 +41,7 @@ func (c *Cluster) metadata(node config.Node) kube.Metadata {
 func (w *world) kubeadmNode(s *site) kubeadm.Node {
 	return kubeadm.Node{
 		Name: s.node.Name, Address: s.get().address, ControlPlane: s.node.ControlPlane(), Taints: w.metadata(s.node).Taints,
+		CgroupV1: w.hasCgroupV1(s),
 	}
 }
 
@@ -52,7 +53,7 @@ const (
 	taskMend         // bring back, or set metadata; takes nothing down
 	taskRejoin       // replace a machine that does not work, or finish a join
 	taskJoin         // add a new node
-	taskUpdate       // upgrade or reconfigure the kubelet
+	taskUpdate       // upgrade or reconfigure the kubelet, or switch the runtime
 	taskReplace      // replace a machine that works
 	taskLeave
 )
@@ -156,7 +157,8 @@ func (p *planner) staying(m *member) (engine.Resource, task) {
 	changes := status.Kubelet.Changes(p.settings.Kubelet(p.kubeadmNode(m.site), status.Founder))
 	r, what := p.mending(m, ailment), taskMend
 	r.Identity = p.api.nodes[m.Name].UID
-	if len(changes) == 0 || p.held {
+	runtime := p.runtimeOf(m.site.get())
+	if len(changes) == 0 && !runtime.switches() || p.held {
 		if ailment.Action == engine.None {
 			what = taskNone
 		}
@@ -168,13 +170,18 @@ func (p *planner) staying(m *member) (engine.Resource, task) {
 		Disruption: "restarts the kubelet",
 	}
 	// With one node, pods have nowhere to go.
-	drain := status.KubeletVersion != p.settings.Version() && len(p.api.nodes) > 1
+	drain := (status.KubeletVersion != p.settings.Version() || runtime.switches()) && len(p.api.nodes) > 1
 	if status.Kubelet.Version() != p.settings.Version() {
 		r.Reason = "the version changed"
+	} else if runtime.switches() {
+		r.Reason = "the bundle has a newer runtime"
 	}
 	if drain {
 		r.Disruption = "drains the node"
 		p.warnOfBudgets(m)
+	}
+	if runtime.switches() {
+		r.Fields, r.Disruption = append(r.Fields, runtimeFields(m.site.get(), runtime)...), p.switchDisruption(m, drain)
 	}
 	r.Up = func(ctx context.Context, step *engine.Step) error { return p.updateKubelet(ctx, step, m.site, drain) }
 	return r, taskUpdate

@@ -151,6 +151,11 @@ func (r *rollout) support(m *member) (votes int) {
 func (r *rollout) change(m *member) error {
 	r.nodeTurn(m)
 	if r.tasks[m] == taskUpdate {
+		if v := m.site.get(); r.runtimeOf(v).switches() {
+			if err := r.etcd.canStop(v.address); err != nil {
+				return fmt.Errorf("%s cannot be restarted for its new runtime: %w", m.Name, err)
+			}
+		}
 		return nil
 	}
 	for _, s := range m.sites() {

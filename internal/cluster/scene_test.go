@@ -15,6 +15,7 @@ import (
 	"github.com/strake-k8s/strake/internal/etcd"
 	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/host/disk"
+	"github.com/strake-k8s/strake/internal/host/stage"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -140,9 +141,19 @@ func running(t failer, text string) *scene {
 			Arch: "amd64", MachineID: node.Name, Owner: host.Owner{Cluster: "demo", Node: node.Name, ID: w.ownership.ID},
 			Sections: map[string]string{disk.Section(node, nil).Name: "listed"},
 		}}
+		if r := w.profile.Runtime; r.Bundled() {
+			s.runs(fmt.Sprint("runtime ", r.Containerd, " ", r.Runc, " ", r.CNIPlugins), node.Name)
+		}
 		s.api.nodes[node.Name] = registered(node.Name, address, w.metadata(node))
 	}
 	return s
+}
+
+// runs sets what the survey of nodes says of their runtime.
+func (s *scene) runs(line string, nodes ...string) {
+	for _, node := range nodes {
+		s.views[node].facts.Sections[stage.Section().Name] = line + "\n"
+	}
 }
 
 // spoilEtcd makes a node's member unhealthy.

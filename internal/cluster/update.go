@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -104,56 +102,29 @@ func (w *world) readyForKubeadm(ctx context.Context, step *engine.Step, s *site)
 	return client, client.NoteCRISocket(ctx, s.node.Name, kubeadm.CRISocket)
 }
 
-// updateControlPlane records the new settings only once they are seen to work. Until then the next apply starts with
-// this node again and reaches no other, and if the file is put back, the old manifests count as drift and return.
-func (w *world) updateControlPlane(ctx context.Context, step *engine.Step, s *site) error {
-	client, err := w.readyForKubeadm(ctx, step, s)
-	if err != nil {
-		return err
-	}
-	if err := w.spare(ctx, step, s); err != nil {
-		return err
-	}
-	before := s.get().status
-	return w.onMachine(ctx, s, func(m kubeadm.Machine) error {
-		step.Note("swapping the control plane's pods")
-		swapped, err := m.UpdateControlPlane(ctx, before)
-		if err != nil {
-			return err
-		}
-		works := func() error {
-			if err := w.awaitControlPlane(ctx, step, s); err != nil {
-				return err
-			}
-			return client.WaitControlPlanePods(ctx, step, s.node.Name, swapped, readyTimeout)
-		}
-		if err := works(); err != nil {
-			if failed := m.RollBack(ctx, slices.Sorted(maps.Keys(swapped))); failed != nil {
-				return errors.Join(err, failed)
-			}
-			return fmt.Errorf("%w. The old pods are put back", err)
-		}
-		if err := m.UpdateEtcd(ctx, before); err != nil {
-			return err
-		}
-		if err := works(); err != nil {
-			return err
-		}
-		return m.KeepControlPlane(ctx)
-	})
-}
-
-// updateKubelet upgrades or reconfigures a node's kubelet.
+// updateKubelet upgrades or reconfigures a node's kubelet, after switching its runtime if that is due.
 func (w *world) updateKubelet(ctx context.Context, step *engine.Step, s *site, drain bool) error {
 	client, err := w.readyForKubeadm(ctx, step, s)
 	if err != nil {
 		return err
 	}
 	name, version := s.node.Name, w.settings.Version()
+	runtime := w.runtimeOf(s.get())
 	var evicted []kube.Workload
 	// A killed apply may have left this node to finish by itself.
-	if drain && s.get().status.KubeletVersion != version {
+	if drain && (s.get().status.KubeletVersion != version || runtime.switches()) {
 		if evicted, err = w.drain(ctx, step, client, w.member(name)); err != nil {
+			return err
+		}
+	}
+	// The runtime goes first: a newer kubelet may need it, and until the kubelet has changed, a plan sees that both are due.
+	if runtime.switches() {
+		if s.node.ControlPlane() {
+			if err := w.spare(ctx, step, s); err != nil {
+				return errors.Join(err, client.Uncordon(ctx, name))
+			}
+		}
+		if err := w.switchRuntime(ctx, step, s, runtime.next); err != nil {
 			return err
 		}
 	}

@@ -63,10 +63,13 @@ func install(ctx context.Context, step *engine.Step, run remote.Runner, spec Spe
 const stockHAProxy = Dir + "/stock-haproxy"
 
 func (s Spec) packages() []string {
-	if s.Cluster.InstallsKubernetes() {
+	switch {
+	case !s.Cluster.InstallsKubernetes():
+		return sortedSet(s.Packages)
+	case s.Runtime.Bundled():
 		return sortedSet(kubernetesPackages(), s.Packages)
 	}
-	return sortedSet(s.Packages)
+	return sortedSet(kubernetesPackages(), runtimePackages(), s.Packages)
 }
 
 func packagesPart(s Spec, f *Facts) Part {

@@ -123,7 +123,7 @@ func TestInterruptedDpkgIsRepaired(t *testing.T) {
 func TestPackagesOfKubernetes(t *testing.T) {
 	w := newWorld(t)
 	w.withKubernetes()
-	w.installed(without(kubernetesPackages(), []string{"haproxy", "containerd", "runc"})...)
+	w.installed(without(testSpec(true).packages(), []string{"haproxy", "containerd", "runc"})...)
 	w.offer("containerd.io", "Provides: containerd, runc (= 1)\n", "")
 	w.offer("haproxy", "", "touch /etc/systemd/system/haproxy.service; systemctl enable --now haproxy")
 	w.Sh("dpkg --install /repo/containerd.io.deb; mv /etc/apt/sources.list /repo/list")

@@ -35,7 +35,7 @@ func TestNewContainerdDoesNotStartBeforeTheDisks(t *testing.T) {
 	w.fails("install packages")
 	w.holds("/run/seen-by-apt", "[Unit]\nConditionPathExists=!"+containerdHold+"\n")
 
-	w.installed(kubernetesPackages()...)
+	w.installed(testSpec(true).packages()...)
 	w.apply()
 	w.gone(containerdHold)
 }

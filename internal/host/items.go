@@ -103,7 +103,9 @@ func (s Spec) parts(f *Facts) ([]Part, error) {
 		exists[p.Address] = true
 	}
 	for i := range parts {
-		parts[i].Needs = slices.DeleteFunc(parts[i].Needs, func(a engine.Address) bool { return !exists[a] && a.Kind() != "disk" })
+		parts[i].Needs = slices.DeleteFunc(parts[i].Needs, func(a engine.Address) bool {
+			return !exists[a] && a.Kind() != "disk" && a != RuntimeFilesAddress(node.Name)
+		})
 	}
 	return append(parts, s.Extra...), nil
 }

@@ -12,7 +12,7 @@ import (
 func kubernetesWorld(t *testing.T) *world {
 	w := newWorld(t)
 	w.withKubernetes()
-	w.installed(kubernetesPackages()...)
+	w.installed(testSpec(true).packages()...)
 	w.Stub("apt-get", "exit 1")
 	return w
 }
@@ -51,7 +51,7 @@ func TestP16SwapIsOffNowAndAtBoot(t *testing.T) {
 func TestP16CgroupDriverIsReadBack(t *testing.T) {
 	w := newWorld(t)
 	systemdCgroup := w.withKubernetes()
-	w.installed(kubernetesPackages()...)
+	w.installed(testSpec(true).packages()...)
 	w.Write("/etc/containerd/config.toml", "SystemdCgroup = false\n")
 	w.apply()
 	contains(t, w.Read("/etc/containerd/config.toml"), "SystemdCgroup = true", `sandbox_image = "registry.invalid/pause:3.10"`)

@@ -13,13 +13,15 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
+// runtimeScript is part of what nodes have recorded, so any edit to it restarts containerd on all of them.
+//
 //go:embed runtime.sh
 var runtimeScript string
 
 // CgroupDriver is containerd's, and must be the kubelet's.
 const CgroupDriver = "systemd"
 
-// containerdConfig is of version 2, which 1.6 and 1.7 read and 2.x migrates as it loads.
+// containerdConfig is for a distribution's containerd. It is of version 2, which 1.6 and 1.7 read and 2.x migrates as it loads.
 const containerdConfig = managed + `version = 2
 %[1]s
 [plugins."io.containerd.grpc.v1.cri"]
@@ -81,12 +83,16 @@ func runtimePart(s Spec, f *Facts) Part {
 	// A disk may be mounted where containerd keeps its images.
 	p.Needs = append(p.Needs, s.disks()...)
 
+	config := containerdConfig
+	if s.Runtime.Bundled() {
+		config = bundledConfig
+	}
 	var plugins, cri, service string
 	if f.Container {
 		plugins, cri = containerPlugins, containerCRI
 		service = "ExecStartPre=\nOOMScoreAdjust=0\nLimitNOFILE=" + strings.Replace(cmp.Or(f.openFiles, "unlimited"), "unlimited", "infinity", 1) + "\n"
 	}
-	p.Files = []File{{Path: "/etc/containerd/config.toml", Content: fmt.Appendf(nil, containerdConfig, plugins, cri, tomlString(s.Pause))}}
+	p.Files = []File{{Path: "/etc/containerd/config.toml", Content: fmt.Appendf(nil, config, plugins, cri, tomlString(s.Pause))}}
 	if s.proxied() {
 		// Any user can read a unit's Environment, but not this file.
 		environment := s.proxyEnvironmentFile("/etc/containerd/proxy.env")
@@ -103,6 +109,11 @@ func runtimePart(s Spec, f *Facts) Part {
 			mirrors[i] = shownURL(mirror)
 		}
 		p.Fields["registryMirrors."+name] = strings.Join(mirrors, " ")
+	}
+	if s.Runtime.Bundled() {
+		s.useBundled(&p)
+	} else {
+		p.before = fmt.Sprintf("[ ! -e %s ] || fail 'its runtime has changed since the plan: apply again'\n", RuntimeMark)
 	}
 	return p
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/remote"
@@ -31,6 +32,8 @@ type Spec struct {
 	NoProxy []string
 	// Pause is the sandbox image.
 	Pause string
+	// Runtime is zero for the distribution's. The programs of any other must come from an item at RuntimeFilesAddress.
+	Runtime Runtime
 	// Packages are installed by the packages item, beside those that Kubernetes needs.
 	Packages []string
 	// Repository is nil for the host's own apt sources.
@@ -109,17 +112,20 @@ type File struct {
 }
 
 func kubernetesPackages() []string {
-	return []string{
-		"ca-certificates", "conntrack", "containerd", "containernetworking-plugins", "curl", "ethtool", "haproxy",
-		"iproute2", "iptables", "kmod", "mount", "runc",
-	}
+	return []string{"ca-certificates", "conntrack", "curl", "ethtool", "haproxy", "iproute2", "iptables", "kmod", "mount"}
 }
+
+// runtimePackages are for a node whose bundle has no runtime.
+func runtimePackages() []string { return []string{"containerd", "containernetworking-plugins", "runc"} }
 
 // RequiredPackages lists all that this package may ask apt for on any node of the cluster, apart from Spec.Packages.
 func RequiredPackages(c *config.Cluster) []string {
 	var packages []string
 	if c.InstallsKubernetes() {
 		packages = kubernetesPackages()
+		if c.Bundle.From != v1.FromUpstream {
+			packages = append(packages, runtimePackages()...)
+		}
 	}
 	for _, node := range c.Nodes {
 		if node.TimeZone != "" {

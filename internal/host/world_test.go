@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,6 +27,8 @@ type world struct {
 
 	t    *testing.T
 	spec Spec
+	// answerCRI answers every call to containerd but Status. It is set before withKubernetes.
+	answerCRI func(method string, stream grpc.ServerStream) error
 }
 
 func testSpec(kubernetes bool) Spec {
@@ -80,6 +83,9 @@ func (w *world) withKubernetes() (systemdCgroup *atomic.Bool) {
 	systemdCgroup = &atomic.Bool{}
 	systemdCgroup.Store(true)
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		if method, _ := grpc.MethodFromServerStream(stream); w.answerCRI != nil && path.Base(method) != "Status" {
+			return w.answerCRI(path.Base(method), stream)
+		}
 		// Like StatusRequest, this message has one field, a boolean.
 		var verbose wrapperspb.BoolValue
 		if err := stream.RecvMsg(&verbose); err != nil {

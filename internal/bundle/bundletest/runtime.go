@@ -9,17 +9,17 @@ import (
 	"path"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/host"
 )
 
 // Release returns the mirror's content for a part of the runtime, laid out as its project does. Each program in it is a
 // script that says what it is.
-func Release(c bundle.Component, arch string) []byte {
+func Release(c host.Component, arch string) []byte {
 	var names []string
 	switch c.Name {
-	case bundle.Containerd:
+	case host.Containerd:
 		names = []string{"bin/containerd", "bin/containerd-shim-runc-v2", "bin/containerd-stress", "bin/ctr"}
-	case bundle.CNIPlugins:
+	case host.CNIPlugins:
 		names = []string{"./LICENSE", "./README.md", "./bridge", "./loopback"}
 	default:
 		return []byte(Binary(c.Name, c.Version, arch))
@@ -50,15 +50,15 @@ func runtimeFile(at string) ([]byte, bool) {
 		var name, release, sumSuffix string
 		switch repository {
 		case "containerd/containerd":
-			name, release, sumSuffix = bundle.Containerd, "containerd-static-"+version+"-linux-"+arch+".tar.gz", ".sha256sum"
+			name, release, sumSuffix = host.Containerd, "containerd-static-"+version+"-linux-"+arch+".tar.gz", ".sha256sum"
 		case "containernetworking/plugins":
-			name, release, sumSuffix = bundle.CNIPlugins, "cni-plugins-linux-"+arch+"-v"+version+".tgz", ".sha256"
+			name, release, sumSuffix = host.CNIPlugins, "cni-plugins-linux-"+arch+"-v"+version+".tgz", ".sha256"
 		case "opencontainers/runc":
-			name, release = bundle.Runc, "runc."+arch
+			name, release = host.Runc, "runc."+arch
 		default:
 			return nil, false
 		}
-		content := Release(bundle.Component{Name: name, Version: version}, arch)
+		content := Release(host.Component{Name: name, Version: version}, arch)
 		line := fmt.Sprintf("%x  %s\n", sha256.Sum256(content), release)
 		switch file {
 		case release:

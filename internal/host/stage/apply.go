@@ -32,16 +32,10 @@ func (s Spec) apply(ctx context.Context, step *engine.Step, run remote.Runner) e
 	if s.Transfer == v1.TransferDownload && s.Profile.From != v1.FromUpstream {
 		return fmt.Errorf("nodes cannot download a %s bundle: set bundle.transfer to push, or bundle.from to upstream", s.Profile.From)
 	}
-	out, err := run.Run(ctx, remote.Command{
-		Step:   "look for the bundle",
-		Script: s.script("uname -m\n" + remote.Call("begin", bundle.Binaries()...)),
-	})
+	arch, sound, err := look(ctx, run, "look for the bundle", s.script("uname -m\n"+remote.Call("begin", bundle.Binaries()...)))
 	if err != nil {
 		return err
 	}
-	machine, rest, _ := strings.Cut(string(out), "\n")
-	arch := strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(machine)
-	sound := strings.Fields(rest)
 	has := func(name string) bool { return slices.Contains(sound, name) }
 	missing := lack{slices.DeleteFunc(bundle.Binaries(), has), slices.DeleteFunc(s.refs(), has)}
 
@@ -57,6 +51,13 @@ func (s Spec) apply(ctx context.Context, step *engine.Step, run remote.Runner) e
 	}
 	_, err = run.Run(ctx, remote.Command{Step: "pin the images", Script: s.script(remote.Call("finish", s.refs()...))})
 	return err
+}
+
+// look runs a script that prints `uname -m`, and then the names of what the node has whole.
+func look(ctx context.Context, run remote.Runner, step, script string) (arch string, sound []string, err error) {
+	out, err := run.Run(ctx, remote.Command{Step: step, Script: script})
+	machine, rest, _ := strings.Cut(string(out), "\n")
+	return strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(machine), strings.Fields(rest), err
 }
 
 func (s Spec) push(ctx context.Context, step *engine.Step, run remote.Runner, arch string, missing lack) error {

@@ -87,28 +87,14 @@ pull() {
 
 pinned() { cat "$versions"/*/.images 2>/dev/null || true; }
 
-# prune keeps this version, the highest other one, and the one in use.
-prune() {
-  local other previous='' linked
-  linked=$(readlink -f /usr/local/bin/kubelet) || true
-  while read -r other; do
-    if [ "$other" = "$dir" ]; then
-      continue
-    elif [ -z "$previous" ]; then
-      previous=$other
-    elif [ ! "$other" -ef "${linked%/*}" ]; then
-      rm -rf -- "$other"
-    fi
-  done < <(printf '%s\n' "$versions"/* | sort -rV)
-}
-
 # finish REF... pins the images, which may not be pullable, and leaves those of pruned versions to the kubelet.
 finish() {
-  local ref before after
+  local ref before after linked
   before=$(pinned)
   for ref in "$@"; do images label "$ref" "$pin=pinned" >/dev/null; done
   printf '%s\n' "$@" >"$dir/.images"
-  prune
+  linked=$(readlink -f /usr/local/bin/kubelet) || true
+  prune "$dir" "${linked%/*}" "$versions"/*
   after=$(pinned)
   for ref in $before; do
     grep -qxF -- "$ref" <<<"$after" || images label "$ref" "$pin=" >/dev/null 2>&1 || true

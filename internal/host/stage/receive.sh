@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Puts files in place whole and checked, or not at all.
+# Puts files in place whole and checked, or not at all, and removes old ones.
 
 partial='' scratch=''
 trap 'rm -rf -- ${partial:+"$partial"} ${scratch:+"$scratch"}' EXIT
@@ -42,4 +42,19 @@ download() {
     fi
   done <<<"${sums//$'\r'/}"
   fail "$4 holds no SHA-256 checksum of ${3##*/}"
+}
+
+# prune WANTED IN_USE FOLDER... removes the folders of old versions. It keeps those two, and the highest but the wanted one.
+prune() {
+  local wanted=$1 used=$2 other previous=''
+  shift 2
+  while read -r other; do
+    if [ "$other" = "$wanted" ]; then
+      continue
+    elif [ -z "$previous" ]; then
+      previous=$other
+    elif [ ! "$other" -ef "$used" ]; then
+      rm -rf -- "$other"
+    fi
+  done < <(printf '%s\n' "$@" | sort -rV)
 }

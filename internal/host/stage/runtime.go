@@ -2,7 +2,6 @@ package stage
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/host"
@@ -12,12 +11,20 @@ import (
 // to get another sandbox image: it could start no pod until the image had come.
 func Add(items []host.Item, spec Spec, f *host.Facts) []host.Item {
 	items, bundle := slices.Clone(items), Item(spec, f)
-	answers := f != nil && slices.Contains(strings.Split(f.Sections[sectionName], "\n"), "containerd")
-	for i, item := range items {
-		newSandbox := slices.ContainsFunc(item.Fields, func(field engine.Field) bool { return field.Path == "sandboxImage" })
-		if answers && newSandbox && item.Action == engine.Update {
-			items[i].Needs, bundle.Needs = append(slices.Clone(item.Needs), bundle.Address), nil
-		}
+	i := slices.IndexFunc(items, func(item host.Item) bool { return item.Address == engine.At("runtime", spec.Node.Name) })
+	var runtime host.Item
+	if i >= 0 {
+		runtime = items[i]
+	}
+	newSandbox := slices.ContainsFunc(runtime.Fields, func(field engine.Field) bool { return field.Path == "sandboxImage" })
+	if newSandbox && runtime.Action == engine.Update && slices.Contains(surveyOf(f), "containerd") {
+		items[i].Needs, bundle.Needs = append(slices.Clone(runtime.Needs), bundle.Address), nil
+	}
+	if spec.WithRuntime {
+		// The programs wait for what the runtime does: curl, and any disk that they would lie on.
+		files := RuntimeItem(spec, f)
+		files.Needs = slices.DeleteFunc(slices.Clone(runtime.Needs), func(need engine.Address) bool { return need == files.Address })
+		items, bundle.Needs = append(items, files), append(bundle.Needs, files.Address)
 	}
 	return append(items, bundle)
 }

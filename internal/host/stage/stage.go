@@ -1,4 +1,4 @@
-// Package stage puts a bundle on a node: the binaries in a folder for their version, and the images in containerd.
+// Package stage puts a bundle on a node: the programs in folders for their versions, and the images in containerd.
 package stage
 
 import (
@@ -27,6 +27,8 @@ type Spec struct {
 	Profile  bundle.Profile
 	Store    *bundle.Store
 	Transfer v1.Transfer
+	// WithRuntime is set for a node that runs the profile's runtime, or is about to.
+	WithRuntime bool
 }
 
 // Dir returns the folder that holds a version's binaries on a node.
@@ -39,16 +41,19 @@ func Section() host.Section {
 
 // Item compares a node with its bundle. f is nil for a host that cannot be read yet.
 func Item(spec Spec, f *host.Facts) host.Item {
-	var survey []string
-	if f != nil {
-		survey = strings.Split(f.Sections[sectionName], "\n")
-	}
 	return host.Item{
 		Address: engine.At("bundle", spec.Node.Name),
 		Needs:   []engine.Address{engine.At("runtime", spec.Node.Name)},
-		Diff:    spec.compare(survey),
+		Diff:    spec.compare(surveyOf(f)),
 		Apply:   spec.apply,
 	}
+}
+
+func surveyOf(f *host.Facts) []string {
+	if f == nil {
+		return nil
+	}
+	return strings.Split(f.Sections[sectionName], "\n")
 }
 
 func (s Spec) refs() []string { return s.Profile.Refs(s.Node.ControlPlane()) }

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/bundle"
@@ -32,7 +33,7 @@ const StorePath = "var/lib/containerd"
 func Store(root string) string { return root + ".containerd" }
 
 // Seed returns a root like the given one with a bundle staged in it, as a cloud's image for Kubernetes has, and builds
-// it first if nobody has. It saves sending each machine the same half gigabyte. A root without containerd stays as it is.
+// it first if nobody has. It saves sending each machine the same half gigabyte. A bare root, which has no containerd, stays as it is.
 func Seed(ctx context.Context, root string, store *bundle.Store, note func(string)) (string, error) {
 	if _, err := os.Stat(filepath.Join(root, "usr/bin/containerd")); errors.Is(err, os.ErrNotExist) {
 		return root, nil
@@ -77,7 +78,15 @@ func seed(ctx context.Context, base, scratch string, spec stage.Spec) error {
 	if err := runApart(exec.CommandContext(ctx, "cp", "--archive", "--link", base, root), ""); err != nil {
 		return err
 	}
-	if err := stage.Item(spec, nil).Apply(ctx, nil, chroot(root)); err != nil {
+	inside := chroot{root: root, path: spec.Profile.Runtime.Path()}
+	if spec.Profile.Runtime.Bundled() {
+		if err := stage.RuntimeItem(spec, nil).Apply(ctx, nil, inside); err != nil {
+			return err
+		}
+	}
+	// The store is written by the containerd that the machines will run.
+	inside.containerd = true
+	if err := stage.Item(spec, nil).Apply(ctx, nil, inside); err != nil {
 		return err
 	}
 	if err := os.Rename(filepath.Join(root, StorePath), Store(root)); err != nil {
@@ -86,15 +95,19 @@ func seed(ctx context.Context, base, scratch string, spec stage.Spec) error {
 	return flush(scratch)
 }
 
-// chroot runs each command in a root that is not booted, beside a containerd that ends with it.
-type chroot string
+// chroot runs each command in a root that is not booted.
+type chroot struct {
+	root, path string
+	// containerd has one run beside each command, and end with it.
+	containerd bool
+}
 
 func (c chroot) Run(ctx context.Context, command remote.Command) ([]byte, error) {
 	var output bytes.Buffer
-	run := exec.CommandContext(ctx, "/bin/bash", "-c", seedScript, "seed", command.Script)
-	run.Dir, run.Env = "/", []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL=C"}
+	run := exec.CommandContext(ctx, "/bin/bash", "-c", seedScript, "seed", command.Script, strconv.FormatBool(c.containerd))
+	run.Dir, run.Env = "/", []string{"PATH=" + c.path, "LC_ALL=C"}
 	run.Stdin, run.Stdout = command.Stdin, &output
-	if err := runApart(run, string(c)); err != nil {
+	if err := runApart(run, c.root); err != nil {
 		return nil, fmt.Errorf("%s: %w", command.Step, err)
 	}
 	return output.Bytes(), nil

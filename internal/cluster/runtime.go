@@ -1,0 +1,160 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/release"
+)
+
+// runtimeChoice says which container runtime a node is to have. The hosts layer keeps up now. If next differs, the node
+// switches to it in its own turn, after a drain.
+type runtimeChoice struct{ now, next host.Runtime }
+
+func (c runtimeChoice) switches() bool { return c.now != c.next }
+
+func (w *world) runtimeOf(v view) runtimeChoice {
+	have, pinned := stage.InstalledRuntime(v.facts).Runtime, w.profile.Runtime
+	switch {
+	case pinned.Downgrades(have):
+		// An older containerd may not read a newer one's store.
+		return runtimeChoice{have, have}
+	case !v.status.Began:
+		return runtimeChoice{pinned, pinned}
+	case !v.status.Joined():
+		return runtimeChoice{have, have}
+	case !have.Bundled() && cmp.Or(v.status.KubeletVersion, v.status.Kubelet.Version()) == w.profile.Version:
+		// Leaving the distribution's runtime waits for an upgrade, which drains the node anyway.
+		return runtimeChoice{have, have}
+	}
+	return runtimeChoice{have, pinned}
+}
+
+// runtimeFields shows a node's switch of runtime.
+func runtimeFields(v view, choice runtimeChoice) (fields []engine.Field) {
+	for i, c := range choice.next.Components() {
+		from := "the distribution's"
+		if choice.now.Bundled() {
+			from = choice.now.Components()[i].Version
+		} else if c.Name == host.Containerd {
+			from = strings.TrimSpace(from + " " + stage.InstalledRuntime(v.facts).Packaged)
+		}
+		if from != c.Version {
+			fields = append(fields, engine.Field{Path: "runtime." + c.Name, From: from, To: c.Version})
+		}
+	}
+	return fields
+}
+
+const restartsAllPods = "restarts every pod on the node"
+
+// switchDisruption says what running work notices of a node's switch of runtime.
+func (p *planner) switchDisruption(m *member, drain bool) string {
+	text := restartsAllPods
+	if drain {
+		text = "drains the node, and restarts the pods that stay on it"
+	}
+	if m.ControlPlane() && len(p.api.etcd.members) < 3 {
+		text += "; the API is down meanwhile"
+	}
+	return text
+}
+
+// resumesSwitch reports whether an item finishes a switch that an earlier apply began. That is done in the hosts layer,
+// which needs no API: the API server may be among the pods that were stopped.
+func resumesSwitch(s *site, item engine.Address) bool {
+	if item.Kind() != "runtime" {
+		return false
+	}
+	v := s.get()
+	return v.status.Joined() && stage.InstalledRuntime(v.facts).Switching
+}
+
+// switchRuntime takes a node that has been drained to a runtime, and ends when its control plane serves again.
+func (w *world) switchRuntime(ctx context.Context, step *engine.Step, s *site, to host.Runtime) error {
+	conn, err := w.connect(ctx, s)
+	if err != nil {
+		return err
+	}
+	// A killed apply may have left the switch to finish by itself.
+	if err := errors.Join(host.AwaitRuntime(ctx, conn), w.read(ctx, s)); err != nil {
+		return err
+	}
+	spec := w.hostSpec(s, w.roster().known())
+	spec.Runtime = to
+	items, err := host.Items(spec, s.get().facts)
+	if err != nil {
+		return err
+	}
+	step.Notef("switching to containerd %s", to.Containerd)
+	// The list of packages loses the distribution's runtime.
+	for _, kind := range []string{"runtime", "packages"} {
+		i := slices.IndexFunc(items, func(item host.Item) bool { return item.Address.Kind() == kind })
+		if err := items[i].Apply(ctx, step, conn); err != nil {
+			return err
+		}
+	}
+	if err := w.read(ctx, s); err != nil || !s.node.ControlPlane() || w.api == nil {
+		return err
+	}
+	return w.awaitControlPlane(ctx, step, s)
+}
+
+// resumeSwitch finishes a switch of runtime. The node may have come back by itself meanwhile, so etcd is asked again.
+func (w *world) resumeSwitch(ctx context.Context, step *engine.Step, s *site) error {
+	if s.node.ControlPlane() && w.api != nil {
+		if err := w.spare(ctx, step, s); err != nil {
+			return err
+		}
+	}
+	return w.switchRuntime(ctx, step, s, w.runtimeOf(s.get()).now)
+}
+
+// warnOfRuntimes names the nodes that stay on another runtime than the bundle's, or on one that is too old.
+func (p *planner) warnOfRuntimes() {
+	if !p.File.InstallsKubernetes() {
+		return
+	}
+	nodes := map[string][]string{}
+	for _, m := range p.active() {
+		if text := p.runtimeWarning(m.site.get()); text != "" {
+			nodes[text] = append(nodes[text], m.Name)
+		}
+	}
+	for _, text := range slices.Sorted(maps.Keys(nodes)) {
+		who := strings.Join(nodes[text], ", ")
+		if n := len(nodes[text]); n > 5 {
+			who = fmt.Sprintf("%s and %d more nodes", nodes[text][0], n-1)
+		}
+		p.warnf("%s: %s", who, text)
+	}
+}
+
+func (p *planner) runtimeWarning(v view) string {
+	next, pinned := p.runtimeOf(v).next, p.profile.Runtime
+	if v.facts == nil || next.Bundled() && next == pinned {
+		return ""
+	}
+	if pinned.Downgrades(next) {
+		return fmt.Sprintf("containerd %s, runc %s and the CNI plugins %s stay, since the bundle has an older runtime or none. "+
+			"Their files are not checked", next.Containerd, next.Runc, next.CNIPlugins)
+	}
+	packaged := stage.InstalledRuntime(v.facts).Packaged
+	if !next.Bundled() && pinned.Bundled() {
+		return fmt.Sprintf("the distribution's %s stays until the next upgrade of Kubernetes, which brings containerd %s",
+			strings.TrimSpace("containerd "+packaged), pinned.Containerd)
+	}
+	if r, err := release.For(p.profile.Version); err == nil && host.OlderVersion(packaged, r.OldestContainerd) {
+		return fmt.Sprintf("the distribution's containerd %s is too old for Kubernetes %s, which needs %s or later. "+
+			"An upstream bundle, or an archive of one that this Strake has made, brings its own", packaged, r.Minor, r.OldestContainerd)
+	}
+	return ""
+}
