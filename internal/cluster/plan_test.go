@@ -71,7 +71,7 @@ func TestAnOutgoingControlPlaneComesBackWhileTheAPIIsAway(t *testing.T) {
 
 	s.views["c2"].status.KubeletActive, s.api = false, nil
 	s.expect(one, "update machine/c3", "update node/c2", "update cluster/demo")
-	s.expect(file(v134, planes("c1: {}, c2: {}, c3: {image: debian-13}")), "update machine/c3", "update node/c2", "update cluster/demo")
+	s.expect(file(v134, planes("c1: {}, c2: {}, c3: {image: debian-12}")), "update machine/c3", "update node/c2", "update cluster/demo")
 
 	// Every control plane that holds the cluster is on its way out.
 	s = running(t, three)

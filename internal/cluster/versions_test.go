@@ -19,11 +19,11 @@ func withSource(text, source string) string {
 func TestAChangeOfEtcdThatCannotBeMadeIsRefused(t *testing.T) {
 	upstream, packages := withSource(ha(), "upstream"), withSource(ha(), "packages")
 	for _, c := range []struct{ from, to, want string }{
-		{upstream, packages, "runs etcd 3.6.5-0 and the file leads to 3.5.16-0, but etcd cannot be downgraded"},
-		{packages, upstream, "etcd has to run 3.5.26 or a later patch release"},
-		{ha(), withEtcdTag(v134, "3.6.4-0"), "imageTag to 3.6.5-0"},
-		{withEtcdTag(v134, "3.6.9-0"), ha(), "cannot be downgraded"},
-		{ha(), withEtcdTag(v134, "3.7.0-0"), "has to run 3.6.11"},
+		{upstream, packages, "runs etcd 3.6.16-0 and the file leads to 3.5.16-0, but etcd cannot be downgraded"},
+		{packages, upstream, "etcd has to run 3.5.32 or a later patch release"},
+		{ha(), withEtcdTag(v134, "3.6.4-0"), "imageTag to 3.6.16-0"},
+		{withEtcdTag(v134, "3.6.99-0"), ha(), "cannot be downgraded"},
+		{withEtcdTag(v134, "3.6.5-0"), withEtcdTag(v134, "3.7.0-0"), "has to run 3.6.11"},
 		{withEtcdTag(v134, "3.5.32-0"), withEtcdTag(v134, "3.7.0-0"), "cannot skip a minor version"},
 		{withEtcdTag(v133, "3.5.24-0"), ha(), "Apply with kubernetes.version 1.33.4 first"},
 		{ha(), withEtcdTag(v134, "latest"), "tags that begin with a version"},
@@ -44,10 +44,10 @@ func TestAnyChangeOfEtcdComesAfterABackup(t *testing.T) {
 	}{
 		"an upgrade":           {from: old, to: ha()},
 		"a new pin":            {from: withEtcdTag(v133, "3.5.24-0"), to: old},
-		"a tag":                {from: ha(), to: withEtcdTag(v134, "3.6.9-0")},
+		"a tag":                {from: ha(), to: withEtcdTag(v134, "3.6.99-0")},
 		"another source":       {from: withSource(old, "packages"), to: withSource(old, "upstream")},
-		"uploaded settings":    {ha(), withEtcdTag(v134, "3.6.9-0"), uploaded},
-		"no uploaded settings": {ha(), withEtcdTag(v134, "3.6.9-0"), func(s *scene, _ string) { s.api.shared = nil }},
+		"uploaded settings":    {ha(), withEtcdTag(v134, "3.6.99-0"), uploaded},
+		"no uploaded settings": {ha(), withEtcdTag(v134, "3.6.99-0"), func(s *scene, _ string) { s.api.shared = nil }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := running(t, c.from)
@@ -79,9 +79,9 @@ func TestANewPatchReleaseOfEtcdBlocksNoRepair(t *testing.T) {
 func TestAnEtcdThatWasUpgradedByHandIsNotPutBack(t *testing.T) {
 	s := running(t, ha())
 	status := &s.views["c2"].status
-	status.EtcdManifestTag, status.Drifted = "3.6.9-0", []string{"/etc/kubernetes/manifests/etcd.yaml"}
-	s.refuses(ha(), Request{}, "c2 runs etcd 3.6.9-0")
-	p, err := s.compare(withEtcdTag(v134, "3.6.9-0"), Request{})
+	status.EtcdManifestTag, status.Drifted = "3.6.99-0", []string{"/etc/kubernetes/manifests/etcd.yaml"}
+	s.refuses(ha(), Request{}, "c2 runs etcd 3.6.99-0")
+	p, err := s.compare(withEtcdTag(v134, "3.6.99-0"), Request{})
 	must(t, err)
 	if p.byAddress["node/c2"].Action != engine.None || !p.changes("controlplane/c2") {
 		t.Errorf("the node gets %+v", p.byAddress["node/c2"].Diff)
@@ -90,6 +90,6 @@ func TestAnEtcdThatWasUpgradedByHandIsNotPutBack(t *testing.T) {
 
 func TestABackupIsRestoredOnlyUnderAnEtcdThatCanReadIt(t *testing.T) {
 	taken := empty(t).open(withSource(ha(), "upstream")).settings.ControlPlane()
-	testenv.WantError(t, empty(t).open(withSource(ha(), "packages")).checkRestoredEtcd(taken), "3.6.5-0", "3.5.16-0", "cannot be downgraded")
-	must(t, empty(t).open(withEtcdTag(v134, "3.6.9-0")).checkRestoredEtcd(taken))
+	testenv.WantError(t, empty(t).open(withSource(ha(), "packages")).checkRestoredEtcd(taken), "3.6.16-0", "3.5.16-0", "cannot be downgraded")
+	must(t, empty(t).open(withEtcdTag(v134, "3.6.99-0")).checkRestoredEtcd(taken))
 }

@@ -24,6 +24,7 @@ import (
 type cluster struct {
 	t             *testing.T
 	ca, cert, key []byte
+	program       string
 	flags         []string
 	members       []*member
 }
@@ -33,12 +34,15 @@ type member struct {
 	process             *cplane.Process
 	id                  uint64
 	name, address, peer string
+	args                []string
 }
 
-func start(t *testing.T, size int) *cluster {
+func start(t *testing.T, size int) *cluster { return startOf(t, "etcd", size) }
+
+func startOf(t *testing.T, program string, size int) *cluster {
 	t.Parallel()
 	ca := cplane.NewCA(t)
-	c := &cluster{t: t, ca: ca.PEM, flags: []string{"--client-cert-auth"}}
+	c := &cluster{t: t, ca: ca.PEM, program: program, flags: []string{"--client-cert-auth"}}
 	c.cert, c.key = ca.Issue(t, "etcd")
 	for flag, content := range map[string][]byte{"--trusted-ca-file": c.ca, "--cert-file": c.cert, "--key-file": c.key} {
 		path := filepath.Join(t.TempDir(), "pem")
@@ -64,10 +68,11 @@ func (c *cluster) run(m *member, state string) {
 		peers = append(peers, other.name+"="+other.peer)
 	}
 	m.address = cplane.FreeAddress(c.t)
-	m.process = cplane.Run(c.t, "etcd", append(slices.Clone(c.flags), "--name", m.name, "--data-dir", filepath.Join(c.t.TempDir(), "data"),
+	m.args = append(slices.Clone(c.flags), "--name", m.name, "--data-dir", filepath.Join(c.t.TempDir(), "data"),
 		"--listen-client-urls", "https://"+m.address, "--advertise-client-urls", "https://"+m.address,
 		"--listen-peer-urls", m.peer, "--initial-advertise-peer-urls", m.peer,
-		"--initial-cluster", strings.Join(peers, ","), "--initial-cluster-state", state)...)
+		"--initial-cluster", strings.Join(peers, ","), "--initial-cluster-state", state)
+	m.process = cplane.Run(c.t, c.program, m.args...)
 }
 
 // connect names an endpoint that only the dialer can reach, as with a tunnel.

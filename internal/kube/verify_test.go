@@ -58,9 +58,9 @@ func works(container corev1.Container) corev1.ContainerState {
 }
 
 // verify returns the checks, one a line, and fails the test if anything is left behind.
-func verify(ctx context.Context, t *testing.T, c *Client, step *engine.Step) (string, error) {
+func verify(ctx context.Context, t *testing.T, c *Client, step *engine.Step, servers ...Server) (string, error) {
 	var lines []string
-	err := c.Verify(ctx, step, "busybox", func(check Check) { lines = append(lines, fmt.Sprintf("%s: %v", check.Name, check.Err)) })
+	err := c.Verify(ctx, step, "busybox", func(check Check) { lines = append(lines, fmt.Sprintf("%s: %v", check.Name, check.Err)) }, servers...)
 	for _, n := range must(c.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{LabelSelector: verifyMark}))(t).Items {
 		if n.DeletionTimestamp == nil {
 			t.Errorf("namespace %s is left", n.Name)
@@ -76,8 +76,9 @@ func TestVerify(t *testing.T) {
 	t.Parallel()
 	c := connect(t, cplane.Start(t))
 	testenv.WantError(t, c.Verify(t.Context(), nil, "busybox", nil), "no node is Ready")
-	addNode(t, c, "a", corev1.ConditionTrue)
-	addNode(t, c, "b", corev1.ConditionTrue)
+	addNodeWithKubelet(t, c, "a")
+	b := addNodeWithKubelet(t, c, "b")
+	const rest = "\nService: <nil>\nDNS: <nil>\nlogs: <nil>\nexec: <nil>"
 	addNode(t, c, "dead", corev1.ConditionUnknown)
 
 	t.Run("passes", func(t *testing.T) {
@@ -89,6 +90,7 @@ func TestVerify(t *testing.T) {
 			ip, name := service.Spec.ClusterIP, "verify."+pod.Namespace+".svc"
 			want := map[string]string{
 				"pods":    "a=http://192.0.2.1:8080/server-1 b=http://192.0.2.2:8080/server-2",
+				"large":   "a=http://192.0.2.1:8080/server-1.large b=http://192.0.2.2:8080/server-2.large",
 				"service": ip + "=http://" + ip + ":8080/" + pod.Namespace,
 				"dns":     name + "=http://" + name + ":8080/" + pod.Namespace,
 			}[container.Name]
@@ -98,7 +100,7 @@ func TestVerify(t *testing.T) {
 			return works(container)
 		})
 		checks, err := verify(t.Context(), t, c, nil)
-		if err != nil || checks != "pods start: <nil>\npod to pod: <nil>\nService: <nil>\nDNS: <nil>" {
+		if err != nil || checks != "pods start: <nil>\npod to pod: <nil>\n64 KiB: <nil>"+rest {
 			t.Errorf("%v\n%s", err, checks)
 		}
 	})
@@ -110,9 +112,31 @@ func TestVerify(t *testing.T) {
 			return works(container)
 		})
 		checks, err := verify(t.Context(), t, c, nil)
-		testenv.WantError(t, err, "checks failed: pod to pod")
-		if checks != "pods start: <nil>\npod to pod: from b to a: no answer within 3 s\nService: <nil>\nDNS: <nil>" {
+		testenv.WantError(t, err, "checks failed: pod to pod\npod to pod: from b to a: no answer within 3 s. Likely cause: a firewall")
+		if !strings.HasSuffix(checks, "64 KiB: <nil>"+rest) {
 			t.Error(checks)
+		}
+	})
+	t.Run("blames the MTU if only large pages fail", func(t *testing.T) {
+		standIn(t, c, func(pod *corev1.Pod, container corev1.Container) corev1.ContainerState {
+			if pod.Spec.NodeName == "a" && container.Name == "large" {
+				return exited(1, "b: no answer within 3 s\n")
+			}
+			return works(container)
+		})
+		_, err := verify(t.Context(), t, c, nil)
+		testenv.WantError(t, err, "checks failed: 64 KiB\n64 KiB: from a to b: ", "MTU")
+	})
+	t.Run("names the API server that does not reach a kubelet", func(t *testing.T) {
+		standIn(t, c, func(_ *corev1.Pod, container corev1.Container) corev1.ContainerState { return works(container) })
+		patience := c.patience
+		defer func() { c.patience = patience; b.forbids.Store(false) }()
+		c.patience = 0
+		b.forbids.Store(true)
+		_, err := verify(t.Context(), t, c, nil, Server{Name: "c1", Client: c}, Server{Name: "c2", Client: c})
+		testenv.WantError(t, err, "checks failed: logs, exec\nlogs: through c1 to b: ", "; through c2 to b: ", "\nexec: through c1 to b: ")
+		if strings.Contains(err.Error(), "to a") || strings.Count(err.Error(), "makes the ClusterRoleBinding kubeadm:apiserver-kubelet-client") != 2 {
+			t.Error(err)
 		}
 	})
 	t.Run("stops at a server that exits", func(t *testing.T) {
@@ -198,6 +222,10 @@ func TestScriptsInBusybox(t *testing.T) {
 	server[4], server[5] = t.TempDir(), address
 	cplane.Run(t, "env", append([]string{"-i", "PATH=" + bin}, server...)...)
 	testenv.Must(t, <-early)
+	large := must(exec.CommandContext(t.Context(), filepath.Join(bin, "wget"), "-qO-", page("server-1"+largeSuffix)).Output())(t)
+	if len(large) < 64<<10 {
+		t.Errorf("the large page has %d bytes", len(large))
+	}
 
 	mute := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
 	defer mute.Close()

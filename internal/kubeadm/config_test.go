@@ -18,16 +18,27 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
 
-// settings returns those of a file whose kubernetes mapping has extra in it.
-func settings(t *testing.T, extra string) *kubeadm.Settings {
+// fileOf returns a file whose kubernetes mapping has extra in it.
+func fileOf(t *testing.T, version, extra string) *config.Cluster {
 	t.Helper()
 	text := fmt.Sprintf(`{apiVersion: strake/v1, kind: Cluster, name: demo, provider: {local: {}},
-  pools: {control: {role: control-plane, nodes: {c1: {}}}}, kubernetes: {version: 1.34.3, %s}}`, extra)
+  pools: {control: {role: control-plane, nodes: {c1: {}}}}, kubernetes: {version: %s, %s}}`, version, extra)
 	file, err := config.Parse("/cluster.yaml", []byte(text), []config.Rules{{Name: "local"}})
 	testenv.Must(t, err)
+	return file
+}
+
+func settingsOf(t *testing.T, version, extra string, containers bool) *kubeadm.Settings {
+	t.Helper()
+	file := fileOf(t, version, extra)
 	profile, err := bundle.Describe(file)
 	testenv.Must(t, err)
-	return kubeadm.NewSettings(file, profile, true)
+	return kubeadm.NewSettings(file, profile, containers)
+}
+
+func settings(t *testing.T, extra string) *kubeadm.Settings {
+	t.Helper()
+	return settingsOf(t, "1.34.3", extra, true)
 }
 
 func plane() kubeadm.Node {

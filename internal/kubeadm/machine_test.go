@@ -21,8 +21,6 @@ import (
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
-const bin = "/opt/strake/kubernetes/1.34.3"
-
 // No kubelet runs here, so init is the real kubeadm's phases that write files, and what needs a cluster is recorded.
 const filesOnly = `#!/bin/bash
 set -e
@@ -42,13 +40,18 @@ esac
 
 func machine(t *testing.T, extra string) (kubeadm.Machine, *sandboxed.Host) {
 	t.Helper()
-	h := sandboxed.New(t)
-	h.Bring("kubeadm", "/run/kubeadm")
+	return machineOf(t, "kubeadm", "1.34.3", extra)
+}
+
+func machineOf(t *testing.T, program, version, extra string) (kubeadm.Machine, *sandboxed.Host) {
+	t.Helper()
+	h, bin := sandboxed.New(t), "/opt/strake/kubernetes/"+version
+	h.Bring(program, "/run/kubeadm")
 	h.Write(bin+"/kubeadm", filesOnly)
 	unit := kubeadm.KubeletPart("c1").Files[0]
 	h.Write(unit.Path, string(unit.Content))
 	h.Sh("chmod +x " + bin + "/kubeadm; touch " + bin + "/{kubelet,kubectl}")
-	return kubeadm.Machine{Settings: settings(t, extra), Node: plane(), Runner: h, Bin: bin}, h
+	return kubeadm.Machine{Settings: settingsOf(t, version, extra, true), Node: plane(), Runner: h, Bin: bin}, h
 }
 
 func status(t *testing.T, m kubeadm.Machine) kubeadm.Status {
