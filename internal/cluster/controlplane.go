@@ -2,10 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kubeadm"
@@ -18,6 +14,9 @@ func (w *world) updateControlPlane(ctx context.Context, step *engine.Step, s *si
 	if err != nil {
 		return err
 	}
+	if err := w.awaitEtcdVersion(ctx, step, s); err != nil {
+		return err
+	}
 	if err := w.spare(ctx, step, s); err != nil {
 		return err
 	}
@@ -28,23 +27,12 @@ func (w *world) updateControlPlane(ctx context.Context, step *engine.Step, s *si
 		if err != nil {
 			return err
 		}
-		works := func() error {
-			if err := w.awaitControlPlane(ctx, step, s); err != nil {
-				return err
-			}
-			return client.WaitControlPlanePods(ctx, step, s.node.Name, swapped, readyTimeout)
+		err = w.awaitControlPlane(ctx, step, s)
+		if err == nil {
+			err = client.WaitControlPlanePods(ctx, step, s.node.Name, swapped, readyTimeout)
 		}
-		if err := works(); err != nil {
-			if failed := m.RollBack(ctx, slices.Sorted(maps.Keys(swapped))); failed != nil {
-				return errors.Join(err, failed)
-			}
-			return fmt.Errorf("%w. The old pods are put back", err)
-		}
-		if err := m.UpdateEtcd(ctx, before); err != nil {
-			return err
-		}
-		if err := works(); err != nil {
-			return err
+		if err != nil {
+			return w.rollBack(ctx, m, before, swapped, err)
 		}
 		return m.KeepControlPlane(ctx)
 	})

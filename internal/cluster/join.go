@@ -15,9 +15,7 @@ import (
 // kubeadm returns the means to run kubeadm on a machine.
 func (w *world) kubeadm(ctx context.Context, s *site) (kubeadm.Machine, error) {
 	conn, err := w.connect(ctx, s)
-	node := w.kubeadmNode(s)
-	node.CgroupV1 = w.hasCgroupV1(s)
-	return kubeadm.Machine{Settings: w.settings, Node: node, Runner: conn, Bin: stage.Dir(w.settings.Version())}, err
+	return kubeadm.Machine{Settings: w.settings, Node: w.kubeadmNode(s), Runner: conn, Bin: stage.Dir(w.settings.Version())}, err
 }
 
 // onMachine runs kubeadm on a machine, and then reads what it left.

@@ -101,20 +101,6 @@ func (m Machine) RollBack(ctx context.Context, pods []string) error {
 	return m.do(ctx, "put back the control plane's pods", &s)
 }
 
-// UpdateEtcd brings etcd's pod to the settings, which must have been uploaded, if it differs from them. kubeadm puts
-// back the old pod if the new one does not start. For the data, only the backup taken before can be relied on.
-func (m Machine) UpdateEtcd(ctx context.Context, status Status) error {
-	if !touches(status.ControlPlane.Changes(m.ControlPlane()), pathEtcd, "cluster.imageRepository") {
-		return nil
-	}
-	var s script
-	m.putPatches(&s)
-	s.line("kubeadm upgrade node phase control-plane --etcd-upgrade%s", m.patches(status.Founder))
-	// Each upgrade leaves a whole copy of etcd's data.
-	s.line("rm -rf /etc/kubernetes/tmp/kubeadm-backup-etcd-*")
-	return m.do(ctx, "update etcd", &s)
-}
-
 // KeepControlPlane records that the node runs with the settings, and takes its manifests as those to mend drift by.
 func (m Machine) KeepControlPlane(ctx context.Context) error {
 	var s script

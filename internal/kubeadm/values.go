@@ -131,7 +131,6 @@ func (s *Settings) System() Values {
 func (s *Settings) Kubelet(node Node, founder bool) Values {
 	values := s.values()
 	values.add("kubelet", object(s.kubelet))
-	node.CgroupV1 = false
 	values.add(pathArgs, s.kubeletArgs(node, founder))
 	return values
 }
