@@ -45,10 +45,14 @@ func (h *host) facts(mark string) string {
 	for _, name := range h.installed {
 		fmt.Fprintf(&out, "installed\t%s\t\n", name)
 	}
-	var modes, hashes, names, units string
+	var links, modes, hashes, names, units string
 	for key, p := range h.parts {
 		block("part "+key, p.text+"\n")
 		for _, file := range p.Files {
+			if file.Link != "" {
+				links += file.Path + "\x00" + file.Link + "\x00"
+				continue
+			}
 			modes += strings.Join([]string{file.Path, file.Mode, "root", "0", "root", "0", ""}, "\x00")
 			hashes += file.SHA256 + "  " + file.Path + "\x00"
 		}
@@ -57,6 +61,7 @@ func (h *host) facts(mark string) string {
 			units += "Id=" + unit + "\nActiveState=active\nUnitFileState=enabled\nType=simple\nRemainAfterExit=no\nResult=success\n\n"
 		}
 	}
+	block("links", links)
 	block("modes", modes)
 	block("hashes", hashes)
 	block("unit-names", names)
@@ -74,6 +79,12 @@ func (h *host) survey() string {
 		return ""
 	}
 	text := "staged " + version + "\ncontainerd\n"
+	if r := h.fleet.profile.Runtime; h.hasRuntime {
+		text += fmt.Sprintln("runtime", r.Containerd, r.Runc, r.CNIPlugins)
+		for _, c := range r.Components() {
+			text += "component " + c.Folder() + "\n"
+		}
+	}
 	for _, name := range bundle.Binaries() {
 		text += fmt.Sprintf("binary %s %s %s\n", version, h.fleet.profile.From, name)
 	}

@@ -16,12 +16,13 @@ type host struct {
 	id, address string
 	userData    []byte
 
-	mu        sync.Mutex
-	key       []byte
-	owner     string
-	installed []string
-	parts     map[string]part
-	staged    bool
+	mu         sync.Mutex
+	key        []byte
+	owner      string
+	installed  []string
+	parts      map[string]part
+	staged     bool
+	hasRuntime bool
 	// began, kubelet and controlPlane are the files of those names that a run of kubeadm leaves.
 	began, kubelet, controlPlane string
 }
@@ -29,7 +30,7 @@ type host struct {
 // part is a record under /var/lib/strake/parts.
 type part struct {
 	text  string
-	Files []struct{ Path, SHA256, Mode string }
+	Files []struct{ Path, SHA256, Mode, Link string }
 	Units []string
 }
 
@@ -52,6 +53,9 @@ func (h *host) answer(script string, stdin []byte) (string, error) {
 	case has("uname -m\nbegin "):
 		// The image came with the bundle, so nothing is sent.
 		return "x86_64\n" + strings.Join(append(bundle.Binaries(), h.fleet.profile.Refs(true)...), "\n"), nil
+	case has("uname -m\nsound "):
+		h.hasRuntime = true
+		return "x86_64\n" + strings.Join(lastWords(script, "\nsound "), "\n"), nil
 	case has("\nfinish '"):
 		h.staged = true
 	case has("ssh-keyscan"):

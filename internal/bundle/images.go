@@ -43,25 +43,12 @@ func (from ingredients) image(w *workspace, ref, arch string) (ImageFiles, error
 		}
 		config.Cmd = []string{"sh"}
 	case "kube-proxy":
-		from.addNetfilter(tree)
+		tree.Netfilter()
 		fallthrough
 	default:
 		tree.Program("/usr/local/bin/"+name, filepath.Join(from.conda, name))
 	}
 	return putImage(w, tree, config, arch)
-}
-
-// addNetfilter adds the programs that kube-proxy runs.
-func (from ingredients) addNetfilter(tree *rootfs.Tree) {
-	for _, name := range []string{"xtables-nft-multi", "nft", "conntrack", "ipset"} {
-		tree.Program("/usr/sbin/"+name, filepath.Join(from.debian, "usr/sbin", name))
-	}
-	tree.Plugins("xtables")
-	for _, family := range []string{"iptables", "ip6tables"} {
-		for _, suffix := range []string{"", "-save", "-restore"} {
-			tree.Link("/usr/sbin/"+family+suffix, "xtables-nft-multi")
-		}
-	}
 }
 
 func addBusybox(tree *rootfs.Tree, busybox string) error {
