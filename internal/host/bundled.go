@@ -25,6 +25,7 @@ const RuntimeMark = Dir + "/runtime"
 
 // bundledConfig is of version 3, which every containerd 2 reads, and which tools that edit the file know.
 const bundledConfig = managed + `version = 3
+imports = ["/etc/containerd/conf.d/*.toml"]
 %[1]s
 [plugins."io.containerd.cri.v1.images"]
   snapshotter = "overlayfs"
@@ -101,7 +102,7 @@ func (s Spec) useBundled(p *Part) {
 		p.Fields[c.Name], versions = c.Version, append(versions, c.Version)
 	}
 	p.Files = append(p.Files,
-		File{Path: "/etc/systemd/system/containerd.service", Content: fmt.Appendf(nil, bundledUnit, r.Path(), r.containerdDir())},
+		File{Path: "/etc/systemd/system/" + containerdUnit, Content: fmt.Appendf(nil, bundledUnit, r.Path(), r.containerdDir())},
 		File{Path: "/etc/apt/preferences.d/strake-runtime", Content: []byte(packagePin)},
 		File{Path: "/usr/local/bin/containerd", Link: r.containerdDir() + "/containerd"},
 		File{Path: "/usr/local/bin/ctr", Link: r.containerdDir() + "/ctr"},

@@ -18,6 +18,8 @@ import (
 //go:embed runtime.sh
 var runtimeScript string
 
+const containerdUnit = "containerd.service"
+
 // CgroupDriver is containerd's, and must be the kubelet's.
 const CgroupDriver = "systemd"
 
@@ -73,7 +75,7 @@ func runtimePart(s Spec, f *Facts) Part {
 	p := Part{
 		Address: s.at("runtime"), Needs: []engine.Address{s.at("packages"), s.at("kernel")},
 		Fields:     map[string]string{"cgroupDriver": CgroupDriver, "sandboxImage": s.Pause},
-		Units:      []string{"containerd.service"},
+		Units:      []string{containerdUnit},
 		Disruption: "restarts containerd; pods keep running",
 		Script:     runtimeScript + "link_plugins",
 		Undo:       runtimeScript + "unlink_plugins",

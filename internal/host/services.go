@@ -59,6 +59,10 @@ func servicePart(s Spec, name string, service v1.Service) (Part, error) {
 		Check:    userScript("timeout --kill-after=2 30 bash", service.Check),
 		Units:    unitNames(service.Units),
 	}
+	if slices.Contains(p.Units, containerdUnit) {
+		// The unit may come with the runtime's part.
+		p.Needs = append(p.Needs, s.at("runtime"))
+	}
 	for _, after := range service.After {
 		p.Needs = append(p.Needs, s.at("service", after))
 	}
