@@ -68,7 +68,7 @@ type app struct {
 	unechoed atomic.Pointer[term.State]
 }
 
-// Program runs commands within another program. It leaves the process's arguments, streams and signals alone, and
+// Program runs commands within another program. Run leaves the process's arguments, streams and signals alone, and
 // never prompts.
 type Program struct {
 	Providers []provider.Definition
@@ -96,7 +96,13 @@ func (p Program) app() *app {
 
 // Main runs the command in os.Args, and returns the exit status.
 func Main(providers ...provider.Definition) int {
-	a := Program{Providers: providers, Out: os.Stdout, Err: os.Stderr}.app()
+	return Program{Providers: providers}.Main()
+}
+
+// Main runs the program as the whole process, with its arguments, streams and signals.
+func (p Program) Main() int {
+	p.Out, p.Err = os.Stdout, os.Stderr
+	a := p.app()
 	a.in = os.Stdin
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)

@@ -55,7 +55,7 @@ func (a *app) statusCommand() *cobra.Command {
 
 func (a *app) verifyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "verify", Short: "Prove pod-to-pod traffic, Services and DNS with real pods", Args: cobra.NoArgs,
+		Use: "verify", Short: "Prove pod traffic, Services, DNS, logs and exec with real pods", Args: cobra.NoArgs,
 		RunE: a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
 			defer a.err.Passing("")
 			waiting := engine.Aside(func(note string) { a.err.Passing(view.OneLine(a.redactor.Redact(note))) })

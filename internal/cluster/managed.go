@@ -81,6 +81,7 @@ func (c *Cluster) planManaged(ctx context.Context, request Request) (*Plan, erro
 	if err := c.refuseUnproven(changes.Resources); err != nil {
 		return nil, err
 	}
+	changes.Warnings = append(changes.Warnings, c.managedRemovedAPIs(ctx, changes.Resources)...)
 	plan, err := c.newPlan(c.withMarking(changes.Resources, c.census.Unmarked), request.Until, changes.Warnings)
 	if err != nil {
 		return nil, err

@@ -169,7 +169,7 @@ func (w *world) nodeStatus(m *member, v view, nodes map[string]kube.Node) NodeSt
 	return status
 }
 
-// Verify proves pod-to-pod traffic, Services and DNS with real pods.
+// Verify proves pod traffic, Services, DNS, logs and exec with real pods.
 func (c *Cluster) Verify(ctx context.Context, step *engine.Step, report func(kube.Check)) error {
 	if c.managed != nil {
 		return c.verifyManaged(ctx, step, report)
@@ -182,5 +182,5 @@ func (c *Cluster) Verify(ctx context.Context, step *engine.Step, report func(kub
 	if err != nil {
 		return fmt.Errorf("the API does not answer: %w", err)
 	}
-	return client.Verify(ctx, step, w.profile.Busybox, report)
+	return w.verify(ctx, step, client, report)
 }

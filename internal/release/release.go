@@ -19,7 +19,7 @@ type Release struct {
 	// OldestContainerd is the oldest version that containerd's project lists for this one.
 	OldestContainerd string
 	// The tags of images. They are kubeadm's own, except that etcd's is high enough to upgrade to etcd's next minor
-	// version. Never lower etcd's: kubeadm skips an older etcd without failing.
+	// version. Never lower etcd's: a cluster that has the higher tag would be refused.
 	Etcd, CoreDNS, Pause, Busybox string
 	// EtcdFloor is set in the row that brings a new minor version of etcd. Every member must run at least this first.
 	EtcdFloor string

@@ -134,7 +134,9 @@ func (u *user) try(command string) sandboxtest.Result { return u.inProcess(u.arg
 func (a *account) inProcess(args string) sandboxtest.Result {
 	var stdout, stderr bytes.Buffer
 	a.ResetCalls()
-	status := cli.Program{Providers: definitions(), Out: &stdout, Err: &stderr}.Run(a.t.Context(), strings.Fields(args)...)
+	// On this day every version is supported, so any warning is about the cluster's identity.
+	now := time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
+	status := cli.Program{Providers: definitions(), Out: &stdout, Err: &stderr, Now: now}.Run(a.t.Context(), strings.Fields(args)...)
 	return sandboxtest.Result{Status: status, Stdout: stdout.String(), Stderr: stderr.String(), Calls: a.Calls()}
 }
 

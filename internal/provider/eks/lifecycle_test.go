@@ -6,7 +6,9 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -39,15 +41,17 @@ func TestCreateUpgradeDestroy(t *testing.T) {
 		s := start(t, file)
 		before := s.operators()
 		s.sim.SetPageSize(2)
-		s.edit(`"1.34"`, `"1.33"`)
+		version := regexp.MustCompile(`version: "(1\.\d+)"`).FindStringSubmatch(file)[1]
+		earlier := "1." + strconv.Itoa(minor(version)-1)
+		s.edit(strconv.Quote(version), strconv.Quote(earlier))
 		s.apply(infra)
 		old := s.outputs()
 
-		s.edit(`"1.33"`, `"1.34"`)
+		s.edit(strconv.Quote(earlier), strconv.Quote(version))
 		inOrder(t, s.apply(infra, "keeps its outdated nodes"), "eks:UpdateClusterVersion", "eks:UpdateAddon", "eks:UpdateNodegroupVersion")
 		now := s.outputs()
-		equal(t, "the version", now.Version, "1.34")
-		equal(t, "kube-proxy", now.Addons[kubeProxy], "v1.34.1-eksbuild.1 ACTIVE")
+		equal(t, "the version", now.Version, version)
+		equal(t, "kube-proxy", now.Addons[kubeProxy], "v"+version+".1-eksbuild.1 ACTIVE")
 		for name, pool := range now.Pools {
 			if pool.Image == old.Pools[name].Image {
 				t.Errorf("pool %s still has the image %s", name, pool.Image)
@@ -275,4 +279,14 @@ func TestKarpenterStaysWhileItHasNodes(t *testing.T) {
 	s.edit("karpenter: {}", "")
 	s.Strake(1, "apply --yes"+infra, "apply without --until")
 	s.destroy()
+}
+
+func TestPlanAndStatusWarnOfExtendedSupport(t *testing.T) {
+	const warning = "EKS's standard support for Kubernetes 1.33 ended on 2026-07-29"
+	s := start(t, small)
+	s.Strake(0, "validate", warning)
+	s.apply(infra, warning)
+	// The file is ahead of the cluster, whose version is the one that counts.
+	s.edit(`"1.33"`, `"1.36"`)
+	s.Strake(0, "status -o json", warning, `"endOfSupport": "2026-07-29"`)
 }

@@ -23,7 +23,8 @@ const beStrake = "BE_STRAKE"
 // can shorten ListingLag and the intervals of polls.
 func Main(m *testing.M, providers ...provider.Definition) {
 	if os.Getenv(beStrake) != "" {
-		os.Exit(cli.Main(providers...))
+		// With a fixed day, no test changes when a version's support ends.
+		os.Exit(cli.Program{Providers: providers, Now: time.Date(2027, time.January, 2, 0, 0, 0, 0, time.UTC)}.Main())
 	}
 	os.Exit(m.Run())
 }
