@@ -14,7 +14,7 @@ func (w *world) updateControlPlane(ctx context.Context, step *engine.Step, s *si
 	if err != nil {
 		return err
 	}
-	if err := w.awaitEtcdVersion(ctx, step, s); err != nil {
+	if err := w.prepareEtcd(ctx, step, s); err != nil {
 		return err
 	}
 	if err := w.spare(ctx, step, s); err != nil {

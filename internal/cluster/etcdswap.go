@@ -40,9 +40,9 @@ func (w *world) awaitInterruptedSwaps(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// awaitEtcdVersion waits until etcd has finished its last upgrade, which it does some seconds after the last member has
-// restarted. A member that is two minor versions ahead of the data does not start.
-func (w *world) awaitEtcdVersion(ctx context.Context, step *engine.Step, s *site) error {
+// prepareEtcd readies etcd for a member's next minor version. It waits until etcd has finished its last upgrade, which it
+// does some seconds after the last member has restarted: a member two minor versions ahead of the data does not start.
+func (w *world) prepareEtcd(ctx context.Context, step *engine.Step, s *site) error {
 	wanted := w.wantedEtcd()
 	if etcd.SameMinor(s.get().status.EtcdTag(), wanted) {
 		return nil
@@ -55,7 +55,16 @@ func (w *world) awaitEtcdVersion(ctx context.Context, step *engine.Step, s *site
 		}
 		return nil
 	})
-	return err
+	// Once a member has the new version, this has been done for all.
+	if err != nil || !etcd.NeedsFreshLog(wanted) || !w.upgradingEtcd() {
+		return err
+	}
+	step.Note("having etcd take a snapshot of its log")
+	count := 0
+	for _, plane := range w.controlPlanes() {
+		count = max(count, plane.get().status.ControlPlane.EtcdSnapshotCount())
+	}
+	return w.withEtcd(ctx, s, func(client *etcd.Client) error { return client.FlushLog(ctx, count) })
 }
 
 // rollBack puts back the pods of a control plane that did not come up, and says so after the cause.

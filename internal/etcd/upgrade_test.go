@@ -19,7 +19,7 @@ func TestEachRowsEtcdCanFollowThatOfTheRowBefore(t *testing.T) {
 }
 
 // STRAKE_TEST_ETCDS lists etcd programs of consecutive minor versions, from 3.5 on.
-func TestMembersTellWhenTheNextMinorVersionCanFollow(t *testing.T) {
+func TestAClusterGoesThroughThreeMinorVersionsAtOnce(t *testing.T) {
 	programs := filepath.SplitList(os.Getenv("STRAKE_TEST_ETCDS"))
 	if len(programs) < 3 {
 		t.Skip("STRAKE_TEST_ETCDS does not list three programs")
@@ -50,10 +50,14 @@ func TestMembersTellWhenTheNextMinorVersionCanFollow(t *testing.T) {
 			return client.Versions.ReadyFor("3.7.3-0")
 		})
 	}
+	// Without this, 3.7.3 panics on the entries that 3.5 wrote. The count is the default of 3.6, and kubeadm's.
+	before, err := c.members[0].status(t.Context())
+	testenv.Must(t, err)
+	testenv.Must(t, c.members[0].FlushLog(t.Context(), 10000))
 	for _, m := range c.members {
 		swap(m, programs[2])
 		got, err := m.api.Get(t.Context(), "key")
-		if testenv.Must(t, err); len(got.Kvs) != 1 || !SameMinor(m.Versions.Server, "3.7.0") {
+		if testenv.Must(t, err); len(got.Kvs) != 1 || got.Header.Revision != before.Header.Revision || !SameMinor(m.Versions.Server, "3.7.0") {
 			t.Errorf("%+v has %v", m.Versions, got.Kvs)
 		}
 	}

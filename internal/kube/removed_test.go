@@ -67,7 +67,8 @@ func TestCallsOfRemovedAPIsAreNamedWithTheirWriters(t *testing.T) {
 func TestARealAPIServerTellsOfUsageAndHonoursTheKubeletBinding(t *testing.T) {
 	t.Parallel()
 	c := connect(t, cplane.Start(t))
-	must(c.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, metav1.CreateOptions{FieldManager: "mine"}))(t)
+	must(c.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"k": "v"}},
+		metav1.CreateOptions{FieldManager: "mine"}))(t)
 	if usage := must(c.RemovedAPIUsage(t.Context(), "1.99"))(t); usage.Since.IsZero() || len(usage.APIs) > 0 {
 		t.Errorf("got %+v", usage)
 	}

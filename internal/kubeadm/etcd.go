@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"strconv"
 
 	"github.com/strake-k8s/strake/internal/etcd"
 	"github.com/strake-k8s/strake/internal/release"
@@ -11,6 +12,13 @@ import (
 
 // EtcdTag returns the tag of etcd's image among the values. It is empty where the file leaves it to kubeadm.
 func (v Values) EtcdTag() string { return v[pathEtcd+"local.imageTag"] }
+
+// EtcdSnapshotCount returns after how many entries of its log etcd takes a snapshot.
+func (v Values) EtcdSnapshotCount() int {
+	const kubeadms = 10000
+	count, _ := strconv.Atoi(v[pathEtcd+"local.extraArgs.snapshot-count"])
+	return cmp.Or(count, kubeadms)
+}
 
 // ImageRepository returns kubeadm's imageRepository among the values.
 func (v Values) ImageRepository() string { return v["cluster.imageRepository"] }
