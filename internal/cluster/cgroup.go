@@ -32,7 +32,7 @@ func (w *world) hasCgroupV1(s *site) bool {
 func (p *planner) judgeCgroups(founder *site) error {
 	refused := map[string][]string{}
 	var warned []string
-	for _, m := range filter(p.active(), func(m *member) bool { return p.hasCgroupV1(m.site) }) {
+	for _, m := range filter(p.active(), func(m *member) bool { return m.site.get().away == nil && p.hasCgroupV1(m.site) }) {
 		status := m.site.get().status
 		if setting := p.settings.ForbidsCgroupV1(m.site == founder || status.Founder); setting != "" {
 			refused[setting] = append(refused[setting], m.Name)

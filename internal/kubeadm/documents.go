@@ -119,12 +119,15 @@ func discoveryConfig(ca []byte, identity kube.Identity) string {
 
 // kubeletFlags returns the file that kubeadm writes at init and join, and has no command to write again.
 func (s *Settings) kubeletFlags(node Node, founder bool) string {
-	// kubeadm 1.34 and 1.35 read the socket from here when they first write the kubelet's instance-config.yaml.
+	// kubeadm 1.34 to 1.36 read the socket from here when they first write the kubelet's instance-config.yaml.
 	flags := []string{"--container-runtime-endpoint=" + CRISocket, "--hostname-override=" + node.Name}
+	var registered []corev1.Taint
+	// The file's join section may have replaced them, and kubeadm has checked it.
+	_ = yaml.Unmarshal([]byte(encode(lookup[[]any](s.nodeDocument(node, founder), "nodeRegistration", "taints"))), &registered)
 	// A worker whose Node is deleted registers it again, and no pod may land there before its taints are back.
-	if !node.ControlPlane && len(node.Taints) > 0 {
-		taints := make([]string, len(node.Taints))
-		for i, taint := range node.Taints {
+	if !node.ControlPlane && len(registered) > 0 {
+		taints := make([]string, len(registered))
+		for i, taint := range registered {
 			taints[i] = taint.ToString()
 		}
 		flags = append(flags, "--register-with-taints="+strings.Join(taints, ","))

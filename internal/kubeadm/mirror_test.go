@@ -88,9 +88,14 @@ func kubeadmsImages(profile bundle.Profile) []string {
 func TestTheTableHasWhatKubeadmChoosesByItself(t *testing.T) {
 	eachKubeadm(t, func(t *testing.T, program, patch string) {
 		// Without an address, kubeadm would look for a route out.
-		theirs := images(t, program, `{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v`+patch+`}
+		theirs := images(t, program, `apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: v`+patch+`
 ---
-{apiVersion: kubeadm.k8s.io/v1beta4, kind: InitConfiguration, localAPIEndpoint: {advertiseAddress: 192.0.2.1}}`)
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint: {advertiseAddress: 192.0.2.1}
+`)
 		file := fileOf(t, patch, "")
 		profile, err := bundle.Describe(file)
 		testenv.Must(t, err)

@@ -31,7 +31,7 @@ func (m Machine) Upload(ctx context.Context) error {
 	s := m.configuredForAll()
 	kubeconfig := throughProxy(s)
 	s.line("kubeadm init phase upload-config all --config $work/config.yaml %s", kubeconfig)
-	// The phase also makes tokens. The file's own must not come back, so it gets one that is dead at once.
+	// The phase also makes a token. Nothing uses it, so it expires at once.
 	token := object{"description": kube.TokenDescription(m.Node.Name), "ttl": "1s"}
 	s.put("$work/rbac.yaml", "600", render(merge(m.initDocument(m.Node), object{"bootstrapTokens": []any{token}}), m.cluster))
 	s.line("kubeadm init phase bootstrap-token --skip-token-print --config $work/rbac.yaml %s", kubeconfig)
