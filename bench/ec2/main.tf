@@ -16,7 +16,7 @@ variable "machines" {
 
 data "aws_ami" "image" {
   owners      = ["136693071363"]
-  name_regex  = "^debian-12-amd64-2"
+  name_regex  = "^debian-13-amd64-2"
   most_recent = true
 }
 
