@@ -48,6 +48,11 @@ func disk(path, id, device, options string) []string {
 
 // HasKVM reports whether this computer can run the guest without emulation.
 func HasKVM() bool {
+	// Some virtual machines have a /dev/kvm without the processor's support, which cannot boot an ordinary kernel.
+	info, _ := os.ReadFile("/proc/cpuinfo")
+	if flags := strings.Fields(string(info)); !slices.Contains(flags, "vmx") && !slices.Contains(flags, "svm") {
+		return false
+	}
 	const createVM = 0xAE01 // KVM_CREATE_VM
 	kvm, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
 	if err != nil {
