@@ -71,7 +71,7 @@ func (i Image) qemuArguments() []string {
 	return slices.Concat(processor, disk(i.path("disk"), "root", "virtio-blk-pci", ",snapshot=on"), []string{
 		"-M", "q35", "-smp", "2", "-m", "4096", "-nodefaults", "-display", "none", "-serial", "stdio",
 		"-kernel", i.path("vmlinuz"), "-initrd", i.path("initrd.img"),
-		"-append", "root=LABEL=root rw console=ttyS0 net.ifnames=0 mitigations=off loglevel=5",
+		"-append", "root=LABEL=root rw console=ttyS0 net.ifnames=0 mitigations=off loglevel=5 systemd.default_device_timeout_sec=600",
 		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" + tap, "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-device", "virtio-rng-pci",
 	})
