@@ -1,7 +1,7 @@
 version: "2"
 run:
   timeout: 20m
-  build-tags: [cluster, long]
+  build-tags: [cluster, long, vm]
 linters:
   default: standard
   enable:

@@ -1,7 +1,7 @@
 export STRAKE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/strake-tools
 export CGO_ENABLED = 0
 
-.PHONY: build demo mirror test test-ha test-long test-cluster conformance bench bench-clouds bench-scale soak fuzz lint cross dist cache
+.PHONY: build demo mirror test test-ha test-long test-cluster test-vm conformance bench bench-clouds bench-scale soak fuzz lint cross dist cache
 
 build: ## bin/strake and bin/strake-sandbox
 	go build -o bin/ ./cmd/strake ./cmd/strake-sandbox
@@ -24,14 +24,23 @@ test: build ## every quick test, and one real cluster
 test-ha: PARTS = newest
 test-ha: mirror ## three control planes on the newest Kubernetes; needs root
 	scripts/install test
-	test/with-mirror scripts/test -tags cluster -run TestThreeControlPlanes ./test/e2e
+	test/with-mirror scripts/test -tags cluster -p 1 -run 'TestTheTable|TestEachKubeadm|TestThreeControlPlanes' ./internal/kubeadm ./test/e2e
 
 test-long: ## the quick tests, with a fault at every call and not at a sample
 	scripts/install test
 	@scripts/test -tags long -timeout 90m ./...
 
 test-cluster: cache ## every real cluster; needs root
-	test/with-mirror scripts/test -tags cluster -p 1 -timeout 120m ./internal/provider/local/... ./cmd/strake ./internal/bundle ./internal/sandbox/machines ./internal/sandbox/clusters ./test/e2e
+	STRAKE_TEST_ETCDS=$$(printf '%s\n' $(STRAKE_TOOLS)/mirror/served/etcd/* | sort -V | paste -sd:) test/with-mirror scripts/test -tags cluster -p 1 -timeout 120m \
+		./internal/etcd ./internal/backup ./internal/kubeadm ./internal/provider/local/... ./cmd/strake ./internal/bundle \
+		./internal/sandbox/machines ./internal/sandbox/clusters ./test/e2e
+
+test-vm: PARTS = newest
+test-vm: mirror ## hosts and local on a kernel of their own, in qemu; needs root. VM=-short installs no Kubernetes
+	scripts/install vm
+	go run ./test/vm/build
+	bin/strake bundle create -f test/vm/testdata/images.yaml
+	test/with-mirror scripts/test -tags vm -v -timeout 90m ./test/vm $(VM)
 
 conformance: PARTS = newest suite
 conformance: mirror ## Kubernetes' own suite on a local cluster; needs root. CONFORMANCE="-focus DNS" picks some
@@ -66,7 +75,7 @@ fuzz: ## each parser of ours. FUZZ="10m Pulumi" picks a time and some targets
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint:
 	scripts/install lint
-	go vet -tags cluster,long ./...
+	go vet -tags cluster,long,vm ./...
 	$(STRAKE_TOOLS)/lint/bin/golangci-lint run
 	git ls-files -z '*.sh' scripts test/isolate test/with-mirror .ci/run | xargs -0 shellcheck
 

@@ -214,12 +214,19 @@ func TestUpgradeThroughKills(t *testing.T) {
 	c.applies()
 
 	c.must(c.Edit(firstVersion, next))
-	for _, moment := range []string{
-		"update controlplane/up-control-1: swapping", "update controlplane/up-control-2: ETCD",
-		"update node/up-control-1: RUNTIME", "update node/up-workers-1: RUNTIME",
+	for _, kill := range []struct {
+		moment string
+		after  time.Duration
+	}{
+		{"update controlplane/up-control-1: swapping", 700 * time.Millisecond},
+		// By then the API server has stopped, and etcd is being replaced.
+		{"update controlplane/up-control-2: swapping", 4 * time.Second},
+		{"update controlplane/up-control-3: waiting for the API server", 0},
+		{"update node/up-control-1: switching to containerd", 700 * time.Millisecond},
+		{"update node/up-workers-1: switching to containerd", 700 * time.Millisecond},
 	} {
-		c.stage(moment)
-		c.killApplyAt(moment, 700*time.Millisecond)
+		c.stage(kill.moment)
+		c.killApplyAt(kill.moment, kill.after)
 	}
 	if drift := c.drift(); strings.Contains(drift, "control") {
 		t.Errorf("finished nodes are planned again: %s", drift)

@@ -95,6 +95,12 @@ func (b builder) etcd(ctx context.Context, root, tag, version string) error {
 	if err != nil {
 		return err
 	}
+	// The tests of etcd's own upgrades run the table's versions as plain processes.
+	if strings.HasPrefix(tag, version+"-") {
+		if err := b.link(filepath.Join(dir, "server"), "etcd", version); err != nil {
+			return err
+		}
+	}
 	return b.putSimpleImage(root, "etcd:"+tag, oci.Config{}, func(tree *rootfs.Tree) {
 		tree.Program("/usr/local/bin/etcd", filepath.Join(dir, "server"))
 	})

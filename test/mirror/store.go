@@ -18,12 +18,19 @@ import (
 //	served/parts/PART      marks a part that is complete
 //	served/recipe          a digest of the source that made all of served
 //	served/suite/          the conformance suite's programs
+//	served/etcd/VERSION    etcd's program
 type store string
 
 func (s store) programs(name string) string { return filepath.Join(string(s), "programs", name) }
 
 func (s store) served(names ...string) string {
 	return filepath.Join(append([]string{string(s), "served"}, names...)...)
+}
+
+// link gives a program a name that tests can count on.
+func (s store) link(program, folder, name string) error {
+	path := s.served(folder, name)
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(path), os.Link(program, path))
 }
 
 // putFile adds a download and returns its checksum.

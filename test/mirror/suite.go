@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -41,12 +39,8 @@ func (b builder) suite(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(b.served("suite"), 0o755); err != nil {
-		return err
-	}
 	for _, program := range []string{filepath.Join(programs, "ginkgo"), filepath.Join(tests, "e2e.test"), filepath.Join(kubernetes, "kubectl")} {
-		link := b.served("suite", filepath.Base(program))
-		if err := errors.Join(os.RemoveAll(link), os.Link(program, link)); err != nil {
+		if err := b.link(program, "suite", filepath.Base(program)); err != nil {
 			return err
 		}
 	}
