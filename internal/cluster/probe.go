@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/host/probe"
+	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/podnet"
+)
+
+// thoroughProbes is how many workers of one apply are probed against every control plane. Later ones get one control
+// plane each, in turn, so that a large cluster does not queue for the control planes' SSH sessions.
+const thoroughProbes = 16
+
+// prober chooses the few nodes against which a new node's network is probed.
+type prober struct {
+	workers atomic.Int64
+	// lastWorker is the latest to have reached the control planes. It is prepared, so its firewall is as it will stay.
+	lastWorker atomic.Pointer[site]
+}
+
+// beforeInit probes between control planes that start together.
+func (*prober) beforeInit(ctx context.Context, step *engine.Step, w *world, planes []*site) error {
+	return each(ctx, planes, func(ctx context.Context, s *site) error {
+		return w.probe(ctx, step, s, planes[:slices.Index(planes, s)])
+	})
+}
+
+// beforeJoin probes between a node and the control planes, and then between it and one worker.
+func (p *prober) beforeJoin(ctx context.Context, step *engine.Step, w *world, s *site) error {
+	planes := filter(w.controlPlanes(), func(other *site) bool { return other != s })
+	// A control plane may be leaving because of its network.
+	if staying := filter(planes, func(other *site) bool { return !w.isOutgoing(other) }); len(staying) > 0 {
+		planes = staying
+	}
+	if s.node.ControlPlane() {
+		return w.probe(ctx, step, s, append(planes, w.readyWorker(s)...))
+	}
+	if n := int(p.workers.Add(1)); n > thoroughProbes && len(planes) > 0 {
+		planes = planes[n%len(planes):][:1]
+	}
+	if err := w.probe(ctx, step, s, planes); err != nil {
+		return err
+	}
+	if last := p.lastWorker.Swap(s); last != nil && last != s {
+		return w.probe(ctx, step, s, []*site{last})
+	}
+	return w.probe(ctx, step, s, w.readyWorker(s))
+}
+
+// readyWorker returns at most one worker that was Ready when the plan was made, and that stays.
+func (w *world) readyWorker(except *site) []*site {
+	if w.api == nil {
+		return nil
+	}
+	for _, m := range w.members {
+		if m.managed() && !m.ControlPlane() && m.site != except && len(m.outgoing) == 0 && w.api.nodes[m.Name].Ready && m.site.get().status.Joined() {
+			return []*site{m.site}
+		}
+	}
+	return nil
+}
+
+// probe fails only on evidence that packets are lost. A peer that cannot be asked must not keep a node from joining.
+func (w *world) probe(ctx context.Context, step *engine.Step, s *site, peers []*site) error {
+	return each(ctx, peers, func(ctx context.Context, peer *site) error {
+		err := w.probePair(ctx, s, peer)
+		if _, blocked := errors.AsType[*probe.BlockedError](err); err == nil || blocked || ctx.Err() != nil {
+			return err
+		}
+		step.Notef("the network between %s and %s was not probed: %v", s.node.Name, peer.node.Name, err)
+		return nil
+	})
+}
+
+func (w *world) probePair(ctx context.Context, a, b *site) error {
+	k := w.File.Kubernetes
+	var nodes [2]probe.Node
+	for i, pair := range [][2]*site{{a, b}, {b, a}} {
+		s, v := pair[0], pair[0].get()
+		conn, err := w.connect(ctx, s)
+		if err != nil {
+			return err
+		}
+		ports := neededPorts(k, pair[1].node.ControlPlane(), s.node.ControlPlane(), v.status.Joined())
+		nodes[i] = probe.Node{Name: s.node.Name, Address: v.address, Runner: conn, Ports: ports}
+	}
+	options := probe.Options{PodMTU: k.VXLAN.MTU}
+	if k.CNI == v1.CNIVXLAN {
+		options.MTUField = "kubernetes.vxlan.mtu"
+	}
+	return probe.Between(ctx, nodes[0], nodes[1], options)
+}
+
+// neededPorts returns the ports at which one node has to reach another, which may have joined already.
+func neededPorts(k v1.Kubernetes, fromControlPlane, toControlPlane, joined bool) []probe.Port {
+	var ports []probe.Port
+	if toControlPlane {
+		ports = append(ports, probe.Port{Number: kubeadm.APIPort, Purpose: "the API", Listening: joined})
+	}
+	if toControlPlane && fromControlPlane {
+		ports = append(ports, probe.Port{Number: 2379, Purpose: "etcd"}, probe.Port{Number: 2380, Purpose: "etcd"})
+	}
+	if fromControlPlane {
+		ports = append(ports, probe.Port{Number: 10250, Purpose: "the kubelet"})
+	}
+	tunnel := probe.Port{Purpose: "the pod network", Tunnel: true}
+	switch k.CNI {
+	case v1.CNIVXLAN:
+		tunnel.Number = k.VXLAN.UDPPort()
+	case v1.CNICilium, v1.CNIFlannel:
+		tunnel.Number = 8472
+	case v1.CNICalico:
+		ports = append(ports, probe.Port{Number: 5473, Purpose: "Calico's Typha"})
+		// A running Calico drops VXLAN from hosts that are not nodes yet.
+		if !joined {
+			tunnel.Number = 4789
+		}
+	}
+	if tunnel.Number != 0 {
+		ports = append(ports, tunnel)
+	}
+	return ports
+}
+
+// warnOfNewTunnelPort tells of the one change to the pod network's agent that pods notice.
+func (p *planner) warnOfNewTunnelPort() {
+	for _, r := range p.resources {
+		if r.Action == engine.Update && r.Address.Kind() == "podnet" &&
+			slices.ContainsFunc(r.Fields, func(f engine.Field) bool { return f.Path == podnet.PortField }) {
+			p.warnf("the pod network's port changes to %d/udp, and pods on two nodes cannot reach each other until both have it. "+
+				"Allow it in any firewall of your own first", p.File.Kubernetes.VXLAN.UDPPort())
+			return
+		}
+	}
+}
