@@ -162,16 +162,15 @@ func (f *fleet) session(h *host, channel ssh.Channel, requests <-chan *ssh.Reque
 	in := bufio.NewReader(channel)
 	var length int
 	_, _ = fmt.Fscanln(in, &length)
-	rest, err := io.ReadAll(in)
-	if err != nil || len(rest) < length {
+	script := make([]byte, length)
+	if _, err := io.ReadFull(in, script); err != nil {
 		return
 	}
+	fmt.Fprint(channel, "strake-script-begins-in-group-2\n")
 	var exit struct{ Status uint32 }
-	out, err := h.answer(string(rest[:length]), rest[length:])
-	if err != nil {
+	if err := h.run(string(script), in, channel); err != nil {
 		exit.Status = 1
 		fmt.Fprintln(channel.Stderr(), err)
 	}
-	fmt.Fprint(channel, "strake-script-begins-in-group-2\n"+out)
 	_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(exit)) // Strake reports a session that ends without it.
 }

@@ -98,6 +98,8 @@ func begin(ctx context.Context, a, b Node) *exchange {
 		output, stdout := io.Pipe()
 		e := &end{Node: nodes[0], input: input, called: map[int]bool{}, answered: map[int]bool{}, largest: map[int]int{}}
 		x.ends[i] = e
+		// A Runner may wait for the end of its input.
+		context.AfterFunc(ctx, func() { input.Close() })
 		running.Go(func() {
 			_, err := e.Runner.Run(ctx, remote.Command{
 				Step: "probe the network", Stdin: stdin, Stdout: stdout, Timeout: timeout,

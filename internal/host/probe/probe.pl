@@ -2,7 +2,7 @@
 # each kind of packet that arrives from the other node. Each line of its input lists packets to send, and is answered
 # with "sent". It ends with its input.
 use strict;
-use Socket qw(:DEFAULT SOCK_NONBLOCK IP_MTU IP_MTU_DISCOVER IP_PMTUDISC_DONT);
+use Socket qw(:DEFAULT SOCK_NONBLOCK IPPROTO_IP IP_MTU IP_MTU_DISCOVER IP_PMTUDISC_DONT);
 my ($own, $peer) = map { inet_aton($_) } @ARGV;
 my ($TCP, $UDP, $SYN, $ACK) = (6, 17, 0x02, 0x10);
 $| = 1;
