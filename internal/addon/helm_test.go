@@ -38,6 +38,7 @@ func helmCases() []testCase {
 		{"ReleaseMovesToAnotherNamespace", releaseMovesToAnotherNamespace},
 		{"SecretsStayOut", secretsStayOut},
 		{"PodNetworksAreSentOurRange", podNetworksAreSentOurRange},
+		{"PodNetworkChartsMoveByOneMinor", podNetworkChartsMoveByOneMinor},
 	}
 }
 

@@ -159,6 +159,9 @@ func (p *plan) resource(v *view, seen *Observed) engine.Resource {
 		r.Action, r.Reason = engine.Create, v.stale
 	case v.stale != "":
 		r.Reason = v.stale
+		if v.addon.pin != nil && v.upgrades() {
+			r.Disruption = "restarts the pod network's own pods on every node"
+		}
 	case !v.record.Done:
 		r.Reason = unfinished
 	case len(objects) > 0:

@@ -45,6 +45,8 @@ type addon struct {
 	encodedValues []byte
 	// addresses may hold passwords.
 	addresses []string
+	// pin is set for the pod network, whose chart's version follows from that of Kubernetes.
+	pin pin
 }
 
 // Load reads the manifests and chart folders that the file names. It uses no network.
@@ -63,13 +65,12 @@ func Load(c *config.Cluster, cacheDir string) (*Set, error) {
 		}
 		s.addons[name] = a
 	}
-	if spec, release, ok := podNetwork(c); ok {
-		a, err := load(PodNetwork.Name(), spec, cacheDir)
-		if err != nil {
-			return nil, err
-		}
-		a.release, a.privileged = release, true
-		s.addons[a.name] = a
+	network, err := loadPodNetwork(c, cacheDir)
+	if err != nil {
+		return nil, err
+	}
+	if network != nil {
+		s.addons[network.name] = network
 	}
 	if err := errors.Join(append(errs, s.repeats())...); err != nil {
 		return nil, err

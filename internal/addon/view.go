@@ -57,6 +57,9 @@ func look(ctx context.Context, c *object.Client, s *stock, name string, a *addon
 	if err != nil || a == nil {
 		return v, err
 	}
+	if err := v.refuseChartJump(); err != nil {
+		return v, err
+	}
 	if v.stale, err = v.staleness(c); err != nil {
 		return v, err
 	}

@@ -84,6 +84,11 @@ func (w *world) init(ctx context.Context, step *engine.Step, planes []*site, tog
 		if err := w.clearEarlierTry(ctx, step, planes); err != nil {
 			return err
 		}
+		if together {
+			if err := w.probeControlPlanes(ctx, step, planes); err != nil {
+				return err
+			}
+		}
 		step.Note("kubeadm init")
 		if together {
 			err = w.initTogether(ctx, planes)

@@ -158,6 +158,9 @@ func (w *world) clearWay(ctx context.Context, step *engine.Step, client *kube.Cl
 }
 
 func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Client, s *site) error {
+	if err := w.probeNewNode(ctx, step, s); err != nil {
+		return err
+	}
 	planes := slices.DeleteFunc(w.controlPlanes(), func(other *site) bool { return other == s })
 	if len(planes) == 0 {
 		return errNoControlPlane

@@ -30,6 +30,7 @@ func (p *planner) kubernetes() error {
 		return err
 	}
 	p.warnOfExpiry()
+	p.warnOfNewTunnelPort()
 	switch {
 	case p.founded && p.api == nil:
 		return p.revive()

@@ -49,6 +49,8 @@ type world struct {
 	api    *apiView
 	apiErr error
 
+	prober prober
+
 	clientMu sync.Mutex
 	client   *kube.Client
 }

@@ -17,49 +17,58 @@ import (
 // plane each, in turn, so that a large cluster does not queue for the control planes' SSH sessions.
 const thoroughProbes = 16
 
-// prober chooses the few nodes against which a new node's network is probed.
+// prober remembers an apply's probes, to spread them over the nodes.
 type prober struct {
 	workers atomic.Int64
 	// lastWorker is the latest to have reached the control planes. It is prepared, so its firewall is as it will stay.
 	lastWorker atomic.Pointer[site]
 }
 
-// beforeInit probes between control planes that start together.
-func (*prober) beforeInit(ctx context.Context, step *engine.Step, w *world, planes []*site) error {
+// probeControlPlanes probes between each two of the control planes that start together.
+func (w *world) probeControlPlanes(ctx context.Context, step *engine.Step, planes []*site) error {
 	return each(ctx, planes, func(ctx context.Context, s *site) error {
 		return w.probe(ctx, step, s, planes[:slices.Index(planes, s)])
 	})
 }
 
-// beforeJoin probes between a node and the control planes, and then between it and one worker.
-func (p *prober) beforeJoin(ctx context.Context, step *engine.Step, w *world, s *site) error {
-	planes := filter(w.controlPlanes(), func(other *site) bool { return other != s })
+// probeNewNode probes between a node and the control planes, and between it and one worker.
+func (w *world) probeNewNode(ctx context.Context, step *engine.Step, s *site) error {
+	if err := w.probe(ctx, step, s, w.controlPlanesToProbe(s)); err != nil {
+		return err
+	}
+	return w.probe(ctx, step, s, w.workerToProbe(s))
+}
+
+func (w *world) controlPlanesToProbe(s *site) []*site {
+	planes := filter(sitesOf(w.followed), func(other *site) bool {
+		v := other.get()
+		return other != s && other.node.ControlPlane() && (v.status.Done || v.standing)
+	})
 	// A control plane may be leaving because of its network.
 	if staying := filter(planes, func(other *site) bool { return !w.isOutgoing(other) }); len(staying) > 0 {
 		planes = staying
 	}
-	if s.node.ControlPlane() {
-		return w.probe(ctx, step, s, append(planes, w.readyWorker(s)...))
+	if s.node.ControlPlane() || len(planes) == 0 {
+		return planes
 	}
-	if n := int(p.workers.Add(1)); n > thoroughProbes && len(planes) > 0 {
-		planes = planes[n%len(planes):][:1]
+	if n := int(w.prober.workers.Add(1)); n > thoroughProbes {
+		return []*site{planes[n%len(planes)]}
 	}
-	if err := w.probe(ctx, step, s, planes); err != nil {
-		return err
-	}
-	if last := p.lastWorker.Swap(s); last != nil && last != s {
-		return w.probe(ctx, step, s, []*site{last})
-	}
-	return w.probe(ctx, step, s, w.readyWorker(s))
+	return planes
 }
 
-// readyWorker returns at most one worker that was Ready when the plan was made, and that stays.
-func (w *world) readyWorker(except *site) []*site {
+// workerToProbe returns at most one: the worker that came before s in this apply, or else one that is Ready and stays.
+func (w *world) workerToProbe(s *site) []*site {
+	if !s.node.ControlPlane() {
+		if last := w.prober.lastWorker.Swap(s); last != nil && last != s {
+			return []*site{last}
+		}
+	}
 	if w.api == nil {
 		return nil
 	}
 	for _, m := range w.members {
-		if m.managed() && !m.ControlPlane() && m.site != except && len(m.outgoing) == 0 && w.api.nodes[m.Name].Ready && m.site.get().status.Joined() {
+		if m.managed() && !m.ControlPlane() && m.site != s && len(m.outgoing) == 0 && w.api.nodes[m.Name].Ready && m.site.get().status.Joined() {
 			return []*site{m.site}
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/host"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/podnet"
 	"github.com/strake-k8s/strake/internal/remote"
@@ -86,6 +87,12 @@ func (r rack) unregister(name string) {
 // start runs the agent as its unit would. `ip netns exec` lays /etc/netns/NAME over /etc.
 func (r rack) start(name, address string) {
 	r.t.Helper()
+	r.addNode(name, address)
+	r.runAgent(name, address, v1.VXLAN{})
+}
+
+func (r rack) addNode(name, address string) {
+	r.t.Helper()
 	config, err := clientcmd.Load(r.plane.Kubeconfig(r.t, "system:node:"+name, "system:nodes"))
 	testenv.Must(r.t, err)
 	for _, cluster := range config.Clusters {
@@ -94,16 +101,43 @@ func (r rack) start(name, address string) {
 	kubeconfig, err := clientcmd.Write(*config)
 	testenv.Must(r.t, err)
 	r.Write("/etc/netns/"+name+"/kubernetes/kubelet.conf", string(kubeconfig))
-
-	part := podnet.Part(name, netip.MustParseAddr(address), v1.Kubernetes{PodCIDR: "10.244.0.0/16", ServiceCIDR: "10.96.0.0/16"})
-	r.Write("/run/agent", string(part.Files[0].Content))
-	_, environment, _ := strings.Cut(string(part.Files[1].Content), "Environment=")
-	environment, _, _ = strings.Cut(environment, "\n")
-	r.Sh(fmt.Sprintf(`mkdir -p /etc/{cni,kubernetes} /etc/netns/%[1]s/cni; cp /run/agent /run/agent-%[1]s
+	r.Sh(fmt.Sprintf(`mkdir -p /etc/{cni,kubernetes} /etc/netns/%[1]s/cni
 ip netns add %[1]s; ip link add %[1]s master rack up type veth peer name eth0 netns %[1]s
 ip -n %[1]s address add %[2]s/24 dev eth0; ip -n %[1]s link set eth0 up; ip -n %[1]s link set lo up
-ip netns exec %[1]s unshare --mount sh -c 'mount -t proc proc /proc; echo 1 >/proc/sys/net/ipv4/ip_forward'
-setsid ip netns exec %[1]s env %[3]s bash /run/agent-%[1]s >/run/%[1]s.log 2>&1 &`, name, address, environment))
+ip netns exec %[1]s unshare --mount sh -c 'mount -t proc proc /proc; echo 1 >/proc/sys/net/ipv4/ip_forward'`, name, address))
+}
+
+func part(name, address string, settings v1.VXLAN) host.Part {
+	return podnet.Part(name, netip.MustParseAddr(address), v1.Kubernetes{PodCIDR: "10.244.0.0/16", ServiceCIDR: "10.96.0.0/16", VXLAN: settings})
+}
+
+// inNode returns a command that runs script with the node's own network, runtime folder and list of PCI drivers.
+func inNode(name, script string) string {
+	return fmt.Sprintf("ip netns exec %s bash -c %s", name, remote.Quote(fmt.Sprintf(`mkdir -p /run/strake-pod-network /run/%[1]s/{agent,bus}
+mount --bind /run/%[1]s/agent /run/strake-pod-network; mount --bind /run/%[1]s/bus /sys/bus
+`, name)+script))
+}
+
+// runAgent starts or restarts the agent, with rounds that come sooner.
+func (r rack) runAgent(name, address string, settings v1.VXLAN) {
+	r.t.Helper()
+	files := part(name, address, settings).Files
+	_, environment, _ := strings.Cut(string(files[1].Content), "Environment=")
+	environment, _, _ = strings.Cut(environment, "\n")
+	r.Sh(fmt.Sprintf(`if [ -e /run/%[1]s.pid ]; then kill -- -$(</run/%[1]s.pid); rm -rf /run/%[1]s/agent; fi`, name))
+	r.Write("/run/agent-"+name, strings.Replace(string(files[0].Content), "pause 5 ", "pause 1 ", 1))
+	r.Sh("setsid " + inNode(name, fmt.Sprintf("echo $$ >/run/%[1]s.pid; exec env %[2]s bash /run/agent-%[1]s", name, environment)) +
+		" >>/run/" + name + ".log 2>&1 &")
+}
+
+// checks waits until a node's Check prints text, or passes if text is empty.
+func (r rack) checks(name, text string) {
+	r.t.Helper()
+	check := inNode(name, "set -euo pipefail\n"+part(name, "10.77.0.11", v1.VXLAN{}).Check)
+	if text != "" {
+		check = fmt.Sprintf("if said=$(%s 2>&1); then exit 1; fi; [[ $said == *%s* ]]", check, remote.Quote(text))
+	}
+	r.eventually(check)
 }
 
 // pod attaches a namespace with the real bridge plugin, and the node's configuration, and serves its name from it.
@@ -120,7 +154,7 @@ ip netns exec %[2]s busybox httpd -p 8080 -h /run/www-%[2]s`, node, name, conf))
 
 func (r rack) eventually(script string) {
 	r.t.Helper()
-	err := wait.Until(r.t.Context(), 2*time.Minute, wait.Interval, func(ctx context.Context) error {
+	err := wait.Until(r.t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
 		_, err := r.Run(ctx, remote.Command{Step: script, Script: script})
 		return err
 	})
@@ -170,4 +204,66 @@ func TestPodsReachEachOtherAsNodesComeAndGo(t *testing.T) {
 	r.Sh(`for p in /proc/[0-9]*; do if [ "$(cat $p/comm 2>/dev/null)" = kubectl ]; then kill ${p#/proc/}; fi; done`)
 	r.eventually(`[[ $(ip -n n1 route) == *10.244.4.0* && $(ip -n n1 route) != *10.244.9.0* ]]`)
 	r.reaches("one", "10.244.2.2", "two")
+}
+
+func TestAgentRestoresWhatIsLost(t *testing.T) {
+	r := newRack(t)
+	r.register("n1", "10.244.1.0/24", "10.77.0.11")
+	r.register("n2", "10.244.2.0/24", "10.77.0.12")
+	r.register("liar", "10.244.3.0/24", "999.1.1.1")
+	r.start("n1", "10.77.0.11")
+	r.start("n2", "10.77.0.12")
+	r.pod("n1", "one")
+	r.pod("n2", "two")
+	r.reaches("one", "10.244.2.2", "two")
+	r.checks("n1", "")
+
+	const state = `ip netns exec n1 sh -c 'iptables -S; iptables -t nat -S; ip route | sort; ip neighbour show nud permanent
+bridge fdb show dev strake.vx; ip -br link show strake.vx; ip -4 -br address show strake.vx; cat /etc/cni/net.d/*'`
+	r.Sh(state + " >/run/whole")
+	for _, loss := range []string{
+		"iptables -F; iptables -t nat -F",
+		// The first rule of each chain must not come back behind the others.
+		"iptables -D FORWARD 1; iptables -t nat -D POSTROUTING 1",
+		"ip link delete strake.vx",
+		"ip link set strake.vx down",
+		"ip route flush dev strake.vx; rm /etc/cni/net.d/*",
+		"bridge fdb delete 02:53:0a:f4:02:00 dev strake.vx self",
+	} {
+		r.Sh("ip netns exec n1 sh -ec " + remote.Quote(loss))
+		r.eventually(state + " | diff /run/whole - >&2")
+	}
+	r.reaches("one", "10.244.2.2", "two")
+
+	// A restart, as at an update, takes nothing away even for a moment.
+	r.Sh("setsid ip -n n1 -4 monitor route address neigh >/run/changes 2>&1 &")
+	const identities = "ip -n n1 -o link show strake.vx; stat -c %i /etc/netns/n1/cni/net.d/*"
+	before := r.Sh(identities)
+	r.runAgent("n1", "10.77.0.11", v1.VXLAN{})
+	r.register("n4", "10.244.4.0/24", "10.77.0.14")
+	r.eventually("grep 10.244.4.0/24 /run/changes")
+	if deleted, after := r.Sh("grep 'Deleted.*strake.vx' /run/changes || true"), r.Sh(identities); deleted != "" || after != before {
+		t.Errorf("the restart changed %s to %s, and deleted: %s", before, after, deleted)
+	}
+
+	r.Stub("iptables-restore", "echo 'the table is locked' >&2; exit 4")
+	r.Sh("ip netns exec n1 iptables -F")
+	r.checks("n1", "iptables-restore failed: the table is locked")
+	r.Sh("rm /usr/local/sbin/iptables-restore")
+	r.checks("n1", "")
+
+	r.runAgent("n1", "10.77.0.11", v1.VXLAN{MTU: 1460})
+	r.checks("n1", "kubernetes.vxlan.mtu is 1460, and eth0 has room for only 1450")
+
+	r.Sh("mkdir -p /run/n1/bus/pci/drivers/vmxnet3/0000:0b:00.0")
+	r.Stub("ethtool", "")
+	settings := v1.VXLAN{Port: 4790, MTU: 1300}
+	r.runAgent("n1", "10.77.0.11", settings)
+	r.runAgent("n2", "10.77.0.12", settings)
+	r.eventually(`for n in n1 n2; do [[ $(ip -n $n -d link show strake.vx) == *"mtu 1300 "*"dstport 4790 "* ]] || exit 1; done
+grep '"mtu": 1300' /etc/netns/n1/cni/net.d/*; grep 'ethtool -K strake.vx tx-checksum-ip-generic off' /run/sandbox/calls`)
+	r.reaches("one", "10.244.2.2", "two")
+
+	r.Sh("kill -KILL -- -$(</run/n1.pid); echo '-100 ' >/run/n1/agent/status")
+	r.checks("n1", "stopped reporting")
 }

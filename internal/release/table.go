@@ -26,7 +26,7 @@ var table = []Release{
 		EKS:  EKS{EndOfSupport: day(2026, time.December, 2), Karpenter: true},
 		Etcd: "3.6.16-0", EtcdFloor: "3.5.32", CoreDNS: "v1.12.1", Pause: "3.10.1", Busybox: "1.36.1-1",
 		Runtime: runtimeLTS,
-		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+		Charts:  Charts{Cilium: "1.19.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
 		Changes: []Change{RemovedKubeletFlag("cloud-config"), RemovedKubeletFlag("register-schedulable")},
 	},
 	{
@@ -34,7 +34,7 @@ var table = []Release{
 		EKS:  EKS{EndOfSupport: day(2027, time.March, 27), Karpenter: true},
 		Etcd: "3.6.16-0", CoreDNS: "v1.13.1", Pause: "3.10.1", Busybox: "1.37.0-1",
 		Runtime: runtimeLTS,
-		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+		Charts:  Charts{Cilium: "1.20.6", Calico: "v3.32.1", Flannel: "v0.28.9"},
 		Changes: []Change{
 			FailsOnCgroupV1, DeprecatesIPVS, NotInCondaForge,
 			RemovedKubeadmGate("WaitForAllControlPlaneComponents"), RemovedKubeletFlag("pod-infra-container-image"),
@@ -45,14 +45,14 @@ var table = []Release{
 		EKS:  EKS{EndOfSupport: day(2027, time.August, 2), Karpenter: true},
 		Etcd: "3.6.16-0", CoreDNS: "v1.14.2", Pause: "3.10.2", Busybox: "1.37.0-1",
 		Runtime: runtimeLTS,
-		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+		Charts:  Charts{Cilium: "1.20.6", Calico: "v3.32.1", Flannel: "v0.28.9"},
 		Changes: []Change{NeedsEtcd36, RemovedKubeadmGate("ControlPlaneKubeletLocalMode")},
 	},
 	{
 		Minor: "1.37", Patch: "1.37.2", EndOfLife: day(2027, time.October, 28), OldestContainerd: "2.3.0",
 		Etcd: "3.7.3-0", EtcdFloor: "3.6.11", CoreDNS: "v1.14.6", Pause: "3.10.2", Busybox: "1.37.0-2",
 		Runtime: runtimeLTS,
-		Charts:  Charts{Cilium: "1.18.6", Calico: "v3.31.4", Flannel: "v0.27.4"},
+		Charts:  Charts{Cilium: "1.20.6", Calico: "v3.33.0", Flannel: "v0.28.9"},
 		Changes: append(removedKubeletFlags(`application-metrics-count-limit boot-id-file container-hints containerd
 			containerd-namespace enable-load-reader event-storage-age-limit event-storage-event-limit global-housekeeping-interval
 			log-cadvisor-usage machine-id-file storage-driver-buffer-duration storage-driver-db storage-driver-host

@@ -31,12 +31,29 @@ type Source struct {
 	Version string
 	// Digest covers a folder's files. It is empty for other charts, whose version stands for their content.
 	Digest string
+	// CRDs, if set, is a second chart, whose objects are treated as if they lay in this one's crds folder.
+	CRDs *Source
+	// Patch, if set, changes the chart where it has no value for what is needed.
+	Patch *Patch
 
 	// location is the repository, or the chart in its registry. It is nil for a folder.
 	location *url.URL
 	chart    string
 	cache    string
 	folder   *Chart
+}
+
+// Patch replaces the one place at which a chart's file has a text.
+type Patch struct{ File, Old, New string }
+
+func (p *Patch) apply(c *Chart) error {
+	for i, file := range c.files {
+		if file.Name == p.File && bytes.Count(file.Data, []byte(p.Old)) == 1 {
+			c.files[i] = &common.File{Name: file.Name, Data: bytes.Replace(file.Data, []byte(p.Old), []byte(p.New), 1)}
+			return nil
+		}
+	}
+	return fmt.Errorf("its file %s is not as Strake expects", p.File)
 }
 
 // Open reads a chart that is a folder, and only takes note of any other.
@@ -87,6 +104,7 @@ type Chart struct {
 	Digest string
 
 	files []*common.File
+	crds  *Chart
 	// downloaded is the archive, if the cache lacks it.
 	downloaded []byte
 }
@@ -125,6 +143,14 @@ func (c *Chart) Load() (*chartv2.Chart, error) {
 
 // Get returns the chart, from the cache if it is there. It writes nothing.
 func (s *Source) Get(ctx context.Context) (*Chart, error) {
+	got, err := s.get(ctx)
+	if err == nil && s.CRDs != nil {
+		got.crds, err = s.CRDs.Get(ctx)
+	}
+	return got, err
+}
+
+func (s *Source) get(ctx context.Context) (*Chart, error) {
 	if s.folder != nil {
 		return s.folder, nil
 	}
@@ -153,11 +179,20 @@ func (s *Source) unpack(data []byte) (*Chart, error) {
 	if !SameVersion(loaded.Metadata.Version, s.Version) {
 		return nil, fmt.Errorf("the archive holds version %s", loaded.Metadata.Version)
 	}
-	return accept(loaded)
+	c, err := accept(loaded)
+	if err == nil && s.Patch != nil {
+		err = s.Patch.apply(c)
+	}
+	return c, err
 }
 
 // Keep puts a downloaded chart into the cache.
 func (s *Source) Keep(c *Chart) error {
+	if c.crds != nil {
+		if err := s.CRDs.Keep(c.crds); err != nil {
+			return err
+		}
+	}
 	if c.downloaded == nil {
 		return nil
 	}

@@ -22,7 +22,7 @@ type Rendering struct {
 	Objects []object.Object
 	// Hooks are the objects that run around an install or an upgrade.
 	Hooks []object.Object
-	// Definitions come from the crds folders.
+	// Definitions come from the crds folders, and from the source's chart of CRDs.
 	Definitions []object.Object
 }
 
@@ -41,6 +41,13 @@ func (c *Chart) Render(ctx context.Context, cluster *object.Client, values map[s
 		return nil, err
 	}
 	var r Rendering
+	if c.crds != nil {
+		crds, err := c.crds.Render(ctx, cluster, map[string]any{}, options)
+		if err != nil {
+			return nil, err
+		}
+		r.Definitions = slices.Concat(crds.Definitions, crds.Objects)
+	}
 	for _, file := range loaded.CRDObjects() {
 		found, err := object.Rendered(file.Filename, string(file.File.Data))
 		if err != nil {
