@@ -36,7 +36,7 @@ func TestProbesGrowLinearlyAndAreSpreadOverTheNodes(t *testing.T) {
 	for i := range planes + workers {
 		node := config.Node{Name: fmt.Sprintf("n%03d", i), Role: roleOf(i < planes)}
 		m := &member{Node: node, site: &site{node: node}}
-		m.site.view.status.Done = i < planes
+		m.site.view.machine.ID, m.site.view.status.Done = node.Name, i < planes
 		members = append(members, m)
 	}
 	w.setMembers(members)
