@@ -55,6 +55,7 @@ func TestFirstPlanCreatesAllInOrder(t *testing.T) {
 		"base": {Helm: &v1.Helm{Repo: "https://charts.invalid", Chart: "base", Version: "1.0.0"}},
 	}
 	plan := func() string {
+		c.Kubernetes.Version = "1.37.2"
 		set, err := Load(&c, w.dir)
 		w.must(err)
 		resources, err := set.Resources(nil, Options{Needs: []engine.Address{"nodes/all"}, PodNetworkNeeds: []engine.Address{"api/up"}})
