@@ -28,3 +28,5 @@ done
 bash -euo pipefail -c "$1"
 kill $!
 wait $!
+# Each machine makes an identity of its own.
+rm -rf /var/lib/containerd/io.containerd.grpc.v1.introspection
