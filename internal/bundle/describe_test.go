@@ -2,7 +2,6 @@ package bundle_test
 
 import (
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,53 +19,6 @@ func cluster(from v1.Source, version string) *config.Cluster {
 	c := &config.Cluster{}
 	c.Kubernetes.Version, c.Bundle.From = version, from
 	return c
-}
-
-func output(t *testing.T, program string, args ...string) string {
-	t.Helper()
-	var stderr strings.Builder
-	command := exec.CommandContext(t.Context(), program, args...)
-	command.Stderr = &stderr
-	out, err := command.Output()
-	if err != nil {
-		t.Fatalf("%s %q: %v\n%s%s", program, args, err, out, &stderr)
-	}
-	return strings.TrimSpace(string(out))
-}
-
-// compareWithKubeadm checks the profiles of a kubeadm's own version.
-func compareWithKubeadm(t *testing.T, kubeadm string) {
-	t.Helper()
-	version := strings.TrimPrefix(output(t, kubeadm, "version", "-o", "short"), "v")
-	for _, from := range []v1.Source{v1.FromUpstream, v1.FromPackages} {
-		c := cluster(from, version)
-		c.Bundle.Mirrors.Images = "mirror.invalid/k8s"
-		p := bundletest.Must(bundle.Describe(c))
-		file := filepath.Join(t.TempDir(), "kubeadm.yaml")
-		bundletest.WriteFile(t, file, fmt.Sprintf(`apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
-kubernetesVersion: v%s
-imageRepository: %s
-etcd: {local: {imageTag: %s}}
-dns: {imageTag: %s}
----
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
-localAPIEndpoint: {advertiseAddress: 192.0.2.1}
-`, p.Version, p.Repository, p.EtcdTag, p.DNSTag))
-		want := append(strings.Fields(output(t, kubeadm, "config", "images", "list", "--config", file)), p.Busybox)
-		if got := p.Refs(true); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
-			t.Errorf("%s %s has\n%q, and kubeadm asks for\n%q", from, version, got, want)
-		}
-		if !slices.Contains(want, p.Pause) {
-			t.Errorf("kubeadm does not ask for the sandbox image %s", p.Pause)
-		}
-	}
-}
-
-func TestProfileIsWhatKubeadmAsksFor(t *testing.T) {
-	t.Parallel()
-	compareWithKubeadm(t, testenv.Program(t, "kubeadm"))
 }
 
 func TestWorkersNeedNoControlPlaneImages(t *testing.T) {

@@ -30,9 +30,7 @@ func (p *planner) found() error {
 	together := len(planes) > 1 && p.settings.CanStartTogether() && !slices.ContainsFunc(sites, (*site).began)
 	cluster := engine.Resource{
 		Address: p.clusterAddress(), Layer: engine.Kubernetes, After: p.prepared(founder),
-		Diff: engine.Diff{Action: engine.Create, Reason: "kubeadm init on " + founder.Name, Fields: []engine.Field{
-			{Path: "version", To: p.settings.Version()},
-		}},
+		Diff: engine.Diff{Action: engine.Create, Reason: "kubeadm init on " + founder.Name, Fields: p.versionFields()},
 		Up: func(ctx context.Context, step *engine.Step) error {
 			return p.init(ctx, step, sites, together)
 		},

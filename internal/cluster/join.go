@@ -145,7 +145,7 @@ func (w *world) clearWay(ctx context.Context, step *engine.Step, client *kube.Cl
 		}
 	}
 	if m.site.get().status.Began {
-		if err := w.reset(ctx, step, m.site); err != nil {
+		if err := w.resetForJoin(ctx, step, m.site); err != nil {
 			return err
 		}
 	}

@@ -142,6 +142,7 @@ func (p *planner) node(m *member) (engine.Resource, task) {
 		return p.nodeResource(m, engine.Diff{}), taskNone
 	case v.status.Began:
 		r := p.joining(m, "it has not fully joined, so it is reset and joins again")
+		r.Fields = append(r.Fields, runtimeFields(v, p.runtimeOf(v))...)
 		if p.losesPodsToReset(m) {
 			r.Disruption = "drains the node"
 			p.warnOfBudgets(m)

@@ -16,7 +16,7 @@ import (
 )
 
 // runtimeChoice says which container runtime a node is to have. The hosts layer keeps up now. If next differs, the node
-// switches to it in its own turn, after a drain.
+// switches to it in its own turn, after a drain or a reset.
 type runtimeChoice struct{ now, next host.Runtime }
 
 func (c runtimeChoice) switches() bool { return c.now != c.next }
@@ -29,13 +29,20 @@ func (w *world) runtimeOf(v view) runtimeChoice {
 		return runtimeChoice{have, have}
 	case !v.status.Began:
 		return runtimeChoice{pinned, pinned}
-	case !v.status.Joined():
-		return runtimeChoice{have, have}
-	case !have.Bundled() && cmp.Or(v.status.KubeletVersion, v.status.Kubelet.Version()) == w.profile.Version:
+	case !have.Bundled() && v.status.Joined() && cmp.Or(v.status.KubeletVersion, v.status.Kubelet.Version()) == w.profile.Version:
 		// Leaving the distribution's runtime waits for an upgrade, which drains the node anyway.
 		return runtimeChoice{have, have}
 	}
 	return runtimeChoice{have, pinned}
+}
+
+// versionFields shows what a new cluster gets.
+func (p *planner) versionFields() []engine.Field {
+	fields := []engine.Field{{Path: "version", To: p.settings.Version()}}
+	for _, c := range p.profile.Runtime.Components() {
+		fields = append(fields, engine.Field{Path: "runtime." + c.Name, To: c.Version})
+	}
+	return fields
 }
 
 // runtimeFields shows a node's switch of runtime.
@@ -78,7 +85,7 @@ func resumesSwitch(s *site, item engine.Address) bool {
 	return v.status.Joined() && stage.InstalledRuntime(v.facts).Switching
 }
 
-// switchRuntime takes a node that has been drained to a runtime, and ends when its control plane serves again.
+// switchRuntime takes a node that has been drained or reset to a runtime, and ends when its control plane serves again.
 func (w *world) switchRuntime(ctx context.Context, step *engine.Step, s *site, to host.Runtime) error {
 	conn, err := w.connect(ctx, s)
 	if err != nil {
@@ -102,10 +109,19 @@ func (w *world) switchRuntime(ctx context.Context, step *engine.Step, s *site, t
 			return err
 		}
 	}
-	if err := w.read(ctx, s); err != nil || !s.node.ControlPlane() || w.api == nil {
+	if err := w.read(ctx, s); err != nil || !s.node.ControlPlane() || !s.get().status.Joined() || w.api == nil {
 		return err
 	}
 	return w.awaitControlPlane(ctx, step, s)
+}
+
+// resetForJoin resets a node, which is also the moment to switch its runtime if that is due.
+func (w *world) resetForJoin(ctx context.Context, step *engine.Step, s *site) error {
+	runtime := w.runtimeOf(s.get())
+	if err := w.reset(ctx, step, s); err != nil || !runtime.switches() {
+		return err
+	}
+	return w.switchRuntime(ctx, step, s, runtime.next)
 }
 
 // resumeSwitch finishes a switch of runtime. The node may have come back by itself meanwhile, so etcd is asked again.

@@ -93,3 +93,18 @@ func TestPlanWarnsOfAContainerdThatIsTooOld(t *testing.T) {
 	wantWarning(t, p, "too old for Kubernetes 1.34")
 	wantWarning(t, p, "w1: the distribution's containerd 1.6.20")
 }
+
+func TestNewClusterAndRejoiningNodeShowTheirRuntime(t *testing.T) {
+	p := empty(t).plan(threeAndOne(v134))
+	want := engine.Field{Path: "runtime.runc", To: p.profile.Runtime.Runc}
+	if fields := p.byAddress["cluster/demo"].Fields; !slices.Contains(fields, want) {
+		t.Errorf("a new cluster shows %v", fields)
+	}
+	s := running(t, threeAndOne(v134))
+	s.runs(packaged, "w1")
+	s.wipe("w1")
+	p, want.From = s.plan(threeAndOne(v134)), "the distribution's"
+	if fields := p.byAddress["node/w1"].Fields; !slices.Contains(fields, want) || !p.changes("runtime-files/w1") {
+		t.Errorf("a node that joins again shows %v", fields)
+	}
+}
