@@ -20,6 +20,12 @@ func Add(items []host.Item, spec Spec, f *host.Facts) []host.Item {
 	if newSandbox && runtime.Action == engine.Update && slices.Contains(surveyOf(f), "containerd") {
 		items[i].Needs, bundle.Needs = append(slices.Clone(runtime.Needs), bundle.Address), nil
 	}
+	for i, item := range items {
+		// Such a service restarts containerd, which would cut off the images.
+		if item.Address.Kind() == "service" && item.Action != engine.Delete && slices.Contains(item.Needs, runtime.Address) {
+			items[i].Needs = append(slices.Clone(item.Needs), bundle.Address)
+		}
+	}
 	if spec.WithRuntime {
 		// The programs wait for what the runtime does: curl, and any disk that they would lie on.
 		files := RuntimeItem(spec, f)
