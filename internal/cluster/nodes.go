@@ -181,6 +181,9 @@ func (p *planner) staying(m *member) (engine.Resource, task) {
 		r.Disruption = "drains the node"
 		p.warnOfBudgets(m)
 	}
+	if m.ControlPlane() && status.KubeletVersion != p.settings.Version() {
+		r.Disruption += ", and may restart its API server and etcd"
+	}
 	if runtime.switches() {
 		r.Fields, r.Disruption = append(r.Fields, runtimeFields(m.site.get(), runtime)...), p.switchDisruption(m, drain)
 	}

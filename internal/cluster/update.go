@@ -117,13 +117,15 @@ func (w *world) updateKubelet(ctx context.Context, step *engine.Step, s *site, d
 			return err
 		}
 	}
+	// A kubelet of another version may hash the static pods differently, and then restarts them, etcd too.
+	restartsPods := s.node.ControlPlane() && (s.get().status.KubeletVersion != version || runtime.switches())
+	if restartsPods {
+		if err := w.spare(ctx, step, s); err != nil {
+			return errors.Join(err, client.Uncordon(ctx, name))
+		}
+	}
 	// The runtime goes first: a newer kubelet may need it, and until the kubelet has changed, a plan sees that both are due.
 	if runtime.switches() {
-		if s.node.ControlPlane() {
-			if err := w.spare(ctx, step, s); err != nil {
-				return errors.Join(err, client.Uncordon(ctx, name))
-			}
-		}
 		if err := w.switchRuntime(ctx, step, s, runtime.next); err != nil {
 			return err
 		}
@@ -141,6 +143,12 @@ func (w *world) updateKubelet(ctx context.Context, step *engine.Step, s *site, d
 	}
 	if err := w.admit(ctx, step, client, s, version); err != nil {
 		return err
+	}
+	// Only the new kubelet can say whether it will keep the pods that still run.
+	if restartsPods {
+		if err := client.WaitControlPlanePods(ctx, step, name, nil, readyTimeout); err != nil {
+			return err
+		}
 	}
 	return client.WaitEvictedReady(ctx, step, evicted, readyTimeout)
 }
