@@ -85,6 +85,17 @@ func resumesSwitch(s *site, item engine.Address) bool {
 	return v.status.Joined() && stage.InstalledRuntime(v.facts).Switching
 }
 
+// checkRuntime finds what would keep a runtime from starting on a node, while the node still runs its pods.
+func (w *world) checkRuntime(ctx context.Context, s *site, to host.Runtime) error {
+	conn, err := w.connect(ctx, s)
+	if err != nil {
+		return err
+	}
+	spec := w.hostSpec(s, w.roster().known())
+	spec.Runtime = to
+	return host.CheckRuntime(ctx, conn, spec, s.get().facts)
+}
+
 // switchRuntime takes a node that has been drained or reset to a runtime, and ends when its control plane serves again.
 func (w *world) switchRuntime(ctx context.Context, step *engine.Step, s *site, to host.Runtime) error {
 	conn, err := w.connect(ctx, s)

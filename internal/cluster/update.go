@@ -110,6 +110,11 @@ func (w *world) updateKubelet(ctx context.Context, step *engine.Step, s *site, d
 	}
 	name, version := s.node.Name, w.settings.Version()
 	runtime := w.runtimeOf(s.get())
+	if runtime.switches() {
+		if err := w.checkRuntime(ctx, s, runtime.next); err != nil {
+			return err
+		}
+	}
 	var evicted []kube.Workload
 	// A killed apply may have left this node to finish by itself.
 	if drain && (s.get().status.KubeletVersion != version || runtime.switches()) {

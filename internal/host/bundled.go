@@ -55,6 +55,12 @@ imports = ["/etc/containerd/conf.d/*.toml"]
   path = "/var/lib/containerd/opt"
 `
 
+// confinedCRI keeps containerd 1's defaults. containerd 2 sets two sysctls in every pod, and LXC's older AppArmor
+// profiles deny the way in which runc writes them since 1.3.3, so no pod would start.
+const confinedCRI = `  enable_unprivileged_ports = false
+  enable_unprivileged_icmp = false
+`
+
 // bundledUnit has the name that other software expects. In /etc, it hides the unit of a distribution's package.
 const bundledUnit = managed + `[Unit]
 Description=containerd, the container runtime
@@ -111,9 +117,21 @@ func (s Spec) useBundled(p *Part) {
 	plugins := runtimeScript + pluginsScript
 	p.Script = plugins + remote.Call("link_bundled", r.pluginsDir())
 	p.Undo = runtimeScript + unbundleScript + remote.Call("rm -f", RuntimeMark)
-	p.verify = plugins + remote.Call("check_bundled", r.pluginsDir())
-	p.before = runtimeScript + switchScript + remote.Call("begin_switch", RuntimeMark, strings.Join(versions, " "))
+	p.verify = plugins + remote.Call("check_bundled", r.pluginsDir(), r.containerdDir()+"/containerd")
+	p.before = runtimeScript + switchScript + r.checkCall(*p) + remote.Call("begin_switch", RuntimeMark, strings.Join(versions, " "))
 	p.await = runtimeScript + switchScript + "await_runtime\n" + remote.Call("end_switch", RuntimeMark)
+}
+
+// checkCall fails if the runtime could not start with its part, whose first file is containerd's configuration.
+func (r Runtime) checkCall(p Part) string {
+	return remote.Call("check_startable", r.containerdDir()+"/containerd", string(p.Files[0].Content))
+}
+
+// CheckRuntime fails if the spec's bundled runtime, whose programs the host has, could not start there. It changes nothing.
+func CheckRuntime(ctx context.Context, run remote.Runner, s Spec, f *Facts) error {
+	script := partScript + switchScript + s.Runtime.checkCall(runtimePart(s, f))
+	_, err := run.Run(ctx, remote.Command{Step: "check containerd " + s.Runtime.Containerd, Script: script})
+	return err
 }
 
 // RuntimeFilesAddress is that of the item which puts a bundled runtime's programs on a node.

@@ -23,13 +23,75 @@ func (w *world) bundle(r Runtime) {
 	w.spec.Runtime = r
 	w.Sh(remote.Call("mkdir -p", r.containerdDir(), r.runcDir(), r.pluginsDir()) + remote.Call("touch", r.containerdDir()+"/containerd",
 		r.containerdDir()+"/ctr", r.runcDir()+"/runc", r.pluginsDir()+"/bridge", r.pluginsDir()+"/loopback"))
+	w.Sh(remote.Call("chmod +x", r.containerdDir()+"/containerd"))
+	w.runs(r.containerdDir() + "/containerd")
+}
+
+// runs says which program is containerd's main process. In place of its id stands a way out of /proc, to a link.
+func (w *world) runs(program string) {
+	w.Sh("echo ../run/sandbox >/run/sandbox/main-pid\n" + remote.Call("ln -sfT", program, "/run/sandbox/exe"))
+}
+
+func TestAnotherDaemonInTheUnitIsDrift(t *testing.T) {
+	w := kubernetesWorld(t)
+	w.bundle(testRuntime)
+	w.apply()
+	w.runs(testRuntime.containerdDir() + "/containerd (deleted)")
+	if plan := describe(w.plan()); plan != "" {
+		t.Errorf("a program that was written again gives the plan %s", plan)
+	}
+	w.runs("/usr/bin/containerd")
+	contains(t, describe(w.plan()), "update runtime/n1: containerd.service runs /usr/bin/containerd, not /opt/strake/")
+	w.fails("containerd.service runs /usr/bin/containerd")
+}
+
+func TestSwitchStopsNothingForARuntimeThatCannotStart(t *testing.T) {
+	w := kubernetesWorld(t)
+	w.unit("kubelet.service")
+	w.apply()
+	w.Write("/etc/kubernetes/kubelet.conf", "")
+	w.bundle(testRuntime)
+	check := func() error { return CheckRuntime(t.Context(), w, w.spec, w.facts()) }
+	refused := func(parts ...string) {
+		t.Helper()
+		failsWith(t, check(), parts...)
+		w.fails(parts...)
+		w.gone(RuntimeMark)
+		lacks(t, w.Calls(), "systemctl stop kubelet")
+	}
+	const dropIn = "/systemd/system/containerd.service.d/own.conf"
+	w.Write("/run"+dropIn, "[Service]\nExecStart=\n ExecStart = /usr/bin/containerd\n")
+	refused("/run" + dropIn + " sets ExecStart=")
+	w.Write("/etc"+dropIn, "[Service]\nExecStartPre=/bin/true\nExecStart=\nExecStart=/usr/local/bin/containerd --log-level debug\n")
+	if err := check(); err != nil {
+		t.Error(err)
+	}
+
+	w.Sh("echo 'grep -q conf.d/ && echo bad.toml is wrong >&2; exit 1' >" + testRuntime.containerdDir() + "/containerd")
+	refused("bad.toml is wrong", "cannot load its configuration")
+}
+
+func TestOnlyLXCUnderAppArmorGoesWithoutUnprivilegedPorts(t *testing.T) {
+	w := kubernetesWorld(t)
+	w.spec.Runtime = testRuntime
+	for _, c := range []struct {
+		manager, apparmor string
+		off               bool
+	}{{"lxc", "Y", true}, {"lxc", "N", false}, {"strake", "Y", false}} {
+		w.Write("/run/systemd/container", c.manager+"\n")
+		w.Write("/sys/module/apparmor/parameters/enabled", c.apparmor+"\n")
+		config := string(runtimePart(w.spec, w.facts()).Files[0].Content)
+		if strings.Contains(config, confinedCRI) != c.off || !strings.Contains(config, containerCRI) {
+			t.Errorf("%+v has:\n%s", c, config)
+		}
+	}
 }
 
 // These digests are on the nodes of released versions. With another, a plan would restart their containerd.
 func TestPartsOfTheDistributionsRuntimeKeepTheirDigests(t *testing.T) {
 	for want, part := range map[string]Part{
 		"e573c52ac3e74693dfabaf940f8a24076622070468496e2cf1b5ee8f3a315a92": runtimePart(testSpec(true), &Facts{}),
-		"c1a0c70c5ec7dee6916f6fab25d0b9821820e7ba6ecf4ae1cda8121eabbb992f": runtimePart(testSpec(true), &Facts{Container: true}),
+		"c1a0c70c5ec7dee6916f6fab25d0b9821820e7ba6ecf4ae1cda8121eabbb992f": runtimePart(testSpec(true), &Facts{Container: true, confined: true}),
 		"827f1bad75d2a7cd4db663dfdd977fffd5ada519569a4123c12bb206ea38a5eb": packagesPart(testSpec(true), &Facts{}),
 	} {
 		if got := part.record("n1").Digest; got != want {
@@ -147,12 +209,12 @@ func TestContainerd2ReadsItsConfiguration(t *testing.T) {
 	spec := testSpec(true)
 	spec.Runtime = testRuntime
 	dump := exec.CommandContext(t.Context(), containerd, "--config", "/dev/stdin", "config", "dump")
-	dump.Stdin = strings.NewReader(string(runtimePart(spec, &Facts{Container: true}).Files[0].Content))
+	dump.Stdin = strings.NewReader(string(runtimePart(spec, &Facts{Container: true, confined: true}).Files[0].Content))
 	out, err := dump.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	contains(t, string(out), "SystemdCgroup = true", "sandbox = 'registry.invalid/pause:3.10'", "restrict_oom_score_adj = true",
-		"config_path = '/etc/containerd/certs.d'")
+		"config_path = '/etc/containerd/certs.d'", "enable_unprivileged_ports = false", "enable_unprivileged_icmp = false")
 	lacks(t, string(out), "unknown key")
 }

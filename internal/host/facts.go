@@ -43,6 +43,9 @@ type Facts struct {
 
 	// paths are those of the few that the script looks for which exist.
 	paths nameSet
+	// confined marks an LXC container, as of Proxmox or Incus, on a kernel with AppArmor. Its own label tells no more:
+	// inside a stacked profile, that reads "unconfined".
+	confined bool
 	// openFiles is the hard limit of the first process.
 	openFiles string
 	resolvers resolvers
@@ -131,6 +134,7 @@ func parseFacts(blocks map[string]string) (*Facts, error) {
 		Sections: map[string]string{},
 
 		paths:           newNameSet(strings.Fields(blocks["paths"])...),
+		confined:        strings.HasPrefix(line("container"), "lxc") && line("apparmor") == "Y",
 		openFiles:       shared(wordAfter(blocks["limits"], "Max open files", 1)),
 		packages:        parsePackages(blocks["packages"]),
 		records:         map[string]unique.Handle[string]{},

@@ -39,7 +39,12 @@ show owner $strake/owner
 block arch
 uname -m
 block container
-if [ -s /run/systemd/container ] || systemd-detect-virt --container --quiet 2>/dev/null; then echo yes; fi
+if [ -s /run/systemd/container ]; then
+  printf %s "$(</run/systemd/container)"
+elif manager=$(systemd-detect-virt --container 2>/dev/null); then
+  echo "$manager"
+fi
+[ ! -r /sys/module/apparmor/parameters/enabled ] || show apparmor /sys/module/apparmor/parameters/enabled
 block paths
 for path in /run/systemd/system /etc/cloud/cloud.cfg.d /etc/dhcp/dhclient-enter-hooks.d /etc/NetworkManager/conf.d \
   /proc/sys/net/bridge /sys/module/*; do

@@ -13,14 +13,16 @@ link_bundled() {
   [ ${#missing[@]} = 0 ] || ln -sf -t /opt/cni/bin -- "${missing[@]}"
 }
 
-# check_bundled FOLDER
+# check_bundled FOLDER PROGRAM
 check_bundled() {
-  local plugin
+  local plugin running
   case $(runtime_status) in
   *'"SystemdCgroup":true'*) ;;
   *RuntimeReady*) echo "containerd runs without the systemd cgroup driver" && exit 1 ;;
   *) echo "containerd does not answer" && exit 1 ;;
   esac
+  running=$(readlink "/proc/$(systemctl show --property=MainPID --value containerd.service)/exe") || running=nothing
+  [ "${running% (deleted)}" = "$(readlink -m -- "$2")" ] || { echo "containerd.service runs $running, not $2" && exit 1; }
   for plugin in "$1"/*; do
     [ -e "/opt/cni/bin/${plugin##*/}" ] || { echo "/opt/cni/bin/${plugin##*/} is missing" && exit 1; }
   done

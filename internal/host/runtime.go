@@ -94,6 +94,9 @@ func runtimePart(s Spec, f *Facts) Part {
 		plugins, cri = containerPlugins, containerCRI
 		service = "ExecStartPre=\nOOMScoreAdjust=0\nLimitNOFILE=" + strings.Replace(cmp.Or(f.openFiles, "unlimited"), "unlimited", "infinity", 1) + "\n"
 	}
+	if f.confined && s.Runtime.Bundled() {
+		cri += confinedCRI
+	}
 	p.Files = []File{{Path: "/etc/containerd/config.toml", Content: fmt.Appendf(nil, config, plugins, cri, tomlString(s.Pause))}}
 	if s.proxied() {
 		// Any user can read a unit's Environment, but not this file.

@@ -2,6 +2,21 @@
 # Takes a node from one runtime to another, much as a reboot would: images, volumes and logs stay. It follows part.sh
 # and runtime.sh.
 
+# check_startable PROGRAM CONFIGURATION fails if the unit would run another containerd, or if this one would not start.
+check_startable() {
+  local file command problem seen=/
+  for file in /{etc,run,usr/local/lib,usr/lib,lib}/systemd/system/containerd.service.d/*.conf; do
+    # A drop-in hides those of its name in the later folders.
+    if [ ! -e "$file" ] || [[ $seen == */"${file##*/}"/* ]]; then continue; fi
+    seen+=${file##*/}/
+    command=$(sed -nE 's/^\s*ExecStart\s*=\s*(\S*).*/=\1/p' -- "$file" | tail -n 1)
+    [ -z "$command" ] || [ "$command" = =/usr/local/bin/containerd ] ||
+      fail "$file sets ExecStart=, so the unit would not run $1: remove that setting, or have it run /usr/local/bin/containerd"
+  done
+  problem=$("$1" --log-level error --config /dev/stdin config dump 2>&1 >/dev/null <<<"$2") ||
+    fail "$problem"$'\n'"$1 cannot load its configuration: correct the files in /etc/containerd/conf.d"
+}
+
 # begin_switch MARK VERSIONS does nothing on a host that runs those versions.
 begin_switch() {
   [ ! -e "$1" ] || [ "$(<"$1")" != "$2" ] || return 0

@@ -47,6 +47,10 @@ for unit in "${words[@]:1}"; do
   cat) need ;;
   reset-failed) ;;
   show)
+    if [[ $* == *MainPID* ]]; then
+      cat "$state/main-pid" 2>/dev/null || echo 0
+      continue
+    fi
     active=inactive enabled=disabled
     [ ! -e "$state/active/$unit" ] || active=active
     [ ! -e "$state/enabled/$unit" ] || enabled=enabled
