@@ -2,8 +2,11 @@ package cluster
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/etcd"
 	"github.com/strake-k8s/strake/internal/kubeadm"
 )
 
@@ -23,17 +26,34 @@ func (w *world) updateControlPlane(ctx context.Context, step *engine.Step, s *si
 	before := s.get().status
 	return w.onMachine(ctx, s, func(m kubeadm.Machine) error {
 		step.Note("swapping the control plane's pods")
-		swapped, err := m.UpdateControlPlane(ctx, before)
+		err := w.swapPods(ctx, m, before, func(swapped map[string]time.Time) error {
+			if err := w.awaitControlPlane(ctx, step, s); err != nil {
+				return err
+			}
+			return client.WaitControlPlanePods(ctx, step, s.node.Name, swapped, readyTimeout)
+		})
 		if err != nil {
 			return err
 		}
-		err = w.awaitControlPlane(ctx, step, s)
-		if err == nil {
-			err = client.WaitControlPlanePods(ctx, step, s.node.Name, swapped, readyTimeout)
-		}
-		if err != nil {
-			return w.rollBack(ctx, m, before, swapped, err)
-		}
 		return m.KeepControlPlane(ctx)
 	})
+}
+
+// swapPods gives a control plane its new pods, and rolls back unless await sees them work.
+func (w *world) swapPods(ctx context.Context, m kubeadm.Machine, before kubeadm.Status, await func(map[string]time.Time) error) error {
+	updates := []func(context.Context, kubeadm.Status) (map[string]time.Time, error){m.UpdateControlPlane}
+	// A lone member converts its data at once, so the other pods have to prove themselves while there is a way back.
+	if len(w.etcdSites()) == 1 && !etcd.SameMinor(before.EtcdTag(), w.wantedEtcd()) {
+		updates = slices.Insert(updates, 0, m.UpdateAllButEtcd)
+	}
+	for _, update := range updates {
+		swapped, err := update(ctx, before)
+		if err == nil {
+			err = await(swapped)
+		}
+		if err != nil {
+			return w.rollBack(ctx, m, before, err)
+		}
+	}
+	return nil
 }

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
@@ -36,6 +39,10 @@ func (w *world) awaitInterruptedSwaps(ctx context.Context) error {
 		w.note(fmt.Sprintf("waiting up to %s for the control plane on %s, which an earlier apply was changing", restartTimeout, s.node.Name))
 		// If it stays down, the plan shows that.
 		_ = wait.Until(ctx, restartTimeout, readyInterval, func(ctx context.Context) error { return w.askServer(ctx, s) })
+		// Its new etcd may have started meanwhile.
+		if _, err := w.refresh(ctx, s); err != nil {
+			return err
+		}
 	}
 	return ctx.Err()
 }
@@ -43,8 +50,11 @@ func (w *world) awaitInterruptedSwaps(ctx context.Context) error {
 // prepareEtcd readies etcd for a member's next minor version. It waits until etcd has finished its last upgrade, which it
 // does some seconds after the last member has restarted: a member two minor versions ahead of the data does not start.
 func (w *world) prepareEtcd(ctx context.Context, step *engine.Step, s *site) error {
-	wanted := w.wantedEtcd()
-	if etcd.SameMinor(s.get().status.EtcdTag(), wanted) {
+	wanted, running := w.wantedEtcd(), s.get().status.EtcdTag()
+	if etcd.Older(wanted, running) {
+		return fmt.Errorf("etcd %s has started on %s since the plan, and %w", running, s.node.Name, etcd.ErrDowngrade)
+	}
+	if etcd.SameMinor(running, wanted) {
 		return nil
 	}
 	_, err := w.awaitEtcd(ctx, step, func(e etcdView) error {
@@ -67,30 +77,61 @@ func (w *world) prepareEtcd(ctx context.Context, step *engine.Step, s *site) err
 	return w.withEtcd(ctx, s, func(client *etcd.Client) error { return client.FlushLog(ctx, count) })
 }
 
-// rollBack puts back the pods of a control plane that did not come up, and says so after the cause.
-func (w *world) rollBack(ctx context.Context, m kubeadm.Machine, before kubeadm.Status, swapped map[string]time.Time, cause error) error {
+// rollBack puts back the pods of a control plane whose change failed, and says so after the cause.
+func (w *world) rollBack(ctx context.Context, m kubeadm.Machine, before kubeadm.Status, cause error) error {
+	if ctx.Err() != nil {
+		return cause
+	}
+	// A script that failed, or whose connection did, has not told how far it got.
+	swapped, err := m.SwappedPods(ctx)
+	if err != nil || len(swapped) == 0 {
+		return errors.Join(cause, err)
+	}
 	pods, outcome := slices.Sorted(maps.Keys(swapped)), "The old pods are put back"
 	if old := before.ControlPlane.EtcdTag(); slices.Contains(pods, "etcd") && !etcd.SameMinor(old, w.wantedEtcd()) {
-		// If no member answers, the new etcd has not started.
-		if seen, _ := w.observeEtcd(ctx); !seen.canGoBack(m.Node.Address, old) {
+		if seen, silence := w.observeEtcd(ctx); !seen.canGoBack(m.Node.Address, old) {
 			pods = slices.DeleteFunc(pods, func(pod string) bool { return pod == "etcd" })
-			outcome += ", but for etcd, which stays at its new minor version"
+			back := false
+			if silence != nil {
+				back, err = m.RollBackEtcdIfNeverRan(ctx)
+			}
+			if !back {
+				outcome += ", but for etcd, which stays at its new minor version since it may have converted its data. " +
+					"If it does not work, the way back is `strake restore` with " + w.lastBackupBeforeAChange()
+			}
 		}
 	}
-	if err := m.RollBack(ctx, pods); err != nil {
+	if err := errors.Join(err, m.RollBack(ctx, pods)); err != nil {
 		return errors.Join(cause, err)
 	}
 	return fmt.Errorf("%w. %s", cause, outcome)
 }
 
-// canGoBack reports whether a member should get its old minor version again: it does not work with the new one, and no
-// data has been converted.
+// lastBackupBeforeAChange names it for a message. An earlier apply may have taken it, also on another computer.
+func (w *world) lastBackupBeforeAChange() string {
+	// The names begin with the time.
+	entries, _ := os.ReadDir(w.backupFolder())
+	for _, entry := range slices.Backward(entries) {
+		if name := entry.Name(); strings.Contains(name, "Z-before-") && !strings.Contains(name, "restore") && filepath.Ext(name) == ".backup" {
+			return filepath.Join(w.backupFolder(), name)
+		}
+	}
+	return "the backup that was taken as the change began"
+}
+
+// canGoBack reports whether the members' answers show that one can get its old minor version again.
 func (e etcdView) canGoBack(address netip.Addr, oldTag string) bool {
+	if len(e.versions) == 0 || oldTag == "" {
+		return false
+	}
+	allNew := true
 	for _, versions := range e.versions {
 		if etcd.Older(oldTag, versions.Storage) {
 			return false
 		}
+		allNew = allNew && !etcd.SameMinor(oldTag, versions.Server)
 	}
+	// Once all members work with the new version, they convert their data at any moment.
 	member, _ := e.at(address)
-	return !e.healthy[member.ID]
+	return !allNew || !e.healthy[member.ID]
 }

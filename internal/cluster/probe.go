@@ -128,7 +128,7 @@ func neededPorts(k v1.Kubernetes, fromControlPlane, toControlPlane, joined bool)
 		ports = append(ports, probe.Port{Number: 5473, Purpose: "Calico's Typha"})
 		// A running Calico drops VXLAN from hosts that are not nodes yet.
 		if !joined {
-			tunnel.Number = 4789
+			tunnel.Number = probe.CalicoPort
 		}
 	}
 	if tunnel.Number != 0 {

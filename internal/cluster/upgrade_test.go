@@ -144,17 +144,46 @@ func TestAnApplyThatWasKilledInASwapOfEtcdGoesOn(t *testing.T) {
 	}
 }
 
-func TestEtcdGoesBackAMinorVersionOnlyIfTheNewOneNeverWorked(t *testing.T) {
-	s := running(t, ha())
-	seen, address := &s.api.etcd, s.api.etcd.members[0].PeerAddress
-	if seen.canGoBack(address, "3.6.16-0") {
-		t.Error("a healthy member goes back")
+func TestEtcdGoesBackAMinorVersionOnlyIfNoDataIsConverted(t *testing.T) {
+	old, unconverted := etcd.Versions{Server: "3.6.16", Storage: "3.6.0"}, etcd.Versions{Server: "3.7.3", Storage: "3.6.0"}
+	converted := etcd.Versions{Server: "3.7.3", Storage: "3.7.0"}
+	for name, c := range map[string]struct {
+		// The first is of the member in question. A zero one does not answer.
+		answers []etcd.Versions
+		want    bool
+	}{
+		"a healthy member among old ones": {[]etcd.Versions{unconverted, old, old}, true},
+		"a broken first member":           {[]etcd.Versions{{}, old, old}, true},
+		"a broken last member":            {[]etcd.Versions{{}, unconverted, unconverted}, true},
+		"about to convert":                {[]etcd.Versions{unconverted, unconverted, unconverted}, false},
+		"converted":                       {[]etcd.Versions{{}, converted, unconverted}, false},
+		"no answer":                       {nil, false},
+	} {
+		seen := running(t, ha()).api.etcd
+		seen.versions, seen.healthy = map[netip.Addr]etcd.Versions{}, map[uint64]bool{}
+		for i, answer := range c.answers {
+			if answer.Server != "" {
+				seen.versions[seen.members[i].PeerAddress], seen.healthy[seen.members[i].ID] = answer, true
+			}
+		}
+		if got := seen.canGoBack(seen.members[0].PeerAddress, "3.6.16-0"); got != c.want {
+			t.Errorf("%s: it goes back: %t", name, got)
+		}
 	}
-	s.spoilEtcd("c1")
-	for storage, want := range map[string]bool{"3.6.0": true, "3.7.0": false} {
-		seen.versions = map[netip.Addr]etcd.Versions{seen.members[1].PeerAddress: {Storage: storage}}
-		if seen.canGoBack(address, "3.6.16-0") != want {
-			t.Errorf("with data of %s, it goes back: %t", storage, !want)
+}
+
+func TestAnEtcdThatNeverRanIsPutBackOrCorrected(t *testing.T) {
+	for _, text := range []string{ha()} {
+		s := running(t, ha())
+		s.api.shared = s.open(withEtcdTag(v134, "3.7.9-0")).settings.Shared()
+		s.spoilEtcd("c1")
+		cut := &s.views["c1"].status
+		cut.EtcdManifestTag, cut.Drifted = "3.7.9-0", []string{"/etc/kubernetes/manifests/etcd.yaml"}
+		s.refuses(text, Request{}, "cannot be downgraded")
+		cut.EtcdNeverRan = true
+		p, err := s.compare(text, Request{})
+		if must(t, err); !p.changes("node/c1") || p.changes("controlplane/c1") != (text != ha()) {
+			t.Errorf("the node gets %+v, and its pods %+v", p.byAddress["node/c1"].Diff, p.byAddress["controlplane/c1"].Diff)
 		}
 	}
 }

@@ -141,7 +141,7 @@ type Server struct {
 }
 
 // RemovedAPIWarnings returns a warning for each API that the servers were called on and the version target removes, and
-// for each server that cannot tell.
+// for each server that cannot tell. If all have started lately, it also says how far back calls are known.
 func RemovedAPIWarnings(ctx context.Context, servers []Server, target string) []string {
 	usages, errs := make([]Usage, len(servers)), make([]error, len(servers))
 	var asking sync.WaitGroup
@@ -173,7 +173,7 @@ func RemovedAPIWarnings(ctx context.Context, servers []Server, target string) []
 			"an audit log marks each call with k8s.io/removed-release",
 			api.Release, api, strings.Join(through, ", "), describeWriters(servers[called[api][0]].Client.Writers(ctx, api))))
 	}
-	return warnings
+	return append(warnings, shortHistory(ctx, servers, usages, target)...)
 }
 
 const minuteLayout = "2006-01-02 15:04"

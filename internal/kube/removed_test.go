@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -61,6 +62,39 @@ func TestCallsOfRemovedAPIsAreNamedWithTheirWriters(t *testing.T) {
 		{"g.io/v1beta1 hidden, which was called through c2. Who writes through it is not known"},
 	} {
 		testenv.WantError(t, errors.New(got[i]), want...)
+	}
+}
+
+func TestAShortHistoryOfCallsIsNoAllClear(t *testing.T) {
+	const network, day = "networking.k8s.io", 25 * time.Hour
+	now := time.Now()
+	for name, c := range map[string]struct {
+		group, version, kind, target string
+		age                          time.Duration
+		want                         bool
+	}{
+		"a beta that goes":  {network, "v1beta1", "ServiceCIDR", "1.37.2", time.Hour, true},
+		"an older server":   {network, "v1beta1", "ServiceCIDR", "1.37.2", day, false},
+		"a beta that stays": {network, "v1beta1", "ServiceCIDR", "1.36.3", time.Hour, false},
+		"an unknown kind":   {network, "v1beta1", "Gone", "1.36.3", time.Hour, true},
+		"an alpha":          {network, "v1alpha1", "ServiceCIDR", "1.36.3", time.Hour, true},
+		"a stable API":      {network, "v1", "ServiceCIDR", "1.37.2", time.Hour, false},
+		"a custom resource": {"gateway." + network, "v1beta1", "Gateway", "1.37.2", time.Hour, false},
+		"no discovery":      {"", "", "", "1.37.2", time.Hour, true},
+	} {
+		var servers []Server
+		for _, age := range []time.Duration{time.Minute, c.age} {
+			pages := map[string]string{"/metrics": fmt.Sprintf("apiserver_request_total{} 1\nprocess_start_time_seconds %d\n", now.Add(-age).Unix())}
+			if c.group != "" {
+				pages["/apis"] = fmt.Sprintf(`{"groups": [{"name": %q, "versions": [{"version": %q}]}]}`, c.group, c.version)
+				pages["/apis/"+c.group+"/"+c.version] = fmt.Sprintf(`{"resources": [{"name": "things", "kind": %q}]}`, c.kind)
+			}
+			servers = append(servers, serverWith(t, "c", pages))
+		}
+		got := RemovedAPIWarnings(t.Context(), servers, c.target)
+		if said := len(got) > 0; said != c.want || said && (len(got) > 1 || !strings.Contains(got[0], "only since "+now.Add(-c.age).Format(minuteLayout))) {
+			t.Errorf("%s: got %q", name, got)
+		}
 	}
 }
 

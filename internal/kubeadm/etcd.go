@@ -10,6 +10,8 @@ import (
 	"github.com/strake-k8s/strake/internal/release"
 )
 
+const etcdManifest = manifestDir + "/etcd.yaml"
+
 // EtcdTag returns the tag of etcd's image among the values. It is empty where the file leaves it to kubeadm.
 func (v Values) EtcdTag() string { return v[pathEtcd+"local.imageTag"] }
 
@@ -32,7 +34,9 @@ func (s Status) EtcdTag() string {
 }
 
 // etcdIsAhead reports whether etcd is newer than was recorded, as after an upgrade by hand or one that was cut off.
-func (s Status) etcdIsAhead() bool { return etcd.Older(s.ControlPlane.EtcdTag(), s.EtcdManifestTag) }
+func (s Status) etcdIsAhead() bool {
+	return !s.EtcdNeverRan && etcd.Older(s.ControlPlane.EtcdTag(), s.EtcdManifestTag)
+}
 
 // Running returns a control plane's settings with the versions that it runs, which are ahead of its record while a change
 // is under way.

@@ -55,7 +55,7 @@ func (m Machine) do(ctx context.Context, step string, body *script) error {
 // Status reads the node's status, once any kubeadm that an earlier run left behind has ended.
 func (m Machine) Status(ctx context.Context) (Status, error) {
 	var s script
-	s.line("%s", statusScript)
+	s.line("%s", Section().Script)
 	output, err := m.run(ctx, "read kubeadm's status", &s, nil)
 	return ParseStatus(string(output)), err
 }

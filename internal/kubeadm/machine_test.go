@@ -48,6 +48,7 @@ func machineOf(t *testing.T, program, version, extra string) (kubeadm.Machine, *
 	h, bin := sandboxed.New(t), "/opt/strake/kubernetes/"+version
 	h.Bring(program, "/run/kubeadm")
 	h.Write(bin+"/kubeadm", filesOnly)
+	h.Stub("ctr", "")
 	unit := kubeadm.KubeletPart("c1").Files[0]
 	h.Write(unit.Path, string(unit.Content))
 	h.Sh("chmod +x " + bin + "/kubeadm; touch " + bin + "/{kubelet,kubectl}")

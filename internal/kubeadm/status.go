@@ -18,11 +18,16 @@ import (
 //go:embed scripts/status.sh
 var statusScript string
 
+//go:embed scripts/images.sh
+var imagesScript string
+
 // SectionName is the name of Section among a host's facts.
 const SectionName = "kubeadm"
 
 // Section reads a node's Status along with its other facts.
-func Section() host.Section { return host.Section{Name: SectionName, Script: statusScript} }
+func Section() host.Section {
+	return host.Section{Name: SectionName, Script: imagesScript + statusScript}
+}
 
 // Status is what kubeadm left on a node.
 type Status struct {
@@ -43,6 +48,8 @@ type Status struct {
 	KubeletVersion, APIServerVersion string
 	// EtcdManifestTag is the image tag in etcd's static pod.
 	EtcdManifestTag string
+	// EtcdNeverRan says that this pod has drifted, and that no etcd has run but the recorded one.
+	EtcdNeverRan bool
 	// Kubelet and ControlPlane are what the node was last brought to.
 	Kubelet, ControlPlane Values
 	// Drifted are the kubelet's files and static pods that differ from what kubeadm wrote.
@@ -84,12 +91,19 @@ func (s Status) PodsDrifted() bool {
 
 // Mendable returns the drifted files whose copies are still right. After an upgrade by hand, none is.
 func (s Status) Mendable() []string {
-	if s.KubeletVersion != s.Kubelet.Version() || s.APIServerVersion != "" && s.APIServerVersion != s.ControlPlane.Version() {
+	if s.KubeletVersion != s.Kubelet.Version() {
+		return nil
+	}
+	if s.APIServerVersion != "" && s.APIServerVersion != s.ControlPlane.Version() {
+		// An upgrade that was cut off cannot go on without a working etcd.
+		if s.EtcdNeverRan && s.EtcdManifestTag != s.ControlPlane.EtcdTag() {
+			return []string{etcdManifest}
+		}
 		return nil
 	}
 	// The copy would start an older etcd on a newer one's data.
 	if s.etcdIsAhead() {
-		return slices.DeleteFunc(slices.Clone(s.Drifted), func(file string) bool { return path.Base(file) == "etcd.yaml" })
+		return slices.DeleteFunc(slices.Clone(s.Drifted), func(file string) bool { return file == etcdManifest })
 	}
 	return s.Drifted
 }
@@ -109,7 +123,7 @@ func ParseStatus(output string) Status {
 	}
 	has := func(name string) bool { _, ok := blocks[name]; return ok }
 	status := Status{
-		CgroupV1: has("cgroup-v1"), Busy: has("busy"),
+		CgroupV1: has("cgroup-v1"), Busy: has("busy"), EtcdNeverRan: has("etcd-never-ran"),
 		Began: has("began"), Founder: blocks["began"] == "init", Done: has("done"), Enrolled: has("enrolled"),
 		KubeletActive: slices.Contains(strings.Fields(blocks["kubelet-unit"]), "ActiveState=active"),
 		Kubelet:       ParseValues(blocks["kubelet-values"]), ControlPlane: ParseValues(blocks["controlplane-values"]),

@@ -53,9 +53,17 @@ func (m Machine) patches(founder bool) string {
 	return ""
 }
 
-// UpdateControlPlane brings this node's certificates and static pods to the settings. It returns
-// the pods that differ from those last seen to work, with the times, by the node's clock, of their manifests.
+// UpdateControlPlane brings this node's certificates and static pods to the settings. It returns what SwappedPods would.
 func (m Machine) UpdateControlPlane(ctx context.Context, status Status) (map[string]time.Time, error) {
+	return m.updateControlPlane(ctx, status, false)
+}
+
+// UpdateAllButEtcd is UpdateControlPlane, but leaves etcd's pod for a later call of that.
+func (m Machine) UpdateAllButEtcd(ctx context.Context, status Status) (map[string]time.Time, error) {
+	return m.updateControlPlane(ctx, status, true)
+}
+
+func (m Machine) updateControlPlane(ctx context.Context, status Status, etcdLater bool) (map[string]time.Time, error) {
 	changes := status.ControlPlane.Changes(m.ControlPlane())
 	var s script
 	m.putPatches(&s)
@@ -77,11 +85,20 @@ func (m Machine) UpdateControlPlane(ctx context.Context, status Status) (map[str
 	}
 	if RestartsPods(changes) {
 		// A new kubeadm may give etcd other flags, whatever its version.
-		s.line("with_etcd=%t", touches(changes, pathVersion, pathEtcd, "cluster.imageRepository"))
-		s.line("%s", swapScript)
+		s.line("with_etcd=%t etcd_later=%t", touches(changes, pathVersion, pathEtcd, "cluster.imageRepository"), etcdLater)
+		s.line("%s", imagesScript+swapScript)
 	}
+	return m.listSwapped(ctx, "update the control plane", &s)
+}
+
+// SwappedPods returns the pods that differ from those last seen to work, with the times, by the node's clock, of their manifests.
+func (m Machine) SwappedPods(ctx context.Context) (map[string]time.Time, error) {
+	return m.listSwapped(ctx, "list the control plane's new pods", &script{})
+}
+
+func (m Machine) listSwapped(ctx context.Context, step string, s *script) (map[string]time.Time, error) {
 	s.line(`cd %s; for f in etcd.yaml kube-*.yaml; do [ ! -e "$own/copy$PWD/$f" ] || cmp -s "$f" "$own/copy$PWD/$f" || stat -c '%%n %%.3Y' "$f"; done`, manifestDir)
-	output, err := m.run(ctx, "update the control plane", &s, nil)
+	output, err := m.run(ctx, step, s, nil)
 	swapped := map[string]time.Time{}
 	for line := range strings.Lines(string(output)) {
 		name, stamp, _ := strings.Cut(strings.TrimSpace(line), ".yaml ")
@@ -99,6 +116,17 @@ func (m Machine) RollBack(ctx context.Context, pods []string) error {
 		s.line(`put %[1]s 600 <"$own/copy"%[1]s`, remote.Quote(manifestDir+"/"+pod+".yaml"))
 	}
 	return m.do(ctx, "put back the control plane's pods", &s)
+}
+
+// RollBackEtcdIfNeverRan puts back etcd's manifest only if the new one provably never ran, and reports whether it did.
+func (m Machine) RollBackEtcdIfNeverRan(ctx context.Context) (bool, error) {
+	var s script
+	s.line("%s", imagesScript)
+	// The kubelet must not start the new etcd between the check and the change.
+	s.line("trap 'rm -rf $work; systemctl start kubelet' EXIT; systemctl stop kubelet")
+	s.line(`if etcd_never_ran; then put %[1]s 600 <"$own/copy"%[1]s; echo back; fi`, etcdManifest)
+	output, err := m.run(ctx, "put back etcd's pod", &s, nil)
+	return strings.TrimSpace(string(output)) == "back", err
 }
 
 // KeepControlPlane records that the node runs with the settings, and takes its manifests as those to mend drift by.

@@ -62,7 +62,8 @@ func TestAnUpdateOfTheKubeletDropsFlagsThatAnOlderKubeadmWrote(t *testing.T) {
 // The stand-in has one container for each pod. The API server's ends when it is told to, and notes whether etcd's
 // manifest was changed before that.
 const containers = `case "$3 $4" in
-"containers ls") name=${6#*==}; echo "${name%%,*}" ;;
+"containers ls") [ "$5" = -q ] || { printf 'CONTAINER IMAGE\netcd registry.k8s.io/etcd:3.6.99-0\n'; exit; }
+  name=${6#*==}; echo "${name%%,*}" ;;
 "tasks kill") echo "$7 $(grep -c 3.6.99 /etc/kubernetes/manifests/etcd.yaml)" >>/run/killed ;;
 "tasks ls") [ -e /run/killed ] || echo "kube-apiserver 1 RUNNING" ;;
 esac`

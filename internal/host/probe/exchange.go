@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	_ "embed"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"strings"
@@ -24,6 +26,8 @@ const (
 	kindTCP   = "tcp"
 	kindUDP   = "udp"
 	kindReply = "reply"
+	// kindAnyone is a TCP call from any address.
+	kindAnyone = "anyone"
 )
 
 type packet struct {
@@ -43,6 +47,8 @@ type end struct {
 	// By port: a call to this node arrived; the other node's reply arrived; the size of the largest UDP packet.
 	called, answered map[int]bool
 	largest          map[int]int
+	// open has the ports at which a call from any address arrived.
+	open map[int]bool
 }
 
 func (e *end) String() string { return fmt.Sprintf("%s (%s)", e.Name, e.Address) }
@@ -68,6 +74,8 @@ func (e *end) take(line string) {
 		e.sent++
 	case kindTCP:
 		e.called[number] = true
+	case kindAnyone:
+		e.open[number] = true
 	case kindReply:
 		e.answered[number] = true
 	case kindUDP:
@@ -93,17 +101,19 @@ func begin(ctx context.Context, a, b Node) *exchange {
 	x := &exchange{reports: make(chan report)}
 	ctx, x.cancel = context.WithTimeout(ctx, timeout)
 	var running sync.WaitGroup
+	var nonce [4]byte
+	_, _ = rand.Read(nonce[:]) // It never fails.
 	for i, nodes := range [][2]Node{{a, b}, {b, a}} {
 		stdin, input := io.Pipe()
 		output, stdout := io.Pipe()
-		e := &end{Node: nodes[0], input: input, called: map[int]bool{}, answered: map[int]bool{}, largest: map[int]int{}}
+		e := &end{Node: nodes[0], input: input, called: map[int]bool{}, open: map[int]bool{}, answered: map[int]bool{}, largest: map[int]int{}}
 		x.ends[i] = e
 		// A Runner may wait for the end of its input.
 		context.AfterFunc(ctx, func() { input.Close() })
 		running.Go(func() {
 			_, err := e.Runner.Run(ctx, remote.Command{
 				Step: "probe the network", Stdin: stdin, Stdout: stdout, Timeout: timeout,
-				Script: remote.Call("perl -e", program, e.Address.String(), nodes[1].Address.String()),
+				Script: remote.Call("perl -e", program, e.Address.String(), nodes[1].Address.String(), fmt.Sprint(binary.BigEndian.Uint32(nonce[:]))),
 			})
 			stdin.Close()
 			stdout.CloseWithError(err)

@@ -11,17 +11,24 @@ import (
 	"github.com/strake-k8s/strake/internal/remote"
 )
 
-// explain returns an error for each port of to that from did not reach.
-func explain(ctx context.Context, from, to *end, size int, options Options) (problems []error) {
+// CalicoPort is where Calico takes VXLAN, but only from hosts that it knows as nodes.
+const CalicoPort = 4789
+
+// explain returns a problem for each port of to that from did not reach, or a doubt where that proves nothing.
+func explain(ctx context.Context, from, to *end, size int, options Options) (problems []error, doubt error) {
 	ports := missing(from, to, size)
 	if len(ports) == 0 {
-		return nil
+		return nil, nil
 	}
 	sender, receiver := readFirewall(ctx, from.Node), readFirewall(ctx, to.Node)
 	for _, port := range ports {
 		passed := to.largest[port.Number]
 		if port.Tunnel && passed > 0 {
 			problems = append(problems, tooNarrow(from, to, size, passed, options))
+			continue
+		}
+		if port.Tunnel && port.Number == CalicoPort && receiver.find(`^calico$`) != "" {
+			doubt = fmt.Errorf("%s has Calico's rules, which drop %s from hosts that are not its nodes", to, port)
 			continue
 		}
 		what := fmt.Sprintf("%s cannot reach %s at %s", from, to, port)
@@ -34,7 +41,7 @@ func explain(ctx context.Context, from, to *end, size int, options Options) (pro
 			first.rule("INPUT", port), second.rule("OUTPUT", port), first.manager(port), first.dropping("INPUT"), second.dropping("OUTPUT"),
 			"Neither node's firewall shows a cause, so allow it in what lies between them, such as a cloud's security groups or network rules")))
 	}
-	return problems
+	return problems, doubt
 }
 
 func (p Port) String() string {
@@ -57,6 +64,7 @@ func tooNarrow(from, to *end, size, passed int, options Options) error {
 const firewallScript = `set +e
 ufw status 2>/dev/null | grep -q '^Status: active' && echo ufw
 systemctl is-active --quiet firewalld 2>/dev/null && echo firewalld
+iptables -w 2 -S cali-INPUT >/dev/null 2>&1 && echo calico
 iptables -w 2 -S 2>/dev/null | grep -E '^-P .* DROP$| -j (DROP|REJECT)' | grep -vE '^-A (KUBE|cali|CILIUM|FORWARD)' | head -n 200
 nft list chains 2>/dev/null | sed -nE 's/.* hook (input|output) .*policy drop.*/nftables \1/p'
 true`

@@ -73,14 +73,15 @@ func Between(ctx context.Context, a, b Node, options Options) error {
 	if err != nil {
 		return err
 	}
-	var problems []error
+	var problems, doubts []error
 	for _, ends := range x.directions() {
-		problems = append(problems, explain(ctx, ends[0], ends[1], size, options)...)
+		found, doubt := explain(ctx, ends[0], ends[1], size, options)
+		problems, doubts = append(problems, found...), append(doubts, doubt)
 	}
 	if len(problems) > 0 {
 		return &BlockedError{errors.Join(problems...)}
 	}
-	return nil
+	return errors.Join(doubts...)
 }
 
 // run sends until all has arrived or the rounds are over, and returns the size that the tunnel has to pass.
@@ -136,6 +137,11 @@ func missing(from, to *end, size int) []Port {
 	return slices.DeleteFunc(slices.Clone(to.Ports), func(port Port) bool {
 		if port.Tunnel {
 			return to.largest[port.Number] >= size
+		}
+		// Behind source NAT a call comes from another address, and its reply shows that it arrived. A rule that rejects
+		// can reply too, but lets no call in.
+		if from.answered[port.Number] && to.open[port.Number] {
+			return true
 		}
 		return to.called[port.Number] && (!port.Listening || from.answered[port.Number])
 	})

@@ -50,6 +50,7 @@ func TestBetween(t *testing.T) {
 	root.Stub("ufw", `[ -e /run/ufw ] && echo "Status: active"`)
 	cp, worker := nodes(root)
 	const narrow = "on router iptables -A FORWARD -m length --length 1401:65535 -j DROP"
+	const nat = "on router iptables -t nat -A POSTROUTING -j MASQUERADE\n"
 	for _, c := range []struct {
 		name, change string
 		podMTU       int
@@ -65,6 +66,10 @@ on router iptables -P FORWARD DROP`},
 		{name: "the interfaces differ", change: "ip -n cp link set eth0 mtu 9000; ip -n router link set to-cp mtu 9000"},
 		{name: "a router fragments", change: "ip -n router route replace 10.77.2.0/24 dev to-worker mtu 1300"},
 		{name: "the pods' MTU fits a narrow path", change: narrow, podMTU: 1350},
+		{name: "source NAT", change: nat + "on cp busybox httpd -p 6443"},
+		{name: "source NAT and a rule that rejects", change: nat + "on worker iptables -A INPUT -p tcp --dport 10250 -j REJECT --reject-with tcp-reset",
+			want: []string{"at 10250/tcp", "-j REJECT"}},
+		{name: "source NAT and a narrow path", change: nat + narrow, want: []string{"though those of 1400 do"}},
 		{name: "a narrow path", change: narrow, want: []string{
 			"packets of 1500 bytes from cp (10.77.1.2) do not reach worker (10.77.2.2), though those of 1400 do", "set the.mtu to 1350",
 		}},
@@ -97,6 +102,20 @@ on router iptables -P FORWARD DROP`},
 	}
 	if left := root.Sh("grep -lx perl /proc/[0-9]*/comm || true"); left != "" {
 		t.Errorf("still running: %s", left)
+	}
+}
+
+func TestVXLANThatCalicosRulesMayHaveDroppedIsNotCalledBlocked(t *testing.T) {
+	root := sandboxed.New(t)
+	cp, worker := nodes(root)
+	worker.Ports = []Port{{Number: CalicoPort, Tunnel: true}}
+	for chain, want := range map[string]bool{"cali-INPUT": false, "mine": true} {
+		root.Sh(network + "c=" + chain + `
+on worker iptables -N $c; on worker iptables -A INPUT -j $c; on worker iptables -A $c -p udp --dport 4789 -j DROP`)
+		err := Between(t.Context(), cp, worker, Options{interval: 4 * time.Millisecond})
+		if _, blocked := errors.AsType[*BlockedError](err); err == nil || blocked != want {
+			t.Errorf("%s: got %v", chain, err)
+		}
 	}
 }
 

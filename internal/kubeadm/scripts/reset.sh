@@ -9,9 +9,11 @@ rm -f /etc/kubernetes/{admin,super-admin,kubelet}.conf
 [ ! -x "$bin/kubeadm" ] ||
   kubeadm reset --force --skip-phases remove-etcd-member --cri-socket unix:///run/containerd/containerd.sock
 rm -rf --one-file-system /etc/kubernetes/tmp
+# Calico's rules would go on dropping VXLAN from any host that was not a node at this moment.
+theirs='KUBE-|(^:|-[Ajg] )cali-|--comment "?cali:'
 for family in iptables ip6tables; do
-  if rules=$("$family-save" 2>/dev/null) && [[ $rules == *KUBE-* ]]; then
-    grep -v KUBE- <<<"$rules" | "$family-restore"
+  if rules=$("$family-save" 2>/dev/null) && grep -qE "$theirs" <<<"$rules"; then
+    grep -vE "$theirs" <<<"$rules" | "$family-restore"
   fi
 done
 for name in kubeadm kubectl kubelet; do

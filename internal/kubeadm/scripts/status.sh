@@ -34,6 +34,9 @@ sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' /var/lib/kubelet/pki/kubelet-cli
 [ -e $own/controlplane.json ] || exit 0
 show apiserver-manifest $kube/manifests/kube-apiserver.yaml
 show etcd-manifest $kube/manifests/etcd.yaml
+if load $own/copy$kube/manifests/etcd.yaml && kept=$text && load $kube/manifests/etcd.yaml && [ "$text" != "$kept" ] && etcd_never_ran 2>/dev/null; then
+  flag etcd-never-ran
+fi
 show admin $kube/admin.conf
 show etcd-key $kube/pki/etcd/healthcheck-client.key
 for cert in apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-{ca,client} \

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Puts in the manifests that $work/config.yaml gives the API server, the controller manager and the scheduler, and etcd's
 # if $with_etcd is true. `kubeadm upgrade` writes the same, but waits after each until its mirror pod has caught up.
-: "${work:?}" "${with_etcd:?}"
+# With $etcd_later, etcd only gets its image.
+: "${work:?}" "${with_etcd:?}" "${etcd_later:?}"
 manifests=/etc/kubernetes/manifests
 mkdir -p "$work/pods"
 KUBEADM_INIT_DRYRUN_DIR=$work/pods kubeadm init phase control-plane all --dry-run --config "$work/config.yaml"
@@ -21,8 +22,13 @@ await_end() {
   while [ $SECONDS -lt $end ] && grep -qxF "$1" <(running); do sleep 0.2; done
 }
 
+for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+  new=$(find "$work/pods" -name "$name.yaml")
+  if [ -n "$new" ] && differs $name; then ensure_images "$new"; fi
+done
+
 servers=$(containers_of kube-apiserver)
-if $with_etcd && differs etcd; then
+if $with_etcd && ! $etcd_later && differs etcd; then
   # An API server whose etcd is down holds requests for many seconds. One that has stopped sends its clients to another.
   if differs kube-apiserver; then
     swap kube-apiserver
