@@ -1,4 +1,4 @@
-// Command gen brings the starters, the examples and the docs up to date with the table of releases. Its argument is the
+// Command gen brings the starters, the examples, the tests' clusters and the docs up to date with the table of releases. Its argument is the
 // module's root.
 package main
 
@@ -35,7 +35,10 @@ func main() {
 // stale returns the right content of each file that does not have it, by path.
 func stale(root string) (map[string][]byte, error) {
 	files := map[string][]byte{}
-	for _, pattern := range []string{"internal/provider/*/starter.yaml", "examples/*.yaml", "docs/*.md", "README.md"} {
+	for _, pattern := range []string{
+		"internal/provider/*/starter.yaml", "examples/*.yaml", "docs/*.md", "README.md",
+		"test/conformance/cluster.yaml", "test/e2e/testdata/day2.yaml", "test/e2e/testdata/rack.yaml",
+	} {
 		paths, _ := filepath.Glob(filepath.Join(root, pattern))
 		if len(paths) == 0 {
 			return nil, fmt.Errorf("%s has no %s", root, pattern)
