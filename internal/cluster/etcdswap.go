@@ -135,3 +135,14 @@ func (e etcdView) canGoBack(address netip.Addr, oldTag string) bool {
 	member, _ := e.at(address)
 	return !allNew || !e.healthy[member.ID]
 }
+
+// countRestoredEtcd takes a member whose new etcd never ran for healthy, since it gets its old one back before
+// another is stopped. Each step that stops one checks that.
+func (r *rollout) countRestoredEtcd() {
+	for _, s := range r.planner.controlPlanes() {
+		v := s.get()
+		if voter, ok := r.etcd.at(v.address); ok && v.status.EtcdNeverRan && len(v.status.Mendable()) > 0 {
+			r.etcd.healthy[voter.ID] = true
+		}
+	}
+}

@@ -53,6 +53,7 @@ func (p *planner) nodes() error {
 	}
 	r.turn(p.clusterAddress())
 	r.repairs(r.with(r.members, taskMend))
+	r.countRestoredEtcd()
 	if err := r.controlPlanes(planes); err != nil {
 		return err
 	}

@@ -173,7 +173,7 @@ func TestEtcdGoesBackAMinorVersionOnlyIfNoDataIsConverted(t *testing.T) {
 }
 
 func TestAnEtcdThatNeverRanIsPutBackOrCorrected(t *testing.T) {
-	for _, text := range []string{ha()} {
+	for _, text := range []string{ha(), withEtcdTag(v134, "3.7.3-0")} {
 		s := running(t, ha())
 		s.api.shared = s.open(withEtcdTag(v134, "3.7.9-0")).settings.Shared()
 		s.spoilEtcd("c1")
