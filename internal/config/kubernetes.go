@@ -87,9 +87,16 @@ func (l *loader) ownKubernetes(at spot, k *v1.Kubernetes) {
 		forbidOwned(at.at("kubeadm", o.section), o.path, o.advice)
 	}
 	for _, path := range argumentLists {
+		args := at.at("kubeadm").at(strings.Split(path, ".")...)
 		// Most examples still show the map of v1beta3, and kubeadm would refuse it only once the machines exist.
-		if args := at.at("kubeadm").at(strings.Split(path, ".")...); args.ok() && args.value.Kind == document.Map {
+		if args.ok() && args.value.Kind == document.Map {
 			args.failKey("%s is a list in kubeadm's v1beta4: write [{name: FLAG, value: \"TEXT\"}]", args.name)
+			continue
+		}
+		for _, argument := range args.each() {
+			if name := argument.at("name"); strings.HasPrefix(name.text(), "-") {
+				name.failKey("kubeadm puts the dashes before a flag's name, so write it without them")
+			}
 		}
 	}
 }

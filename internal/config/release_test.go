@@ -30,6 +30,12 @@ func TestRemovedSettingsAreRefusedFromTheirVersionOn(t *testing.T) {
 	}
 }
 
+func TestAFlagIsNamedWithoutItsDashes(t *testing.T) {
+	for _, list := range []string{"join: {nodeRegistration: {kubeletExtraArgs: %s}}", "cluster: {scheduler: {extraArgs: %s}}"} {
+		expect(t, "kubernetes: {version: 1.37.2, kubeadm: {"+fmt.Sprintf(list, "[{»name: --v, value: '2'}]")+"}}", "write it without them")
+	}
+}
+
 func TestPackagesAreRefusedForVersionsThatTheyLack(t *testing.T) {
 	load(t, "kubernetes: {version: 1.34.3}\nbundle: {from: packages}")
 	expect(t, "kubernetes: {version: 1.35.4}\nbundle: {from: »packages}", "conda-forge has no Kubernetes from 1.35 on")

@@ -252,9 +252,13 @@ func changeEtcd(c cluster) {
 	c.on("day-control-1", "ctr -n k8s.io images tag registry.k8s.io/etcd:"+pinned+" registry.k8s.io/etcd:"+revised)
 	c.must(c.Edit("cluster: {apiServer:", "cluster: {etcd: {local: {imageTag: 3.5.15-0}}, apiServer:"))
 	c.refuses("plan", "etcd cannot be downgraded")
-	c.must(c.Edit("3.5.15-0", revised))
+	missing := strings.TrimSuffix(pinned, "0") + "9"
+	c.must(c.Edit("3.5.15-0", missing))
+	c.refuses("apply --yes", "etcd:"+missing)
+	c.membersMatch(1)
+	c.must(c.Edit(missing, revised))
 	c.applies()
-	if backups, err := filepath.Glob(c.Path(".strake", "day", "backups", "*before-etcd-change*")); err != nil || len(backups) != 1 {
+	if backups, err := filepath.Glob(c.Path(".strake", "day", "backups", "*before-etcd-change*")); err != nil || len(backups) != 2 {
 		c.t.Errorf("the backups are %q: %v", backups, err)
 	}
 	c.on("day-control-1", "grep etcd:"+revised+" /etc/kubernetes/manifests/etcd.yaml")

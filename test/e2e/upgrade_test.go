@@ -239,3 +239,15 @@ func TestUpgradeThroughKills(t *testing.T) {
 	c.must(c.Edit(next, firstVersion))
 	c.refuses("plan", "cannot be downgraded")
 }
+
+// With one member there is no other API server to go to, so the steps come in another order.
+func TestOneNodeUpgradesAcrossAMinorVersionOfEtcd(t *testing.T) {
+	c := example(t, "local.yaml")
+	c.must(errors.Join(c.Edit(release.Newest().Patch, c.served("1.36")), c.Edit("  workers: {count: 2, labels: {tier: web}}\n", "")))
+	c.applies()
+	c.must(errors.Join(c.FetchKubeconfig(t.Context()), c.Edit(c.served("1.36"), c.served("1.37"))))
+	c.kubectl("create", "configmap", "marker")
+	c.applies()
+	c.runs(c.served("1.37"))
+	c.kubectl("get", "configmap", "marker")
+}

@@ -8,6 +8,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/importer"
+	"github.com/strake-k8s/strake/internal/release"
 	"github.com/strake-k8s/strake/internal/secret"
 )
 
@@ -28,7 +29,11 @@ func kubernetes(im *importer.Import, h *host) {
 		im.Cluster.Name = "kubespray"
 		im.Comment(importer.At{"name"}, "The input has no name of its own, so this one was chosen.")
 	}
-	if k.Version = strings.TrimPrefix(h.text("kube_version"), "v"); !config.Installs(k.Version) {
+	k.Version = strings.TrimPrefix(h.text("kube_version"), "v")
+	if r, err := release.ForMinor(k.Version); err == nil && k.Version == r.Minor {
+		k.Version = r.Patch
+		im.Comment(importer.At{"kubernetes", "version"}, "The input names no patch release, so this one was chosen.")
+	} else if !config.Installs(k.Version) {
 		h.get("kube_version").Skip("Strake does not install this version")
 		chooseVersion(im)
 	}
