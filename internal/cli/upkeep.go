@@ -122,7 +122,7 @@ func (a *app) bundleCommand() *cobra.Command {
 	archs := create.Flags().StringSlice("arch", []string{runtime.GOARCH}, "the nodes' `architectures`: amd64, arm64")
 	known := config.Systems()
 	systems := create.Flags().StringSlice("system", nil,
-		"with -o, the nodes' `systems`: "+strings.Join(known, ", ")+" (default: those of the file's images, else "+known[0]+")")
+		"with -o, the nodes' `systems`: "+strings.Join(known, ", ")+" (default: those of the file's images, else each Debian)")
 	offer(create, "arch", "amd64", "arm64")
 	offer(create, "system", known...)
 	create.RunE = a.withoutProvider(a.sourceState, func(ctx context.Context, c *cluster.Cluster, _ []string) error {

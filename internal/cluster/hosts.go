@@ -92,7 +92,11 @@ func (w *world) hostItems(s *site, roster roster, only engine.Address) ([]host.I
 	v, node, spec := s.get(), s.node, w.hostSpec(s, roster)
 	spec.Only = only
 	items, err := host.Items(spec, v.facts)
+	if err == nil && only == "" {
+		err = checkSwitch(spec, v, w.runtimeOf(v))
+	}
 	for i, item := range items {
+		showTakeover(&items[i], v, spec.Runtime)
 		if resumesSwitch(s, item.Address) {
 			items[i].Action, items[i].Reason, items[i].Disruption = engine.Update, "the last apply did not finish switching it", restartsAllPods
 		}

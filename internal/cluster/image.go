@@ -18,7 +18,7 @@ func defaultSystem(file *config.Cluster) string {
 	}
 	// An archive that cannot be read is reported by the commands that need it.
 	held, _ := bundle.ArchiveSystems(file.Bundle.Path)
-	usable := func(system string) bool { return strings.HasPrefix(system, "debian-") && slices.Contains(held, system) }
+	usable := func(system string) bool { return isDebian(system) && slices.Contains(held, system) }
 	return known[max(0, slices.IndexFunc(known, usable))]
 }
 
@@ -37,22 +37,26 @@ func withArchiveImage(file *config.Cluster) *config.Cluster {
 	return &fitted
 }
 
-// Systems returns the systems that the file's images name, with the default for a node whose image names none.
+// Systems returns the systems that the file's images name. A node that names none counts for every Debian: a new machine
+// gets the newest, but an existing one keeps what was the default when it was made.
 func (c *Cluster) Systems() []string {
-	known, fallback := config.Systems(), defaultSystem(c.File)
+	known := config.Systems()
+	debian := filter(known, isDebian)
 	var systems []string
 	for _, node := range c.File.Nodes {
-		system := fallback
-		if i := slices.IndexFunc(known, func(name string) bool { return strings.HasPrefix(node.Image, name) }); i >= 0 {
-			system = known[i]
+		if i := slices.IndexFunc(known, func(name string) bool { return strings.HasPrefix(node.Image, name) }); i >= 0 && !node.DefaultImage {
+			systems = append(systems, known[i])
+		} else {
+			systems = append(systems, debian...)
 		}
-		systems = append(systems, system)
 	}
 	if len(systems) == 0 {
-		return []string{fallback}
+		systems = debian
 	}
 	return slices.Compact(slices.Sorted(slices.Values(systems)))
 }
+
+func isDebian(system string) bool { return strings.HasPrefix(system, "debian-") }
 
 // defaultImageFields shows that a machine which is replaced for another reason gets today's default image.
 func defaultImageFields(m *member) []engine.Field {

@@ -27,12 +27,13 @@ func releasedArchive(t *testing.T) string {
 func TestTheDefaultImageFollowsTheArchiveAndANewArchiveTheImages(t *testing.T) {
 	archive := releasedArchive(t)
 	for _, test := range []struct{ archive, nodes, images, systems string }{
-		{"", "a: {}", "debian-13", "debian-13"},
+		{"", "a: {}", "debian-13", "debian-12 debian-13"},
+		{"", "a: {image: debian-13}", "debian-13", "debian-13"},
 		{"", "a: {image: debian-12-bare}", "debian-12-bare", "debian-12"},
-		{"", "a: {image: ubuntu-24.04}, b: {image: ami-12345678}, c: {}", "ubuntu-24.04 ami-12345678 debian-13", "debian-13 ubuntu-24.04"},
-		{archive, "a: {}", "debian-12", "debian-12"},
+		{"", "a: {image: ubuntu-24.04}, b: {image: ami-12345678}, c: {}", "ubuntu-24.04 ami-12345678 debian-13", "debian-12 debian-13 ubuntu-24.04"},
+		{archive, "a: {}", "debian-12", "debian-12 debian-13"},
 		{archive, "a: {}, b: {image: debian-13}, c: {}", "debian-12 debian-13 debian-12", "debian-12 debian-13"},
-		{archive + ".missing", "a: {}", "debian-13", "debian-13"},
+		{archive + ".missing", "a: {}", "debian-13", "debian-12 debian-13"},
 	} {
 		options := empty(t).open(file(v134, planes(test.nodes))).Options
 		options.File.Bundle.Path = test.archive

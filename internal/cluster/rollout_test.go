@@ -109,7 +109,7 @@ func drawFile(t *rapid.T, version string, width int) string {
 		count := rapid.SampledFrom(counts).Draw(t, "count")
 		var entries []string
 		for _, i := range rapid.Permutation([]int{1, 2, 3, 4, 5}).Draw(t, "names")[:count] {
-			settings := rapid.SampledFrom([]string{"", "", "", "image: debian-13", "labels: {a: b}", "machine: {cpu: 4}",
+			settings := rapid.SampledFrom([]string{"", "", "", "image: debian-12", "labels: {a: b}", "machine: {cpu: 4}",
 				fmt.Sprintf("extraHostnames: [alias-%s%d]", prefix, i), fmt.Sprintf("privateAddress: 10.77.%d.%d", prefix[0], i+1),
 			}).Draw(t, "settings")
 			entries = append(entries, fmt.Sprintf("%s%d: {%s}", prefix, i, settings))

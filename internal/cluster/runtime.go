@@ -22,9 +22,10 @@ type runtimeChoice struct{ now, next host.Runtime }
 func (c runtimeChoice) switches() bool { return c.now != c.next }
 
 func (w *world) runtimeOf(v view) runtimeChoice {
-	have, pinned := stage.InstalledRuntime(v.facts).Runtime, w.profile.Runtime
+	installed := stage.InstalledRuntime(v.facts)
+	have, pinned := installed.Runtime, w.profile.Runtime
 	switch {
-	case pinned.Downgrades(have):
+	case pinned.Downgrades(have) || host.OlderVersion(pinned.Containerd, installed.Packaged):
 		// An older containerd may not read a newer one's store.
 		return runtimeChoice{have, have}
 	case !v.status.Began:
@@ -59,6 +60,34 @@ func runtimeFields(v view, choice runtimeChoice) (fields []engine.Field) {
 		}
 	}
 	return fields
+}
+
+// showTakeover adds to a new node's runtime item that the host's packaged containerd gives way to the bundle's.
+func showTakeover(item *host.Item, v view, to host.Runtime) {
+	installed := stage.InstalledRuntime(v.facts)
+	if item.Address.Kind() != "runtime" || !to.Bundled() || installed.Packaged == "" {
+		return
+	}
+	for i, field := range item.Fields {
+		if field.Path == host.Containerd {
+			item.Fields[i].From = "the distribution's " + installed.Packaged
+		}
+	}
+	if installed.Running {
+		item.Disruption = "replaces the running containerd, also for any other program that uses it"
+	}
+}
+
+// checkSwitch refuses a file that only the node's next runtime conflicts with, which apply would find after the drain.
+func checkSwitch(spec host.Spec, v view, choice runtimeChoice) error {
+	if !choice.switches() {
+		return nil
+	}
+	spec.Runtime = choice.next
+	if _, err := host.Items(spec, v.facts); err != nil {
+		return fmt.Errorf("cannot switch to containerd %s: %w", choice.next.Containerd, err)
+	}
+	return nil
 }
 
 const restartsAllPods = "restarts every pod on the node"
@@ -175,6 +204,10 @@ func (p *planner) runtimeWarning(v view) string {
 			"Their files are not checked", next.Containerd, next.Runc, next.CNIPlugins)
 	}
 	packaged := stage.InstalledRuntime(v.facts).Packaged
+	if host.OlderVersion(pinned.Containerd, packaged) {
+		return fmt.Sprintf("the host's own containerd %s stays, since the bundle's %s is older and may not read its store. "+
+			"Keep its package, runc and the CNI plugins up to date yourself", packaged, pinned.Containerd)
+	}
 	if !next.Bundled() && pinned.Bundled() {
 		return fmt.Sprintf("the distribution's %s stays until the next upgrade of Kubernetes, which brings containerd %s",
 			strings.TrimSpace("containerd "+packaged), pinned.Containerd)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kubeadm"
 	"github.com/strake-k8s/strake/internal/release"
 )
 
@@ -106,5 +107,45 @@ func TestNewClusterAndRejoiningNodeShowTheirRuntime(t *testing.T) {
 	p, want.From = s.plan(threeAndOne(v134)), "the distribution's"
 	if fields := p.byAddress["node/w1"].Fields; !slices.Contains(fields, want) || !p.changes("runtime-files/w1") {
 		t.Errorf("a node that joins again shows %v", fields)
+	}
+}
+
+func TestNewerPackagedContainerdStays(t *testing.T) {
+	s := running(t, threeAndOne("version: 1.34.2"))
+	s.runs("packaged 99.0.1", "w1")
+	for _, began := range []bool{true, false} {
+		if !began {
+			s.views["w1"].status = kubeadm.Status{}
+		}
+		p := s.plan(threeAndOne(v134))
+		wantWarning(t, p, "w1: the host's own containerd 99.0.1 stays")
+		if fields := fmt.Sprint(p.byAddress["node/w1"].Fields, p.byAddress["runtime/w1"].Fields); strings.Contains(fields, "containerd") {
+			t.Errorf("began %v: the plan shows %s", began, fields)
+		}
+	}
+}
+
+func TestNewHostShowsThePackagedContainerdThatGivesWay(t *testing.T) {
+	s := running(t, threeAndOne(v134))
+	s.views["w1"].status = kubeadm.Status{}
+	for survey, disrupted := range map[string]bool{packaged: false, packaged + "\ncontainerd": true} {
+		s.runs(survey, "w1")
+		p := s.plan(threeAndOne(v134))
+		want := engine.Field{Path: "containerd", From: "the distribution's 1.6.20", To: p.profile.Runtime.Containerd}
+		if diff := p.byAddress["runtime/w1"].Diff; !slices.Contains(diff.Fields, want) || disrupts(diff) != disrupted {
+			t.Errorf("with %q, the change is %+v", survey, diff)
+		}
+	}
+}
+
+func TestPlanRefusesAServiceThatWritesTheNextRuntimesFiles(t *testing.T) {
+	for _, path := range []string{"/etc/systemd/system/containerd.service", "/usr/local/bin/runc"} {
+		text := func(version string) string {
+			return file(version, planes("c1: {}"), workers("w1: {services: {own: {files: {"+path+": {content: x}}}}}"))
+		}
+		s := running(t, file("version: 1.34.2", planes("c1: {}"), workers("w1: {}")))
+		s.runs(packaged, "w1")
+		s.plan(text("version: 1.34.2"))
+		s.refuses(text(v134), Request{}, "runtime/w1 and service/w1/own both write "+path)
 	}
 }

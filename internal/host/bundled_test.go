@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/remote"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
@@ -30,6 +31,37 @@ func (w *world) bundle(r Runtime) {
 // runs says which program is containerd's main process. In place of its id stands a way out of /proc, to a link.
 func (w *world) runs(program string) {
 	w.Sh("echo ../run/sandbox >/run/sandbox/main-pid\n" + remote.Call("ln -sfT", program, "/run/sandbox/exe"))
+}
+
+func TestServicesWaitForABundledRuntimeUnlessTheyMayRepairIt(t *testing.T) {
+	w := kubernetesWorld(t)
+	w.bundle(testRuntime)
+	w.service("pull", v1.Service{Script: "test -L /usr/local/bin/ctr"})
+	w.service("first", v1.Service{Script: "true"})
+	w.service("tune", v1.Service{
+		After: []string{"first"}, Units: []string{"containerd"}, Files: map[string]v1.File{"/etc/containerd/conf.d/a.toml": text("")},
+	})
+	wantWaiting := func(want string) {
+		t.Helper()
+		items, err := Items(w.spec, w.facts())
+		if err != nil {
+			t.Fatal(err)
+		}
+		var waiting []string
+		for _, item := range items {
+			if slices.Contains(item.Needs, "runtime/n1") {
+				waiting = append(waiting, string(item.Address))
+			}
+		}
+		if got := strings.Join(waiting, " "); got != want {
+			t.Errorf("%q wait for the runtime, want %q", got, want)
+		}
+	}
+	wantWaiting("service/n1/first service/n1/pull service/n1/tune")
+	w.apply()
+	wantWaiting("service/n1/first service/n1/pull service/n1/tune")
+	w.Sh("rm /run/containerd/containerd.sock")
+	wantWaiting("service/n1/pull")
 }
 
 func TestAnotherDaemonInTheUnitIsDrift(t *testing.T) {

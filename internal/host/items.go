@@ -88,7 +88,7 @@ func (s Spec) parts(f *Facts) ([]Part, error) {
 			parts = append(parts, kind.part(s, f))
 		}
 	}
-	services, err := serviceParts(s)
+	services, err := serviceParts(s, f)
 	if err != nil {
 		return nil, err
 	}

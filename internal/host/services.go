@@ -15,16 +15,57 @@ import (
 	"github.com/strake-k8s/strake/internal/remote"
 )
 
-func serviceParts(s Spec) ([]Part, error) {
+func serviceParts(s Spec, f *Facts) ([]Part, error) {
 	var parts []Part
+	repairs := s.runtimeRepairs(f)
 	for _, name := range slices.Sorted(maps.Keys(s.Node.Services)) {
 		p, err := servicePart(s, name, s.Node.Services[name])
 		if err != nil {
 			return nil, fmt.Errorf("service %s: %w", printable(name), err)
 		}
+		// A distribution's containerd runs once the packages are there, but a bundle's comes with the runtime's part.
+		if (s.Runtime.Bundled() || RestartsContainerd(s.Node.Services[name])) && !repairs[name] {
+			p.Needs = append(p.Needs, s.at("runtime"))
+		}
 		parts = append(parts, p)
 	}
 	return parts, nil
+}
+
+// RestartsContainerd reports whether containerd is among a service's units.
+func RestartsContainerd(service v1.Service) bool {
+	return slices.Contains(unitNames(service.Units), containerdUnit)
+}
+
+// runtimeRepairs returns the services that must not wait for a runtime that fails: those that have written some of its
+// configuration, which may be the cause, and those that they come after.
+func (s Spec) runtimeRepairs(f *Facts) map[string]bool {
+	if len(s.Node.Services) == 0 {
+		return nil
+	}
+	if runtime := f.record(key(s.at("runtime"), s.Node.Name)); runtime.Digest != "" && runtime.failure == "" {
+		return nil
+	}
+	repairs := map[string]bool{}
+	var add func(name string)
+	add = func(name string) {
+		if !repairs[name] {
+			repairs[name] = true
+			for _, after := range s.Node.Services[name].After {
+				add(after)
+			}
+		}
+	}
+	for name := range s.Node.Services {
+		if slices.ContainsFunc(f.record(key(s.at("service", name), s.Node.Name)).paths(), configuresContainerd) {
+			add(name)
+		}
+	}
+	return repairs
+}
+
+func configuresContainerd(path string) bool {
+	return strings.HasPrefix(path, "/etc/containerd/") || strings.Contains(path, "/"+containerdUnit+".d/")
 }
 
 // userScript runs a user's script in a shell of its own, with the proxy's variables, and keeps it out of the process
@@ -58,10 +99,6 @@ func servicePart(s Spec, name string, service v1.Service) (Part, error) {
 		Script:   userScript("bash", service.Script),
 		Check:    userScript("timeout --kill-after=2 30 bash", service.Check),
 		Units:    unitNames(service.Units),
-	}
-	if slices.Contains(p.Units, containerdUnit) {
-		// The unit may come with the runtime's part.
-		p.Needs = append(p.Needs, s.at("runtime"))
 	}
 	for _, after := range service.After {
 		p.Needs = append(p.Needs, s.at("service", after))

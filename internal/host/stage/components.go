@@ -24,6 +24,8 @@ type Installed struct {
 	Switching bool
 	// Packaged is the version of the distribution's containerd, on a host that has it and no bundled one.
 	Packaged string
+	// Running says that a containerd answers.
+	Running bool
 }
 
 // InstalledRuntime reads a host's runtime from its facts, which may be nil.
@@ -39,6 +41,8 @@ func InstalledRuntime(f *host.Facts) (installed Installed) {
 			}
 		} else if version, ok := strings.CutPrefix(line, "packaged "); ok {
 			installed.Packaged = strings.TrimSpace(version)
+		} else if strings.TrimSpace(line) == "containerd" {
+			installed.Running = true
 		}
 	}
 	return installed

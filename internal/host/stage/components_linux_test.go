@@ -97,7 +97,8 @@ func TestSurveyTellsTheRuntime(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	n.Sh("rm -f " + host.RuntimeMark)
-	n.Write("/var/lib/dpkg/status", "Package: a\nVersion: 9.9\n\nPackage: containerd\nVersion: 1.6.20~ds1-1+deb12u2\n\nPackage: z\nVersion: 8.8\n")
+	n.Write("/var/lib/dpkg/status", "Package: a\nVersion: 9.9\n\nPackage: containerd\nVersion: 1.6.20~ds1-1+deb12u2\n\nPackage: z\nVersion: 8.8\n\n"+
+		"Package: containerd.io\nStatus: deinstall ok config-files\nVersion: 2.4.3-1\n\n")
 	if got := stage.InstalledRuntime(n.facts()); got != (stage.Installed{Packaged: "1.6.20"}) {
 		t.Errorf("got %+v", got)
 	}

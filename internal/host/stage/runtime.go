@@ -2,6 +2,7 @@ package stage
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/host"
@@ -17,12 +18,13 @@ func Add(items []host.Item, spec Spec, f *host.Facts) []host.Item {
 		runtime = items[i]
 	}
 	newSandbox := slices.ContainsFunc(runtime.Fields, func(field engine.Field) bool { return field.Path == "sandboxImage" })
-	if newSandbox && runtime.Action == engine.Update && slices.Contains(surveyOf(f), "containerd") {
+	if newSandbox && runtime.Action == engine.Update && InstalledRuntime(f).Running {
 		items[i].Needs, bundle.Needs = append(slices.Clone(runtime.Needs), bundle.Address), nil
 	}
 	for i, item := range items {
 		// Such a service restarts containerd, which would cut off the images.
-		if item.Address.Kind() == "service" && item.Action != engine.Delete && slices.Contains(item.Needs, runtime.Address) {
+		name, isService := strings.CutPrefix(string(item.Address), string(engine.At("service", spec.Node.Name))+"/")
+		if isService && host.RestartsContainerd(spec.Node.Services[name]) && slices.Contains(item.Needs, runtime.Address) {
 			items[i].Needs = append(slices.Clone(item.Needs), bundle.Address)
 		}
 	}

@@ -28,7 +28,7 @@ func TestANewSandboxImageComesBeforeContainerdIsToldOfIt(t *testing.T) {
 }
 
 func TestServiceThatRestartsContainerdWaitsForTheImages(t *testing.T) {
-	spec := host.Spec{Cluster: &config.Cluster{}, Node: config.Node{Name: "a"}}
+	spec := host.Spec{Cluster: &config.Cluster{}, Node: config.Node{Name: "a"}, Runtime: host.Runtime{Containerd: "2.3.7"}}
 	spec.Node.Services = map[string]v1.Service{"tune": {Units: []string{"containerd"}}, "web": {Units: []string{"nginx"}}}
 	items, err := host.Items(spec, nil)
 	if err != nil {

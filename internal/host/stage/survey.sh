@@ -14,7 +14,8 @@ survey_runtime() {
   if [ -e /var/lib/strake/runtime ]; then
     echo "runtime $(</var/lib/strake/runtime)"
   elif [ -e /var/lib/dpkg/status ]; then
-    sed -nE '/^Package: containerd(\.io)?$/,/^$/s/^Version: ([0-9]+:)?([0-9.]*[0-9]).*/packaged \2/p' /var/lib/dpkg/status
+    # A removed package keeps its entry for as long as its configuration is there.
+    sed -nE '/^Package: containerd(\.io)?$/,/^$/!d; /^Status: .* config-files$/,/^$/d; s/^Version: ([0-9]+:)?([0-9.]*[0-9]).*/packaged \2/p' /var/lib/dpkg/status
   fi
   [ -d $runtimes ] || return 0
   stamps=$(stat -c "%n $stamp_format" -- "$runtimes"/*/* 2>/dev/null || true)$'\n'
