@@ -19,6 +19,10 @@ const MirrorVariable = "STRAKE_MIRROR"
 const (
 	upstreamBinaries = "https://dl.k8s.io"
 	upstreamRuntime  = "https://github.com"
+
+	binariesSetting = "bundle.mirrors.binaries"
+	runtimeSetting  = "bundle.mirrors.runtime"
+	imagesSetting   = "bundle.mirrors.images"
 )
 
 // Server is a place to download from. Its credentials are kept apart from its URL, so that the URL can be shown.
@@ -63,18 +67,18 @@ func chooseServers(mirrors v1.Mirrors) (Servers, error) {
 		}
 	}
 	if mirrors.Binaries != "" {
-		if servers.Binaries, err = parseServer("bundle.mirrors.binaries", mirrors.Binaries); err != nil {
+		if servers.Binaries, err = parseServer(binariesSetting, mirrors.Binaries); err != nil {
 			return Servers{}, err
 		}
 	}
 	if mirrors.Runtime != "" {
-		if servers.Runtime, err = parseServer("bundle.mirrors.runtime", mirrors.Runtime); err != nil {
+		if servers.Runtime, err = parseServer(runtimeSetting, mirrors.Runtime); err != nil {
 			return Servers{}, err
 		}
 	}
 	if mirrors.Images != "" {
 		if servers.Images = (Registry{Prefix: strings.TrimSuffix(mirrors.Images, "/")}); !servers.Images.valid() {
-			return Servers{}, errors.New("bundle.mirrors.images must be a registry's host with an optional port and path, such as " +
+			return Servers{}, errors.New(imagesSetting + " must be a registry's host with an optional port and path, such as " +
 				"mirror.example.com/k8s; credentials come from `docker login`")
 		}
 	}
@@ -97,6 +101,9 @@ func oneServer(text string) (Servers, error) {
 }
 
 func parseServer(setting, text string) (Server, error) {
+	if !strings.Contains(text, "://") {
+		return Server{}, errors.New(setting + " has no scheme: begin it with https:// or http://")
+	}
 	base, err := url.Parse(text)
 	// url's own error would quote the password.
 	if err != nil || base.Hostname() == "" || (base.Scheme != "http" && base.Scheme != "https") || base.RawQuery != "" ||

@@ -60,6 +60,12 @@ func TestBadMirrorVariableStopsThePlanAndShowsNoPassword(t *testing.T) {
 	}
 }
 
+func TestMirrorVariableWithNoSchemeSaysSo(t *testing.T) {
+	t.Setenv(bundle.MirrorVariable, "m.invalid:5000")
+	_, err := bundle.Describe(cluster(v1.FromUpstream, version))
+	testenv.WantError(t, err, "has no scheme")
+}
+
 func TestOneMirrorsBundleDoesNotPassForAnothers(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

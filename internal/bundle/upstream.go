@@ -3,6 +3,7 @@ package bundle
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	oci "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -31,7 +33,7 @@ func (s Servers) download(ctx context.Context, w *workspace, b *Bundle, note fun
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelDownloads)
-	start := func(what string, get func(context.Context) error) {
+	start := func(what, setting string, get func(context.Context) error) {
 		group.Go(func() error {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
@@ -41,11 +43,14 @@ func (s Servers) download(ctx context.Context, w *workspace, b *Bundle, note fun
 			mu.Unlock()
 			limited, cancel := context.WithTimeout(ctx, downloadTimeout)
 			defer cancel()
-			return get(limited)
+			if err := get(limited); err != nil {
+				return fmt.Errorf("%w; %s", err, advice(err, setting))
+			}
+			return nil
 		})
 	}
-	startFile := func(what string, from Download, into map[string]Blob, key string) {
-		start(what, func(ctx context.Context) error {
+	startFile := func(what, setting string, from Download, into map[string]Blob, key string) {
+		start(what, setting, func(ctx context.Context) error {
 			blob, err := downloadFile(ctx, w, from)
 			mu.Lock()
 			defer mu.Unlock()
@@ -54,14 +59,14 @@ func (s Servers) download(ctx context.Context, w *workspace, b *Bundle, note fun
 		})
 	}
 	for _, binary := range Binaries() {
-		startFile(binary, s.Binary(binary, b.Profile.Version, b.Arch), b.Binaries, binary)
+		startFile(binary, binariesSetting, s.Binary(binary, b.Profile.Version, b.Arch), b.Binaries, binary)
 	}
 	b.Runtime = map[string]Blob{}
 	for _, component := range b.Profile.Runtime.Components() {
-		startFile(component.String(), s.Component(component, b.Arch), b.Runtime, component.Name)
+		startFile(component.String(), runtimeSetting, s.Component(component, b.Arch), b.Runtime, component.Name)
 	}
 	for _, image := range b.Profile.Images {
-		start(image.Ref, func(ctx context.Context) error {
+		start(image.Ref, imagesSetting, func(ctx context.Context) error {
 			from := s.Images.Ref(image.Ref)
 			files, err := s.Images.pull(ctx, w, from, b.Arch)
 			if err != nil {
@@ -73,10 +78,41 @@ func (s Servers) download(ctx context.Context, w *workspace, b *Bundle, note fun
 			return nil
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return fmt.Errorf("%w; check kubernetes.version, bundle.mirrors and %s, and run the command again", err, MirrorVariable)
+	return group.Wait()
+}
+
+// statusError is a server's answer other than 200.
+type statusError struct {
+	code int
+	text string
+}
+
+func (e statusError) Error() string { return "the server answered " + e.text }
+
+// advice says what to do about a failed download from the server that setting can replace.
+func advice(err error, setting string) string {
+	var status int
+	if answer, ok := errors.AsType[statusError](err); ok {
+		status = answer.code
+	} else if answer, ok := errors.AsType[*transport.Error](err); ok {
+		status = answer.StatusCode
 	}
-	return nil
+	_, altered := errors.AsType[checksumError](err)
+	mirror, refused := setting+" or "+MirrorVariable, status == http.StatusUnauthorized || status == http.StatusForbidden
+	switch {
+	case refused && setting == imagesSetting:
+		return "log in to the registry with `docker login`, or check the user and password in " + MirrorVariable
+	case refused:
+		return "check the user and password in " + mirror
+	// The registry's client has no type for this error.
+	case altered || strings.Contains(err.Error(), "error verifying sha256 checksum"):
+		return "run the command again, and if it fails again, have the file corrected on that server or name another in " + mirror
+	case status == http.StatusNotFound && setting == runtimeSetting:
+		return "name a server that has it in " + mirror
+	case status == http.StatusNotFound:
+		return "check kubernetes.version, and any mirror in " + mirror
+	}
+	return "run the command again, or name a server that this computer can use in " + mirror
 }
 
 func downloadFile(ctx context.Context, w *workspace, from Download) (Blob, error) {
@@ -128,7 +164,7 @@ func get(ctx context.Context, address string, user *url.Userinfo, read func(io.R
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("download %s: the server answered %s", address, response.Status)
+		return fmt.Errorf("download %s: %w", address, statusError{response.StatusCode, response.Status})
 	}
 	if err := read(response.Body); err != nil {
 		return fmt.Errorf("download %s: %w", address, err)

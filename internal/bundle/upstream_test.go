@@ -160,13 +160,13 @@ func TestFailedDownloadIsNamedAndTheNextFinishes(t *testing.T) {
 		fault bundletest.Fault
 		want  []string
 	}{
-		{"kubelet", bundletest.Altered, []string{"/amd64/kubelet", "wrong checksum"}},
+		{"kubelet", bundletest.Altered, []string{"/amd64/kubelet", "wrong checksum", "corrected on that server"}},
 		{"kubelet", bundletest.Cut, []string{"/amd64/kubelet", "unexpected EOF"}},
-		{"kubectl", bundletest.Missing, []string{"/amd64/kubectl", "404"}},
+		{"kubectl", bundletest.Missing, []string{"/amd64/kubectl", "404", "kubernetes.version", "bundle.mirrors.binaries"}},
 		{"kubeadm.sha256", bundletest.Missing, []string{"kubeadm.sha256", "404"}},
 		{"runc.amd64", bundletest.Altered, []string{"/runc.amd64", "wrong checksum"}},
-		{"runc.sha256sum", bundletest.Missing, []string{"/runc.sha256sum", "404", "bundle.mirrors"}},
-		{layer, bundletest.Altered, []string{"pause:3.10.1", "checksum"}},
+		{"runc.sha256sum", bundletest.Missing, []string{"/runc.sha256sum", "404", "has it in bundle.mirrors.runtime"}},
+		{layer, bundletest.Altered, []string{"pause:3.10.1", "checksum", "corrected on that server", "bundle.mirrors.images"}},
 		{layer, bundletest.Cut, []string{"pause:3.10.1", "unexpected EOF"}},
 	} {
 		dir := t.TempDir()
@@ -229,7 +229,7 @@ func TestP20MirrorPasswordIsInNoErrorNoteOrFile(t *testing.T) {
 		{binaries: good},
 		{binaries: good, fault: bundletest.Altered, want: "wrong checksum"},
 		{binaries: good, fault: bundletest.Cut, want: "unexpected EOF"},
-		{binaries: with("other:s3cr3t"), want: "401"},
+		{binaries: with("other:s3cr3t"), want: "401 Unauthorized; check the user and password in bundle.mirrors.binaries"},
 		{binaries: "http://reader:s3cr3t@127.0.0.1:0", want: "dial"},
 		{binaries: with("reader:" + password), want: "percent-encode"},
 		{binaries: with("127.0.0.1:0/s3cr3t"), want: "percent-encode"},

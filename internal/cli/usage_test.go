@@ -45,6 +45,18 @@ func TestDoctorReadsTheState(t *testing.T) {
 	p.run(1, "doctor", "the state is damaged")
 }
 
+func TestDoctorReportsABundleThatAPlanWouldRefuse(t *testing.T) {
+	_, p := newCloud(t)
+	p.file("kubernetes: {version: 1.37.2}\npools: {a: {role: control-plane, count: 1}}")
+	t.Setenv("STRAKE_MIRROR", "")
+	t.Setenv("STRAKE_BUNDLE_FROM", "packages")
+	p.run(1, "doctor", "bundle: a plan would refuse it", "STRAKE_BUNDLE_FROM says")
+	t.Setenv("STRAKE_BUNDLE_FROM", "")
+	p.run(0, "doctor", "bundle: Kubernetes 1.37.2 from upstream")
+	t.Setenv("STRAKE_MIRROR", "nonsense")
+	p.run(1, "doctor", "STRAKE_MIRROR has no scheme")
+}
+
 func TestSSHSaysWhereACommandsFlagsGo(t *testing.T) {
 	_, p := newCloud(t)
 	p.run(1, "ssh demo-a-1 ls -l", "goes after --")

@@ -1,6 +1,18 @@
 package cluster
 
-import "context"
+import (
+	"context"
+
+	"github.com/strake-k8s/strake/internal/bundle"
+)
+
+// DescribeBundle says what the bundle holds, or why a plan would refuse it. It asks no node and no server.
+func (c *Cluster) DescribeBundle() (bundle.Profile, error) {
+	if _, err := c.chooseSourceOffline(); err != nil {
+		return bundle.Profile{}, err
+	}
+	return bundle.Describe(c.File)
+}
 
 // FillCache gets all that apply would download, for nodes of the given architectures.
 func (c *Cluster) FillCache(ctx context.Context, archs []string, note func(string)) error {

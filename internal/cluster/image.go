@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -57,6 +58,26 @@ func (c *Cluster) Systems() []string {
 }
 
 func isDebian(system string) bool { return strings.HasPrefix(system, "debian-") }
+
+// refuseSystemsNotInArchive keeps a machine from being made, and paid for, if the archive could not prepare it.
+func (p *planner) refuseSystemsNotInArchive() error {
+	// A provider that prepares its own images puts the packages in them.
+	if p.File.Bundle.Path == "" || !p.File.InstallsKubernetes() || p.Provider.Adopts || p.Provider.Prepare != nil {
+		return nil
+	}
+	held, err := bundle.ArchiveSystems(p.File.Bundle.Path)
+	if err != nil {
+		return err
+	}
+	for _, m := range p.active() {
+		if m.managed() && !m.site.get().exists() && slices.Contains(config.Systems(), m.Image) && !slices.Contains(held, m.Image) {
+			return fmt.Errorf("%s would be made from %s, and %s holds no packages for that system: choose an image that it has "+
+				"packages for (%s), or make it again with `strake bundle create -o`",
+				m.Name, m.Image, p.File.Bundle.Path, strings.Join(slices.Compact(slices.Sorted(slices.Values(held))), ", "))
+		}
+	}
+	return nil
+}
 
 // defaultImageFields shows that a machine which is replaced for another reason gets today's default image.
 func defaultImageFields(m *member) []engine.Field {

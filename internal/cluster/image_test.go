@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/strake-k8s/strake/internal/engine"
 )
 
 // releasedArchive returns an archive of format 1, which holds packages for debian-12.
@@ -49,4 +51,16 @@ func TestTheDefaultImageFollowsTheArchiveAndANewArchiveTheImages(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestPlanRefusesANewMachineThatTheArchiveCannotPrepare(t *testing.T) {
+	archive := releasedArchive(t)
+	text := func(nodes string) string {
+		return strings.Replace(file(v134, planes(nodes)), "name: demo,", "name: demo, bundle: {path: "+archive+"},", 1)
+	}
+	empty(t).refuses(text("a: {image: debian-13}"), Request{Until: engine.Infrastructure}, "a would be made from debian-13")
+	for _, nodes := range []string{"a: {}", "a: {image: debian-12}", "a: {image: ami-12345678}"} {
+		empty(t).plan(text(nodes))
+	}
+	running(t, text("a: {image: debian-13}")).plan(text("a: {image: debian-13}"))
 }

@@ -179,6 +179,9 @@ func (p *planner) compareLayers() error {
 	if err := p.refuseLosses(); err != nil {
 		return err
 	}
+	if err := p.refuseSystemsNotInArchive(); err != nil {
+		return err
+	}
 	p.hold()
 	p.warnOfSkipped()
 	p.warnOfClocks()

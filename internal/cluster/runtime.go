@@ -181,7 +181,7 @@ func (p *planner) warnOfRuntimes() {
 	}
 	nodes := map[string][]string{}
 	for _, m := range p.active() {
-		if text := p.runtimeWarning(m.site.get()); text != "" {
+		if text := p.runtimeWarning(m); text != "" {
 			nodes[text] = append(nodes[text], m.Name)
 		}
 	}
@@ -194,9 +194,10 @@ func (p *planner) warnOfRuntimes() {
 	}
 }
 
-func (p *planner) runtimeWarning(v view) string {
+func (p *planner) runtimeWarning(m *member) string {
+	v := m.site.get()
 	next, pinned := p.runtimeOf(v).next, p.profile.Runtime
-	if v.facts == nil || next.Bundled() && next == pinned {
+	if v.facts == nil && v.exists() || next.Bundled() && next == pinned {
 		return ""
 	}
 	if pinned.Downgrades(next) {
@@ -212,9 +213,26 @@ func (p *planner) runtimeWarning(v view) string {
 		return fmt.Sprintf("the distribution's %s stays until the next upgrade of Kubernetes, which brings containerd %s",
 			strings.TrimSpace("containerd "+packaged), pinned.Containerd)
 	}
+	if v.facts == nil {
+		packaged = debianContainerd(m.Image)
+	} else if packaged == "" {
+		packaged = debianContainerd(v.facts.System + "-" + v.facts.Release)
+	}
 	if r, err := release.For(p.profile.Version); err == nil && host.OlderVersion(packaged, r.OldestContainerd) {
 		return fmt.Sprintf("the distribution's containerd %s is too old for Kubernetes %s, which needs %s or later. "+
 			"An upstream bundle, or an archive of one that this Strake has made, brings its own", packaged, r.Minor, r.OldestContainerd)
+	}
+	return ""
+}
+
+// debianContainerd returns the containerd that a system or image will install, if it is a Debian, which keeps one version
+// for its whole life. Ubuntu's is updated, and known only once it is installed.
+func debianContainerd(image string) string {
+	switch {
+	case strings.HasPrefix(image, "debian-12"):
+		return "1.6.20"
+	case strings.HasPrefix(image, "debian-13"):
+		return "1.7.24"
 	}
 	return ""
 }

@@ -93,6 +93,10 @@ func TestPlanWarnsOfAContainerdThatIsTooOld(t *testing.T) {
 	p := s.plan(threeAndOne(v134))
 	wantWarning(t, p, "too old for Kubernetes 1.34")
 	wantWarning(t, p, "w1: the distribution's containerd 1.6.20")
+
+	p = empty(t).plan(file(v134, planes("c1: {}"), workers("w1: {image: debian-12}")))
+	wantWarning(t, p, "too old")
+	wantWarning(t, p, "w1: the distribution's containerd 1.6.20 is too old")
 }
 
 func TestNewClusterAndRejoiningNodeShowTheirRuntime(t *testing.T) {
