@@ -131,9 +131,9 @@ func (r rack) runAgent(name, address string, settings v1.VXLAN) {
 }
 
 // checks waits until a node's Check prints text, or passes if text is empty.
-func (r rack) checks(name, text string) {
+func (r rack) checks(text string) {
 	r.t.Helper()
-	check := inNode(name, "set -euo pipefail\n"+part(name, "10.77.0.11", v1.VXLAN{}).Check)
+	check := inNode("n1", "set -euo pipefail\n"+part("n1", "10.77.0.11", v1.VXLAN{}).Check)
 	if text != "" {
 		check = fmt.Sprintf("if said=$(%s 2>&1); then exit 1; fi; [[ $said == *%s* ]]", check, remote.Quote(text))
 	}
@@ -216,7 +216,7 @@ func TestAgentRestoresWhatIsLost(t *testing.T) {
 	r.pod("n1", "one")
 	r.pod("n2", "two")
 	r.reaches("one", "10.244.2.2", "two")
-	r.checks("n1", "")
+	r.checks("")
 
 	const state = `ip netns exec n1 sh -c 'iptables -S; iptables -t nat -S; ip route | sort; ip neighbour show nud permanent
 bridge fdb show dev strake.vx; ip -br link show strake.vx; ip -4 -br address show strake.vx; cat /etc/cni/net.d/*'`
@@ -248,12 +248,12 @@ bridge fdb show dev strake.vx; ip -br link show strake.vx; ip -4 -br address sho
 
 	r.Stub("iptables-restore", "echo 'the table is locked' >&2; exit 4")
 	r.Sh("ip netns exec n1 iptables -F")
-	r.checks("n1", "iptables-restore failed: the table is locked")
+	r.checks("iptables-restore failed: the table is locked")
 	r.Sh("rm /usr/local/sbin/iptables-restore")
-	r.checks("n1", "")
+	r.checks("")
 
 	r.runAgent("n1", "10.77.0.11", v1.VXLAN{MTU: 1460})
-	r.checks("n1", "kubernetes.vxlan.mtu is 1460, and eth0 has room for only 1450")
+	r.checks("kubernetes.vxlan.mtu is 1460, and eth0 has room for only 1450")
 
 	r.Sh("mkdir -p /run/n1/bus/pci/drivers/vmxnet3/0000:0b:00.0")
 	r.Stub("ethtool", "")
@@ -265,5 +265,5 @@ grep '"mtu": 1300' /etc/netns/n1/cni/net.d/*; grep 'ethtool -K strake.vx tx-chec
 	r.reaches("one", "10.244.2.2", "two")
 
 	r.Sh("kill -KILL -- -$(</run/n1.pid); echo '-100 ' >/run/n1/agent/status")
-	r.checks("n1", "stopped reporting")
+	r.checks("stopped reporting")
 }

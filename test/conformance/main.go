@@ -28,7 +28,7 @@ func main() {
 	flag.StringVar(&o.suite, "suite", "", "the folder of ginkgo, e2e.test and kubectl")
 	flag.StringVar(&o.reports, "reports", "bin/conformance-reports", "the folder for the log and the reports")
 	flag.StringVar(&o.focus, "focus", "", "run only the specs that match this regular expression; the others count as skipped")
-	flag.IntVar(&o.procs, "procs", 8, "how many specs run at a time, apart from the serial ones")
+	flag.IntVar(&o.procs, "procs", 12, "how many specs run at a time, apart from the serial ones")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -80,7 +80,7 @@ func build(ctx context.Context, source string, s store, parts []string) error {
 // dropStale empties what is served if another source, or another table of releases, has made it. The programs stay, so
 // making it again compiles only what has changed.
 func (b builder) dropStale(source string) error {
-	code, _ := filepath.Glob(filepath.Join(source, "*.go"))
+	code, _ := filepath.Glob(filepath.Join(source, "*.*"))
 	pins, _ := filepath.Glob(filepath.Join(b.modules, "*", "go.*"))
 	if len(pins) == 0 {
 		return fmt.Errorf("%s holds no modules", b.modules)

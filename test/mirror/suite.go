@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -87,6 +88,8 @@ func (s suiteImages) put(ctx context.Context, ref string) error {
 			for _, file := range []string{name + ".jpg", "data.json"} {
 				tree.File("/"+file, filepath.Join(s.source, name, "html", file), 0o644)
 			}
+			// A spec mounts the image as a volume, and looks in this file for the name of upstream's base.
+			tree.Text("/etc/os-release", "NAME=\"A stand-in for Alpine Linux\"\n", 0o644)
 		}, s.base, s.tools, s.agnhost)
 	case "glibc-dns-testing":
 		return s.putImage(ref, oci.Config{Cmd: []string{"bash"}}, s.base, s.tools)
@@ -139,6 +142,9 @@ const (
 	groups = "root:x:0:\nnogroup:x:65534:\n"
 )
 
+//go:embed sh.sh
+var shell string
+
 func (b builder) busybox(ctx context.Context, root, tag string) error {
 	shell, err := b.shellLayer(ctx, root)
 	if err != nil {
@@ -147,8 +153,7 @@ func (b builder) busybox(ctx context.Context, root, tag string) error {
 	return b.putImage("e2e-test-images/busybox:"+tag, oci.Config{Cmd: []string{"sh"}}, shell)
 }
 
-// shellLayer is busybox, with bash as its shell. Debian's busybox drops a variable with a hyphen in its name, which
-// specs look for with `sh -c env`.
+// shellLayer is busybox, and the bash that sh.sh needs.
 func (b builder) shellLayer(ctx context.Context, root string) (layer, error) {
 	busybox := filepath.Join(root, "usr/bin/busybox")
 	applets, err := output(ctx, root, nil, filepath.Join(root, libraries, "ld-linux-x86-64.so.2"), "--library-path", filepath.Join(root, libraries), busybox, "--list")
@@ -163,7 +168,7 @@ func (b builder) shellLayer(ctx context.Context, root string) (layer, error) {
 		}
 		tree.Program("/bin/busybox", busybox)
 		tree.Program("/bin/bash", filepath.Join(root, "usr/bin/bash"))
-		tree.Link("/bin/sh", "bash")
+		tree.Text("/bin/sh", shell, 0o755)
 		tree.Text("/etc/passwd", users, 0o644)
 		tree.Text("/etc/group", groups, 0o644)
 		tree.Text("/root/.keep", "", 0o644)
