@@ -11,7 +11,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"github.com/strake-k8s/strake/test/lab"
 )
@@ -87,7 +86,8 @@ func (o options) ginkgo(ctx context.Context, l lab.Lab, report string) error {
 		"--kubeconfig="+l.Path("kubeconfig"), "--kubectl-path="+filepath.Join(o.suite, "kubectl"), "--provider=skeleton", "--disable-log-dump")
 	command.Env = append(os.Environ(), "HOME="+l.Dir)
 	command.Stdout, command.Stderr = log, log
-	// Interrupted, it cleans up and writes its report.
-	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(os.Interrupt) }, time.Minute
+	// Ginkgo passes no signal on to the processes that run the specs. Their cluster is about to go, so none needs to clean up.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	return command.Run()
 }
