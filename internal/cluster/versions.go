@@ -138,7 +138,7 @@ func (p *planner) checkEtcd() error {
 		switch {
 		case errors.Is(err, etcd.ErrDowngrade):
 			remedy = fmt.Sprintf("Put back the bundle that the cluster had, or set %s to %s", etcdTagField, tag)
-		case belowFloor && p.upgrading() && p.File.Bundle.Path == "" && p.profile.From == v1.FromUpstream && !etcd.Older(running, tag):
+		case belowFloor && p.upgrading() && p.File.Bundle.Path == "" && p.profile.From == v1.FromUpstream && etcd.CheckStep(tag, wanted) != nil:
 			remedy = fmt.Sprintf("Apply with kubernetes.version %s first, which brings the etcd that Strake pins for it, "+
 				"or name such a release in %s", status.ControlPlane.Version(), etcdTagField)
 		case belowFloor:
