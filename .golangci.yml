@@ -35,37 +35,51 @@ linters:
           files: ["**/internal/sandbox/*sim/*.go", "!$test"]
           deny:
             - {pkg: github.com/strake-k8s/strake/internal/provider, desc: a simulator shares no types with its client}
-            - {pkg: github.com/strake-k8s/strake/internal/aws, desc: a simulator shares no types with its client}
             - {pkg: github.com/aws/aws-sdk-go-v2, desc: a simulator shares no types with its client}
         local:
           files: ["**/internal/provider/local/**"]
           list-mode: lax
-          allow: [github.com/strake-k8s/strake/internal/provider/local]
+          allow:
+            - github.com/strake-k8s/strake/internal/provider/local
           deny: [{pkg: github.com/strake-k8s/strake/internal/provider/, desc: no provider imports another}]
         hosts:
           files: ["**/internal/provider/hosts/**"]
           list-mode: lax
-          allow: [github.com/strake-k8s/strake/internal/provider/hosts]
+          allow:
+            - github.com/strake-k8s/strake/internal/provider/hosts
           deny: [{pkg: github.com/strake-k8s/strake/internal/provider/, desc: no provider imports another}]
         ec2:
-          files: ["**/internal/provider/ec2/**"]
+          files: ["**/internal/provider/aws/ec2/**"]
           list-mode: lax
-          allow: [github.com/strake-k8s/strake/internal/provider/ec2]
+          allow:
+            - github.com/strake-k8s/strake/internal/provider/aws/ec2
+            - github.com/strake-k8s/strake/internal/provider/aws$
+            - github.com/strake-k8s/strake/internal/provider/aws/role
+            - github.com/strake-k8s/strake/internal/provider/aws/vpc
+            - github.com/strake-k8s/strake/internal/provider/cloudinit
           deny: [{pkg: github.com/strake-k8s/strake/internal/provider/, desc: no provider imports another}]
         eks:
-          files: ["**/internal/provider/eks/**"]
+          files: ["**/internal/provider/aws/eks/**"]
           list-mode: lax
-          allow: [github.com/strake-k8s/strake/internal/provider/eks]
+          allow:
+            - github.com/strake-k8s/strake/internal/provider/aws/eks
+            - github.com/strake-k8s/strake/internal/provider/aws$
+            - github.com/strake-k8s/strake/internal/provider/aws/karpenter
+            - github.com/strake-k8s/strake/internal/provider/aws/role
+            - github.com/strake-k8s/strake/internal/provider/aws/vpc
           deny: [{pkg: github.com/strake-k8s/strake/internal/provider/, desc: no provider imports another}]
         upcloud:
           files: ["**/internal/provider/upcloud/**"]
           list-mode: lax
-          allow: [github.com/strake-k8s/strake/internal/provider/upcloud]
+          allow:
+            - github.com/strake-k8s/strake/internal/provider/upcloud
+            - github.com/strake-k8s/strake/internal/provider/cloudinit
           deny: [{pkg: github.com/strake-k8s/strake/internal/provider/, desc: no provider imports another}]
         decort:
           files: ["**/internal/provider/decort/**"]
           list-mode: lax
-          allow: [github.com/strake-k8s/strake/internal/provider/decort]
+          allow:
+            - github.com/strake-k8s/strake/internal/provider/decort
           deny: [{pkg: github.com/strake-k8s/strake/internal/provider/, desc: no provider imports another}]
     gocognit:
       min-complexity: 30

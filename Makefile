@@ -24,7 +24,7 @@ test: build ## every quick test, and one real cluster
 test-ha: PARTS = newest
 test-ha: mirror ## three control planes on the newest Kubernetes; needs root
 	scripts/install test
-	test/with-mirror scripts/test -tags cluster -p 1 -run 'TestTheTable|TestEachKubeadm|TestThreeControlPlanes' ./internal/kubeadm ./test/e2e
+	test/with-mirror scripts/test -tags cluster -p 1 -run 'TestTheTable|TestEachKubeadm|TestThreeControlPlanes' ./internal/node/kubeadm ./test/e2e
 
 test-long: ## the quick tests, with a fault at every call and not at a sample
 	scripts/install test
@@ -32,7 +32,7 @@ test-long: ## the quick tests, with a fault at every call and not at a sample
 
 test-cluster: cache ## every real cluster; needs root
 	STRAKE_TEST_ETCDS=$$(printf '%s\n' $(STRAKE_TOOLS)/mirror/served/etcd/* | sort -V | paste -sd:) test/with-mirror scripts/test -tags cluster -p 1 -timeout 120m \
-		./internal/etcd ./internal/backup ./internal/kubeadm ./internal/provider/local/... ./cmd/strake ./internal/bundle \
+		./internal/kube/etcd ./internal/kube/backup ./internal/node/kubeadm ./internal/provider/local/... ./cmd/strake ./internal/release/bundle \
 		./internal/sandbox/machines ./internal/sandbox/clusters ./test/e2e
 
 test-vm: PARTS = newest

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/node/stage"
 	"github.com/strake-k8s/strake/internal/release"
 	"github.com/strake-k8s/strake/test/lab"
 )

@@ -26,7 +26,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/strake-k8s/strake/internal/kube"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // api stands in for the API servers and etcd, at the far end of every tunnel. It keeps objects and checks nothing.

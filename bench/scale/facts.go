@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/bundle"
-	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/node/stage"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // The bulk of a host's answer decides how much memory a plan takes, so these lists are as long as a server's.

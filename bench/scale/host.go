@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // host stands in for one machine. It runs nothing: it knows Strake's scripts by their text, and keeps what they would leave.

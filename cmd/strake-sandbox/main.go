@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/cli"
 	"github.com/strake-k8s/strake/internal/provider/local"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/sandbox/clusters"
 	"github.com/strake-k8s/strake/internal/sandbox/machines"
 )

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sandboxed"
 	"github.com/strake-k8s/strake/internal/testenv/sshd"

@@ -5,9 +5,9 @@ import (
 	"os"
 
 	"github.com/strake-k8s/strake/internal/cli"
-	"github.com/strake-k8s/strake/internal/providers"
+	"github.com/strake-k8s/strake/internal/provider/all"
 )
 
 func main() {
-	os.Exit(cli.Main(providers.All()...))
+	os.Exit(cli.Main(all.Providers()...))
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/providers"
+	"github.com/strake-k8s/strake/internal/provider/all"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -31,7 +31,7 @@ func TestExamplesAreValid(t *testing.T) {
 }
 
 func TestInit(t *testing.T) {
-	for _, definition := range providers.All() {
+	for _, definition := range all.Providers() {
 		p, name := newProject(t), definition.Name
 		p.strake(1, "validate", "strake init")
 		p.strake(0, "init "+name)

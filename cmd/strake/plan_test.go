@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/cli"
-	"github.com/strake-k8s/strake/internal/providers"
+	"github.com/strake-k8s/strake/internal/provider/all"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/awssim"
 	"github.com/strake-k8s/strake/internal/sandbox/decortsim"
@@ -24,11 +24,11 @@ const withoutLag = "without-lag"
 
 // mainWithoutLag is the program for simulators whose listings do not lag, so that no run waits for one.
 func mainWithoutLag() {
-	all := providers.All()
-	for i := range all {
-		all[i].ListingLag = min(all[i].ListingLag, 100*time.Millisecond)
+	providers := all.Providers()
+	for i := range providers {
+		providers[i].ListingLag = min(providers[i].ListingLag, 100*time.Millisecond)
 	}
-	os.Exit(cli.Main(all...))
+	os.Exit(cli.Main(providers...))
 }
 
 // watched is a cluster whose plans are checked.
@@ -135,7 +135,7 @@ func TestPlanChangesNothingInAnyState(t *testing.T) {
 	lives := map[string]func(watched){
 		"local": localLife, "hosts": hostsLife, "ec2": ec2Life, "eks": eksLife, "upcloud": upcloudLife, "decort": decortLife,
 	}
-	for _, definition := range providers.All() {
+	for _, definition := range all.Providers() {
 		t.Run(definition.Name, func(t *testing.T) {
 			t.Parallel()
 			// No machine stands behind a simulated server, so none may be contacted.

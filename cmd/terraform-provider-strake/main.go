@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/strake-k8s/strake/internal/providers"
+	"github.com/strake-k8s/strake/internal/provider/all"
 	"github.com/strake-k8s/strake/internal/tfprovider"
 )
 
 func main() {
-	if err := tfprovider.Serve(context.Background(), providers.All()); err != nil {
+	if err := tfprovider.Serve(context.Background(), all.Providers()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -22,12 +22,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/strake-k8s/strake/internal/app/workspace"
 	"github.com/strake-k8s/strake/internal/cli/trace"
 	"github.com/strake-k8s/strake/internal/cli/view"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/secret"
-	"github.com/strake-k8s/strake/internal/workspace"
 )
 
 // errPending is the exit status 2 of --detailed-exitcode.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/karpenter"
+	"github.com/strake-k8s/strake/internal/provider/aws/karpenter"
 )
 
 func (a *app) initCommand() *cobra.Command {

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/bundle"
-	"github.com/strake-k8s/strake/internal/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/release/bundle"
+	"github.com/strake-k8s/strake/internal/release/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 

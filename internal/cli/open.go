@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/app/workspace"
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/state"
-	"github.com/strake-k8s/strake/internal/workspace"
 )
 
 func (a *app) load() (*config.Cluster, error) {

@@ -14,11 +14,11 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
-	"github.com/strake-k8s/strake/internal/backup"
+	"github.com/strake-k8s/strake/internal/app/workspace"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube/backup"
 	"github.com/strake-k8s/strake/internal/state"
-	"github.com/strake-k8s/strake/internal/workspace"
 )
 
 // checkOutput refuses a path to write to, unless nothing is there, or an empty file, or one that is of the same kind.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/strake-k8s/strake/internal/access"
+	"github.com/strake-k8s/strake/internal/app/workspace"
 	"github.com/strake-k8s/strake/internal/cli/view"
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/node/access"
 	"github.com/strake-k8s/strake/internal/state"
-	"github.com/strake-k8s/strake/internal/workspace"
 )
 
 func (a *app) stateCommand() *cobra.Command {

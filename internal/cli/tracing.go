@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/state/atomicfile"
 )
 
 // traced gives a command --trace.

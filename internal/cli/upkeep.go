@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/strake-k8s/strake/internal/backup"
+	"github.com/strake-k8s/strake/internal/app/workspace"
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/workspace"
+	"github.com/strake-k8s/strake/internal/kube/backup"
 )
 
 func (a *app) backupCommand() *cobra.Command {

@@ -14,10 +14,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/strake-k8s/strake/internal/backup"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/etcd"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/kube/backup"
+	"github.com/strake-k8s/strake/internal/kube/etcd"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // What a backup holds beside the PKI: the control plane's settings, and the names of Strake's nodes, one a line.
@@ -84,7 +85,7 @@ func (w *world) backup(ctx context.Context, path string, recipients []string) er
 	if err != nil {
 		return err
 	}
-	files, err := kubeadm.ReadPKI(ctx, conn)
+	files, err := conn.ReadPKI(ctx)
 	if err != nil {
 		return err
 	}
@@ -193,7 +194,7 @@ func (w *world) restore(ctx context.Context, step *engine.Step, archive *backup.
 		return err
 	}
 	step.Note("kubeadm init from the backup")
-	if err := w.onMachine(ctx, founder, func(m kubeadm.Machine) error { return m.Restore(ctx, pki, data) }); err != nil {
+	if err := w.onMachine(ctx, founder, func(m node.Kubeadm) error { return m.Restore(ctx, pki, data) }); err != nil {
 		return err
 	}
 	return w.reunite(ctx, step, strings.Fields(string(archive.Files[nodesFile])))

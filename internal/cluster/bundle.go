@@ -3,7 +3,7 @@ package cluster
 import (
 	"context"
 
-	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // DescribeBundle says what the bundle holds, or why a plan would refuse it. It asks no node and no server.

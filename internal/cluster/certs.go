@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // expiryWarning is how long before a certificate's end a plan speaks of it.
@@ -145,18 +146,18 @@ func kubeletExpires(c kubeadm.Certificate) bool {
 
 func (w *world) renewKubelet(ctx context.Context, s *site) error {
 	var pem []byte
-	err := w.onControlPlane(ctx, func(m kubeadm.Machine) (err error) {
+	err := w.onControlPlane(ctx, func(m node.Kubeadm) (err error) {
 		pem, err = m.IssueKubeletCertificate(ctx, s.node.Name)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.InstallKubeletCertificate(ctx, pem) })
+	return w.onMachine(ctx, s, func(m node.Kubeadm) error { return m.InstallKubeletCertificate(ctx, pem) })
 }
 
 func (w *world) renewControlPlane(ctx context.Context, step *engine.Step, s *site, await bool) error {
-	err := w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.RenewControlPlane(ctx) })
+	err := w.onMachine(ctx, s, func(m node.Kubeadm) error { return m.RenewControlPlane(ctx) })
 	if err != nil || !await {
 		return err
 	}

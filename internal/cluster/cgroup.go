@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // lendsCgroupV1 reports whether the provider's machines share this computer's kernel, and that has cgroup v1.
@@ -34,7 +34,7 @@ func (p *planner) judgeCgroups(founder *site) error {
 	var warned []string
 	for _, m := range filter(p.active(), func(m *member) bool { return m.site.get().away == nil && p.hasCgroupV1(m.site) }) {
 		status := m.site.get().status
-		if setting := p.settings.ForbidsCgroupV1(m.site == founder || status.Founder); setting != "" {
+		if setting := p.settings.ForbidsCgroupV1(m.site == founder || status.RanInit); setting != "" {
 			refused[setting] = append(refused[setting], m.Name)
 		}
 		p.cgroupJudged.Store(m.site, true)

@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/etcd"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/kube/etcd"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // updateControlPlane records the new settings only once they are seen to work. Until then the next apply starts with
@@ -24,9 +25,9 @@ func (w *world) updateControlPlane(ctx context.Context, step *engine.Step, s *si
 		return err
 	}
 	before := s.get().status
-	return w.onMachine(ctx, s, func(m kubeadm.Machine) error {
+	return w.onMachine(ctx, s, func(m node.Kubeadm) error {
 		step.Note("swapping the control plane's pods")
-		err := w.swapPods(ctx, m, before, func(swapped map[string]time.Time) error {
+		err := w.swapPods(ctx, s, m, before, func(swapped map[string]time.Time) error {
 			if err := w.awaitControlPlane(ctx, step, s); err != nil {
 				return err
 			}
@@ -40,7 +41,7 @@ func (w *world) updateControlPlane(ctx context.Context, step *engine.Step, s *si
 }
 
 // swapPods gives a control plane its new pods, and rolls back unless await sees them work.
-func (w *world) swapPods(ctx context.Context, m kubeadm.Machine, before kubeadm.Status, await func(map[string]time.Time) error) error {
+func (w *world) swapPods(ctx context.Context, s *site, m node.Kubeadm, before kubeadm.Status, await func(map[string]time.Time) error) error {
 	updates := []func(context.Context, kubeadm.Status) (map[string]time.Time, error){m.UpdateControlPlane}
 	// A lone member converts its data at once, so the other pods have to prove themselves while there is a way back.
 	if len(w.etcdSites()) == 1 && !etcd.SameMinor(before.EtcdTag(), w.wantedEtcd()) {
@@ -52,7 +53,7 @@ func (w *world) swapPods(ctx context.Context, m kubeadm.Machine, before kubeadm.
 			err = await(swapped)
 		}
 		if err != nil {
-			return w.rollBack(ctx, m, before, err)
+			return w.rollBack(ctx, s, m, before, err)
 		}
 	}
 	return nil

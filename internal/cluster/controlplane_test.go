@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/kubeadm"
-	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/state"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
@@ -75,8 +75,8 @@ func TestALoneEtcdIsSwappedLastAndGoesBackOnlyIfItNeverRan(t *testing.T) {
 			must(t, os.WriteFile(filepath.Join(w.backupFolder(), backup), nil, 0o600))
 
 			waits := 0
-			machine := kubeadm.Machine{Settings: w.settings, Node: kubeadm.Node{Name: "c1", ControlPlane: true}, Runner: &c.node}
-			err := w.swapPods(t.Context(), machine, before, func(map[string]time.Time) error {
+			machine := scriptedKubeadm{kubeadm.Machine{Settings: w.settings, Node: kubeadm.Node{Name: "c1", ControlPlane: true}, Runner: &c.node}}
+			err := w.swapPods(t.Context(), m.site, machine, before, func(map[string]time.Time) error {
 				if waits++; waits == c.failingWait {
 					return errors.New("not ready")
 				}
@@ -93,3 +93,7 @@ func TestALoneEtcdIsSwappedLastAndGoesBackOnlyIfItNeverRan(t *testing.T) {
 		})
 	}
 }
+
+type scriptedKubeadm struct{ kubeadm.Machine }
+
+func (k scriptedKubeadm) Reset(ctx context.Context) error { return k.Machine.Reset(ctx, "") }

@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
@@ -63,7 +64,7 @@ func (w *world) claim(ctx context.Context, s *site, protected bool) error {
 	}
 	// A machine that Strake made has the mark of protection among its tags.
 	owner := host.Owner{Cluster: w.File.Name, Node: s.node.Name, ID: w.ownership.ID, Protect: protected && w.Provider.Adopts}
-	return host.Claim(ctx, conn, owner)
+	return conn.Claim(ctx, owner)
 }
 
 // unmarkedHosts returns the hosts that stay and whose marks have no id yet.
@@ -150,7 +151,7 @@ func (w *world) awaitBoot(ctx context.Context, step *engine.Step, s *site) error
 	if err != nil {
 		return err
 	}
-	return host.Settle(waiting, step, conn)
+	return node.OverSSH(conn).AwaitBoot(waiting, step)
 }
 
 // enter waits for a machine, checks it, and marks it as this cluster's.
@@ -160,8 +161,8 @@ func (w *world) enter(ctx context.Context, step *engine.Step, m *member) error {
 	if err := w.awaitBoot(ctx, step, s); err != nil {
 		return err
 	}
-	if !w.access.Settled(machine) {
-		if err := w.access.Settle(ctx, m.Node, machine); err != nil {
+	if !w.access.HostKeyRotated(machine) {
+		if err := w.access.RotateHostKey(ctx, m.Node, machine); err != nil {
 			return err
 		}
 	}

@@ -13,8 +13,9 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/etcd"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/kube/etcd"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
@@ -78,7 +79,7 @@ func (w *world) prepareEtcd(ctx context.Context, step *engine.Step, s *site) err
 }
 
 // rollBack puts back the pods of a control plane whose change failed, and says so after the cause.
-func (w *world) rollBack(ctx context.Context, m kubeadm.Machine, before kubeadm.Status, cause error) error {
+func (w *world) rollBack(ctx context.Context, s *site, m node.Kubeadm, before kubeadm.Status, cause error) error {
 	if ctx.Err() != nil {
 		return cause
 	}
@@ -89,7 +90,7 @@ func (w *world) rollBack(ctx context.Context, m kubeadm.Machine, before kubeadm.
 	}
 	pods, outcome := slices.Sorted(maps.Keys(swapped)), "The old pods are put back"
 	if old := before.ControlPlane.EtcdTag(); slices.Contains(pods, "etcd") && !etcd.SameMinor(old, w.wantedEtcd()) {
-		if seen, silence := w.observeEtcd(ctx); !seen.canGoBack(m.Node.Address, old) {
+		if seen, silence := w.observeEtcd(ctx); !seen.canGoBack(s.get().address, old) {
 			pods = slices.DeleteFunc(pods, func(pod string) bool { return pod == "etcd" })
 			back := false
 			if silence != nil {
@@ -141,7 +142,7 @@ func (e etcdView) canGoBack(address netip.Addr, oldTag string) bool {
 func (r *rollout) countRestoredEtcd() {
 	for _, s := range r.planner.controlPlanes() {
 		v := s.get()
-		if voter, ok := r.etcd.at(v.address); ok && v.status.EtcdNeverRan && len(v.status.Mendable()) > 0 {
+		if voter, ok := r.etcd.at(v.address); ok && v.status.EtcdNeverRan && len(v.status.Repairable()) > 0 {
 			r.etcd.healthy[voter.ID] = true
 		}
 	}

@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // found plans a new cluster.
@@ -16,7 +17,7 @@ func (p *planner) found() error {
 		return errors.New("every control plane is skipped, so there is none to make the cluster on")
 	}
 	// An init that was cut off may still be running, so it is the one to finish.
-	i := max(0, slices.IndexFunc(planes, func(m *member) bool { return m.site.get().status.Founder }))
+	i := max(0, slices.IndexFunc(planes, func(m *member) bool { return m.site.get().status.RanInit }))
 	planes[0], planes[i] = planes[i], planes[0]
 	founder := planes[0]
 	if err := p.judgeCgroups(founder.site); err != nil {
@@ -91,7 +92,7 @@ func (w *world) init(ctx context.Context, step *engine.Step, planes []*site, tog
 		if together {
 			err = w.initTogether(ctx, planes)
 		} else {
-			err = w.onMachine(ctx, founder, func(m kubeadm.Machine) error { return m.Init(ctx) })
+			err = w.onMachine(ctx, founder, func(m node.Kubeadm) error { return m.Init(ctx) })
 		}
 		if err != nil {
 			return err
@@ -138,12 +139,12 @@ func (w *world) initTogether(ctx context.Context, planes []*site) error {
 	}
 	err = each(ctx, planes, func(ctx context.Context, s *site) error {
 		s.set(func(v *view) { v.standing = s != planes[0] })
-		return w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.StandUp(ctx, s == planes[0], pki, nodes) })
+		return w.onMachine(ctx, s, func(m node.Kubeadm) error { return m.StartControlPlane(ctx, s == planes[0], pki, nodes) })
 	})
 	if err != nil {
 		return err
 	}
-	return w.onMachine(ctx, planes[0], func(m kubeadm.Machine) error { return m.Complete(ctx, true) })
+	return w.onMachine(ctx, planes[0], func(m node.Kubeadm) error { return m.Complete(ctx, true) })
 }
 
 // completeCluster does what a cluster needs beside kubeadm's work, and records that its shared settings are in place.
@@ -165,7 +166,7 @@ func (w *world) completeCluster(ctx context.Context, step *engine.Step) error {
 			return err
 		}
 	}
-	for _, s := range filter(w.controlPlanes(), func(s *site) bool { return s.get().status.Founder }) {
+	for _, s := range filter(w.controlPlanes(), func(s *site) bool { return s.get().status.RanInit }) {
 		// The token is the one that init made.
 		if err := client.DeleteTokens(ctx, s.node.Name); err != nil {
 			return err

@@ -8,11 +8,11 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host"
-	"github.com/strake-k8s/strake/internal/host/disk"
-	"github.com/strake-k8s/strake/internal/host/stage"
-	"github.com/strake-k8s/strake/internal/kubeadm"
-	"github.com/strake-k8s/strake/internal/podnet"
+	"github.com/strake-k8s/strake/internal/node/disk"
+	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/podnet"
+	"github.com/strake-k8s/strake/internal/node/stage"
 )
 
 // hosts plans the way into each machine, and then the items that prepare it.
@@ -172,5 +172,5 @@ func (w *world) applyItem(ctx context.Context, step *engine.Step, s *site, plann
 	if err != nil {
 		return err
 	}
-	return item.Apply(ctx, step, conn)
+	return conn.Apply(ctx, step, item)
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // defaultSystem is that of a new machine whose file names no image. Behind an air gap it is the newest Debian that the

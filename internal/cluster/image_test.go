@@ -14,7 +14,7 @@ import (
 // releasedArchive returns an archive of format 1, which holds packages for debian-12.
 func releasedArchive(t *testing.T) string {
 	t.Helper()
-	packed, err := os.Open("../bundle/testdata/format1.tar.gz")
+	packed, err := os.Open("../release/bundle/testdata/format1.tar.gz")
 	must(t, err)
 	defer packed.Close()
 	unpacked, err := gzip.NewReader(packed)

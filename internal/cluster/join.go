@@ -6,20 +6,22 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host/stage"
 	"github.com/strake-k8s/strake/internal/kube"
-	"github.com/strake-k8s/strake/internal/kubeadm"
-	"github.com/strake-k8s/strake/internal/podnet"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // kubeadm returns the means to run kubeadm on a machine.
-func (w *world) kubeadm(ctx context.Context, s *site) (kubeadm.Machine, error) {
+func (w *world) kubeadm(ctx context.Context, s *site) (node.Kubeadm, error) {
 	conn, err := w.connect(ctx, s)
-	return kubeadm.Machine{Settings: w.settings, Node: w.kubeadmNode(s), Runner: conn, Bin: stage.Dir(w.settings.Version())}, err
+	if err != nil {
+		return nil, err
+	}
+	return conn.Kubeadm(w.settings, w.kubeadmNode(s)), nil
 }
 
 // onMachine runs kubeadm on a machine, and then reads what it left.
-func (w *world) onMachine(ctx context.Context, s *site, do func(kubeadm.Machine) error) error {
+func (w *world) onMachine(ctx context.Context, s *site, do func(node.Kubeadm) error) error {
 	machine, err := w.kubeadm(ctx, s)
 	if err != nil {
 		return err
@@ -36,14 +38,14 @@ func (w *world) onMachine(ctx context.Context, s *site, do func(kubeadm.Machine)
 
 // refresh waits for any kubeadm that a killed apply left running, and reads what it did.
 func (w *world) refresh(ctx context.Context, s *site) (kubeadm.Status, error) {
-	err := w.onMachine(ctx, s, func(kubeadm.Machine) error { return nil })
+	err := w.onMachine(ctx, s, func(node.Kubeadm) error { return nil })
 	return s.get().status, err
 }
 
 func (w *world) reset(ctx context.Context, step *engine.Step, s *site) error {
 	step.Note("kubeadm reset")
 	s.set(func(v *view) { v.status = kubeadm.Status{} })
-	return w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.Reset(ctx, podnet.Forget) })
+	return w.onMachine(ctx, s, func(m node.Kubeadm) error { return m.Reset(ctx) })
 }
 
 // showPods has a control plane's pods appear in the API, where the next to join looks for etcd. A kubelet that was
@@ -61,7 +63,7 @@ func (w *world) showPods(ctx context.Context, step *engine.Step, client *kube.Cl
 // join makes a machine a node, from whatever an earlier try left on it.
 func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 	s := m.site
-	if err := w.judgeNewCgroup(s, s.get().status.Founder); err != nil {
+	if err := w.judgeNewCgroup(s, s.get().status.RanInit); err != nil {
 		return err
 	}
 	client, err := w.awaitAPI(ctx, step)
@@ -90,7 +92,7 @@ func (w *world) join(ctx context.Context, step *engine.Step, m *member) error {
 func (w *world) losesPodsToReset(m *member) bool {
 	status := m.site.get().status
 	// A control plane that never finished joining may be needed for etcd's quorum before anything can be evicted.
-	return w.drainsFirst(m) && w.api.nodes[m.Name].Ready && status.Enrolled && status.KubeletActive && (status.Done || !m.ControlPlane())
+	return w.drainsFirst(m) && w.api.nodes[m.Name].Ready && status.HasKubeconfig && status.KubeletActive && (status.Done || !m.ControlPlane())
 }
 
 func (w *world) drainBeforeReset(ctx context.Context, step *engine.Step, client *kube.Client, m *member) ([]kube.Workload, error) {
@@ -112,7 +114,7 @@ func (w *world) enrol(ctx context.Context, step *engine.Step, client *kube.Clien
 			return err
 		}
 		step.Note("kubeadm init")
-		return w.onMachine(ctx, m.site, func(m kubeadm.Machine) error { return m.Complete(ctx, false) })
+		return w.onMachine(ctx, m.site, func(m node.Kubeadm) error { return m.Complete(ctx, false) })
 	}
 	if whole, err := w.isWhole(ctx, m.site); err != nil || whole {
 		return err
@@ -171,7 +173,7 @@ func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Cli
 			return err
 		}
 		// The founder's own step, which shows its pods, may not have run.
-		if planes[0].get().status.Founder {
+		if planes[0].get().status.RanInit {
 			if err := w.showPods(ctx, step, client, planes[0]); err != nil {
 				return err
 			}
@@ -180,7 +182,7 @@ func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Cli
 		if err != nil {
 			return err
 		}
-		if pki, err = kubeadm.ReadPKI(ctx, source); err != nil {
+		if pki, err = source.ReadPKI(ctx); err != nil {
 			return err
 		}
 	}
@@ -189,7 +191,7 @@ func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Cli
 		return err
 	}
 	step.Note("kubeadm join")
-	return w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.Join(ctx, identity, pki) })
+	return w.onMachine(ctx, s, func(m node.Kubeadm) error { return m.Join(ctx, identity, pki) })
 }
 
 // admit gives a node its metadata and waits until it takes pods, with a kubelet of that version if one is given.

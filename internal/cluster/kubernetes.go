@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/addon"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 

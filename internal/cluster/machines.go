@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host"
-	"github.com/strake-k8s/strake/internal/host/disk"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
@@ -192,8 +190,5 @@ func (w *world) clean(ctx context.Context, step *engine.Step, s *site) error {
 			return err
 		}
 	}
-	if err := disk.Clean(ctx, conn); err != nil {
-		return err
-	}
-	return host.Clean(ctx, step, conn)
+	return conn.Clean(ctx, step)
 }

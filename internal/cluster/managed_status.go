@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // lookManaged reads the platform, for a command that plans nothing.

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/etcd"
 	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/kube/etcd"
 )
 
 func nodeMarkAddress(node string) engine.Address { return engine.At("node-mark", node) }

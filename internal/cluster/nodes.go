@@ -11,7 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 const controlPlaneRole = "node-role.kubernetes.io/control-plane"
@@ -92,7 +92,7 @@ func (p *planner) ailment(m *member) engine.Diff {
 		node = p.api.nodes[m.Name]
 		diff.Fields = node.Compare(p.metadata(m.Node))
 	}
-	switch drifted := v.status.Mendable(); {
+	switch drifted := v.status.Repairable(); {
 	case v.away != nil:
 		diff.Reason = "it has to come back"
 	case !v.status.KubeletActive:
@@ -155,7 +155,7 @@ func (p *planner) node(m *member) (engine.Resource, task) {
 
 func (p *planner) staying(m *member) (engine.Resource, task) {
 	status, ailment := m.site.get().status, p.ailment(m)
-	changes := status.Kubelet.Changes(p.settings.Kubelet(p.kubeadmNode(m.site), status.Founder))
+	changes := status.Kubelet.Changes(p.settings.Kubelet(p.kubeadmNode(m.site), status.RanInit))
 	r, what := p.mending(m, ailment), taskMend
 	r.Identity = p.api.nodes[m.Name].UID
 	runtime := p.runtimeOf(m.site.get())

@@ -9,16 +9,15 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/strake-k8s/strake/internal/addon"
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/host"
-	"github.com/strake-k8s/strake/internal/host/disk"
-	"github.com/strake-k8s/strake/internal/host/stage"
 	"github.com/strake-k8s/strake/internal/kube"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/provider"
-	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 var errStopped = errors.New("it is stopped")
@@ -92,7 +91,7 @@ func (c *Cluster) newWorld(seen provider.Observation, replace []string) (*world,
 	record, known := c.record()
 	w := &world{Cluster: c, founded: record.Founded, known: known, volumes: volumesByNode(seen.Volumes)}
 	w.setMembers(members)
-	c.access.UseGates(w.gate)
+	c.access.UseBastions(w.gate)
 	return w, nil
 }
 
@@ -104,7 +103,7 @@ func (w *world) gate(address string) (node config.Node, machine provider.Machine
 		return node, machine, false
 	}
 	for _, s := range m.sites() {
-		if v := s.get(); v.exists() && (machine.ID == "" || w.access.Settled(v.machine)) {
+		if v := s.get(); v.exists() && (machine.ID == "" || w.access.HostKeyRotated(v.machine)) {
 			machine = v.machine
 		}
 	}
@@ -181,7 +180,7 @@ func (w *world) observeHosts(ctx context.Context, how manner) error {
 func (w *world) observeHost(ctx context.Context, s *site, how manner) error {
 	machine := s.get().machine
 	// Nothing is done to a new machine before its host key is replaced, so there is nothing to read.
-	if !w.access.Settled(machine) {
+	if !w.access.HostKeyRotated(machine) {
 		return nil
 	}
 	stranger := machine.Token == "" && w.Provider.Adopts
@@ -256,16 +255,20 @@ func (w *world) member(name string) *member {
 	return w.members[i]
 }
 
-func (w *world) connect(ctx context.Context, s *site) (*remote.Conn, error) {
-	return w.access.Connect(ctx, s.node, s.get().machine)
-}
-
-func (w *world) gather(ctx context.Context, s *site) (*host.Facts, error) {
-	conn, err := w.connect(ctx, s)
+func (w *world) connect(ctx context.Context, s *site) (node.Node, error) {
+	conn, err := w.access.Connect(ctx, s.node, s.get().machine)
 	if err != nil {
 		return nil, err
 	}
-	return host.Observe(ctx, conn, kubeadm.Section(), stage.Section(), disk.Section(s.node, s.get().machine.Disks))
+	return node.OverSSH(conn), nil
+}
+
+func (w *world) gather(ctx context.Context, s *site) (*host.Facts, kubeadm.Status, error) {
+	conn, err := w.connect(ctx, s)
+	if err != nil {
+		return nil, kubeadm.Status{}, err
+	}
+	return conn.Observe(ctx, s.node, s.get().machine.Disks)
 }
 
 // read learns a machine's facts, its address and what kubeadm left on it. It learns nothing of another cluster's.
@@ -286,7 +289,7 @@ func (w *world) read(ctx context.Context, s *site) error {
 
 func (w *world) readAnyHost(ctx context.Context, s *site) error {
 	before := s.get()
-	facts, err := w.gather(ctx, s)
+	facts, status, err := w.gather(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -296,9 +299,6 @@ func (w *world) readAnyHost(ctx context.Context, s *site) error {
 			return fmt.Errorf("%s: %w", hostAddress(s.node.Name), err)
 		}
 	}
-	status := kubeadm.ParseStatus(facts.Sections[kubeadm.SectionName])
-	// The text has certificates of its own on every node, and is most of what a large plan would hold.
-	delete(facts.Sections, kubeadm.SectionName)
 	s.set(func(v *view) { v.facts, v.address, v.away, v.status = facts, address, nil, status })
 	return nil
 }

@@ -1,6 +1,6 @@
 package cluster
 
-import "github.com/strake-k8s/strake/internal/bundle"
+import "github.com/strake-k8s/strake/internal/release/bundle"
 
 // Offline is Open for rendering and for bundles. It leaves the provider closed, so it needs no credentials, and the
 // result needs no Close.

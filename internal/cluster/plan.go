@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/addon"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 

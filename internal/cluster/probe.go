@@ -8,9 +8,10 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host/probe"
-	"github.com/strake-k8s/strake/internal/kubeadm"
-	"github.com/strake-k8s/strake/internal/podnet"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/podnet"
+	"github.com/strake-k8s/strake/internal/node/probe"
 )
 
 // thoroughProbes is how many workers of one apply are probed against every control plane. Later ones get one control
@@ -90,6 +91,7 @@ func (w *world) probe(ctx context.Context, step *engine.Step, s *site, peers []*
 func (w *world) probePair(ctx context.Context, a, b *site) error {
 	k := w.File.Kubernetes
 	var nodes [2]probe.Node
+	var conns [2]node.Node
 	for i, pair := range [][2]*site{{a, b}, {b, a}} {
 		s, v := pair[0], pair[0].get()
 		conn, err := w.connect(ctx, s)
@@ -97,13 +99,13 @@ func (w *world) probePair(ctx context.Context, a, b *site) error {
 			return err
 		}
 		ports := neededPorts(k, pair[1].node.ControlPlane(), s.node.ControlPlane(), v.status.Joined())
-		nodes[i] = probe.Node{Name: s.node.Name, Address: v.address, Runner: conn, Ports: ports}
+		nodes[i], conns[i] = probe.Node{Name: s.node.Name, Address: v.address, Ports: ports}, conn
 	}
 	options := probe.Options{PodMTU: k.VXLAN.MTU}
 	if k.CNI == v1.CNIVXLAN {
 		options.MTUField = "kubernetes.vxlan.mtu"
 	}
-	return probe.Between(ctx, nodes[0], nodes[1], options)
+	return conns[0].Probe(ctx, nodes[0], conns[1], nodes[1], options)
 }
 
 // neededPorts returns the ports at which one node has to reach another, which may have joined already.

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/inventory"
+	"github.com/strake-k8s/strake/internal/node/inventory"
+	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/provider"
-	"github.com/strake-k8s/strake/internal/remote"
 )
 
 // Login connects to a node as its SSH user, and to no other.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/strake-k8s/strake/internal/access"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/access"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
@@ -206,7 +206,7 @@ func (w *world) recoverSite(ctx context.Context, s *site) (*Found, error) {
 	machine := s.get().machine
 	found := &Found{Node: s.node.Name, Address: machine.Address}
 	// A key that is pinned is never taken on trust again. An existing host is verified as always, and may have another id.
-	if !w.Provider.Adopts && w.access.Settled(machine) {
+	if !w.Provider.Adopts && w.access.HostKeyRotated(machine) {
 		return nil, nil
 	}
 	if machine.Status == provider.Stopped {

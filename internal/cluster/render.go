@@ -6,10 +6,10 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // RenderKubeadm returns the configuration that a node would get, offline. With no node named, it is the first control

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/etcd"
+	"github.com/strake-k8s/strake/internal/kube/etcd"
 )
 
 // rollout gives the changes to a running cluster's hosts and nodes their turns, repairs first. It plays each change to

@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // TestMain fixes the seed. -rapid.seed and -rapid.checks explore further.

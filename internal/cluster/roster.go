@@ -7,7 +7,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/node/host"
 )
 
 // roster is all that one node's preparation knows of other nodes. Ordinary workers are not in it, so adding or
@@ -78,7 +78,7 @@ func (w *world) spreadAddresses(ctx context.Context, step *engine.Step) error {
 		s.following.Lock()
 		defer s.following.Unlock()
 		step.Note("telling the other nodes")
-		facts, err := w.gather(ctx, s)
+		facts, _, err := w.gather(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func (w *world) spreadAddresses(ctx context.Context, step *engine.Step) error {
 		items, err := w.hostItems(s, w.roster().known(), "")
 		for _, item := range slices.DeleteFunc(items, func(item host.Item) bool { return !follows(item.Address) }) {
 			if err == nil && item.Action == engine.Update {
-				err = item.Apply(ctx, nil, conn)
+				err = conn.Apply(ctx, nil, item)
 			}
 		}
 		return err

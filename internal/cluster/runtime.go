@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host"
-	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/stage"
 	"github.com/strake-k8s/strake/internal/release"
 )
 
@@ -122,7 +122,7 @@ func (w *world) checkRuntime(ctx context.Context, s *site, to host.Runtime) erro
 	}
 	spec := w.hostSpec(s, w.roster().known())
 	spec.Runtime = to
-	return host.CheckRuntime(ctx, conn, spec, s.get().facts)
+	return conn.CheckRuntime(ctx, spec, s.get().facts)
 }
 
 // switchRuntime takes a node that has been drained or reset to a runtime, and ends when its control plane serves again.
@@ -132,7 +132,7 @@ func (w *world) switchRuntime(ctx context.Context, step *engine.Step, s *site, t
 		return err
 	}
 	// A killed apply may have left the switch to finish by itself.
-	if err := errors.Join(host.AwaitRuntime(ctx, conn), w.read(ctx, s)); err != nil {
+	if err := errors.Join(conn.AwaitRuntime(ctx), w.read(ctx, s)); err != nil {
 		return err
 	}
 	spec := w.hostSpec(s, w.roster().known())
@@ -145,7 +145,7 @@ func (w *world) switchRuntime(ctx context.Context, step *engine.Step, s *site, t
 	// The list of packages loses the distribution's runtime.
 	for _, kind := range []string{"runtime", "packages"} {
 		i := slices.IndexFunc(items, func(item host.Item) bool { return item.Address.Kind() == kind })
-		if err := items[i].Apply(ctx, step, conn); err != nil {
+		if err := conn.Apply(ctx, step, items[i]); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 

@@ -9,17 +9,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/addon"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/etcd"
-	"github.com/strake-k8s/strake/internal/host"
-	"github.com/strake-k8s/strake/internal/host/disk"
-	"github.com/strake-k8s/strake/internal/host/stage"
 	"github.com/strake-k8s/strake/internal/kube"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/kube/etcd"
+	"github.com/strake-k8s/strake/internal/node/disk"
+	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/stage"
 	"github.com/strake-k8s/strake/internal/provider"
-	"github.com/strake-k8s/strake/internal/remote"
 	"github.com/strake-k8s/strake/internal/secret"
 	"github.com/strake-k8s/strake/internal/state"
 )
@@ -127,7 +127,7 @@ func running(t failer, text string) *scene {
 		must(t, nodeRecords.Put(s.store, node.Name,
 			nodeRecord{Pool: node.Pool, ControlPlane: node.ControlPlane(), Protect: node.Protected(), Address: address}))
 		status := kubeadm.Status{
-			Began: true, Done: true, Enrolled: true, KubeletActive: true, KubeletVersion: w.settings.Version(),
+			Began: true, Done: true, HasKubeconfig: true, KubeletActive: true, KubeletVersion: w.settings.Version(),
 			Kubelet: w.settings.Kubelet(kubeadm.Node{Name: node.Name, Address: address}, false),
 		}
 		if node.ControlPlane() {

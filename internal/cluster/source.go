@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/host/stage"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/stage"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/state"
 )
 

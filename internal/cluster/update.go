@@ -13,11 +13,12 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // onControlPlane runs kubeadm on any control plane that holds the cluster.
-func (w *world) onControlPlane(ctx context.Context, do func(kubeadm.Machine) error) error {
+func (w *world) onControlPlane(ctx context.Context, do func(node.Kubeadm) error) error {
 	planes := w.controlPlanes()
 	if len(planes) == 0 {
 		return errNoControlPlane
@@ -48,7 +49,7 @@ func (w *world) configure(ctx context.Context, step *engine.Step, occasion strin
 			return err
 		}
 	}
-	if err := w.onControlPlane(ctx, func(m kubeadm.Machine) error { return m.Upload(ctx) }); err != nil {
+	if err := w.onControlPlane(ctx, func(m node.Kubeadm) error { return m.Upload(ctx) }); err != nil {
 		return err
 	}
 	return w.completeCluster(ctx, step)
@@ -57,11 +58,11 @@ func (w *world) configure(ctx context.Context, step *engine.Step, occasion strin
 // repair puts back a node's drifted files and starts its kubelet, where either is needed. It reports whether it did.
 func (w *world) repair(ctx context.Context, step *engine.Step, s *site, restart bool) (bool, error) {
 	status, err := w.refresh(ctx, s)
-	if err != nil || !status.Joined() || status.KubeletActive && len(status.Mendable()) == 0 && !restart {
+	if err != nil || !status.Joined() || status.KubeletActive && len(status.Repairable()) == 0 && !restart {
 		return false, err
 	}
 	step.Note("restarting the kubelet")
-	return true, w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.Mend(ctx, status.Mendable()) })
+	return true, w.onMachine(ctx, s, func(m node.Kubeadm) error { return m.Repair(ctx, status.Repairable()) })
 }
 
 // mend brings a node back to work. One that turns out not to have joined is left for the next plan.
@@ -137,7 +138,7 @@ func (w *world) updateKubelet(ctx context.Context, step *engine.Step, s *site, d
 	}
 	step.Note("restarting the kubelet")
 	before := s.get().status
-	if err := w.onMachine(ctx, s, func(m kubeadm.Machine) error { return m.UpdateKubelet(ctx, before) }); err != nil {
+	if err := w.onMachine(ctx, s, func(m node.Kubeadm) error { return m.UpdateKubelet(ctx, before) }); err != nil {
 		return errors.Join(err, client.Uncordon(ctx, name))
 	}
 	// A new version in the Node's status is proof of life, and comes sooner than a heartbeat.
@@ -165,7 +166,7 @@ func (w *world) updateSystem(ctx context.Context, step *engine.Step, rollOut, re
 		return err
 	}
 	if rollOut {
-		if err := w.onControlPlane(ctx, func(m kubeadm.Machine) error { return m.UpdateSystem(ctx) }); err != nil {
+		if err := w.onControlPlane(ctx, func(m node.Kubeadm) error { return m.UpdateSystem(ctx) }); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/etcd"
+	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -138,7 +138,7 @@ func TestAnApplyThatWasKilledInASwapOfEtcdGoesOn(t *testing.T) {
 		cut.Drifted = []string{"/etc/kubernetes/manifests/etcd.yaml"}
 		line := rehearsal(t, s, to)
 		line.inOrder(t, "update controlplane/c2", "update controlplane/c3")
-		if line["update controlplane/c1"] != nil || line["update cluster/demo"] != nil || len(cut.Mendable()) > 0 {
+		if line["update controlplane/c1"] != nil || line["update cluster/demo"] != nil || len(cut.Repairable()) > 0 {
 			t.Errorf("something is done again, or the old etcd is put back: %v", line)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/etcd"
-	"github.com/strake-k8s/strake/internal/kubeadm"
+	"github.com/strake-k8s/strake/internal/kube/etcd"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 // refuseImpossibleChanges stops a plan that asks of a running cluster what it cannot do.

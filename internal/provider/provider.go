@@ -17,7 +17,7 @@ import (
 	"github.com/strake-k8s/strake/internal/state"
 )
 
-// Definition is what providers.All lists for a provider.
+// Definition is what all.Providers lists for a provider.
 type Definition struct {
 	config.Rules
 

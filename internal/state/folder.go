@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/atomicfile"
+	"github.com/strake-k8s/strake/internal/state/atomicfile"
 )
 
 // Folder is the Backend that keeps state in a folder on this computer.

@@ -4,7 +4,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/loopback"
+	"github.com/strake-k8s/strake/internal/sandbox/loopback"
 )
 
 // FreePort is loopback.FreePort for a test.

@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/strake-k8s/strake/internal/karpenter"
+	"github.com/strake-k8s/strake/internal/provider/aws/karpenter"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )

@@ -7,7 +7,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/tfprovider/tofutest"
 	"github.com/strake-k8s/strake/test/lab"
 )

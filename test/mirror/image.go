@@ -12,7 +12,7 @@ import (
 	oci "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"github.com/strake-k8s/strake/internal/bundle/rootfs"
+	"github.com/strake-k8s/strake/internal/release/bundle/rootfs"
 )
 
 const libraries = "/usr/lib/x86_64-linux-gnu"

@@ -15,8 +15,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 
-	"github.com/strake-k8s/strake/internal/bundle/rootfs"
 	"github.com/strake-k8s/strake/internal/release"
+	"github.com/strake-k8s/strake/internal/release/bundle/rootfs"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/bundle/apt"
+	"github.com/strake-k8s/strake/internal/release/bundle/apt"
 )
 
 // once returns the folder of a name, which fill makes if it is not there.

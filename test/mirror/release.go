@@ -9,8 +9,8 @@ import (
 
 	oci "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/strake-k8s/strake/internal/bundle/rootfs"
 	"github.com/strake-k8s/strake/internal/release"
+	"github.com/strake-k8s/strake/internal/release/bundle/rootfs"
 )
 
 // condaReleases are the versions for which no module is pinned, by minor version.

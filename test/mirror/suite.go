@@ -10,8 +10,8 @@ import (
 
 	oci "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/strake-k8s/strake/internal/bundle/rootfs"
 	"github.com/strake-k8s/strake/internal/release"
+	"github.com/strake-k8s/strake/internal/release/bundle/rootfs"
 )
 
 // suite adds the newest Kubernetes' test suite, and the images that its conformance specs run. Each has the paths,

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/provider/local/image"
-	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/test/lab"
 	"github.com/strake-k8s/strake/test/vm/guest"

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra/doc"
 
 	"github.com/strake-k8s/strake/internal/cli"
-	"github.com/strake-k8s/strake/internal/providers"
+	"github.com/strake-k8s/strake/internal/provider/all"
 )
 
 func main() {
@@ -33,7 +33,7 @@ func main() {
 }
 
 func commands() *cobra.Command {
-	root := cli.Program{Providers: providers.All()}.Commands()
+	root := cli.Program{Providers: all.Providers()}.Commands()
 	root.DisableAutoGenTag = true
 	return root
 }

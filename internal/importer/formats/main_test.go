@@ -7,24 +7,24 @@ import (
 	"testing"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/importer/formats"
 	"github.com/strake-k8s/strake/internal/importer/importertest"
-	"github.com/strake-k8s/strake/internal/provider/eks"
-	"github.com/strake-k8s/strake/internal/providers"
+	"github.com/strake-k8s/strake/internal/provider/all"
+	"github.com/strake-k8s/strake/internal/provider/aws"
+	"github.com/strake-k8s/strake/internal/provider/aws/eks"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/sandboxtest"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
-	all := providers.All()
-	for i, definition := range all {
+	providers := all.Providers()
+	for i, definition := range providers {
 		if definition.Name == "eks" {
-			all[i] = eks.Timed(aws.Timing{Poll: 20 * time.Millisecond, Lag: 300 * time.Millisecond, Patience: time.Minute})
+			providers[i] = eks.Timed(aws.Timing{Poll: 20 * time.Millisecond, Lag: 300 * time.Millisecond, Patience: time.Minute})
 		}
 	}
-	sandboxtest.Main(m, all...)
+	sandboxtest.Main(m, providers...)
 }
 
 func format(name string) (i importertest.Importer) {
@@ -33,7 +33,7 @@ func format(name string) (i importertest.Importer) {
 			i.Format = one
 		}
 	}
-	for _, definition := range providers.All() {
+	for _, definition := range all.Providers() {
 		i.Rules = append(i.Rules, definition.Rules)
 	}
 	return i

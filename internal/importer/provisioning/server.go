@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/importer"
+	"github.com/strake-k8s/strake/internal/provider/aws"
 )
 
 // retire lists a field that has no counterpart, unless it is empty or off.

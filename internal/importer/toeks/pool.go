@@ -8,7 +8,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/importer"
-	"github.com/strake-k8s/strake/internal/provider/eks/node"
+	"github.com/strake-k8s/strake/internal/provider/aws/eks/node"
 )
 
 var (

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/aws"
 	"github.com/strake-k8s/strake/internal/importer"
+	"github.com/strake-k8s/strake/internal/provider/aws"
 	"github.com/strake-k8s/strake/internal/release"
 )
 

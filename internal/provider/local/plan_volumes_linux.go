@@ -10,8 +10,8 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/provider"
-	"github.com/strake-k8s/strake/internal/remote"
 )
 
 // planVolumes returns the deletions of volumes, and names those that stay without a machine. nodes are those that

@@ -13,8 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/atomicfile"
 	"github.com/strake-k8s/strake/internal/provider/local/machine"
+	"github.com/strake-k8s/strake/internal/state/atomicfile"
 )
 
 const (

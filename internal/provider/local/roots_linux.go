@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/node/stage"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/local/image"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 func imagesOf(c *config.Cluster) []string {

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/cloudinit"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider/cloudinit"
 )
 
 // UpCloud's limits.

@@ -11,9 +11,9 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 var (

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/cloudinit"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/provider/cloudinit"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 	"github.com/strake-k8s/strake/internal/secret"
 )

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/loopback"
 	"github.com/strake-k8s/strake/internal/sandbox"
+	"github.com/strake-k8s/strake/internal/sandbox/loopback"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 

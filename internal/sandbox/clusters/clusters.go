@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/strake-k8s/strake/internal/loopback"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/converge"
+	"github.com/strake-k8s/strake/internal/sandbox/loopback"
 )
 
 // Strake returns a run of a strake that has the local provider.

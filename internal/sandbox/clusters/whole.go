@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/bundle"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/sandbox"
 )
 

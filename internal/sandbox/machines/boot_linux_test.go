@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/strake-k8s/strake/internal/bundle"
-	"github.com/strake-k8s/strake/internal/cloudinit"
+	"github.com/strake-k8s/strake/internal/provider/cloudinit"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/testenv"
 )

@@ -3,7 +3,7 @@ package cplane
 import (
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/loopback"
+	"github.com/strake-k8s/strake/internal/sandbox/loopback"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 

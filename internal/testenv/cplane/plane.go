@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/strake-k8s/strake/internal/loopback"
+	"github.com/strake-k8s/strake/internal/sandbox/loopback"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/loopback"
+	"github.com/strake-k8s/strake/internal/sandbox/loopback"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/wait"
 )

@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 

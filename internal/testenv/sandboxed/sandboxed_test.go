@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/node/remote"
 )
 
 func TestChangesStayInside(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/strake-k8s/strake/internal/karpenter"
+	"github.com/strake-k8s/strake/internal/provider/aws/karpenter"
 )
 
 // New returns the data source.

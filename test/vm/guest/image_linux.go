@@ -16,7 +16,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/provider/local/image"
 	"github.com/strake-k8s/strake/test/lab"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/host"
+	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 

@@ -15,11 +15,11 @@ import (
 	"strconv"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/bundle"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/host/stage"
+	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/stage"
 	"github.com/strake-k8s/strake/internal/provider/local/lock"
-	"github.com/strake-k8s/strake/internal/remote"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 //go:embed seed.sh

@@ -1,0 +1,122 @@
+package backup
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"filippo.io/age"
+
+	"github.com/strake-k8s/strake/internal/state/atomicfile"
+)
+
+// Write makes a backup at path, with mode 0600, encrypted if there are age recipients. snapshot streams etcd's
+// snapshot. Until the new file is whole and synced, whatever is at path stays.
+func Write(ctx context.Context, path string, contents Contents, recipients []string, snapshot func(context.Context, io.Writer) error) error {
+	if err := write(ctx, path, contents, recipients, snapshot); err != nil {
+		return fmt.Errorf("write the backup %s: %w", path, err)
+	}
+	return nil
+}
+
+func write(ctx context.Context, path string, contents Contents, recipients []string, snapshot func(context.Context, io.Writer) error) error {
+	m, err := newManifest(contents)
+	if err != nil {
+		return err
+	}
+	keys, err := parseRecipients(recipients)
+	if err != nil {
+		return err
+	}
+
+	// tar needs the size first. The spool has no name, so that a killed run leaves no secrets in the clear.
+	dir := filepath.Dir(path)
+	spool, err := os.CreateTemp(dir, ".strake-spool-")
+	if err != nil {
+		return err
+	}
+	defer spool.Close()
+	if err := os.Remove(spool.Name()); err != nil {
+		return err
+	}
+	if err := snapshot(ctx, spool); err != nil {
+		return err
+	}
+	size, err := spool.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	if m.SHA256[snapshotName], err = checkSnapshot(spool, size); err != nil {
+		return err
+	}
+
+	return atomicfile.Fill(dir, 0o600, func(w io.Writer) (string, error) {
+		return path, seal(w, keys, m, io.NewSectionReader(spool, 0, size))
+	})
+}
+
+func newManifest(contents Contents) (manifest, error) {
+	contents.Time = contents.Time.UTC()
+	m := manifest{header{format, formatVersion}, contents, map[string]string{}}
+	total := 0
+	for name, data := range contents.Files {
+		if !fs.ValidPath(name) || name == "." {
+			return m, fmt.Errorf("%q is not a relative path", name)
+		}
+		m.SHA256[filesFolder+name] = checksum(data)
+		total += len(data)
+	}
+	if total > maxSmall {
+		return m, fmt.Errorf("the PKI files exceed %d MiB", maxSmall>>20)
+	}
+	return m, nil
+}
+
+func seal(w io.Writer, keys []age.Recipient, m manifest, snapshot *io.SectionReader) error {
+	if len(keys) == 0 {
+		return pack(w, m, snapshot)
+	}
+	sealed, err := age.Encrypt(w, keys...)
+	if err != nil {
+		return err
+	}
+	return errors.Join(pack(sealed, m, snapshot), sealed.Close())
+}
+
+func pack(w io.Writer, m manifest, snapshot *io.SectionReader) error {
+	encoded, err := json.MarshalIndent(m, "", "  ")
+	if err != nil {
+		return err
+	}
+	zipped := gzip.NewWriter(w)
+	archive := tar.NewWriter(zipped)
+	add := func(name string, size int64, r io.Reader) error {
+		if err := archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: m.Time}); err != nil {
+			return err
+		}
+		_, err := io.Copy(archive, r)
+		return err
+	}
+	if err := add(manifestName, int64(len(encoded)), bytes.NewReader(encoded)); err != nil {
+		return err
+	}
+	if err := add(snapshotName, snapshot.Size(), snapshot); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Files)) {
+		if err := add(filesFolder+name, int64(len(m.Files[name])), bytes.NewReader(m.Files[name])); err != nil {
+			return err
+		}
+	}
+	return errors.Join(archive.Close(), zipped.Close())
+}

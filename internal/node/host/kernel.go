@@ -1,0 +1,111 @@
+package host
+
+import (
+	_ "embed"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/remote"
+)
+
+var (
+	//go:embed kernel.sh
+	kernelScript string
+	//go:embed swap.sh
+	swapScript string
+)
+
+const (
+	// sysctlFile sorts after 99-sysctl.conf, and so wins over /etc/sysctl.conf.
+	sysctlFile = "/etc/sysctl.d/99-zz-strake.conf"
+	// sysctlUnit is for containers, where systemd-sysctl.service does not run.
+	sysctlUnit     = "strake-sysctl.service"
+	sysctlUnitText = managed + `[Unit]
+Description=Network settings of a Kubernetes node
+Before=containerd.service kubelet.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/lib/systemd/systemd-sysctl ` + sysctlFile + `
+
+[Install]
+WantedBy=multi-user.target
+`
+)
+
+func swapPart(s Spec, f *Facts) Part {
+	p := Part{Address: s.at("swap"), Fields: map[string]string{"swap": string(v1.SwapOff)}}
+	if f.Container {
+		p.Fields["swap"] = "left to the container's host"
+		return p
+	}
+	p.Script, p.verify, p.Undo = swapScript+"swap_off", swapScript+"check_swap", swapScript+"swap_back"
+	return p
+}
+
+// sysctlPath follows sysctl.d: where the first separator is a dot, dots and slashes change places.
+func sysctlPath(name string) string {
+	if i := strings.IndexAny(name, "./"); i >= 0 && name[i] == '.' {
+		name = strings.NewReplacer(".", "/", "/", ".").Replace(name)
+	}
+	return "/proc/sys/" + name
+}
+
+// ownSysctl reports whether a container has that setting to itself.
+func ownSysctl(name string) bool { return strings.HasPrefix(sysctlPath(name), "/proc/sys/net/") }
+
+func (s Spec) kernelSettings() (modules []string, sysctls map[string]string) {
+	sysctls = map[string]string{}
+	if s.Cluster.InstallsKubernetes() {
+		modules = []string{"overlay", "br_netfilter"}
+		if s.Cluster.Kubernetes.CNI != v1.CNINone {
+			modules = append(modules, "vxlan")
+		}
+		sysctls["net.ipv4.ip_forward"], sysctls["net.bridge.bridge-nf-call-iptables"] = "1", "1"
+		if strings.Contains(s.Cluster.Kubernetes.PodCIDR, ":") {
+			sysctls["net.ipv6.conf.all.forwarding"], sysctls["net.bridge.bridge-nf-call-ip6tables"] = "1", "1"
+		}
+	}
+	maps.Copy(sysctls, s.Node.Sysctls)
+	return distinct(append(modules, s.Node.Modules...)), sysctls
+}
+
+func kernelPart(s Spec, f *Facts) Part {
+	modules, sysctls := s.kernelSettings()
+	p := Part{Address: s.at("kernel"), Fields: map[string]string{}, Script: kernelScript, verify: kernelScript}
+	if len(modules) > 0 {
+		p.Needs = []engine.Address{s.at("packages"), s.at("dns"), s.at("proxy")}
+	}
+	if f.Container {
+		// Check has refused what this drops.
+		maps.DeleteFunc(sysctls, func(name, _ string) bool { return !ownSysctl(name) })
+	} else if len(modules) > 0 {
+		p.Fields["modules"] = strings.Join(modules, " ")
+		p.Packages = without([]string{"kmod"}, s.packages())
+		p.Files = []File{{Path: "/etc/modules-load.d/strake.conf", Content: []byte(managed + strings.Join(modules, "\n") + "\n")}}
+		p.Script += callEach("load_module", modules)
+		p.verify += callEach("check_module", modules)
+	}
+	if len(sysctls) == 0 {
+		return p
+	}
+
+	text := managed
+	for _, name := range slices.Sorted(maps.Keys(sysctls)) {
+		value := sysctls[name]
+		p.Fields[name] = value
+		text += name + " = " + value + "\n"
+		p.Script += remote.Call("set_sysctl", name, sysctlPath(name), value)
+		p.verify += remote.Call("check_sysctl", name, sysctlPath(name), strings.Join(strings.Fields(value), " "))
+	}
+	p.Files = append(p.Files, File{Path: sysctlFile, Content: []byte(text)})
+	if f.Container {
+		p.Files = append(p.Files, File{Path: "/etc/systemd/system/" + sysctlUnit, Content: []byte(sysctlUnitText)})
+		p.Enable = []string{sysctlUnit}
+	}
+	return p
+}

@@ -1,0 +1,44 @@
+package kubeadm
+
+import (
+	"time"
+
+	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/node/remote"
+)
+
+// patchesDir is filled by each script that needs it. A file that names a folder of its own gets none of these.
+const patchesDir = "/run/strake-kubeadm/patches"
+
+// putPatches has the system's pods probed each second, where kubeadm has them sit out ten. A pod has as long to start
+// as before, and a live one is given up no sooner.
+func (m Machine) putPatches(s *script) {
+	s.line("mkdir -p " + patchesDir)
+	if !m.Node.ControlPlane {
+		return
+	}
+	put := func(target string, patch object) {
+		s.line("printf %%s %s >%s/%s.json", remote.Quote(encode(patch)), patchesDir, target)
+	}
+	container := func(name, probe string, settings object) object {
+		return object{"spec": object{"containers": []any{object{"name": name, probe: settings}}}}
+	}
+	for _, name := range kube.Components() {
+		put(name, container(name, "startupProbe", object{
+			"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": int(m.startTimeout().Seconds()) + 10,
+		}))
+	}
+	put("corednsdeployment", object{"spec": object{
+		"template": container("coredns", "readinessProbe", object{"periodSeconds": 1, "failureThreshold": 30}),
+	}})
+}
+
+// startTimeout is how long a control plane's pod has to start: kubeadm's default, or longer if the file says so.
+func (s *Settings) startTimeout() time.Duration {
+	timeout := 4 * time.Minute
+	for _, document := range []object{s.file.Kubernetes.Kubeadm.Init, s.file.Kubernetes.Kubeadm.Join} {
+		given, _ := time.ParseDuration(lookup[string](document, "timeouts", "controlPlaneComponentHealthCheck"))
+		timeout = max(timeout, given)
+	}
+	return timeout
+}

@@ -1,0 +1,34 @@
+package probe
+
+import (
+	"net/netip"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/testenv/sshd"
+)
+
+// anyKey trusts the test's own server.
+type anyKey struct{}
+
+func (anyKey) Expected() (remote.HostKeys, error) { return remote.HostKeys{}, nil }
+func (anyKey) Accept(ssh.PublicKey) error         { return nil }
+func (anyKey) Verify(ssh.PublicKey) error         { return nil }
+
+// The two ends converse while they run, so neither sudo nor a login shell's greeting may hold up their streams.
+func TestBetweenThroughSSHAndSudo(t *testing.T) {
+	server := sshd.Start(t, sshd.Options{})
+	node := func(user, address string) Node {
+		conn := remote.NewDialer(remote.Options{Dial: new(sshd.Network).Dial}).Conn(remote.Target{
+			Name: user, Address: server.Address(), User: user, Trust: anyKey{},
+			Identity: remote.Identity{Signers: func() ([]ssh.Signer, error) { return []ssh.Signer{server.Key}, nil }},
+		})
+		t.Cleanup(func() { conn.Close() })
+		return Node{user, netip.MustParseAddr(address), conn, []Port{{Number: server.Port, Listening: true}, {Number: server.Port, Tunnel: true}}}
+	}
+	if err := Between(t.Context(), node(sshd.Admin, "127.0.0.1"), node(sshd.Chatty, "127.0.0.2"), Options{}); err != nil {
+		t.Error(err)
+	}
+}

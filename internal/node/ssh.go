@@ -1,0 +1,83 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/disk"
+	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/podnet"
+	"github.com/strake-k8s/strake/internal/node/probe"
+	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/stage"
+)
+
+// OverSSH returns the machine at the other end of a connection.
+func OverSSH(conn *remote.Conn) Node { return sshNode{conn} }
+
+type sshNode struct{ conn *remote.Conn }
+
+func (n sshNode) AwaitBoot(ctx context.Context, step *engine.Step) error {
+	return host.AwaitBoot(ctx, step, n.conn)
+}
+
+func (n sshNode) Observe(ctx context.Context, node config.Node, attached map[string]string) (*host.Facts, kubeadm.Status, error) {
+	facts, err := host.Observe(ctx, n.conn, kubeadm.Section(), stage.Section(), disk.Section(node, attached))
+	if err != nil {
+		return nil, kubeadm.Status{}, err
+	}
+	status := kubeadm.ParseStatus(facts.Sections[kubeadm.SectionName])
+	// The text has certificates of its own on every node, and is most of what a large plan would hold.
+	delete(facts.Sections, kubeadm.SectionName)
+	return facts, status, nil
+}
+
+func (n sshNode) Claim(ctx context.Context, owner host.Owner) error {
+	return host.Claim(ctx, n.conn, owner)
+}
+
+func (n sshNode) Apply(ctx context.Context, step *engine.Step, item host.Item) error {
+	return item.Apply(ctx, step, n.conn)
+}
+
+func (n sshNode) Clean(ctx context.Context, step *engine.Step) error {
+	if err := disk.Clean(ctx, n.conn); err != nil {
+		return err
+	}
+	return host.Clean(ctx, step, n.conn)
+}
+
+func (n sshNode) CheckRuntime(ctx context.Context, spec host.Spec, facts *host.Facts) error {
+	return host.CheckRuntime(ctx, n.conn, spec, facts)
+}
+
+func (n sshNode) AwaitRuntime(ctx context.Context) error { return host.AwaitRuntime(ctx, n.conn) }
+
+func (n sshNode) Kubeadm(settings *kubeadm.Settings, node kubeadm.Node) Kubeadm {
+	return sshKubeadm{kubeadm.Machine{Settings: settings, Node: node, Runner: n.conn, Bin: stage.Dir(settings.Version())}}
+}
+
+func (n sshNode) ReadPKI(ctx context.Context) (kubeadm.PKI, error) {
+	return kubeadm.ReadPKI(ctx, n.conn)
+}
+
+func (n sshNode) Probe(ctx context.Context, from probe.Node, peer Node, to probe.Node, options probe.Options) error {
+	other, ok := peer.(sshNode)
+	if !ok {
+		return errors.New("a probe needs SSH to both nodes")
+	}
+	from.Runner, to.Runner = n.conn, other.conn
+	return probe.Between(ctx, from, to, options)
+}
+
+func (n sshNode) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return n.conn.Dial(ctx, network, address)
+}
+
+type sshKubeadm struct{ kubeadm.Machine }
+
+func (k sshKubeadm) Reset(ctx context.Context) error { return k.Machine.Reset(ctx, podnet.Forget) }

@@ -1,0 +1,333 @@
+package ec2
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/provider/aws/role"
+	"github.com/strake-k8s/strake/internal/provider/aws/vpc"
+)
+
+// The reasons for changes.
+const (
+	needed  = "the cluster needs it"
+	drifted = "it is not as the file says"
+)
+
+func deletion(address engine.Address, id string, down engine.Act) engine.Resource {
+	return engine.Resource{
+		Address: address, Layer: engine.Infrastructure, Identity: id, Down: down,
+		Diff: engine.Diff{Action: engine.Delete, Reason: "the cluster no longer needs it"},
+	}
+}
+
+func (c *cloud) Resources(nodes []config.Node) ([]engine.Resource, error) {
+	c.notes, c.destroying = provider.Notes{}, len(nodes) == 0
+	wants, err := c.wanted(nodes)
+	if err != nil {
+		return nil, err
+	}
+	var machines []engine.Address
+	for _, node := range sorted(c.seen.byNode) {
+		machines = append(machines, provider.MachineAddress(node))
+	}
+	network, forwards, err := c.networkResources(wants)
+	if err != nil {
+		return nil, err
+	}
+	if c.destroying {
+		var leftovers []engine.Resource
+		leftovers, c.notes.Kept = c.network.Leftovers(machines)
+		network = append(network, leftovers...)
+	}
+	balancers := c.balancerResources(forwards)
+	spares := c.spareResources(wants)
+	resources := slices.Concat(network, c.roles.Plan(roles(wants)), c.keyResources(wants), spares)
+
+	// Whatever a machine or a balancer may still use goes when those have gone, or have moved off it.
+	users := machines
+	for _, r := range balancers {
+		users = append(users, r.Address)
+	}
+	for i, r := range resources {
+		if r.Action == engine.Delete {
+			resources[i].After = slices.Concat(r.After, users)
+		}
+	}
+	return append(resources, balancers...), nil
+}
+
+// wanted returns the choices for nodes, or the reason why one cannot be.
+func (c *cloud) wanted(nodes []config.Node) ([]*want, error) {
+	var wants []*want
+	stranded := map[string]bool{}
+	for _, node := range nodes {
+		w, m := c.wants[node.Name], c.current(node.Name)
+		switch {
+		case node.Skipped() && m == nil:
+			continue
+		case node.Skipped():
+			w = c.asItIs(w, m)
+		case w.err != nil:
+			return nil, fmt.Errorf("%s: %w", provider.MachineAddress(node.Name), w.err)
+		case m == nil:
+			if err := c.canLaunch(w); err != nil {
+				return nil, fmt.Errorf("%s: %w", provider.MachineAddress(node.Name), err)
+			}
+		case w.imageErr != nil && !stranded[w.Image]:
+			stranded[w.Image] = true
+			c.warnf("no machine with the image %s could be replaced: %v", w.Image, w.imageErr)
+		}
+		wants = append(wants, w)
+	}
+	return wants, nil
+}
+
+// asItIs returns a skipped node with the subnets and groups that its machine has, so that those stay.
+func (c *cloud) asItIs(w *want, m *machine) *want {
+	frozen := *w
+	frozen.PrivateAddress, frozen.EC2.PrivateNetworkAddress = "", ""
+	for _, subnet := range c.network.Observed() {
+		if c.network.ID(subnet.Address) == sdk.ToString(m.SubnetId) {
+			frozen.subnet = subnet
+		}
+	}
+	return &frozen
+}
+
+func (c *cloud) warnf(format string, args ...any) {
+	c.notes.Warnings = append(c.notes.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (c *cloud) networkResources(wants []*want) (resources []engine.Resource, forwards []forward, err error) {
+	if c.destroying {
+		return c.network.Destroy(), nil, nil
+	}
+	for _, m := range c.seen.machines {
+		if m.VpcId != nil && *m.VpcId != c.network.ID(vpc.Address) {
+			return nil, nil, fmt.Errorf("the cluster is in %s, and cannot move: put that back in the file, or destroy it first", *m.VpcId)
+		}
+	}
+	subnets := []vpc.Subnet(nil)
+	if c.settings.VPC == nil {
+		if resources, err = c.network.Plan(c.spec(wants)); err == nil {
+			subnets, err = c.network.Subnets(), c.checkFixedAddresses(wants)
+		}
+	} else if subnets, err = c.mainSubnets(); err == nil {
+		for _, cidr := range c.network.CIDRs() {
+			if other := clash(c.file, cidr); other != "" {
+				err = fmt.Errorf("the VPC's range %s overlaps %s: choose another for Kubernetes", cidr, other)
+			}
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	forwards = c.forwards(wants, subnets)
+	if c.settings.VPC != nil {
+		err = c.checkGivenGroups(wants, forwards)
+	}
+	c.warnOfUnreachable(wants)
+	c.warnOfNoHotplug(wants)
+	c.warnOfMachines(wants)
+	resources = append(resources, c.network.Groups(c.groups(wants, forwards))...)
+	c.notes.Warnings = append(c.notes.Warnings, c.network.Warnings()...)
+	return resources, forwards, err
+}
+
+// groupQuota is how many security groups AWS allows an interface by default.
+const groupQuota = 5
+
+// warnOfMachines tells of what was done to machines by hand and is left so, and of a quota that they may pass.
+func (c *cloud) warnOfMachines(wants []*want) {
+	crowded := false
+	for _, w := range wants {
+		held := groupQuota
+		if m := c.current(w.Name); m != nil {
+			held = max(held, len(m.primary().Groups))
+			c.warnOfForeignFlags(w, m)
+			if !m.public() && !w.public && m.PublicIpAddress != nil {
+				c.warnf("%s has the public address %s, which Strake did not give it: disassociate that in EC2", w.Name, *m.PublicIpAddress)
+			}
+		}
+		if len(w.groups) > held && !crowded {
+			crowded = true
+			c.warnf("%s needs %d security groups, and AWS's default quota is %d. Unless the account's is higher, apply fails there: "+
+				"shorten ec2.securityGroups, or raise \"Security groups per network interface\" in Service Quotas", w.Name, len(w.groups), groupQuota)
+		}
+	}
+}
+
+func (c *cloud) warnOfUnreachable(wants []*want) {
+	var hidden []string
+	for _, w := range wants {
+		if !w.public && w.SSH.Bastion == nil && !w.Skipped() && c.current(w.Name) == nil {
+			hidden = append(hidden, w.Name)
+		}
+	}
+	if len(hidden) > 0 {
+		c.warnf("%s will have no public address and has no ssh.bastion, so this computer needs a route into the VPC", hidden[0])
+	}
+}
+
+func (c *cloud) warnOfNoHotplug(wants []*want) {
+	for _, w := range wants {
+		if m := c.current(w.Name); m != nil && w.second.Address != "" && m.second == nil && m.born("hotplug") != "true" {
+			c.warnf("%s was made without the second network, so its cloud-init may leave the new interface down. "+
+				"`strake apply --replace NODE` makes a machine that brings it up", w.Name)
+			return
+		}
+	}
+}
+
+// spec describes the VPC that Strake makes: a public subnet in each zone, and the others where a node needs them.
+func (c *cloud) spec(wants []*want) vpc.Spec {
+	spec := vpc.Spec{CIDR: mainRange(c.file)}
+	add := func(tier vpc.Tier, zone, fixed string) {
+		i := slices.IndexFunc(spec.Subnets, func(s vpc.SubnetSpec) bool { return s.Tier == tier && s.Zone == zone })
+		if i < 0 {
+			i, spec.Subnets = len(spec.Subnets), append(spec.Subnets, vpc.SubnetSpec{Tier: tier, Zone: zone})
+		}
+		if address, err := netip.ParseAddr(fixed); err == nil {
+			spec.Subnets[i].Holds = append(spec.Subnets[i].Holds, address)
+		}
+	}
+	for _, zone := range c.zones() {
+		add(vpc.Public, zone, "")
+	}
+	for _, w := range wants {
+		spec.IPv6 = spec.IPv6 || is(w.EC2.IPv6)
+		add(vpc.Public, w.subnet.Zone, "")
+		add(w.subnet.Tier, w.subnet.Zone, w.PrivateAddress)
+		if zone := c.network.NATZone(); w.subnet.Tier == vpc.Private && zone != "" {
+			add(vpc.Public, zone, "")
+		}
+		if second := c.settings.PrivateNetwork; second != nil {
+			spec.Second, _ = netip.ParsePrefix(second.CIDR)
+			add(vpc.Second, w.subnet.Zone, w.EC2.PrivateNetworkAddress)
+		}
+	}
+	return spec
+}
+
+func (c *cloud) checkFixedAddresses(wants []*want) error {
+	for _, w := range wants {
+		for _, subnet := range c.network.Subnets() {
+			fixed := map[engine.Address]string{w.subnet.Address: w.PrivateAddress, w.second.Address: w.EC2.PrivateNetworkAddress}[subnet.Address]
+			if address, err := netip.ParseAddr(fixed); err == nil && !subnet.Usable(address) {
+				return fmt.Errorf("%s: %s is %s, and cannot give out %s; AWS keeps its first four addresses and its last. "+
+					"Choose another address, or another ec2.zone", provider.MachineAddress(w.Name), subnet.Address, subnet.CIDR, address)
+			}
+		}
+	}
+	return nil
+}
+
+func roles(wants []*want) []role.Role {
+	var all []role.Role
+	for _, w := range wants {
+		if w.role != "" && !slices.ContainsFunc(all, func(r role.Role) bool { return r.Name == w.role }) {
+			all = append(all, role.Role{Name: w.role, Trust: role.TrustService("ec2.amazonaws.com"), Policies: w.EC2.Policies, Profile: true})
+		}
+	}
+	return all
+}
+
+func (c *cloud) Needs(node config.Node) []engine.Address {
+	w := c.wants[node.Name]
+	if w == nil || c.destroying {
+		return nil
+	}
+	needs := []engine.Address{w.subnet.Address, w.second.Address, role.Address(w.role), keyAddress(w.keyPair), vpc.GroupAddress(secondGroup)}
+	if !w.public {
+		needs = append(needs, vpc.NATAddress)
+	}
+	for _, group := range w.groups {
+		needs = append(needs, vpc.GroupAddress(group))
+	}
+	return append(needs, c.targetAddresses(w)...)
+}
+
+// spareResources deletes the volumes and interfaces that no node will take and no machine takes along.
+func (c *cloud) spareResources(wants []*want) []engine.Resource {
+	staying := map[string]*want{}
+	for _, w := range wants {
+		staying[w.Name] = w
+	}
+	resources := c.volumeResources(staying)
+	for _, nic := range c.seen.spare {
+		if w := staying[holderOf(nic)]; w == nil || !w.Skipped() && !c.suits(w, &nic) {
+			r := deletion(engine.At("interface", *nic.NetworkInterfaceId), *nic.NetworkInterfaceId, func(ctx context.Context, _ *engine.Step) error {
+				return c.deleteInterface(ctx, nic.NetworkInterfaceId)
+			})
+			r.Needs = c.network.Addresses()
+			resources = append(resources, r)
+		}
+	}
+	return resources
+}
+
+// volumeResources also notes the volumes that stay, and those that the file keeps no longer.
+func (c *cloud) volumeResources(staying map[string]*want) (resources []engine.Resource) {
+	var idle []string
+	for _, node := range sorted(c.seen.volumes) {
+		w := staying[node]
+		for _, v := range c.seen.volumes[node] {
+			name, attached := fmt.Sprintf("the volume %s, the disk %s of %s", v.id(), v.disk, node), c.seen.byID[v.holder] != nil
+			switch {
+			case w != nil && w.Skipped():
+			case w != nil && w.Disks[v.disk].Size != "":
+				if c.lifts(v) {
+					c.warnf("%s, was kept, and the file now lifts that: it serves the node with its data, and is deleted "+
+						"when a later plan replaces or deletes the node's machine", name)
+				}
+			case c.keeps(v):
+				c.notes.Kept = append(c.notes.Kept, name+", which has keep")
+				idle = append(idle, fmt.Sprintf("%s (the disk %s of %s)", v.id(), v.disk, node))
+				if !attached && !v.marked() {
+					resources = append(resources, c.keepMarking(v))
+				}
+			case !attached || c.lifts(v):
+				resources = append(resources, c.volumeDeletion(v))
+			}
+		}
+	}
+	for _, v := range c.seen.loose {
+		c.notes.Kept = append(c.notes.Kept, "the volume "+v.id()+", which was detached outside Strake")
+		idle = append(idle, v.id())
+	}
+	if len(idle) > 0 && !c.destroying {
+		c.warnf("these volumes are no disk of the file, and stay in EC2, detached and billed: %s", strings.Join(idle, ", "))
+	}
+	return resources
+}
+
+func (c *cloud) volumeDeletion(v *volume) engine.Resource {
+	r := deletion(engine.At("volume", v.node, v.disk, v.id()), v.id(), func(ctx context.Context, _ *engine.Step) error {
+		return c.deleteVolume(ctx, v)
+	})
+	if r.Destructive = true; c.lifts(v) {
+		r.Reason = "it was kept, and the file now lifts that with keep: false"
+	}
+	return r
+}
+
+// keepMarking gives the mark of keep to a volume that no machine's step will label. A destroy runs only deletions, so this
+// is planned as that of the tag which says otherwise.
+func (c *cloud) keepMarking(v *volume) engine.Resource {
+	r := deletion(engine.At("tag", v.id(), tagKeep+"=false"), v.id(), func(ctx context.Context, _ *engine.Step) error {
+		return c.label(ctx, v)
+	})
+	r.Reason = "the file keeps the volume, which gets " + tagKeep + "=true"
+	return r
+}
+
+func joined(list []string) string { return strings.Join(slices.Sorted(slices.Values(list)), ", ") }

@@ -1,0 +1,89 @@
+package eks
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/kube/addon"
+)
+
+const roleAnnotation = "eks.amazonaws.com/role-arn"
+
+// Addons implements addon.Installer.
+func (c *cloud) Addons() (map[string]addon.Builtin, error) {
+	if err := c.seen.classes.err; err != nil {
+		return nil, fmt.Errorf("the add-ons cannot be planned, since the API does not answer: %w. `--until infrastructure` does without it", err)
+	}
+	all := c.karpenterAddons()
+	add := func(name, namespace string, typed runtime.Object) error {
+		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+		all[name] = addon.Builtin{Addon: v1.Addon{Namespace: namespace}, Objects: append(all[name].Objects, object)}
+		return err
+	}
+	for _, name := range sortedKeys(c.eks.StorageClasses) {
+		if err := add("eks-storage-classes", metav1.NamespaceSystem, c.storageClass(name)); err != nil {
+			return nil, err
+		}
+	}
+	for _, key := range sortedKeys(c.eks.ServiceAccounts) {
+		spec := c.eks.ServiceAccounts[key]
+		if !*cmp.Or(spec.Create, &spec.IRSA) || c.bringsAccount(key) {
+			continue
+		}
+		namespace, name, _ := strings.Cut(key, "/")
+		account := &corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if spec.IRSA {
+			account.Annotations = map[string]string{roleAnnotation: c.accountRoleARN(key)}
+		}
+		if err := add("eks-accounts-"+namespace[:min(len(namespace), 50)], namespace, account); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// bringsAccount reports whether a managed add-on or Karpenter's chart makes a service account itself.
+func (f file) bringsAccount(key string) bool {
+	return key == karpenterAccount && f.eks.Karpenter != nil ||
+		slices.ContainsFunc(sortedKeys(f.baseAddons()), func(name string) bool { return addonAccounts()[name] == key })
+}
+
+func (c *cloud) storageClass(name string) *storagev1.StorageClass {
+	spec := c.eks.StorageClasses[name]
+	class := &storagev1.StorageClass{
+		TypeMeta:    metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"},
+		ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: spec.Labels, Annotations: maps.Clone(spec.Annotations)},
+		Provisioner: "ebs.csi.aws.com", Parameters: map[string]string{"type": string(cmp.Or(spec.Type, "gp3"))},
+		ReclaimPolicy:        new(corev1.PersistentVolumeReclaimPolicy(cmp.Or(spec.ReclaimPolicy, "Delete"))),
+		VolumeBindingMode:    new(storagev1.VolumeBindingMode(cmp.Or(spec.VolumeBindingMode, "WaitForFirstConsumer"))),
+		AllowVolumeExpansion: spec.AllowVolumeExpansion, MountOptions: spec.MountOptions,
+	}
+	if spec.Default {
+		metav1.SetMetaDataAnnotation(&class.ObjectMeta, "storageclass.kubernetes.io/is-default-class", "true")
+	}
+	if encrypted := c.seen.classes.encryption(name, spec); encrypted != "" {
+		class.Parameters["encrypted"] = encrypted
+	}
+	if spec.KMSKey != "" {
+		class.Parameters["kmsKeyId"] = spec.KMSKey
+	}
+	if spec.IOPSPerGB > 0 {
+		class.Parameters["iopsPerGB"] = strconv.Itoa(spec.IOPSPerGB)
+	}
+	if len(spec.Zones) > 0 {
+		class.AllowedTopologies = []corev1.TopologySelectorTerm{{
+			MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: corev1.LabelTopologyZone, Values: spec.Zones}},
+		}}
+	}
+	return class
+}
