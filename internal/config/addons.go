@@ -11,7 +11,7 @@ import (
 const longestReleaseName = 53
 
 func (l *loader) addons() {
-	all := map[string]spot{}
+	all := map[string]location{}
 	for _, at := range l.root.at("addons").each() {
 		all[at.name] = at
 		addon := l.Addons[at.name]
@@ -46,7 +46,7 @@ func (l *loader) addons() {
 	checkOrder(all, "there is no add-on")
 }
 
-func (l *loader) chart(at spot, helm *v1.Helm) {
+func (l *loader) chart(at location, helm *v1.Helm) {
 	chart, repo, version := at.at("chart"), at.at("repo"), at.at("version")
 	switch {
 	case !chart.ok():

@@ -39,7 +39,7 @@ func (l *loader) access() {
 }
 
 // machine checks one level's machine, and gives its architecture one spelling.
-func machine(at spot, m *v1.Machine) {
+func machine(at location, m *v1.Machine) {
 	at.at("cpu").must(cpuRule)
 	at.at("memory").must(sizeRule)
 	at.at("rootDisk").must(sizeRule)
@@ -49,7 +49,7 @@ func machine(at spot, m *v1.Machine) {
 	m.Arch = m.Arch.Canonical()
 }
 
-func checkTags(all spot) {
+func checkTags(all location) {
 	for _, tag := range all.each() {
 		tag.mustKey("the tag", func(key string) string {
 			return unless(key != "" && !hasControl(key), "must be one line of text")
@@ -57,7 +57,7 @@ func checkTags(all spot) {
 	}
 }
 
-func firewall(all spot, rules map[string]v1.Rule) {
+func firewall(all location, rules map[string]v1.Rule) {
 	for _, at := range all.each() {
 		rule := rules[at.name]
 		at.mustKey("the rule name", nameRule)
@@ -79,7 +79,7 @@ func firewall(all spot, rules map[string]v1.Rule) {
 	}
 }
 
-func checkScale(at spot, pool v1.Pool) {
+func checkScale(at location, pool v1.Pool) {
 	least, most := at.at("scale", "min"), at.at("scale", "max")
 	if !least.ok() || !most.ok() {
 		return

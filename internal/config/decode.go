@@ -26,7 +26,7 @@ type shape struct {
 	fields   map[string]reflect.StructField
 }
 
-func decode(at spot, into *v1.Cluster) {
+func decode(at location, into *v1.Cluster) {
 	decoder{shapes: map[reflect.Type]*shape{}}.value(at, reflect.ValueOf(into).Elem(), false)
 }
 
@@ -52,7 +52,7 @@ func (d decoder) shape(t reflect.Type) *shape {
 
 // value decodes one value. Text may hold line breaks only under a field that is tagged strake:"multiline", so that a
 // new field is safe in a shell, a unit or a configuration file unless it says otherwise.
-func (d decoder) value(at spot, into reflect.Value, multiline bool) {
+func (d decoder) value(at location, into reflect.Value, multiline bool) {
 	t := into.Type()
 	if at.value == nil {
 		d.null(at, into)
@@ -91,7 +91,7 @@ func (d decoder) value(at spot, into reflect.Value, multiline bool) {
 }
 
 // null reads a key with no value: as an empty section where its presence alone says something, else as not written.
-func (d decoder) null(at spot, into reflect.Value) {
+func (d decoder) null(at location, into reflect.Value) {
 	switch t := into.Type(); {
 	case t.Kind() == reflect.Struct:
 		d.require(at, t)
@@ -100,7 +100,7 @@ func (d decoder) null(at spot, into reflect.Value) {
 	}
 }
 
-func (d decoder) fields(at spot, into reflect.Value) {
+func (d decoder) fields(at location, into reflect.Value) {
 	s := d.shape(into.Type())
 	for _, entry := range at.value.Entries {
 		key := entry.Key
@@ -121,7 +121,7 @@ func (d decoder) fields(at spot, into reflect.Value) {
 	d.require(at, into.Type())
 }
 
-func (d decoder) require(at spot, t reflect.Type) {
+func (d decoder) require(at location, t reflect.Type) {
 	for _, key := range d.shape(t).required {
 		if missing := at.at(key); !missing.written() {
 			missing.fail("%s is required", key)
@@ -131,7 +131,7 @@ func (d decoder) require(at spot, t reflect.Type) {
 
 // misspelt reports an unknown key. Where it is clear what was meant, it returns the key to read the entry as, so that
 // the mistakes inside it are found too and its absence causes no others.
-func (s *shape) misspelt(at spot, entry *document.Entry) string {
+func (s *shape) misspelt(at location, entry *document.Entry) string {
 	here := at.below(entry.Key, entry.Position, entry.Value)
 	at.report.unknown[entry] = true
 	if at.report.more {
@@ -160,7 +160,7 @@ func (s *shape) misspelt(at spot, entry *document.Entry) string {
 	return best
 }
 
-func (d decoder) entries(at spot, into reflect.Value, multiline bool) {
+func (d decoder) entries(at location, into reflect.Value, multiline bool) {
 	t := into.Type()
 	if t == reflect.TypeFor[v1.Object]() {
 		into.Set(reflect.ValueOf(object(at)))
@@ -215,7 +215,7 @@ func found(v *document.Value) string {
 	}
 }
 
-func boolean(at spot) bool {
+func boolean(at location) bool {
 	word := strings.ToLower(at.value.Text)
 	if word != "true" && word != "false" {
 		at.reject("%s must be true or false, not %s%s", label(at.name), quoted(at.value.Text), didYouMean{word, []string{"true", "false"}})
@@ -223,7 +223,7 @@ func boolean(at spot) bool {
 	return word == "true"
 }
 
-func integer(at spot) int64 {
+func integer(at location) int64 {
 	n, ok := wholeNumber(at.value.Text)
 	if !ok {
 		at.reject("%s must be a whole number, not %s", label(at.name), quoted(at.value.Text))
@@ -238,7 +238,7 @@ func wholeNumber(text string) (int, bool) {
 	return n, err == nil || errors.Is(err, strconv.ErrRange)
 }
 
-func text(at spot, t reflect.Type, multiline bool) string {
+func text(at location, t reflect.Type, multiline bool) string {
 	written := at.value.Text
 	if enum, ok := reflect.Zero(t).Interface().(v1.Enum); ok && !slices.Contains(enum.Options(), written) {
 		options := enum.Options()
@@ -256,7 +256,7 @@ func hasControl(text string) bool {
 	return strings.ContainsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp) })
 }
 
-func object(at spot) map[string]any {
+func object(at location) map[string]any {
 	values := make(map[string]any, len(at.value.Entries))
 	for _, entry := range at.value.Entries {
 		values[entry.Key] = freeForm(at.at(entry.Key))
@@ -265,7 +265,7 @@ func object(at spot) map[string]any {
 }
 
 // freeForm returns a value with YAML's own type: nil, bool, int64, float64, string, []any or map[string]any.
-func freeForm(at spot) any {
+func freeForm(at location) any {
 	if at.value == nil {
 		return nil
 	}
@@ -287,7 +287,7 @@ func freeForm(at spot) any {
 	}
 }
 
-func number(at spot) any {
+func number(at location) any {
 	written := at.value.Text
 	if n := token.ToNumber(written); n != nil && n.Type != token.NumberTypeFloat {
 		if whole, err := strconv.ParseInt(strings.ReplaceAll(written, "_", ""), 0, 64); err == nil {

@@ -36,7 +36,7 @@ func mountRule(text string) string {
 }
 
 // disk checks a disk and returns it with its defaults.
-func (l *loader) disk(at spot, disk v1.Disk) v1.Disk {
+func (l *loader) disk(at location, disk v1.Disk) v1.Disk {
 	at.mustKey("the disk name", nameRule)
 	at.at("size").must(sizeRule)
 	at.at("device").must(deviceRule)
@@ -70,7 +70,7 @@ func (l *loader) disk(at spot, disk v1.Disk) v1.Disk {
 	return disk
 }
 
-func checkPartitions(at spot, disk v1.Disk) {
+func checkPartitions(at location, disk v1.Disk) {
 	const mostPartitions = 128
 	if len(disk.Partitions) > mostPartitions {
 		at.at("partitions").fail("a disk has at most %d partitions", mostPartitions)
@@ -100,7 +100,7 @@ func checkPartitions(at spot, disk v1.Disk) {
 	}
 }
 
-func volume(at spot, v v1.Volume) v1.Volume {
+func volume(at location, v v1.Volume) v1.Volume {
 	if v.Filesystem == v1.SwapFS || v.Filesystem == v1.RawDisk {
 		at.at("mount").forbid("%s cannot be mounted: remove mount, or choose ext4, xfs or btrfs", v.Filesystem)
 	}
@@ -126,7 +126,7 @@ func checkDisksTogether(n Node, from origin) {
 	used := claims{}
 	for _, name := range sortedKeys(n.Disks) {
 		disk := from.locate("disks", name)
-		spots := []spot{disk.at("device"), disk.at("mount")}
+		spots := []location{disk.at("device"), disk.at("mount")}
 		for _, part := range disk.at("partitions").each() {
 			spots = append(spots, part.at("mount"))
 		}

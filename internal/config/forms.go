@@ -23,7 +23,7 @@ import (
 type rule func(text string) string
 
 // must checks the value, if there is one, and reports whether there is a good one.
-func (s spot) must(r rule) bool {
+func (s location) must(r rule) bool {
 	if !s.ok() {
 		return false
 	}
@@ -34,13 +34,13 @@ func (s spot) must(r rule) bool {
 	return objection == ""
 }
 
-func (s spot) mustEach(r rule) {
+func (s location) mustEach(r rule) {
 	for _, item := range s.each() {
 		item.must(r)
 	}
 }
 
-func (s spot) mustKey(what string, r rule) {
+func (s location) mustKey(what string, r rule) {
 	if objection := r(s.name); objection != "" {
 		s.broken = false
 		s.failKey("%s %s %s", what, quoted(s.name), objection)

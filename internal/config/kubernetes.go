@@ -31,7 +31,7 @@ func (l *loader) forbidWithoutKubernetes() {
 	if l.InstallsKubernetes() {
 		return
 	}
-	forbid := func(level spot, paths ...string) {
+	forbid := func(level location, paths ...string) {
 		for _, path := range paths {
 			for _, at := range level.find(path) {
 				at.forbid("%s means nothing with kubernetes.install: false; remove it", path)
@@ -69,7 +69,7 @@ func (l *loader) kubernetes() {
 }
 
 // ownKubernetes covers what holds only for a cluster that Strake makes with kubeadm.
-func (l *loader) ownKubernetes(at spot, k *v1.Kubernetes) {
+func (l *loader) ownKubernetes(at location, k *v1.Kubernetes) {
 	switch version := at.at("version"); {
 	case !at.written():
 		at.fail("kubernetes is required")
@@ -106,7 +106,7 @@ var argumentLists = []string{
 	"init.nodeRegistration.kubeletExtraArgs", "join.nodeRegistration.kubeletExtraArgs",
 }
 
-func (l *loader) oidc(at spot, oidc *v1.OIDC) {
+func (l *loader) oidc(at location, oidc *v1.OIDC) {
 	at.at("issuerURL").must(func(text string) string {
 		host, _, _ := strings.Cut(strings.TrimPrefix(text, "https://"), "/")
 		return cmp.Or(urlRule("https")(text), unless(!strings.Contains(host, "@"), "cannot have a user or a password"))
@@ -173,7 +173,7 @@ var owned = []struct{ section, path, advice string }{
 }
 
 // forbidOwned also looks at null, which removes a key and all that is under it.
-func forbidOwned(at spot, path, advice string) {
+func forbidOwned(at location, path, advice string) {
 	keys := strings.Split(path, ".")
 	for i, key := range keys {
 		if at.entry(key) == nil {

@@ -53,7 +53,7 @@ func Parse(path string, data []byte, providers []Rules) (*Cluster, error) {
 type loader struct {
 	*Cluster
 
-	root spot
+	root location
 	// rules is nil where the file names no usable provider.
 	rules   *Rules
 	origins map[string]origin
@@ -109,7 +109,7 @@ func (l *loader) isClusterFile() bool {
 		return false
 	}
 	for _, want := range []struct {
-		at    spot
+		at    location
 		value string
 	}{{version, v1.APIVersion}, {kind, v1.Kind}} {
 		if got := want.at.text(); got != "" && got != want.value {

@@ -63,8 +63,8 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, limit))
 }
 
-// path returns the absolute form of a local path that is written at a spot, or "" if there is none.
-func (l *loader) path(at spot) string {
+// path returns the absolute form of a local path that is written at a location, or "" if there is none.
+func (l *loader) path(at location) string {
 	path, err := l.LocalPath(at.text())
 	if err != nil {
 		at.fail("%s %v", at.name, err)
@@ -72,8 +72,8 @@ func (l *loader) path(at spot) string {
 	return path
 }
 
-// read returns the content of the local file that is named at a spot, or nil after reporting why it cannot.
-func (l *loader) read(at spot) *string {
+// read returns the content of the local file that is named at a location, or nil after reporting why it cannot.
+func (l *loader) read(at location) *string {
 	path := l.path(at)
 	if content := l.files[path]; content != nil || path == "" {
 		return content

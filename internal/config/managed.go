@@ -38,7 +38,7 @@ func (l *loader) forbidUnmanaged() {
 	}
 }
 
-func (l *loader) forbidUnlessAllowed(at spot, path string) {
+func (l *loader) forbidUnlessAllowed(at location, path string) {
 	under := func(key string) bool {
 		return slices.ContainsFunc(l.rules.Allows, func(allowed string) bool { return strings.HasPrefix(allowed, path+"."+key) })
 	}

@@ -282,7 +282,7 @@ func TestPassThroughMayNotSetWhatStrakeOwns(t *testing.T) {
 	load(t, "kubernetes: {version: 1.34.3, kubeadm: {cluster: {networking: {dnsDomain: a}, etcd: {local: {extraArgs: []}}}}}")
 }
 
-func TestP15AddressRangesOverlap(t *testing.T) {
+func TestAddressRangesOverlap(t *testing.T) {
 	for _, test := range []struct {
 		name, nodes, pods, services string
 		want                        []string
@@ -318,7 +318,7 @@ func TestP15AddressRangesOverlap(t *testing.T) {
 	}
 }
 
-func TestP15PrivateAddresses(t *testing.T) {
+func TestPrivateAddresses(t *testing.T) {
 	expect(t, `
 network: {cidr: 192.0.2.0/24}
 pools:

@@ -22,7 +22,7 @@ const (
 type addressRange struct {
 	netip.Prefix
 
-	at   spot
+	at   location
 	name string
 }
 
@@ -123,7 +123,7 @@ func (l *loader) checkPodRange(pods addressRange) {
 	}
 }
 
-func (l *loader) checkPrivateAddress(at spot, nodes addressRange, inner []addressRange) {
+func (l *loader) checkPrivateAddress(at location, nodes addressRange, inner []addressRange) {
 	ip, err := netip.ParseAddr(at.text())
 	switch {
 	case err != nil:
@@ -143,7 +143,7 @@ func (l *loader) checkPrivateAddress(at spot, nodes addressRange, inner []addres
 	}
 }
 
-func vxlan(kubernetes spot, k *v1.Kubernetes) {
+func vxlan(kubernetes location, k *v1.Kubernetes) {
 	at := kubernetes.at("vxlan")
 	if k.CNI != v1.CNIVXLAN {
 		at.forbid("vxlan holds the settings of cni: vxlan, and cni is %s; remove it", k.CNI)

@@ -3,7 +3,7 @@ package config
 import "strings"
 
 // checkOrder checks the `after` of named things for unknown names and for cycles.
-func checkOrder(things map[string]spot, noSuch string) {
+func checkOrder(things map[string]location, noSuch string) {
 	names := sortedKeys(things)
 	var (
 		trail []string

@@ -96,7 +96,7 @@ func (l *loader) pools() {
 func (l *loader) resolveNodes() {
 	if l.rules != nil {
 		own := l.rules.Defaults
-		l.SSH, own.SSH = inheritSSH(l.SSH, own.SSH), v1.SSH{}
+		l.SSH, own.SSH = merge(l.SSH, own.SSH), v1.SSH{}
 		l.Defaults = inherit(l.Defaults, own)
 	}
 	defaults := inherit(l.Defaults, v1.Settings{SSH: l.SSH})
@@ -167,13 +167,13 @@ func (l *loader) checkControlPlanes() {
 // claim is a node's use of something that only one may have.
 type claim struct {
 	node string
-	at   spot
+	at   location
 }
 
 type claims map[string]claim
 
 // take reports a value that is already taken, at the later of the two places.
-func (c claims) take(what, value, node string, at spot) {
+func (c claims) take(what, value, node string, at location) {
 	first, taken := c[value]
 	if !taken {
 		c[value] = claim{node, at}

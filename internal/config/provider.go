@@ -47,8 +47,8 @@ func (l *loader) honours(feature Feature) bool {
 }
 
 // levels returns every place that can hold settings of nodes: the file itself, defaults, each pool and each node.
-func (l *loader) levels() []spot {
-	levels := []spot{l.root, l.root.at("defaults")}
+func (l *loader) levels() []location {
+	levels := []location{l.root, l.root.at("defaults")}
 	for _, pool := range l.root.at("pools").each() {
 		levels = append(append(levels, pool), pool.at("nodes").each()...)
 	}
@@ -56,9 +56,9 @@ func (l *loader) levels() []spot {
 }
 
 // find returns the spots that a path such as disks.*.size names.
-func (s spot) find(path string) []spot {
+func (s location) find(path string) []location {
 	key, rest, deeper := strings.Cut(path, ".")
-	next := []spot{s.at(key)}
+	next := []location{s.at(key)}
 	if key == "*" {
 		next = s.each()
 	} else if !next[0].ok() || s.report.unknown[s.value.Entry(key)] {
@@ -67,7 +67,7 @@ func (s spot) find(path string) []spot {
 	if !deeper {
 		return next
 	}
-	var all []spot
+	var all []location
 	for _, n := range next {
 		all = append(all, n.find(rest)...)
 	}

@@ -29,7 +29,7 @@ func CheckPackages(version string) error {
 
 // forbidRemoved refuses the settings that the file's version no longer has. kubeadm or the kubelet would refuse them
 // too, but only on a node, in the middle of an upgrade.
-func (l *loader) forbidRemoved(kubeadm spot) {
+func (l *loader) forbidRemoved(kubeadm location) {
 	r, err := release.For(l.Kubernetes.Version)
 	if err != nil {
 		return

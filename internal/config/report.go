@@ -36,13 +36,13 @@ type sighting struct {
 	name, format string
 }
 
-// site identifies a spot, written or not.
+// site identifies a location, written or not.
 type site struct {
 	key  document.Position
 	name string
 }
 
-func (s spot) site() site { return site{s.key, s.name} }
+func (s location) site() site { return site{s.key, s.name} }
 
 type field struct {
 	of  *document.Value
@@ -74,8 +74,8 @@ func (r *report) diagnostics(file, text string) Diagnostics {
 	return all
 }
 
-// spot is a place in the file. One that was never written stands at the nearest key above it that was.
-type spot struct {
+// location is a place in the file. One that was never written stands at the nearest key above it that was.
+type location struct {
 	report *report
 	// value is nil where nothing, or null, was written.
 	value *document.Value
@@ -85,12 +85,12 @@ type spot struct {
 	broken bool
 }
 
-func (r *report) root(value *document.Value) spot {
-	return spot{report: r, key: value.Position}.below("the file", value.Position, value)
+func (r *report) root(value *document.Value) location {
+	return location{report: r, key: value.Position}.below("the file", value.Position, value)
 }
 
-func (s spot) below(name string, key document.Position, value *document.Value) spot {
-	next := spot{report: s.report, key: key, name: name, broken: s.broken || s.report.broken[value]}
+func (s location) below(name string, key document.Position, value *document.Value) location {
+	next := location{report: s.report, key: key, name: name, broken: s.broken || s.report.broken[value]}
 	if value != nil && value.Kind != document.Null {
 		next.value = value
 	}
@@ -98,7 +98,7 @@ func (s spot) below(name string, key document.Position, value *document.Value) s
 }
 
 // at follows a path of keys, and of indexes into lists.
-func (s spot) at(path ...string) spot {
+func (s location) at(path ...string) location {
 	for _, key := range path {
 		if entry := s.entry(key); entry != nil {
 			s = s.below(key, entry.Position, entry.Value)
@@ -111,7 +111,7 @@ func (s spot) at(path ...string) spot {
 	return s
 }
 
-func (s spot) index(key string) (int, bool) {
+func (s location) index(key string) (int, bool) {
 	if s.value == nil || s.value.Kind != document.List {
 		return 0, false
 	}
@@ -119,24 +119,24 @@ func (s spot) index(key string) (int, bool) {
 	return i, err == nil && i >= 0 && i < len(s.value.Items)
 }
 
-func (s spot) entry(key string) *document.Entry {
+func (s location) entry(key string) *document.Entry {
 	if s.value == nil {
 		return nil
 	}
 	return cmp.Or(s.value.Entry(key), s.report.meant[field{s.value, key}])
 }
 
-func (s spot) item(i int) spot {
+func (s location) item(i int) location {
 	item := s.value.Items[i]
 	return s.below(s.name, item.Position, item)
 }
 
 // each returns the items of a list or the values of a map, in the file's order.
-func (s spot) each() []spot {
+func (s location) each() []location {
 	if !s.ok() {
 		return nil
 	}
-	all := make([]spot, 0, len(s.value.Items)+len(s.value.Entries))
+	all := make([]location, 0, len(s.value.Items)+len(s.value.Entries))
 	for i := range s.value.Items {
 		all = append(all, s.item(i))
 	}
@@ -147,19 +147,19 @@ func (s spot) each() []spot {
 }
 
 // written reports whether the file says anything here, readable or not.
-func (s spot) written() bool { return s.value != nil || s.broken }
+func (s location) written() bool { return s.value != nil || s.broken }
 
 // ok reports whether the file has a value of the right shape here.
-func (s spot) ok() bool { return s.value != nil && !s.broken }
+func (s location) ok() bool { return s.value != nil && !s.broken }
 
-func (s spot) text() string {
+func (s location) text() string {
 	if !s.ok() {
 		return ""
 	}
 	return s.value.Text
 }
 
-func (s spot) position() document.Position {
+func (s location) position() document.Position {
 	if s.value != nil && s.value.Kind < document.List {
 		return s.value.Position
 	}
@@ -167,36 +167,36 @@ func (s spot) position() document.Position {
 }
 
 // fail reports a mistake in the value.
-func (s spot) fail(format string, args ...any) {
+func (s location) fail(format string, args ...any) {
 	s.add(s.position(), format, func() string { return fmt.Sprintf(format, args...) })
 }
 
 // failKey reports a mistake in the key.
-func (s spot) failKey(format string, args ...any) {
+func (s location) failKey(format string, args ...any) {
 	s.add(s.key, format, func() string { return fmt.Sprintf(format, args...) })
 }
 
 // reject reports a value that cannot be read.
-func (s spot) reject(format string, args ...any) {
+func (s location) reject(format string, args ...any) {
 	s.fail(format, args...)
 	s.discard()
 }
 
 // forbid reports a key that may not be there.
-func (s spot) forbid(format string, args ...any) {
+func (s location) forbid(format string, args ...any) {
 	if s.ok() {
 		s.failKey(format, args...)
 		s.discard()
 	}
 }
 
-func (s spot) discard() {
+func (s location) discard() {
 	if s.value != nil {
 		s.report.broken[s.value] = true
 	}
 }
 
-func (s spot) add(at document.Position, kind string, message func() string) {
+func (s location) add(at document.Position, kind string, message func() string) {
 	r, id := s.report, sighting{at, s.name, kind}
 	if s.broken || r.seen[id] {
 		return
@@ -213,7 +213,7 @@ func (s spot) add(at document.Position, kind string, message func() string) {
 
 // quotedItem returns the position of the item that a message about a list of flags quotes, or else at. A message is
 // masked as the value at its position is.
-func (s spot) quotedItem(message string, at document.Position) document.Position {
+func (s location) quotedItem(message string, at document.Position) document.Position {
 	if s.value == nil || s.value.Kind != document.List || !namesFreeText(s.name) {
 		return at
 	}

@@ -10,11 +10,11 @@ import (
 )
 
 // service checks a service, and gives each of its files a content, a mode and an owner.
-func (l *loader) service(at spot, service v1.Service) {
+func (l *loader) service(at location, service v1.Service) {
 	at.mustKey("the service name", nameRule)
 	at.at("packages").mustEach(packageRule)
 	at.at("units").mustEach(unitRule)
-	for _, script := range []spot{at.at("script"), at.at("check")} {
+	for _, script := range []location{at.at("script"), at.at("check")} {
 		if strings.ContainsRune(script.text(), 0) {
 			script.fail("%s has a NUL character, which bash cannot read", script.name)
 		}
@@ -42,7 +42,7 @@ func (l *loader) service(at spot, service v1.Service) {
 
 // checkServicesTogether checks the order of a node's services, and that no two write one file.
 func checkServicesTogether(n Node, from origin) {
-	services, files := map[string]spot{}, claims{}
+	services, files := map[string]location{}, claims{}
 	for _, name := range sortedKeys(n.Services) {
 		services[name] = from.locate("services", name)
 		for _, file := range services[name].at("files").each() {
@@ -50,7 +50,7 @@ func checkServicesTogether(n Node, from origin) {
 		}
 	}
 	// A level that could not be read may hold the service that seems to be missing.
-	for _, level := range []spot{from.node, from.pool, from.root.at("defaults")} {
+	for _, level := range []location{from.node, from.pool, from.root.at("defaults")} {
 		if level.at("services").broken {
 			return
 		}

@@ -10,7 +10,7 @@ import (
 )
 
 // settings checks one level of nodes' settings, and resolves the paths in it.
-func (l *loader) settings(at spot, s *v1.Settings) {
+func (l *loader) settings(at location, s *v1.Settings) {
 	if !at.ok() {
 		return
 	}
@@ -59,7 +59,7 @@ func (l *loader) settings(at spot, s *v1.Settings) {
 	}
 }
 
-func (l *loader) ssh(at spot, s *v1.SSH) {
+func (l *loader) ssh(at location, s *v1.SSH) {
 	at.at("user").must(loginRule)
 	at.at("installerUser").must(loginRule)
 	at.at("port").must(portRule)
@@ -73,14 +73,14 @@ func (l *loader) ssh(at spot, s *v1.SSH) {
 	}
 }
 
-func (l *loader) keyPath(at spot) string {
+func (l *loader) keyPath(at location) string {
 	at.must(func(text string) string {
 		return unless(!strings.Contains(text, "PRIVATE KEY") && publicKeyRule(text) != "", "is a key: give the path of the private key's file")
 	})
 	return l.path(at)
 }
 
-func checkDNS(at spot) {
+func checkDNS(at location) {
 	const mostServers = 3
 	at.at("servers").mustEach(ipRule)
 	if servers := at.at("servers").each(); len(servers) > mostServers {
@@ -90,7 +90,7 @@ func checkDNS(at spot) {
 	at.at("domain").must(domainRule)
 }
 
-func (l *loader) checkSysctls(all spot) {
+func (l *loader) checkSysctls(all location) {
 	needed := []string{"net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"}
 	for _, at := range all.each() {
 		at.mustKey("the sysctl", sysctlRule)

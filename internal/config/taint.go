@@ -48,7 +48,7 @@ func labelValueRule(text string) string {
 		"must be up to 63 letters, digits, -, _ and ., with a letter or digit at each end")
 }
 
-func checkTaints(list spot) {
+func checkTaints(list location) {
 	seen := map[corev1.Taint]bool{}
 	for _, at := range list.each() {
 		taint, objection := parseTaint(at.text())

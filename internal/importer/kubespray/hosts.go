@@ -13,15 +13,15 @@ import (
 
 func convertHosts(im *importer.Import, inv *inventory) error {
 	im.Cluster.Provider.Hosts = &v1.Hosts{}
-	gate := inv.bastion()
-	members := roles(im, inv, gate)
+	bastion := inv.bastion()
+	members := roles(im, inv, bastion)
 	if len(members[control]) == 0 {
 		return inv.root.Fail("has no host in kube_control_plane or kube-master")
 	}
 	for _, name := range []string{control, workers} {
 		pool := v1.Pool{Role: map[string]v1.Role{control: v1.RoleControlPlane}[name]}
 		for _, h := range members[name] {
-			node := h.node(gate)
+			node := h.node(bastion)
 			if node.SSH.User == "" {
 				im.Comment(importer.At{"provider"}, "Where the input has no ansible_user, Strake logs in as root. Set ssh.user for another account.")
 			}
@@ -62,7 +62,7 @@ func (h *host) nodeName() string {
 }
 
 // roles sorts the hosts into pools. Strake's control planes are also its etcd, and so are odd in number.
-func roles(im *importer.Import, inv *inventory, gate *host) map[string][]*host {
+func roles(im *importer.Import, inv *inventory, bastion *host) map[string][]*host {
 	members := map[string][]*host{}
 	for _, h := range inv.hosts {
 		h.in("calico_rr").Alter("Strake sets up no route reflectors")
@@ -71,7 +71,7 @@ func roles(im *importer.Import, inv *inventory, gate *host) map[string][]*host {
 			members[control] = append(members[control], h)
 		case h.in(workerGroup) != nil:
 			members[workers] = append(members[workers], h)
-		case h != gate:
+		case h != bastion:
 			for _, l := range h.listings {
 				l.field.Skip("%s is in neither kube_control_plane nor kube_node; Strake runs etcd on the control planes", h.name)
 			}
@@ -101,7 +101,7 @@ func roles(im *importer.Import, inv *inventory, gate *host) map[string][]*host {
 	return members
 }
 
-func (h *host) node(gate *host) v1.Node {
+func (h *host) node(bastion *host) v1.Node {
 	node := v1.Node{Address: h.address(), PrivateAddress: h.text("ip")}
 	if access := h.text("access_ip"); access != "" && access != cmp.Or(node.PrivateAddress, node.Address) {
 		h.get("access_ip").Skip("nodes reach one another at the address that they listen on")
@@ -115,7 +115,7 @@ func (h *host) node(gate *host) v1.Node {
 	} else if !slices.Contains([]string{"", "ssh", "smart", "paramiko"}, connection) {
 		h.get("ansible_connection").Skip("Strake reaches every host through SSH")
 	}
-	node.SSH = h.ssh(gate)
+	node.SSH = h.ssh(bastion)
 	// Strake becomes root by itself, needs no Python, and names etcd's members after their nodes.
 	for _, name := range []string{"ansible_become", "ansible_python_interpreter", "etcd_member_name"} {
 		h.get(name).Use()

@@ -46,11 +46,11 @@ func (h *host) login() v1.SSH {
 	return ssh
 }
 
-func (h *host) ssh(gate *host) v1.SSH {
+func (h *host) ssh(bastion *host) v1.SSH {
 	ssh := h.login()
-	if gate != nil && gate != h {
-		login := gate.login()
-		ssh.Bastion = &v1.Bastion{Address: gate.address(), User: login.User, Port: login.Port, PrivateKey: login.PrivateKey}
+	if bastion != nil && bastion != h {
+		login := bastion.login()
+		ssh.Bastion = &v1.Bastion{Address: bastion.address(), User: login.User, Port: login.Port, PrivateKey: login.PrivateKey}
 	}
 	for _, name := range []string{"ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"} {
 		if f := h.get(name); !parseSSH(h.render(f)).applyTo(&ssh) {
@@ -158,12 +158,12 @@ func proxyCommand(ssh *v1.SSH, command string) bool {
 	if len(inner.operands) != 2 || inner.operands[0] != "ssh" || inner.options["-W"] == "" || !jump(ssh, inner.operands[1]) || ssh.Bastion == nil {
 		return false
 	}
-	gate := ssh.Bastion
-	login := v1.SSH{User: gate.User, Port: gate.Port}
+	bastion := ssh.Bastion
+	login := v1.SSH{User: bastion.User, Port: bastion.Port}
 	inner.operands = nil
 	delete(inner.options, "-W")
 	whole := inner.applyTo(&login)
-	gate.User, gate.Port, gate.PrivateKey = login.User, login.Port, login.PrivateKey
+	bastion.User, bastion.Port, bastion.PrivateKey = login.User, login.Port, login.PrivateKey
 	// What the command says of host keys holds for the bastion alone, so it must not loosen the node's.
 	return whole && login.Bastion == nil && login.HostKeys == "" && login.KnownHosts == ""
 }
