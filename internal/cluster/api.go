@@ -8,11 +8,7 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
-
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/addon"
@@ -58,7 +54,7 @@ func (w *world) controlPlanes() []*site {
 var errNoControlPlane = errors.New("no control plane answers")
 
 // kube returns the one client of this command. It goes through SSH, so the API need not be open to this computer.
-func (w *world) kube() (*kube.Client, error) {
+func (w *world) kube() (connect.API, error) {
 	w.clientMu.Lock()
 	defer w.clientMu.Unlock()
 	if w.client != nil {
@@ -69,7 +65,7 @@ func (w *world) kube() (*kube.Client, error) {
 		return nil, errNoControlPlane
 	}
 	var err error
-	w.client, err = kube.Connect(planes[0].get().status.Credentials.Admin, w.dialAPI)
+	w.client, err = w.Clients.API(connect.Target{Credentials: planes[0].get().status.Credentials, Dial: w.dialAPI})
 	return w.client, err
 }
 
@@ -98,7 +94,7 @@ func (w *world) tunnel(s *site) kube.Dial {
 }
 
 // askAPI returns the client if the API is ready now.
-func (w *world) askAPI(ctx context.Context) (*kube.Client, error) {
+func (w *world) askAPI(ctx context.Context) (connect.API, error) {
 	client, err := w.kube()
 	if err != nil {
 		return nil, err
@@ -112,7 +108,7 @@ func (w *world) askAPI(ctx context.Context) (*kube.Client, error) {
 }
 
 // awaitAPI returns the client once the API is ready.
-func (w *world) awaitAPI(ctx context.Context, step *engine.Step) (client *kube.Client, err error) {
+func (w *world) awaitAPI(ctx context.Context, step *engine.Step) (client connect.API, err error) {
 	err = wait.Until(ctx, readyTimeout, readyInterval, func(ctx context.Context) error {
 		if client, err = w.askAPI(ctx); err != nil {
 			step.Note("waiting for the API")
@@ -137,11 +133,9 @@ func (w *world) observeAPI(ctx context.Context) error {
 		func() (err error) { api.shared, api.system, err = readMarks(ctx, client); return err },
 		func() (err error) { api.nodeReader, err = client.HasNodeReader(ctx); return err },
 		func() (err error) { api.budgets, err = client.Budgets(ctx); return err },
-		func() (err error) { api.addons, err = w.addons.Observe(ctx, client.Config); return err },
+		func() (err error) { api.addons, err = client.ObserveAddons(ctx, w.addons); return err },
 		func() (err error) { api.etcd, err = w.observeEtcd(ctx); return err },
-	}
-	if w.hasOldCoreDNS() {
-		reads = append(reads, func() (err error) { api.brokenCoreDNS, err = client.NeedsCoreDNSFix(ctx); return err })
+		func() (err error) { api.brokenCoreDNS, err = client.NeedsCoreDNSFix(ctx, w.profile.DNSTag); return err },
 	}
 	if slices.ContainsFunc(w.controlPlanes(), func(s *site) bool { return s.get().status.NeedsKubeletBinding() }) {
 		reads = append(reads, func() error {
@@ -154,47 +148,31 @@ func (w *world) observeAPI(ctx context.Context) error {
 	return each(ctx, reads, func(_ context.Context, read func() error) error { return read() })
 }
 
-// hasOldCoreDNS reports whether the bundle's CoreDNS is older than the configuration that kubeadm gives it.
-func (w *world) hasOldCoreDNS() bool { return w.profile.DNSTag == "v1.8.4" }
-
 // The ConfigMap that records how far the cluster as a whole has been brought. Each key is written last in its step.
 const (
-	marksName  = "strake"
 	markShared = "shared"
 	markSystem = "system"
 )
 
-func readMarks(ctx context.Context, client *kube.Client) (shared, system kubeadm.Values, err error) {
-	marks, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, marksName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		marks, err = &corev1.ConfigMap{}, nil
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the ConfigMap %s: %w", marksName, err)
-	}
-	return kubeadm.ParseValues(marks.Data[markShared]), kubeadm.ParseValues(marks.Data[markSystem]), nil
+func readMarks(ctx context.Context, client connect.API) (shared, system kubeadm.Values, err error) {
+	marks, err := client.Marks(ctx)
+	return kubeadm.ParseValues(marks[markShared]), kubeadm.ParseValues(marks[markSystem]), err
 }
 
-func writeMark(ctx context.Context, client *kube.Client, key string, values kubeadm.Values) error {
-	mark := applycorev1.ConfigMap(marksName, metav1.NamespaceSystem).WithData(map[string]string{key: values.String()})
-	return wait.Until(ctx, readyTimeout, readyInterval, func(ctx context.Context) error {
-		// A manager for each key, so that applying one leaves the other.
-		_, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).
-			Apply(ctx, mark, metav1.ApplyOptions{FieldManager: "strake-" + key, Force: true})
-		return err
-	})
+func writeMark(ctx context.Context, client connect.API, key string, values kubeadm.Values) error {
+	return client.WriteMark(ctx, key, values.String())
 }
 
 // serverClient returns a client of one control plane's own API server, past the proxies that would hide it.
-func (w *world) serverClient(s *site) (*kube.Client, error) {
-	admin := s.get().status.Credentials.Admin
+func (w *world) serverClient(s *site) (connect.API, error) {
+	admin := s.get().status.Credentials
 	// One that is still joining has shown no credentials of its own.
-	if planes := w.controlPlanes(); len(admin) == 0 && len(planes) > 0 {
-		admin = planes[0].get().status.Credentials.Admin
+	if planes := w.controlPlanes(); len(admin.Admin) == 0 && len(planes) > 0 {
+		admin = planes[0].get().status.Credentials
 	}
-	return kube.Connect(admin, func(ctx context.Context, network, _ string) (net.Conn, error) {
+	return w.Clients.API(connect.Target{Machine: s.get().machine, Credentials: admin, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return w.tunnel(s)(ctx, network, kubeadm.LocalEndpoint)
-	})
+	}})
 }
 
 // askServer asks one control plane's own API server whether it is ready.

@@ -14,9 +14,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube/backup"
-	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/node"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
@@ -96,7 +96,7 @@ func (w *world) backup(ctx context.Context, path string, recipients []string) er
 	}
 	contents := backup.Contents{Cluster: w.File.Name, KubernetesVersion: settings.Version(), Time: time.Now().UTC(), Files: files}
 	return backup.Write(ctx, path, contents, recipients, func(ctx context.Context, to io.Writer) error {
-		return w.withEtcd(ctx, source, func(client *etcd.Client) error { return client.Snapshot(ctx, to) })
+		return w.withEtcd(ctx, source, func(client connect.Etcd) error { return client.Snapshot(ctx, to) })
 	})
 }
 

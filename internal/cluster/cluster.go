@@ -5,12 +5,14 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/access"
@@ -39,6 +41,11 @@ type Options struct {
 	Note func(string)
 	// Passphrase asks for that of a key file. It is nil with no terminal.
 	Passphrase func(keyFile string) ([]byte, error)
+
+	// Machines reaches the machines. If it is nil, SSH does.
+	Machines connect.Machines
+	// Clients reach the API and etcd on those machines. If it is nil, connect.Network does.
+	Clients connect.Clients
 }
 
 // Cluster is a file, its state and its provider, for the length of one command.
@@ -54,6 +61,7 @@ type Cluster struct {
 
 	provider provider.Provider
 	access   *access.Access
+	machines connect.Machines
 	bundles  *bundle.Store
 }
 
@@ -86,6 +94,8 @@ func (c *Cluster) openProvider() (err error) {
 		Cluster: c.File.Name, Store: c.Store, Dial: c.provider.Dial, Adopts: c.Provider.Adopts,
 		Redactor: c.Redactor, Passphrase: c.Passphrase, KeyDir: c.KeyDir,
 	})
+	c.machines = cmp.Or(c.Machines, connect.SSH(c.access))
+	c.Clients = cmp.Or[connect.Clients](c.Clients, connect.Network{})
 	return nil
 }
 

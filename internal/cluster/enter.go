@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/provider"
 )
@@ -147,11 +146,11 @@ func (p *planner) host(m *member) engine.Resource {
 func (w *world) awaitBoot(ctx context.Context, step *engine.Step, s *site) error {
 	waiting, done := step.Waiting(ctx)
 	defer done()
-	conn, err := w.access.Await(waiting, step, s.node, s.get().machine)
+	conn, err := w.machines.Await(waiting, step, s.node, s.get().machine)
 	if err != nil {
 		return err
 	}
-	return node.OverSSH(conn).AwaitBoot(waiting, step)
+	return conn.AwaitBoot(waiting, step)
 }
 
 // enter waits for a machine, checks it, and marks it as this cluster's.
@@ -161,8 +160,8 @@ func (w *world) enter(ctx context.Context, step *engine.Step, m *member) error {
 	if err := w.awaitBoot(ctx, step, s); err != nil {
 		return err
 	}
-	if !w.access.HostKeyRotated(machine) {
-		if err := w.access.RotateHostKey(ctx, m.Node, machine); err != nil {
+	if !w.machines.HostKeyRotated(machine) {
+		if err := w.machines.RotateHostKey(ctx, m.Node, machine); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/wait"
@@ -30,14 +31,14 @@ func (e etcdView) at(address netip.Addr) (etcd.Member, bool) {
 	return e.members[i], true
 }
 
-func (w *world) withEtcd(ctx context.Context, s *site, use func(*etcd.Client) error) error {
+func (w *world) withEtcd(ctx context.Context, s *site, use func(connect.Etcd) error) error {
 	planes := w.controlPlanes()
 	if len(planes) == 0 {
 		return errNoControlPlane
 	}
 	// Every member trusts the same CA, and one that is still joining has shown no keys of its own.
 	keys := planes[0].get().status.Credentials
-	client, err := etcd.Connect(ctx, "https://127.0.0.1:2379", keys.EtcdCA, keys.EtcdCert, keys.EtcdKey, w.tunnel(s))
+	client, err := w.Clients.Etcd(ctx, connect.Target{Machine: s.get().machine, Credentials: keys, Dial: w.tunnel(s)})
 	if err != nil {
 		return fmt.Errorf("etcd on %s: %w", s.node.Name, err)
 	}
@@ -59,7 +60,7 @@ func (w *world) observeEtcd(ctx context.Context) (etcdView, error) {
 	var healthy []netip.Addr
 	versions := map[netip.Addr]etcd.Versions{}
 	err := each(ctx, w.etcdSites(), func(ctx context.Context, s *site) error {
-		return w.withEtcd(ctx, s, func(client *etcd.Client) error {
+		return w.withEtcd(ctx, s, func(client connect.Etcd) error {
 			list, err := client.Members(ctx)
 			if err != nil {
 				return err
@@ -67,7 +68,7 @@ func (w *world) observeEtcd(ctx context.Context) (etcdView, error) {
 			err = client.Healthy(ctx)
 			mu.Lock()
 			defer mu.Unlock()
-			versions[s.get().address] = client.Versions
+			versions[s.get().address] = client.Versions()
 			if err == nil {
 				members, healthy = list, append(healthy, s.get().address)
 			} else if members == nil {
@@ -129,7 +130,7 @@ func (w *world) moveLeaderAway(ctx context.Context, s *site) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	_ = w.withEtcd(ctx, s, func(client *etcd.Client) error { return client.MoveLeaderAway(ctx) })
+	_ = w.withEtcd(ctx, s, func(client connect.Etcd) error { return client.MoveLeaderAway(ctx) })
 }
 
 // removeMember takes the member that find picks out of etcd, if there is one, once that keeps the quorum.
@@ -147,7 +148,7 @@ func (w *world) removeMember(ctx context.Context, step *engine.Step, find func(e
 	for _, s := range w.controlPlanes() {
 		if through, ok := seen.at(s.get().address); ok && through.ID != member.ID && seen.healthy[through.ID] {
 			step.Notef("removing the etcd member %s", member)
-			return w.withEtcd(ctx, s, func(client *etcd.Client) error { return client.Remove(ctx, member.ID) })
+			return w.withEtcd(ctx, s, func(client connect.Etcd) error { return client.Remove(ctx, member.ID) })
 		}
 	}
 	return fmt.Errorf("remove the etcd member %s: %w", member, errNoControlPlane)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/node"
@@ -75,7 +76,7 @@ func (w *world) prepareEtcd(ctx context.Context, step *engine.Step, s *site) err
 	for _, plane := range w.controlPlanes() {
 		count = max(count, plane.get().status.ControlPlane.EtcdSnapshotCount())
 	}
-	return w.withEtcd(ctx, s, func(client *etcd.Client) error { return client.FlushLog(ctx, count) })
+	return w.withEtcd(ctx, s, func(client connect.Etcd) error { return client.FlushLog(ctx, count) })
 }
 
 // rollBack puts back the pods of a control plane whose change failed, and says so after the cause.

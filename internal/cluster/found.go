@@ -161,10 +161,8 @@ func (w *world) completeCluster(ctx context.Context, step *engine.Step) error {
 			return err
 		}
 	}
-	if w.hasOldCoreDNS() {
-		if err := client.FixCoreDNS(ctx); err != nil {
-			return err
-		}
+	if err := client.FixCoreDNS(ctx, w.profile.DNSTag); err != nil {
+		return err
 	}
 	for _, s := range filter(w.controlPlanes(), func(s *site) bool { return s.get().status.RanInit }) {
 		// The token is the one that init made.

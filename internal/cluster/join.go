@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/node"
@@ -50,7 +51,7 @@ func (w *world) reset(ctx context.Context, step *engine.Step, s *site) error {
 
 // showPods has a control plane's pods appear in the API, where the next to join looks for etcd. A kubelet that was
 // refused while its API server started would not try again for a minute or more, but does as it starts.
-func (w *world) showPods(ctx context.Context, step *engine.Step, client *kube.Client, s *site) error {
+func (w *world) showPods(ctx context.Context, step *engine.Step, client connect.API, s *site) error {
 	if client.WaitMirrorPods(ctx, s.node.Name, askTimeout) == nil {
 		return nil
 	}
@@ -95,7 +96,7 @@ func (w *world) losesPodsToReset(m *member) bool {
 	return w.drainsFirst(m) && w.api.nodes[m.Name].Ready && status.HasKubeconfig && status.KubeletActive && (status.Done || !m.ControlPlane())
 }
 
-func (w *world) drainBeforeReset(ctx context.Context, step *engine.Step, client *kube.Client, m *member) ([]kube.Workload, error) {
+func (w *world) drainBeforeReset(ctx context.Context, step *engine.Step, client connect.API, m *member) ([]kube.Workload, error) {
 	if !w.losesPodsToReset(m) {
 		return nil, nil
 	}
@@ -107,7 +108,7 @@ func (w *world) drainBeforeReset(ctx context.Context, step *engine.Step, client 
 }
 
 // enrol does the part of kubeadm that a machine still lacks.
-func (w *world) enrol(ctx context.Context, step *engine.Step, client *kube.Client, m *member) error {
+func (w *world) enrol(ctx context.Context, step *engine.Step, client connect.API, m *member) error {
 	if m.site.get().standing {
 		// From 1.37 init asks this node's own API server, and takes the refusals of one that is starting for final.
 		if err := w.awaitControlPlane(ctx, step, m.site); err != nil {
@@ -136,7 +137,7 @@ func (w *world) isWhole(ctx context.Context, s *site) (bool, error) {
 }
 
 // clearWay removes what would block a join: the machine's own half-made member, its files, and its old Node.
-func (w *world) clearWay(ctx context.Context, step *engine.Step, client *kube.Client, m *member) error {
+func (w *world) clearWay(ctx context.Context, step *engine.Step, client connect.API, m *member) error {
 	if _, _, err := w.ourNode(ctx, client, m); err != nil {
 		return err
 	}
@@ -159,7 +160,7 @@ func (w *world) clearWay(ctx context.Context, step *engine.Step, client *kube.Cl
 	return w.deleteNode(ctx, client, m)
 }
 
-func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Client, s *site) error {
+func (w *world) runJoin(ctx context.Context, step *engine.Step, client connect.API, s *site) error {
 	if err := w.probeNewNode(ctx, step, s); err != nil {
 		return err
 	}
@@ -195,7 +196,7 @@ func (w *world) runJoin(ctx context.Context, step *engine.Step, client *kube.Cli
 }
 
 // admit gives a node its metadata and waits until it takes pods, with a kubelet of that version if one is given.
-func (w *world) admit(ctx context.Context, step *engine.Step, client *kube.Client, s *site, version string) error {
+func (w *world) admit(ctx context.Context, step *engine.Step, client connect.API, s *site, version string) error {
 	name := s.node.Name
 	step.Note("waiting for the node to be Ready")
 	if err := client.SetMetadata(ctx, name, w.metadata(s.node)); err != nil {
@@ -247,7 +248,7 @@ func (w *world) leave(ctx context.Context, step *engine.Step, m *member) error {
 }
 
 // drain empties a node, unless it has no Node of ours.
-func (w *world) drain(ctx context.Context, step *engine.Step, client *kube.Client, m *member) ([]kube.Workload, error) {
+func (w *world) drain(ctx context.Context, step *engine.Step, client connect.API, m *member) ([]kube.Workload, error) {
 	if _, found, err := w.ourNode(ctx, client, m); err != nil || !found {
 		return nil, err
 	}

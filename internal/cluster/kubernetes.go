@@ -235,7 +235,7 @@ func (p *planner) planAddons(seen *addon.Observed) error {
 			if err != nil {
 				return nil, err
 			}
-			return client.Config, nil
+			return client.RESTConfig(), nil
 		},
 		Needs:           []engine.Address{p.systemAddress()},
 		PodNetworkNeeds: []engine.Address{p.clusterAddress()},

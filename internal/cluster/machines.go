@@ -176,7 +176,7 @@ func (w *world) deleteMachine(ctx context.Context, step *engine.Step, s *site) e
 	if err := w.provider.Delete(ctx, step, v.machine); err != nil {
 		return err
 	}
-	return w.access.Forget(v.machine)
+	return w.machines.Forget(v.machine)
 }
 
 // clean takes Kubernetes and all else of ours off an existing host.

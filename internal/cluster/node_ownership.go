@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
@@ -93,7 +94,7 @@ func (w *world) claimNode(ctx context.Context, step *engine.Step, node kube.Node
 }
 
 // claimRestoredNodes marks the Nodes that a backup lists as Strake's. Their machines may be gone, and the state new.
-func claimRestoredNodes(ctx context.Context, client *kube.Client, names []string) error {
+func claimRestoredNodes(ctx context.Context, client connect.API, names []string) error {
 	nodes, err := client.Nodes(ctx)
 	if err != nil {
 		return err
@@ -107,7 +108,7 @@ func claimRestoredNodes(ctx context.Context, client *kube.Client, names []string
 }
 
 // ourNode reads a node's Node as it is now, if it is ours. Someone else's is an error for a node that needs the name.
-func (w *world) ourNode(ctx context.Context, client *kube.Client, m *member) (node kube.Node, found bool, err error) {
+func (w *world) ourNode(ctx context.Context, client connect.API, m *member) (node kube.Node, found bool, err error) {
 	if node, found, err = client.Node(ctx, m.Name); err != nil || !found || w.ownsNode(m, node) {
 		return node, found, err
 	}
@@ -117,7 +118,7 @@ func (w *world) ourNode(ctx context.Context, client *kube.Client, m *member) (no
 	return kube.Node{}, false, err
 }
 
-func (w *world) deleteNode(ctx context.Context, client *kube.Client, m *member) error {
+func (w *world) deleteNode(ctx context.Context, client connect.API, m *member) error {
 	node, found, err := w.ourNode(ctx, client, m)
 	if err != nil || !found {
 		return err

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
@@ -102,6 +103,7 @@ func TestStepsTouchOnlyOurNodes(t *testing.T) {
 	client, err := kube.ConnectTo(plane.Config)
 	must(t, err)
 	defer client.Close()
+	api := connect.Kubernetes(client)
 	register := func(node kube.Node) {
 		_, err := client.CoreV1().Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}, Status: corev1.NodeStatus{
 			NodeInfo:  corev1.NodeSystemInfo{MachineID: node.MachineID},
@@ -130,7 +132,7 @@ func TestStepsTouchOnlyOurNodes(t *testing.T) {
 	delete(s.api.nodes["lost"].Annotations, claimMark)
 	p, err := s.compare(file(v134, planes("c1: {}"), workers("lost: {}, taken: {}")), Request{})
 	must(t, err)
-	p.client = client
+	p.client = api
 	for _, node := range []kube.Node{s.api.nodes["lost"], joinedByHand("taken"), s.api.nodes["leaves"], joinedByHand("left"), s.api.nodes["held"]} {
 		register(node)
 	}
@@ -144,8 +146,8 @@ func TestStepsTouchOnlyOurNodes(t *testing.T) {
 	// The mark outlasts the recorded address, which entering the new machine overwrites.
 	must(t, p.byAddress["node-mark/lost"].Up(ctx, nil))
 	must(t, p.amend("lost", func(r *nodeRecord) { r.Address = netip.MustParseAddr("10.77.9.9") }))
-	must(t, p.clearWay(ctx, nil, client, p.member("lost")))
-	testenv.WantError(t, p.clearWay(ctx, nil, client, p.member("taken")), notOurs, "kubectl delete node taken")
+	must(t, p.clearWay(ctx, nil, api, p.member("lost")))
+	testenv.WantError(t, p.clearWay(ctx, nil, api, p.member("taken")), notOurs, "kubectl delete node taken")
 	must(t, errors.Join(p.leave(ctx, nil, p.member("leaves")), p.leave(ctx, nil, p.member("left"))))
 	testenv.WantError(t, p.leave(ctx, nil, p.member("held")), "default/bare", "kubernetes.drain.force")
 	if got, want := left(), "held cordoned:false, left cordoned:false, taken cordoned:false"; got != want {

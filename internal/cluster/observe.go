@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/node"
 	"github.com/strake-k8s/strake/internal/node/host"
@@ -51,7 +51,7 @@ type world struct {
 	prober prober
 
 	clientMu sync.Mutex
-	client   *kube.Client
+	client   connect.API
 }
 
 // observeMachines lists the machines, and contacts none.
@@ -103,7 +103,7 @@ func (w *world) gate(address string) (node config.Node, machine provider.Machine
 		return node, machine, false
 	}
 	for _, s := range m.sites() {
-		if v := s.get(); v.exists() && (machine.ID == "" || w.access.HostKeyRotated(v.machine)) {
+		if v := s.get(); v.exists() && (machine.ID == "" || w.machines.HostKeyRotated(v.machine)) {
 			machine = v.machine
 		}
 	}
@@ -180,7 +180,7 @@ func (w *world) observeHosts(ctx context.Context, how manner) error {
 func (w *world) observeHost(ctx context.Context, s *site, how manner) error {
 	machine := s.get().machine
 	// Nothing is done to a new machine before its host key is replaced, so there is nothing to read.
-	if !w.access.HostKeyRotated(machine) {
+	if !w.machines.HostKeyRotated(machine) {
 		return nil
 	}
 	stranger := machine.Token == "" && w.Provider.Adopts
@@ -220,7 +220,7 @@ func (w *world) awaitStranger(ctx context.Context, s *site) error {
 		return err
 	}
 	w.note(fmt.Sprintf("waiting up to %s for %s: %v", s.node.Liveness.Timeout, s.node.Name, err))
-	if _, err := w.access.Await(ctx, nil, s.node, s.get().machine); err != nil {
+	if _, err := w.machines.Await(ctx, nil, s.node, s.get().machine); err != nil {
 		return fmt.Errorf("%s: %w", hostAddress(s.node.Name), err)
 	}
 	return nil
@@ -256,11 +256,7 @@ func (w *world) member(name string) *member {
 }
 
 func (w *world) connect(ctx context.Context, s *site) (node.Node, error) {
-	conn, err := w.access.Connect(ctx, s.node, s.get().machine)
-	if err != nil {
-		return nil, err
-	}
-	return node.OverSSH(conn), nil
+	return w.machines.Connect(ctx, s.node, s.get().machine)
 }
 
 func (w *world) gather(ctx context.Context, s *site) (*host.Facts, kubeadm.Status, error) {

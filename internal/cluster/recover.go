@@ -206,14 +206,14 @@ func (w *world) recoverSite(ctx context.Context, s *site) (*Found, error) {
 	machine := s.get().machine
 	found := &Found{Node: s.node.Name, Address: machine.Address}
 	// A key that is pinned is never taken on trust again. An existing host is verified as always, and may have another id.
-	if !w.Provider.Adopts && w.access.HostKeyRotated(machine) {
+	if !w.Provider.Adopts && w.machines.HostKeyRotated(machine) {
 		return nil, nil
 	}
 	if machine.Status == provider.Stopped {
 		return found, nil
 	}
 	var err error
-	if found.Fingerprint, err = w.access.Recover(ctx, s.node, machine); err != nil {
+	if found.Fingerprint, err = w.machines.Recover(ctx, s.node, machine); err != nil {
 		return nil, err
 	}
 	if err := w.readAnyHost(ctx, s); err != nil || !w.Provider.Adopts {
@@ -224,7 +224,7 @@ func (w *world) recoverSite(ctx context.Context, s *site) (*Found, error) {
 	case machine.Token != "" && (w.claims(s) || !w.hasOurName(s)):
 		return nil, nil
 	case !w.hasOurName(s):
-		return nil, w.access.Forget(machine)
+		return nil, w.machines.Forget(machine)
 	}
 	step := &engine.Step{Address: machineAddress(s.node.Name), Action: engine.Create, Token: "recovered"}
 	return found, s.learn(w.provider.Create(ctx, step, s.node, provider.Boot{}))

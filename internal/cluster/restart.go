@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -54,7 +55,7 @@ func (w *world) drainsFirst(m *member) bool {
 // restart updates a machine, and ends when its node works again.
 func (w *world) restart(ctx context.Context, step *engine.Step, m *member) error {
 	s := m.site
-	var client *kube.Client
+	var client connect.API
 	var evicted []kube.Workload
 	var err error
 	if w.drainsFirst(m) {
@@ -70,7 +71,7 @@ func (w *world) restart(ctx context.Context, step *engine.Step, m *member) error
 			return err
 		}
 	}
-	w.access.Disconnect(s.get().machine)
+	w.machines.Disconnect(s.get().machine)
 	if err := w.bringUp(ctx, step, m); err != nil {
 		return err
 	}

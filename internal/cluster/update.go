@@ -3,14 +3,9 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/node"
@@ -86,13 +81,13 @@ func (w *world) mend(ctx context.Context, step *engine.Step, s *site, wasAway bo
 }
 
 // awaitKubelet waits for a heartbeat of the kubelet that runs now. A Node says Ready for a while after its kubelet has gone.
-func (w *world) awaitKubelet(ctx context.Context, step *engine.Step, client *kube.Client, s *site) error {
+func (w *world) awaitKubelet(ctx context.Context, step *engine.Step, client connect.API, s *site) error {
 	step.Note("waiting for the kubelet")
 	return client.WaitAlive(ctx, s.node.Name, s.get().status.KubeletStarted, readyTimeout)
 }
 
 // readyForKubeadm puts right what would fail `kubeadm upgrade node`.
-func (w *world) readyForKubeadm(ctx context.Context, step *engine.Step, s *site) (*kube.Client, error) {
+func (w *world) readyForKubeadm(ctx context.Context, step *engine.Step, s *site) (connect.API, error) {
 	if _, err := w.repair(ctx, step, s, !w.api.has(s.node.Name)); err != nil {
 		return nil, err
 	}
@@ -171,14 +166,12 @@ func (w *world) updateSystem(ctx context.Context, step *engine.Step, rollOut, re
 		}
 	}
 	if restartProxy {
-		if err := restartKubeProxy(ctx, client); err != nil {
+		if err := client.RestartKubeProxy(ctx); err != nil {
 			return err
 		}
 	}
-	if w.hasOldCoreDNS() {
-		if err := client.FixCoreDNS(ctx); err != nil {
-			return err
-		}
+	if err := client.FixCoreDNS(ctx, w.profile.DNSTag); err != nil {
+		return err
 	}
 	if err := w.awaitSystem(ctx, step, client); err != nil {
 		return err
@@ -186,7 +179,7 @@ func (w *world) updateSystem(ctx context.Context, step *engine.Step, rollOut, re
 	return writeMark(ctx, client, markSystem, w.settings.System())
 }
 
-func (w *world) awaitSystem(ctx context.Context, step *engine.Step, client *kube.Client) error {
+func (w *world) awaitSystem(ctx context.Context, step *engine.Step, client connect.API) error {
 	// The user has yet to bring a pod network, without which CoreDNS cannot start.
 	if w.File.Kubernetes.CNI == v1.CNINone && !w.networked() {
 		return nil
@@ -197,15 +190,4 @@ func (w *world) awaitSystem(ctx context.Context, step *engine.Step, client *kube
 		}
 	}
 	return client.WaitSystemPods(ctx, step, readyTimeout)
-}
-
-// restartKubeProxy does what `kubectl rollout restart` does. kube-proxy reads its configuration only as it starts.
-func restartKubeProxy(ctx context.Context, client *kube.Client) error {
-	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`,
-		time.Now().Format(time.RFC3339))
-	_, err := client.AppsV1().DaemonSets(metav1.NamespaceSystem).Patch(ctx, "kube-proxy", types.MergePatchType, patch, metav1.PatchOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("restart kube-proxy: %w", err)
-	}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 )
@@ -28,7 +29,7 @@ func (w *world) withServers(planes []*site, use func([]kube.Server) error) error
 			return fmt.Errorf("%s: %w", s.node.Name, err)
 		}
 		defer client.Close()
-		servers = append(servers, kube.Server{Name: "the API server on " + s.node.Name, Client: client})
+		servers = append(servers, client.Server("the API server on "+s.node.Name))
 	}
 	return use(servers)
 }
@@ -41,7 +42,7 @@ func (w *world) observeRemovedAPIs(ctx context.Context) error {
 	wanted := w.settings.Version()
 	behind := filter(w.controlPlanes(), func(s *site) bool { return isLaterMinor(s.get().status.APIServerVersion, wanted) })
 	return w.withServers(behind, func(servers []kube.Server) error {
-		w.api.removedAPIs = kube.RemovedAPIWarnings(ctx, servers, wanted)
+		w.api.removedAPIs = w.client.RemovedAPIWarnings(ctx, servers, wanted)
 		return ctx.Err()
 	})
 }
@@ -88,7 +89,7 @@ func (p *planner) refuseOldKubelets() error {
 }
 
 // verify is kube.Client.Verify through each control plane's own API server.
-func (w *world) verify(ctx context.Context, step *engine.Step, client *kube.Client, report func(kube.Check)) error {
+func (w *world) verify(ctx context.Context, step *engine.Step, client connect.API, report func(kube.Check)) error {
 	var silent []error
 	for _, m := range filter(w.members, func(m *member) bool { return m.managed() && m.ControlPlane() }) {
 		if away := m.site.get().away; away != nil {

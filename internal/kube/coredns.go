@@ -7,11 +7,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// oldCoreDNS is the CoreDNS of a bundle from packages, which is older than the Corefile that kubeadm writes.
+const oldCoreDNS = "v1.8.4"
+
 // cacheDisable matches the lines of kubeadm's Corefile at which CoreDNS 1.8.4 exits.
 var cacheDisable = regexp.MustCompile(`(?m)^[ \t]*disable[ \t]+(success|denial)\b.*\n`)
 
 // NeedsCoreDNSFix reports whether FixCoreDNS would change anything.
-func (c *Client) NeedsCoreDNSFix(ctx context.Context) (bool, error) {
+func (c *Client) NeedsCoreDNSFix(ctx context.Context, tag string) (bool, error) {
+	if tag != oldCoreDNS {
+		return false, nil
+	}
 	needs := false
 	err := c.call(ctx, "read CoreDNS's configuration", func(ctx context.Context) error {
 		config, err := c.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "coredns", metav1.GetOptions{})
@@ -21,8 +27,11 @@ func (c *Client) NeedsCoreDNSFix(ctx context.Context) (bool, error) {
 	return needs, err
 }
 
-// FixCoreDNS makes kubeadm's Corefile fit CoreDNS 1.8.4, and replaces the pods that would sit out a back-off first.
-func (c *Client) FixCoreDNS(ctx context.Context) error {
+// FixCoreDNS makes kubeadm's Corefile fit the CoreDNS of an image tag, and replaces the pods that would sit out a back-off first.
+func (c *Client) FixCoreDNS(ctx context.Context, tag string) error {
+	if tag != oldCoreDNS {
+		return nil
+	}
 	configs, pods := c.CoreV1().ConfigMaps(metav1.NamespaceSystem), c.CoreV1().Pods(metav1.NamespaceSystem)
 	changed := false
 	return c.call(ctx, "adapt CoreDNS's configuration", func(ctx context.Context) error {

@@ -205,7 +205,7 @@ func nodesReadNodes(t *testing.T, p *cplane.Plane, c *Client) {
 
 func fixesCoreDNS(t *testing.T, _ *cplane.Plane, c *Client) {
 	ctx, pods := t.Context(), c.CoreV1().Pods("kube-system")
-	testenv.Must(t, c.FixCoreDNS(ctx))
+	testenv.Must(t, c.FixCoreDNS(ctx, oldCoreDNS))
 	const before, lines, after = ".:53 {\n    cache 30 {\n", "       disable success cluster.local\n       disable denial cluster.local\n", "    }\n    loop\n}\n"
 	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "coredns"}, Data: map[string]string{"Corefile": before + lines + after}}
 	testenv.Must(t, create(ctx, c.CoreV1().ConfigMaps("kube-system").Create, config))
@@ -219,14 +219,14 @@ func fixesCoreDNS(t *testing.T, _ *cplane.Plane, c *Client) {
 	add("crashing", "kube-dns", waiting("CrashLoopBackOff"))
 	add("serving", "kube-dns", running())
 	add("other", "kube-proxy", waiting("CrashLoopBackOff"))
-	if !must(c.NeedsCoreDNSFix(ctx))(t) {
+	if !must(c.NeedsCoreDNSFix(ctx, oldCoreDNS))(t) {
 		t.Error("the lines went unnoticed")
 	}
-	testenv.Must(t, c.FixCoreDNS(ctx))
+	testenv.Must(t, c.FixCoreDNS(ctx, oldCoreDNS))
 	add("starting", "kube-dns", waiting("ContainerCreating"))
-	testenv.Must(t, c.FixCoreDNS(ctx))
+	testenv.Must(t, c.FixCoreDNS(ctx, oldCoreDNS))
 	config = must(c.CoreV1().ConfigMaps("kube-system").Get(ctx, "coredns", metav1.GetOptions{}))(t)
-	if config.Data["Corefile"] != before+after || must(c.NeedsCoreDNSFix(ctx))(t) {
+	if config.Data["Corefile"] != before+after || must(c.NeedsCoreDNSFix(ctx, oldCoreDNS))(t) {
 		t.Errorf("the Corefile is\n%s", config.Data["Corefile"])
 	}
 	for _, pod := range must(pods.List(ctx, metav1.ListOptions{}))(t).Items {
