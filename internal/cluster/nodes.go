@@ -102,6 +102,7 @@ func (p *planner) ailment(m *member) engine.Diff {
 		return engine.Diff{}
 	case len(drifted) > 0:
 		diff.Reason, diff.Disruption = strings.Join(drifted, ", ")+" changed by hand", "restarts what reads it"
+		diff.Scope = strings.Join(drifted, " ")
 	case p.api == nil:
 		return engine.Diff{}
 	case !p.api.has(m.Name):

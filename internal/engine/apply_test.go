@@ -193,3 +193,30 @@ func TestSavedPlanIsRefusedOnceTheWorldChanged(t *testing.T) {
 		}
 	}
 }
+
+func TestSavedPlanIsJudgedByEffectsAndNotByWording(t *testing.T) {
+	planOf := func(edit func(*engine.Diff)) *engine.Plan {
+		diff := engine.Diff{
+			Action: engine.Update, Reason: "it grows", Disruption: "unmounts it", Scope: "/data",
+			Fields: []engine.Field{{Path: "size", From: "1", To: "2"}},
+		}
+		edit(&diff)
+		return mustPlan(t, engine.Resource{Address: "disk/a", Layer: engine.Hosts, Diff: diff})
+	}
+	saved := planOf(func(*engine.Diff) {})
+	reworded := planOf(func(d *engine.Diff) { d.Reason, d.Disruption = "its size changed", "takes it offline" })
+	if err := reworded.Matches(saved.Changes, saved.Identities()); err != nil {
+		t.Error(err)
+	}
+	for name, edit := range map[string]func(*engine.Diff){
+		"action":      func(d *engine.Diff) { d.Action = engine.Replace },
+		"field":       func(d *engine.Diff) { d.Fields[0].To = "3" },
+		"destructive": func(d *engine.Diff) { d.Destructive = true },
+		"disruption":  func(d *engine.Diff) { d.Disruption = "" },
+		"scope":       func(d *engine.Diff) { d.Scope = "/data /logs" },
+	} {
+		if planOf(edit).Matches(saved.Changes, saved.Identities()) == nil {
+			t.Errorf("a plan with another %s matches", name)
+		}
+	}
+}

@@ -51,8 +51,8 @@ func NewPlan(cluster string, resources []Resource, until Layer) (*Plan, error) {
 	}
 	counts := map[Action]int{}
 	for _, r := range resources {
-		if r.Identity != "" {
-			plan.identities[r.Address] = r.Identity
+		if identity := r.scopedIdentity(); identity != "" {
+			plan.identities[r.Address] = identity
 		}
 		if r.Action == None {
 			continue
@@ -61,6 +61,7 @@ func NewPlan(cluster string, resources []Resource, until Layer) (*Plan, error) {
 		change := Change{Address: r.Address, Layer: r.Layer, Diff: r.Diff}
 		// Scripts iterate over fields, so they are never null.
 		change.Fields = append([]Field{}, r.Fields...)
+		change.Scope = ""
 		plan.Changes = append(plan.Changes, change)
 	}
 	plan.Summary = Summary{Create: counts[Create], Update: counts[Update], Replace: counts[Replace], Delete: counts[Delete]}
@@ -88,7 +89,7 @@ func (p *Plan) Matches(saved []Change, identities map[Address]string) error {
 		if !planned {
 			return fmt.Errorf("%s now needs a change too: %s", change.Address, change.Reason)
 		}
-		if !old.equal(change.Diff) {
+		if !old.sameEffect(change.Diff) {
 			return fmt.Errorf("%s now needs another change: %s", change.Address, change.Reason)
 		}
 		delete(before, change.Address)
@@ -105,7 +106,16 @@ func (p *Plan) Matches(saved []Change, identities map[Address]string) error {
 	return nil
 }
 
-func (d Diff) equal(other Diff) bool {
-	return d.Action == other.Action && d.Reason == other.Reason && d.Destructive == other.Destructive &&
-		d.Disruption == other.Disruption && slices.Equal(d.Fields, other.Fields)
+// sameEffect compares what two diffs do, and ignores their wording.
+func (d Diff) sameEffect(other Diff) bool {
+	return d.Action == other.Action && d.Destructive == other.Destructive &&
+		(d.Disruption == "") == (other.Disruption == "") && slices.Equal(d.Fields, other.Fields)
+}
+
+// scopedIdentity is what a saved plan records of a resource besides its change.
+func (r Resource) scopedIdentity() string {
+	if r.Action == None || r.Scope == "" {
+		return r.Identity
+	}
+	return r.Identity + " scope:" + r.Scope
 }

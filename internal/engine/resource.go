@@ -90,6 +90,9 @@ type Diff struct {
 	Destructive bool `json:"destructive,omitempty"`
 	// Disruption says what running work will notice: "drains the node".
 	Disruption string `json:"disruption,omitempty"`
+	// Scope names the observed things that the change erases or disrupts, where Fields do not: files, devices, mount
+	// points. A saved plan is stale once it differs. Reason and Disruption are only for display, and are never compared.
+	Scope string `json:"-"`
 }
 
 // Act does one step. It must be safe to run again after it was killed at any point.
