@@ -2,7 +2,6 @@ package cli_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -45,31 +44,29 @@ func newCloud(t *testing.T) (*cloud, project) {
 	})
 }
 
-func (c *cloud) Observe(context.Context) (provider.Observation, error) {
+func (c *cloud) Observe(context.Context, provider.Request) (provider.Observation, error) {
 	c.listings++
-	return provider.Observation{Machines: slices.Collect(maps.Values(c.machines)), Tokens: []string{c.network}}, nil
+	return provider.Observation{Machines: slices.Collect(maps.Values(c.machines)), Tokens: []string{c.network}, Outputs: []byte(`{"vpc":"v-1"}`)}, nil
 }
 
-func (c *cloud) Resources(nodes []config.Node) ([]engine.Resource, error) {
+func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 	r := engine.Resource{Address: "network/demo", Layer: engine.Infrastructure}
 	r.Up = func(_ context.Context, step *engine.Step) error { c.network = step.Token; return nil }
 	r.Down = func(context.Context, *engine.Step) error { c.network = ""; return nil }
-	if len(nodes) == 0 && c.network != "" {
+	if request.Destroy && c.network != "" {
 		r.Action = engine.Delete
-	} else if len(nodes) > 0 && c.network == "" {
+	} else if !request.Destroy && c.network == "" {
 		r.Action = engine.Create
 	}
-	return []engine.Resource{r}, nil
+	return provider.Changes{
+		Resources: []engine.Resource{r}, Warnings: []string{"mind the firewall"}, Kept: []string{"a volume"},
+		Machines: request.EachMachine(func(config.Node) provider.MachinePlan {
+			return provider.MachinePlan{Needs: []engine.Address{"network/demo"}}
+		}),
+	}, nil
 }
 
-func (*cloud) Needs(config.Node) []engine.Address                         { return []engine.Address{"network/demo"} }
 func (*cloud) Compare(config.Node, provider.Machine) (engine.Diff, error) { return engine.Diff{}, nil }
-func (*cloud) Endpoint() string                                           { return "" }
-func (*cloud) Outputs() (json.RawMessage, error)                          { return json.RawMessage(`{"vpc":"v-1"}`), nil }
-
-func (*cloud) Notes() provider.Notes {
-	return provider.Notes{Warnings: []string{"mind the firewall"}, Kept: []string{"a volume"}}
-}
 
 func (c *cloud) Create(_ context.Context, step *engine.Step, node config.Node, _ provider.Boot) (provider.Machine, error) {
 	c.mu.Lock()
@@ -78,7 +75,7 @@ func (c *cloud) Create(_ context.Context, step *engine.Step, node config.Node, _
 	return c.machines[node.Name], nil
 }
 
-func (c *cloud) Delete(_ context.Context, _ *engine.Step, machine provider.Machine) error {
+func (c *cloud) Delete(_ context.Context, _ *engine.Step, machine provider.Machine, _ provider.Request) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.machines, machine.Node)

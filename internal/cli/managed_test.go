@@ -16,7 +16,6 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
@@ -25,7 +24,7 @@ import (
 // platform has at most one cluster, which a token stands for.
 type platform struct {
 	api      *rest.Config
-	builtins map[string]addon.Builtin
+	builtins map[string]provider.Addon
 
 	owner             *provider.Owner
 	token, seen, id   string
@@ -49,7 +48,7 @@ func (f *platform) definition() provider.Definition {
 	}
 }
 
-func (f *platform) Observe(context.Context, engine.Layer) (provider.Observation, error) {
+func (f *platform) Observe(context.Context, provider.Request) (provider.Observation, error) {
 	if f.seen = f.token; f.hidden > 0 {
 		f.seen, f.hidden = "", f.hidden-1
 	}
@@ -78,7 +77,7 @@ func (f *platform) Plan(request provider.Request) (provider.Changes, error) {
 	}
 	return provider.Changes{
 		Resources: []engine.Resource{r}, Serving: []engine.Address{r.Address}, Fresh: f.seen == "",
-		Notes: provider.Notes{Warnings: []string{"mind " + password}, Kept: []string{"the logs"}},
+		Warnings: []string{"mind " + password}, Kept: []string{"the logs"}, Addons: f.builtins,
 	}, nil
 }
 
@@ -93,15 +92,14 @@ func (f *platform) Kubeconfig(_ context.Context, as provider.Identity) ([]byte, 
 	return fmt.Append(nil, "kubeconfig for ", as), nil
 }
 
-func (f *platform) Nodes(context.Context) ([]provider.ManagedNode, error) {
-	return []provider.ManagedNode{{Name: "up", Pool: "a"}, {Name: "late", Pool: "a"}}, nil
+func (f *platform) Status(context.Context) (provider.ManagedStatus, error) {
+	return provider.ManagedStatus{
+		Nodes:   []provider.ManagedNode{{Name: "up", Pool: "a"}, {Name: "late", Pool: "a"}},
+		Outputs: json.RawMessage(`{"id":12345678,"subnets":["s-1"]}`),
+	}, nil
 }
 
-func (f *platform) Outputs() (json.RawMessage, error) {
-	return json.RawMessage(`{"id":12345678,"subnets":["s-1"]}`), nil
-}
-
-func (f *platform) Addons() (map[string]addon.Builtin, error) { return f.builtins, nil }
+func (*platform) Recover(context.Context) error { return nil }
 
 func TestAManagedClusterWithoutAddonsNeedsNoAPI(t *testing.T) {
 	f := &platform{}
@@ -136,7 +134,7 @@ func TestAManagedClusterWithoutAddonsNeedsNoAPI(t *testing.T) {
 
 func TestAManagedClustersAddonsAndNodes(t *testing.T) {
 	plane := cplane.Start(t)
-	f := &platform{api: plane.Config, builtins: map[string]addon.Builtin{"theirs": {Objects: []map[string]any{
+	f := &platform{api: plane.Config, builtins: map[string]provider.Addon{"theirs": {Objects: []map[string]any{
 		{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "theirs"}},
 	}}}}
 	holds := func(name string, want bool) {

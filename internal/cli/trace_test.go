@@ -27,15 +27,12 @@ type scripted struct {
 }
 
 func (s scripted) Plan(provider.Request) (provider.Changes, error) {
-	return provider.Changes{Resources: slices.Clone(s.resources), Notes: provider.Notes{Kept: []string{s.outputs}}}, nil
+	return provider.Changes{Resources: slices.Clone(s.resources), Kept: []string{s.outputs}}, nil
 }
 
-func (s scripted) Outputs() (json.RawMessage, error) {
-	return json.Marshal(map[string]string{"login": s.outputs})
-}
-
-func (s scripted) Nodes(context.Context) ([]provider.ManagedNode, error) {
-	return []provider.ManagedNode{{Name: "a", Problem: s.outputs}}, nil
+func (s scripted) Status(context.Context) (provider.ManagedStatus, error) {
+	outputs, err := json.Marshal(map[string]string{"login": s.outputs})
+	return provider.ManagedStatus{Nodes: []provider.ManagedNode{{Name: "a", Problem: s.outputs}}, Outputs: outputs}, err
 }
 
 func (s *scripted) project(t *testing.T, secrets ...string) project {

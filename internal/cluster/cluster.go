@@ -58,6 +58,8 @@ type Cluster struct {
 
 	// Either managed is set, or the rest.
 	managed provider.Managed
+	// platformRuns is the Kubernetes version in a managed provider's latest observation.
+	platformRuns string
 
 	provider provider.Provider
 	access   *access.Access

@@ -18,7 +18,7 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 	if c.managed != nil {
 		return c.planManagedDestroy(ctx)
 	}
-	w, err := c.observeMachines(ctx, nil)
+	w, err := c.observeFor(ctx, provider.Request{Destroy: true})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -35,21 +35,14 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 	if err := w.refuseProtected(); err != nil {
 		return nil, nil, err
 	}
-	if sweeper, ok := c.provider.(provider.Sweeper); ok {
-		if err := sweeper.ObserveLeftovers(ctx); err != nil {
-			return nil, nil, err
-		}
-	}
 	p := w.newPlanner(engine.Addons)
 	// Kept volumes need an id to be inherited by. Those that have an earlier one can keep it.
 	p.unmarked = filter(c.census.Unmarked, func(o provider.Object) bool { return o.Kept && !slices.Contains(c.ownership.Inherits, o.ClusterID) })
-	own, err := c.provider.Resources(skipped)
-	if err != nil {
+	if err := p.askProvider(provider.Request{Destroy: true, Nodes: skipped}); err != nil {
 		return nil, nil, err
 	}
-	p.add(filter(own, func(r engine.Resource) bool { return r.Action == engine.Delete || r.Action == engine.None })...)
-	notes := c.notes()
-	p.warnings = slices.Concat(p.warnings, notes.Warnings, c.foreignWarnings())
+	p.add(filter(p.provided.Resources, func(r engine.Resource) bool { return r.Action == engine.Delete || r.Action == engine.None })...)
+	p.warnings = slices.Concat(p.warnings, p.provided.Warnings, c.foreignWarnings())
 	var silent []error
 	for _, m := range w.members {
 		for _, s := range m.outgoing {
@@ -65,7 +58,7 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 		return nil, nil, errors.Join(silent...)
 	}
 	plan, err = p.result(func() error { return w.forget(skipped) })
-	return plan, append(w.kept(skipped), notes.Kept...), err
+	return plan, append(w.kept(skipped), p.provided.Kept...), err
 }
 
 // condemn makes every machine outgoing, but for those of skipped nodes, which it returns.

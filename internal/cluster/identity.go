@@ -89,11 +89,15 @@ func (c *Cluster) list(ctx context.Context, observe listing) (seen provider.Obse
 // listing is a provider's Observe.
 type listing func(context.Context) (provider.Observation, error)
 
+func listingOf(planner provider.Planner, request provider.Request) listing {
+	return func(ctx context.Context) (provider.Observation, error) { return planner.Observe(ctx, request) }
+}
+
 func (c *Cluster) takeCensus(ctx context.Context, observe listing) (provider.Observation, error) {
 	// Steps of an earlier plan may have asked about objects that are gone by now.
 	c.ownership.Census()
 	seen, err := observe(ctx)
-	c.census = c.ownership.Census()
+	c.census, c.platformRuns = c.ownership.Census(), seen.KubernetesVersion
 	return seen, err
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,17 +37,14 @@ func (c *Cluster) Kubeconfig(ctx context.Context, as provider.Identity) ([]byte,
 			errs = append(errs, fmt.Errorf("%s: %w", s.node.Name, err))
 			continue
 		}
-		return c.kubeconfigFor(s.get())
+		return w.kubeconfigFor(s.get())
 	}
 	return nil, errors.Join(errs...)
 }
 
-func (c *Cluster) kubeconfigFor(v view) ([]byte, error) {
-	name, port := c.File.Name, strconv.Itoa(kubeadm.APIPort)
-	endpoint := net.JoinHostPort(v.machine.Address, port)
-	if cloud, ok := c.provider.(provider.Cloud); ok && cloud.Endpoint() != "" {
-		endpoint = cloud.Endpoint()
-	}
+func (w *world) kubeconfigFor(v view) ([]byte, error) {
+	name, port := w.File.Name, strconv.Itoa(kubeadm.APIPort)
+	endpoint := cmp.Or(w.endpoint, net.JoinHostPort(v.machine.Address, port))
 	data, err := kube.Retarget(v.status.Credentials.Admin, name, "https://"+endpoint)
 	if err != nil || endpoint == net.JoinHostPort(v.address.String(), port) {
 		return data, err

@@ -120,7 +120,7 @@ func (p *planner) recall(m *member) {
 		return
 	}
 	for _, s := range filter(m.outgoing, func(s *site) bool { return s.node.ControlPlane() }) {
-		r := engine.Resource{Address: machineAddress(m.Name), Layer: engine.Infrastructure, Needs: p.provider.Needs(m.Node)}
+		r := engine.Resource{Address: machineAddress(m.Name), Layer: engine.Infrastructure, Needs: p.provided.Machines[m.Name].Needs}
 		switch v := s.get(); {
 		case errors.Is(v.away, errStopped):
 			r.Fields = []engine.Field{{Path: "status", From: string(provider.Stopped), To: string(provider.Running)}}

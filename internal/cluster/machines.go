@@ -13,12 +13,11 @@ import (
 
 // infrastructure plans the provider's own resources and the machines.
 func (p *planner) infrastructure() error {
-	own, err := p.provider.Resources(p.File.Nodes)
-	if err != nil {
+	if err := p.askProvider(provider.Request{Nodes: p.File.Nodes}); err != nil {
 		return err
 	}
-	p.add(own...)
-	p.warnings = append(p.warnings, p.notes().Warnings...)
+	p.add(p.provided.Resources...)
+	p.warnings = append(p.warnings, p.provided.Warnings...)
 	for _, m := range p.members {
 		if !p.frozen(m) {
 			p.add(p.machine(m))
@@ -35,13 +34,26 @@ func (p *planner) infrastructure() error {
 	return p.planRestarts()
 }
 
-func (p *planner) machine(m *member) engine.Resource {
-	r := engine.Resource{
-		Address: machineAddress(m.Name), Layer: engine.Infrastructure, Needs: p.provider.Needs(m.Node), Diff: m.diff,
+// askProvider gets the provider's part of the plan, for the request's nodes and for those that leave.
+func (p *planner) askProvider(request provider.Request) (err error) {
+	request.Until = p.until
+	for _, m := range p.members {
+		if m.site == nil {
+			request.Leaving = append(request.Leaving, m.Node)
+		}
 	}
-	chooser, chooses := p.provider.(provider.Chooser)
-	if chooses && r.Action == engine.Create {
-		r.Fields = slices.Concat(r.Fields, chooser.Describe(m.Node))
+	p.asked = request
+	p.provided, err = p.provider.Plan(request)
+	return err
+}
+
+func (p *planner) machine(m *member) engine.Resource {
+	provided := p.provided.Machines[m.Name]
+	r := engine.Resource{
+		Address: machineAddress(m.Name), Layer: engine.Infrastructure, Needs: provided.Needs, Diff: m.diff,
+	}
+	if r.Action == engine.Create {
+		r.Fields = slices.Concat(r.Fields, provided.Fields)
 	}
 	var ids []string
 	for _, s := range m.outgoing {
@@ -51,9 +63,9 @@ func (p *planner) machine(m *member) engine.Resource {
 		if r.Destructive = !p.Provider.Adopts; !r.Destructive {
 			r.Disruption = "takes all that Strake put there off the host; data disks and packages stay"
 		}
-		r.Down = func(ctx context.Context, step *engine.Step) error { return p.deleteMachines(ctx, step, m) }
+		r.Down = func(ctx context.Context, step *engine.Step) error { return p.deleteMachines(ctx, step, m, p.asked) }
 		// An existing host is one machine, and a fixed address or a kept disk is one machine's.
-		r.UpFirst = !p.Provider.Adopts && m.PrivateAddress == "" && !p.inheritsDisk(m) && (!chooses || !chooser.Exclusive(m.Node))
+		r.UpFirst = !p.Provider.Adopts && m.PrivateAddress == "" && !p.inheritsDisk(m) && !provided.Exclusive
 		r.Fields = slices.Concat(r.Fields, defaultImageFields(m), p.outgoingVolumeFields(m))
 		p.warnOfLeftovers(m)
 	}
@@ -145,11 +157,11 @@ func (s *site) learn(machine provider.Machine, err error) error {
 	return err
 }
 
-func (w *world) deleteMachines(ctx context.Context, step *engine.Step, m *member) error {
+func (w *world) deleteMachines(ctx context.Context, step *engine.Step, m *member, request provider.Request) error {
 	followed := false
 	for _, s := range m.outgoing {
 		followed = followed || isFollowed(s.node)
-		if err := w.deleteMachine(ctx, step, s); err != nil {
+		if err := w.deleteMachine(ctx, step, s, request); err != nil {
 			return err
 		}
 	}
@@ -164,7 +176,7 @@ func (w *world) deleteMachines(ctx context.Context, step *engine.Step, m *member
 	return w.spreadAddresses(ctx, step)
 }
 
-func (w *world) deleteMachine(ctx context.Context, step *engine.Step, s *site) error {
+func (w *world) deleteMachine(ctx context.Context, step *engine.Step, s *site, request provider.Request) error {
 	v := s.get()
 	// A host that was never claimed holds nothing of ours, and may be someone else's.
 	if w.Provider.Adopts && w.claims(s) {
@@ -173,7 +185,7 @@ func (w *world) deleteMachine(ctx context.Context, step *engine.Step, s *site) e
 		}
 	}
 	s.set(func(v *view) { *v = view{} })
-	if err := w.provider.Delete(ctx, step, v.machine); err != nil {
+	if err := w.provider.Delete(ctx, step, v.machine, request); err != nil {
 		return err
 	}
 	return w.machines.Forget(v.machine)

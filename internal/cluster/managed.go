@@ -41,12 +41,8 @@ func (c *Cluster) needMachines() error {
 		"to its platform. `strake kubeconfig` gives access to the cluster", c.File.ProviderName)
 }
 
-func (c *Cluster) managedListing(until engine.Layer) listing {
-	return func(ctx context.Context) (provider.Observation, error) { return c.managed.Observe(ctx, until) }
-}
-
 func (c *Cluster) observeManaged(ctx context.Context, until engine.Layer) error {
-	_, err := c.list(ctx, c.managedListing(until))
+	_, err := c.list(ctx, listingOf(c.managed, provider.Request{Until: until}))
 	return err
 }
 
@@ -66,11 +62,9 @@ func (c *Cluster) planManaged(ctx context.Context, request Request) (*Plan, erro
 		return nil, err
 	}
 	withAddons := request.Until.Reaches(engine.Addons) && !c.File.Stopped && !changes.Partial
-	var builtins map[string]addon.Builtin
-	if installer, ok := c.managed.(addon.Installer); ok && withAddons {
-		if builtins, err = installer.Addons(); err != nil {
-			return nil, err
-		}
+	builtins := map[string]addon.Builtin{}
+	for name, brought := range changes.Addons {
+		builtins[name] = addon.Builtin(brought)
 	}
 	wanted := len(c.File.Addons)+len(builtins) > 0
 	if given, _ := addonsGiven.Get(c.Store, c.File.Name); withAddons && (wanted || given) {
@@ -182,9 +176,7 @@ func (c *Cluster) planManagedDestroy(ctx context.Context) (plan *Plan, kept []st
 }
 
 func (c *Cluster) recoverManaged(ctx context.Context, adopted bool) (err error) {
-	if recoverer, ok := c.managed.(provider.Recoverer); ok {
-		err = recoverer.Recover(ctx)
-	} else if !adopted && !c.lacksPools() {
+	if err = c.managed.Recover(ctx); err == nil && !c.Provider.Untagged && !adopted && !c.lacksPools() {
 		err = c.nothingToRecover()
 	}
 	if err != nil {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,14 +29,13 @@ func (c *Cluster) managedStatus(ctx context.Context) (*Status, error) {
 	if err := c.lookManaged(ctx); err != nil {
 		return nil, err
 	}
-	known, err := c.managed.Nodes(ctx)
-	if err != nil && !errors.Is(err, provider.ErrNotServing) {
+	platform, err := c.managed.Status(ctx)
+	if err != nil {
 		return nil, err
 	}
 	status := c.newStatus()
-	if status.Outputs, err = c.managed.Outputs(); err != nil {
-		return nil, err
-	}
+	status.Outputs = platform.Outputs
+	known := platform.Nodes
 	var registered map[string]kube.Node
 	client, err := c.askManagedAPI(ctx)
 	if err == nil {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,6 +32,9 @@ type world struct {
 	followed []*member
 	// volumes are the data disks that the provider made, by node.
 	volumes map[string][]provider.Volume
+	// endpoint and outputs are those of the provider's observation.
+	endpoint string
+	outputs  json.RawMessage
 	// founded says that kubeadm has made this cluster, by the state or by a node.
 	founded bool
 	// known says that there was state before this command.
@@ -56,14 +60,18 @@ type world struct {
 
 // observeMachines lists the machines, and contacts none.
 func (c *Cluster) observeMachines(ctx context.Context, replace []string) (*world, error) {
+	return c.observeFor(ctx, provider.Request{Replace: replace})
+}
+
+func (c *Cluster) observeFor(ctx context.Context, request provider.Request) (*world, error) {
 	if err := c.needMachines(); err != nil {
 		return nil, err
 	}
-	seen, err := c.list(ctx, c.provider.Observe)
+	seen, err := c.list(ctx, listingOf(c.provider, request))
 	if err != nil {
 		return nil, err
 	}
-	return c.newWorld(seen, replace)
+	return c.newWorld(seen, request.Replace)
 }
 
 // observeToFit is observeMachines for a command that makes the machines fit the file.
@@ -90,6 +98,7 @@ func (c *Cluster) newWorld(seen provider.Observation, replace []string) (*world,
 	}
 	record, known := c.record()
 	w := &world{Cluster: c, founded: record.Founded, known: known, volumes: volumesByNode(seen.Volumes)}
+	w.endpoint, w.outputs = seen.Endpoint, seen.Outputs
 	w.setMembers(members)
 	c.access.UseBastions(w.gate)
 	return w, nil

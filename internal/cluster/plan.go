@@ -149,6 +149,10 @@ type planner struct {
 	// before run once the user has agreed, before the first step.
 	before []func() error
 
+	// asked is what the provider was asked to plan, and provided its answer.
+	asked    provider.Request
+	provided provider.Changes
+
 	resources []*engine.Resource
 	byAddress map[engine.Address]*engine.Resource
 	// items has the addresses of each node's resources in the hosts layer.

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/provider"
 )
 
 // protects reports whether a node's machine and disks must stay. The file's word holds; where it has none, a mark on
@@ -69,8 +68,8 @@ func (p *planner) protection(m *member) {
 	}
 	if remark {
 		r.Up = func(ctx context.Context, _ *engine.Step) error {
-			if protector, ok := p.provider.(provider.Protector); ok {
-				return protector.Protect(ctx, m.site.get().machine, wanted)
+			if !p.Provider.Adopts {
+				return p.provider.Protect(ctx, m.site.get().machine, wanted)
 			}
 			return p.claim(ctx, m.site, wanted)
 		}

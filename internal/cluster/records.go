@@ -185,11 +185,3 @@ func (w *world) remember(protect map[string]bool) error {
 	}
 	return errors.Join(nodeRecords.PutAll(w.Store, records), nodeRecords.Delete(w.Store, gone...), w.rememberVolumes())
 }
-
-// notes returns what a provider has to say of the resources that it was last asked for.
-func (c *Cluster) notes() provider.Notes {
-	if noter, ok := c.provider.(provider.Noter); ok {
-		return noter.Notes()
-	}
-	return provider.Notes{}
-}

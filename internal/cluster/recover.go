@@ -60,9 +60,9 @@ func (c *Cluster) Recover(ctx context.Context) (Recovery, error) {
 // infrastructure is the provider's listing that needs no machine and no API to answer.
 func (c *Cluster) infrastructure() listing {
 	if c.managed != nil {
-		return c.managedListing(engine.Infrastructure)
+		return listingOf(c.managed, provider.Request{Until: engine.Infrastructure})
 	}
-	return c.provider.Observe
+	return listingOf(c.provider, provider.Request{})
 }
 
 // adoptIdentity makes all that carries the cluster's name its own, and returns what was not so before.

@@ -113,8 +113,9 @@ func (c *Cluster) nodeToRender(name string) (config.Node, error) {
 
 // RenderKarpenter returns the node classes and pools that would be applied, offline.
 func (c *Cluster) RenderKarpenter() ([]byte, error) {
-	if c.Provider.Karpenter == nil {
+	render := c.Provider.Renderers["karpenter"]
+	if render == nil {
 		return nil, errors.New("this file has no Karpenter, which is set under provider.eks.karpenter")
 	}
-	return c.Provider.Karpenter(c.env())
+	return render(c.env())
 }

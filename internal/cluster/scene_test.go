@@ -40,11 +40,14 @@ func must(t failer, err error) {
 // cloud is the pure half of a provider. A machine's image is kept as its token.
 type cloud struct{ provider.Provider }
 
-func (cloud) Resources([]config.Node) ([]engine.Resource, error) {
-	return []engine.Resource{{Address: "network/demo", Layer: engine.Infrastructure}}, nil
+func (cloud) Plan(request provider.Request) (provider.Changes, error) {
+	return provider.Changes{
+		Resources: []engine.Resource{{Address: "network/demo", Layer: engine.Infrastructure}},
+		Machines: request.EachMachine(func(config.Node) provider.MachinePlan {
+			return provider.MachinePlan{Needs: []engine.Address{"network/demo"}}
+		}),
+	}, nil
 }
-
-func (cloud) Needs(config.Node) []engine.Address { return []engine.Address{"network/demo"} }
 
 func (cloud) Compare(node config.Node, machine provider.Machine) (engine.Diff, error) {
 	if machine.Token != node.Image {

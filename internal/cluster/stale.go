@@ -77,7 +77,7 @@ func poolsOf(changes provider.Changes) map[string]bool {
 func (c *Cluster) unknownPools(changes provider.Changes) (unknown []string) {
 	known := knownPools.Keys(c.Store)
 	// A platform without tags deletes only the pools in a record of its own.
-	if _, recorded := c.managed.(provider.Recoverer); recorded || len(known) == 0 {
+	if c.Provider.Untagged || len(known) == 0 {
 		return nil
 	}
 	for _, r := range changes.Resources {

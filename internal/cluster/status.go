@@ -8,7 +8,6 @@ import (
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
-	"github.com/strake-k8s/strake/internal/provider"
 )
 
 // reportFormatVersion is the version of the JSON forms of Status and CertificateReport.
@@ -114,11 +113,7 @@ func (c *Cluster) Status(ctx context.Context) (*Status, error) {
 		return nil, err
 	}
 	status := c.newStatus()
-	if cloud, ok := c.provider.(provider.Cloud); ok {
-		if status.Outputs, err = cloud.Outputs(); err != nil {
-			return nil, err
-		}
-	}
+	status.Outputs = w.outputs
 	var nodes map[string]kube.Node
 	if c.File.InstallsKubernetes() {
 		client, err := w.askAPI(ctx)

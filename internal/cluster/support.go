@@ -11,17 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/release"
 )
 
-// versioned is a managed provider that knows, once it has observed, which Kubernetes the platform runs or would run.
-type versioned interface {
-	KubernetesVersion() string
-}
-
-func (c *Cluster) platformVersion() string {
-	if platform, ok := c.managed.(versioned); ok {
-		return withoutBuild(platform.KubernetesVersion())
-	}
-	return ""
-}
+func (c *Cluster) platformVersion() string { return withoutBuild(c.platformRuns) }
 
 func calendarOf(file *config.Cluster) release.Calendar {
 	switch {

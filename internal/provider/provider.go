@@ -28,6 +28,9 @@ type Definition struct {
 	Adopts bool
 	// Containers marks a provider whose machines share a kernel with their host.
 	Containers bool
+	// Untagged marks a managed provider whose platform has no tags, so that only its own record in the state says what
+	// is the cluster's.
+	Untagged bool
 	// ListingLag is the longest that a new object stays out of Observe.
 	ListingLag time.Duration
 	// Open returns the provider for one cluster. It contacts nothing.
@@ -36,8 +39,8 @@ type Definition struct {
 	OpenManaged func(Env) (Managed, error)
 	// UserData, if set, returns what a new machine of the node would be given, offline. The Boot holds placeholders.
 	UserData func(Env, config.Node, Boot) ([]byte, error)
-	// Karpenter, if set, returns the node classes and pools that would be applied, as YAML, offline.
-	Karpenter func(Env) ([]byte, error)
+	// Renderers return, by the name that `strake render` takes, YAML that an apply would send to the cluster. They work offline.
+	Renderers map[string]func(Env) ([]byte, error)
 	// Token, if set, returns the ExecCredential that `strake token` prints for kubectl. It has no cluster file.
 	Token func(context.Context, TokenRequest) ([]byte, error)
 	// Prepare, if set, downloads what creating the cluster's machines would, so that apply downloads nothing.
@@ -65,17 +68,10 @@ type Finding struct {
 	Remedy string
 }
 
-// Provider yields the machines of one cluster. It touches only the objects that Env.Owner owns.
-// Observe comes first; the methods that act are called concurrently, for different machines.
+// Provider yields the machines of one cluster. The methods that act are called concurrently, for different machines.
 type Provider interface {
-	// Observe reads all that carries the cluster's name, in bulk, asks Env.Owner about each object, and changes nothing.
-	Observe(ctx context.Context) (Observation, error)
-	// Resources compares everything other than machines with what nodes need. With no nodes, all of it is deleted.
-	// It is pure, and an error refuses the plan.
-	Resources(nodes []config.Node) ([]engine.Resource, error)
-	// Needs returns those of Resources that a node's machine stands on. It is also asked about a node that has left
-	// the file, with only the name, pool and role set.
-	Needs(node config.Node) []engine.Address
+	Planner
+
 	// Compare says whether a machine needs an Update or a Replace to fit its node, leaving aside whether it runs.
 	// It is pure, and an error refuses the plan.
 	Compare(node config.Node, machine Machine) (engine.Diff, error)
@@ -89,8 +85,13 @@ type Provider interface {
 	Start(ctx context.Context, step *engine.Step, machine Machine) (Machine, error)
 	// Stop shuts a machine down and keeps its disks.
 	Stop(ctx context.Context, step *engine.Step, machine Machine) error
-	// Delete removes a machine, or what is left of it.
-	Delete(ctx context.Context, step *engine.Step, machine Machine) error
+	// Delete removes a machine, or what is left of it. The request is that of the step's plan: what the same plan deletes
+	// need not be detached from the machine first.
+	Delete(ctx context.Context, step *engine.Step, machine Machine, request Request) error
+	// Protect sets or removes a machine's protection mark, which holds even if the state is lost or old, and changes
+	// nothing else. Create marks a new machine whose node is protected; Compare and Update leave the mark alone.
+	// It is not called on a provider that Adopts, whose hosts keep the mark on their disks.
+	Protect(ctx context.Context, machine Machine, protected bool) error
 
 	// Dial connects to a machine, or to the bastion in front of it.
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
@@ -126,6 +127,13 @@ type Observation struct {
 	Place string
 	// RecordedPlace is the Place that a table of the provider's own names, for state that has no other.
 	RecordedPlace string
+
+	// Endpoint is the host and port of the API's load balancer, or "" while there is none that serves.
+	Endpoint string
+	// Outputs, if set, is the JSON object that `strake status` shows beside the nodes. A managed provider's is in ManagedStatus.
+	Outputs json.RawMessage
+	// KubernetesVersion is the one that a managed provider's platform runs or would run, if that is known.
+	KubernetesVersion string
 }
 
 // Volume is a data disk that a provider made. The resource that deletes one has the address volume/NODE/DISK, which may
@@ -138,50 +146,6 @@ type Volume struct {
 	Keep bool
 	// Machine is the ID of the machine that has it, or "".
 	Machine string
-}
-
-// Protector marks machines, so that neither lost nor older state can lift their protection. Create gives a new machine
-// the mark if its node is protected; Compare and Update leave the mark as it is.
-type Protector interface {
-	// Protect sets or removes the mark of a machine, which may be stopped, and changes nothing else.
-	Protect(ctx context.Context, machine Machine, protected bool) error
-}
-
-// Noter is what a Provider adds that has more to say than its resources.
-type Noter interface {
-	// Notes returns what the user should know of the plan that Resources made last.
-	Notes() Notes
-}
-
-// Cloud is what a Provider with a network of its own adds. Its methods answer from what was observed.
-type Cloud interface {
-	Noter
-	// Endpoint returns the host and port of the API's load balancer, or "" while there is none that serves.
-	Endpoint() string
-	// Outputs returns what `strake status` shows beside the nodes, as a JSON object.
-	Outputs() (json.RawMessage, error)
-}
-
-// Chooser is what a Provider adds that settles more about a machine than the file says.
-type Chooser interface {
-	// Describe returns what a new machine of the node would get, for the plan.
-	Describe(node config.Node) []engine.Field
-	// Exclusive reports whether the node has something that only one machine can hold, so that a replacement has to
-	// delete the old one first.
-	Exclusive(node config.Node) bool
-}
-
-// Sweeper is what a Provider adds whose destroy needs to know more than its other plans do.
-type Sweeper interface {
-	// ObserveLeftovers reads what Kubernetes has made in the cloud. It comes between Observe and Resources.
-	ObserveLeftovers(ctx context.Context) error
-}
-
-// Notes go with a plan.
-type Notes struct {
-	Warnings []string
-	// Kept names what a destroy leaves: "the volume vol-1 of web-1, which has keep".
-	Kept []string
 }
 
 // MachineAddress is that of a node's machine, for resources that stand on it.

@@ -97,16 +97,16 @@ func (l Lab) Lose(ctx context.Context, nodes ...string) error {
 		return err
 	}
 	// A first listing tells the cluster's id.
-	if _, err := machines.Observe(ctx); err != nil {
+	if _, err := machines.Observe(ctx, provider.Request{}); err != nil {
 		return err
 	}
 	for _, object := range owner.Census().Foreign {
 		owner.ID = object.ClusterID
 	}
-	seen, err := machines.Observe(ctx)
+	seen, err := machines.Observe(ctx, provider.Request{})
 	for _, machine := range seen.Machines {
 		if slices.Contains(nodes, machine.Node) {
-			err = errors.Join(err, machines.Delete(ctx, nil, machine))
+			err = errors.Join(err, machines.Delete(ctx, nil, machine, provider.Request{}))
 		}
 	}
 	return err

@@ -22,13 +22,6 @@ type Builtin struct {
 	Stamp func(*unstructured.Unstructured) error
 }
 
-// Installer is a managed provider with add-ons of its own. They join the file's Set, which would otherwise take them
-// for ones that have left the file.
-type Installer interface {
-	// Addons is called after Observe, for a plan that reaches the add-ons.
-	Addons() (map[string]Builtin, error)
-}
-
 // Add puts a provider's add-ons beside the file's.
 func (s *Set) Add(builtins map[string]Builtin, cacheDir string) error {
 	for _, name := range slices.Sorted(maps.Keys(builtins)) {

@@ -16,9 +16,6 @@ func (m *Manager) item() api.CatalogItem {
 	return api.CatalogItem{}
 }
 
-// KubernetesVersion returns that of the cluster's catalogue item, or "" if the catalogue no longer has it.
-func (m *Manager) KubernetesVersion() string { return m.item().Version }
-
 func usable(item api.CatalogItem) bool {
 	return item.ID != 0 && !slices.Contains([]string{api.Disabled, api.Deleted, api.Destroyed}, item.Status)
 }

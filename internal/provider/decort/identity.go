@@ -129,7 +129,7 @@ func (m *managed) checkState() error {
 		"Put the newest state back, or run `strake state recover`", objectName(newer.ID, newer.Name), named)
 }
 
-// Recover implements provider.Recoverer. What cannot be read back is taken to be as the file says.
+// Recover implements provider.Managed. What cannot be read back is taken to be as the file says.
 func (m *managed) Recover(context.Context) error {
 	newer, stale := m.successor()
 	var live []int

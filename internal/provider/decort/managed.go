@@ -40,6 +40,7 @@ func DefinitionAt(pace Pace) provider.Definition {
 			Check:    check,
 		},
 		Starter:     starter,
+		Untagged:    true,
 		ListingLag:  pace.Lag,
 		OpenManaged: func(env provider.Env) (provider.Managed, error) { return open(env, pace) },
 		Doctor:      func(ctx context.Context, env provider.Env) []provider.Finding { return doctor(ctx, env, pace) },
@@ -53,7 +54,6 @@ type managed struct {
 	file   *config.Cluster
 	owner  *provider.Owner
 	others unrecorded
-	report *Report
 }
 
 func open(env provider.Env, pace Pace) (*managed, error) {
@@ -93,7 +93,7 @@ func doctor(ctx context.Context, env provider.Env, pace Pace) []provider.Finding
 	return []provider.Finding{finding}
 }
 
-func (m *managed) Observe(ctx context.Context, until engine.Layer) (provider.Observation, error) {
+func (m *managed) Observe(ctx context.Context, request provider.Request) (provider.Observation, error) {
 	m.ClusterID = m.owner.ID
 	// The list comes first, so that Survey has found any cluster in it that a lost create made.
 	var all []api.Listing
@@ -108,10 +108,10 @@ func (m *managed) Observe(ctx context.Context, until engine.Layer) (provider.Obs
 		return provider.Observation{}, err
 	}
 	m.claim(all)
-	if until.Reaches(engine.Kubernetes) {
+	if request.Until.Reaches(engine.Kubernetes) {
 		m.drain = m.drainWorkers
 	}
-	seen := provider.Observation{Place: m.Place(), RecordedPlace: placeOf(m.record().Controller)}
+	seen := provider.Observation{Place: m.Place(), RecordedPlace: placeOf(m.record().Controller), KubernetesVersion: m.item().Version}
 	// Nothing is born with a token here. Only the cluster of a create that gave no task can still be out of sight.
 	if r := m.record(); r.Building == nil || r.ID != 0 || r.Task != "" || r.Building.Failure != "" {
 		for _, address := range engine.Intents.Keys(m.store) {
@@ -175,13 +175,24 @@ func (m *managed) Connect(ctx context.Context) (*rest.Config, error) {
 	return clientcmd.RESTConfigFromKubeConfig(kubeconfig)
 }
 
-func (m *managed) Nodes(ctx context.Context) (nodes []provider.ManagedNode, err error) {
-	if m.seen.gone() {
-		return nil, provider.ErrNotServing
+func (m *managed) Status(ctx context.Context) (provider.ManagedStatus, error) {
+	var report *Report
+	err := provider.ErrNotServing
+	if !m.seen.gone() {
+		report, err = m.Report(ctx)
 	}
-	if m.report, err = m.Report(ctx); err != nil {
-		return nil, err
+	if errors.Is(err, provider.ErrNotServing) {
+		outputs, err := json.Marshal(map[string]string{"status": m.seen.Status})
+		return provider.ManagedStatus{Outputs: outputs}, err
 	}
+	if err != nil {
+		return provider.ManagedStatus{}, err
+	}
+	outputs, err := outputsOf(*report)
+	return provider.ManagedStatus{Nodes: m.nodesOf(report), Outputs: outputs}, err
+}
+
+func (m *managed) nodesOf(report *Report) (nodes []provider.ManagedNode) {
 	add := func(pool string, masters bool, group Machines) {
 		for _, n := range group.Nodes {
 			node := provider.ManagedNode{Name: n.Name, Pool: pool, ControlPlane: masters, Address: n.address()}
@@ -191,12 +202,12 @@ func (m *managed) Nodes(ctx context.Context) (nodes []provider.ManagedNode, err 
 			nodes = append(nodes, node)
 		}
 	}
-	add(m.MastersPool, true, m.report.Masters.Machines)
+	add(m.MastersPool, true, report.Masters.Machines)
 	pools := m.record().Groups
-	for _, group := range m.report.Workers {
+	for _, group := range report.Workers {
 		add(cmp.Or(pools[group.Name].Pool, group.Name), false, group.Machines)
 	}
-	return nodes, nil
+	return nodes
 }
 
 func (n NodeReport) address() string {
@@ -206,14 +217,11 @@ func (n NodeReport) address() string {
 	return n.Interfaces[0].Address
 }
 
-// Outputs returns what Nodes read, with the kubeconfig's credentials taken out.
-func (m *managed) Outputs() (json.RawMessage, error) {
-	if m.report == nil {
-		return json.Marshal(map[string]string{"status": m.seen.Status})
-	}
-	report := *m.report
+// outputsOf returns a report with the kubeconfig's credentials taken out.
+func outputsOf(report Report) (json.RawMessage, error) {
+	text := report.Kubeconfig
 	report.Kubeconfig = ""
-	if kubeconfig, err := clientcmd.Load([]byte(m.report.Kubeconfig)); err == nil && len(kubeconfig.Clusters) > 0 {
+	if kubeconfig, err := clientcmd.Load([]byte(text)); err == nil && len(kubeconfig.Clusters) > 0 {
 		for name := range kubeconfig.AuthInfos {
 			kubeconfig.AuthInfos[name] = clientcmdapi.NewAuthInfo()
 		}

@@ -70,7 +70,7 @@ func (r record) machine(node config.Node) provider.Machine {
 
 type hosts struct{ env provider.Env }
 
-func (h hosts) Observe(context.Context) (provider.Observation, error) {
+func (h hosts) Observe(context.Context, provider.Request) (provider.Observation, error) {
 	var seen provider.Observation
 	inFile := map[string]bool{}
 	for _, node := range h.env.Cluster.Nodes {
@@ -90,9 +90,8 @@ func (h hosts) Observe(context.Context) (provider.Observation, error) {
 	return seen, nil
 }
 
-func (hosts) Resources([]config.Node) ([]engine.Resource, error) { return nil, nil }
-
-func (hosts) Needs(config.Node) []engine.Address { return nil }
+// Plan is empty: existing hosts depend on nothing that Strake makes.
+func (hosts) Plan(provider.Request) (provider.Changes, error) { return provider.Changes{}, nil }
 
 func (h hosts) Compare(node config.Node, _ provider.Machine) (engine.Diff, error) {
 	was, ok := records.Get(h.env.State, node.Name)
@@ -136,8 +135,12 @@ func (hosts) Stop(_ context.Context, _ *engine.Step, m provider.Machine) error {
 	return fmt.Errorf("%s is an existing host, which Strake could not start again: stop it yourself", m.Node)
 }
 
-func (h hosts) Delete(_ context.Context, _ *engine.Step, m provider.Machine) error {
+func (h hosts) Delete(_ context.Context, _ *engine.Step, m provider.Machine, _ provider.Request) error {
 	return records.Delete(h.env.State, m.ID)
+}
+
+func (hosts) Protect(_ context.Context, m provider.Machine, _ bool) error {
+	return fmt.Errorf("%s is an existing host, which has no tags: its protection mark is a file on it", m.Node)
 }
 
 func (hosts) Dial(ctx context.Context, network, address string) (net.Conn, error) {

@@ -73,14 +73,14 @@ func apply(t *testing.T, store *state.Store, text string) (done []string, machin
 	testenv.Must(t, err)
 	p, err := Definition().Open(provider.Env{Cluster: c, State: store})
 	testenv.Must(t, err)
-	seen, err := p.Observe(t.Context())
+	seen, err := p.Observe(t.Context(), provider.Request{})
 	testenv.Must(t, err)
 	machines = map[string]provider.Machine{}
 	for _, m := range seen.Machines {
 		machines[m.ID] = m
 		i := slices.IndexFunc(c.Nodes, func(node config.Node) bool { return node.Name == m.Node })
 		if i < 0 {
-			testenv.Must(t, p.Delete(t.Context(), nil, m))
+			testenv.Must(t, p.Delete(t.Context(), nil, m, provider.Request{}))
 			done = append(done, "delete "+m.Node)
 			continue
 		}

@@ -192,7 +192,7 @@ func (c *computer) begin(name, settings string) *run {
 func (r *run) observe() {
 	r.Helper()
 	var err error
-	r.Observation, err = r.Observe(context.Background())
+	r.Observation, err = r.Observe(context.Background(), provider.Request{})
 	r.must(err)
 	for _, m := range r.Machines {
 		r.ids[m.ID] = true
@@ -234,11 +234,17 @@ func (r *run) pid(node string) int {
 	return pid
 }
 
+// changes plans an apply, or with no nodes a destroy.
+func (r *run) changes(nodes []config.Node) provider.Changes {
+	r.Helper()
+	changes, err := r.Plan(provider.Request{Nodes: nodes, Destroy: nodes == nil})
+	r.must(err)
+	return changes
+}
+
 func (r *run) resources(nodes []config.Node) []engine.Resource {
 	r.Helper()
-	resources, err := r.Resources(nodes)
-	r.must(err)
-	return resources
+	return r.changes(nodes).Resources
 }
 
 // plan returns the network, in a plan that deletes no volume.
@@ -302,7 +308,7 @@ func (r *run) apply() *run {
 func (r *run) destroy() {
 	r.Helper()
 	for _, m := range r.Machines {
-		r.must(r.Delete(context.Background(), nil, m))
+		r.must(r.Delete(context.Background(), nil, m, provider.Request{}))
 	}
 	for _, resource := range r.resources(nil) {
 		equal(r, "action", resource.Action, engine.Delete)

@@ -25,7 +25,7 @@ func doomedStrake() error {
 	if err != nil {
 		return err
 	}
-	seen, err := opened.Observe(ctx)
+	seen, err := opened.Observe(ctx, provider.Request{})
 	if err != nil {
 		return err
 	}
@@ -35,7 +35,7 @@ func doomedStrake() error {
 	case "stop":
 		err = opened.Stop(ctx, nil, seen.Machines[0])
 	case "delete":
-		err = opened.Delete(ctx, nil, seen.Machines[0])
+		err = opened.Delete(ctx, nil, seen.Machines[0], provider.Request{})
 	}
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func TestP1KilledCreate(t *testing.T) {
 		equal(t, "host key", c.read(r.file("a", "rootfs"+provider.HostKeyPath)), "key of token of a")
 		equal(t, "loop devices", len(loop.In(r.local.folder)), 1)
 		equal(t, "volumes", len(r.Volumes), 1)
-		c.must(r.Delete(t.Context(), nil, m))
+		c.must(r.Delete(t.Context(), nil, m, provider.Request{}))
 		c.must(os.RemoveAll(r.Volumes[0].ID))
 	}
 }

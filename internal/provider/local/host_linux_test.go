@@ -73,14 +73,14 @@ func TestThePlanWarnsOfAForwardChainThatDrops(t *testing.T) {
 		c.must(err)
 		opened, err := open(provider.Env{Cluster: file, Owner: &provider.Owner{}})
 		c.must(err)
-		_, err = opened.Observe(t.Context())
+		_, err = opened.Observe(t.Context(), provider.Request{})
 		c.must(err)
 		if destroy {
 			file.Nodes = nil
 		}
-		_, err = opened.Resources(file.Nodes)
+		changes, err := opened.Plan(provider.Request{Nodes: file.Nodes, Destroy: destroy})
 		c.must(err)
-		return strings.Join(opened.(provider.Noter).Notes().Warnings, "\n")
+		return strings.Join(changes.Warnings, "\n")
 	}
 	equal(t, "warnings with no firewall", warnings(oneNode+withEgress, false), "")
 	defer c.run("nft", "flush ruleset")
@@ -95,9 +95,9 @@ func TestThePlanWarnsOfAForwardChainThatDrops(t *testing.T) {
 func TestThePlanShowsThatAModuleIsLoaded(t *testing.T) {
 	l := local{cluster: kubernetesFile(t, 1, 0)}
 	l.seen.Store(&observed{host: hostView{loadsBridgeModule: true}})
-	resources, err := l.Resources(l.cluster.Nodes)
+	changes, err := l.Plan(provider.Request{Nodes: l.cluster.Nodes})
 	testenv.Must(t, err)
-	equal(t, "the last field of a new network", fmt.Sprint(resources[0].Action, resources[0].Fields[2]), "create{host.modules.br_netfilter not loaded loaded}")
+	equal(t, "the last field of a new network", fmt.Sprint(changes.Resources[0].Action, changes.Resources[0].Fields[2]), "create{host.modules.br_netfilter not loaded loaded}")
 	equal(t, "a network that is otherwise right", withBridgeModule(engine.Diff{}).Action, engine.Update)
 }
 

@@ -193,7 +193,7 @@ func (l *local) Stop(ctx context.Context, step *engine.Step, m provider.Machine)
 
 const shuttingDown = "shutting down, one machine at a time"
 
-func (l *local) Delete(ctx context.Context, step *engine.Step, m provider.Machine) error {
+func (l *local) Delete(ctx context.Context, step *engine.Step, m provider.Machine, _ provider.Request) error {
 	step.Note(shuttingDown)
 	return unlessGone(l.hold(ctx, m.ID, nil, func(held machine.Held, record *machineRecord) error {
 		if err := held.Stop(ctx); err != nil {

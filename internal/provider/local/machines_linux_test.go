@@ -184,17 +184,17 @@ func TestP19AddressesStay(t *testing.T) {
 	successor, err := r.create("a", "another token")
 	c.must(err)
 	equal(t, "the successor's address", successor.Address, "10.9.0.15")
-	c.must(r.Delete(t.Context(), nil, successor))
-	c.must(r.Delete(t.Context(), nil, successor))
+	c.must(r.Delete(t.Context(), nil, successor, provider.Request{}))
+	c.must(r.Delete(t.Context(), nil, successor, provider.Request{}))
 
-	c.must(r.Delete(t.Context(), nil, r.find("b")))
+	c.must(r.Delete(t.Context(), nil, r.find("b"), provider.Request{}))
 	pid := r.pid("c")
 	r = c.open("demo", "pools: {p: {nodes: {a: {}, c: {}}}}"+cidr).apply()
 	equal(t, "addresses", r.find("a").Address+" "+r.find("c").Address, before[0]+" "+before[2])
 	equal(t, "c's process", r.pid("c"), pid)
 
 	r = c.open("demo", "pools: {p: {nodes: {a: {}, c: {}, z: {privateAddress: "+before[2]+"}}}}"+cidr)
-	_, err = r.Resources(r.cluster.Nodes)
+	_, err = r.Plan(provider.Request{Nodes: r.cluster.Nodes})
 	c.refused(err, "belongs to a machine of c")
 	_, err = r.create("z", "token")
 	c.refused(err, "belongs to a machine of c")
@@ -225,7 +225,7 @@ func TestDeleteStopsAtAMountPoint(t *testing.T) {
 	c.must(os.Mkdir(theirs, 0o700))
 	c.must(os.WriteFile(theirs+"/file", []byte("precious"), 0o600))
 	c.must(unix.Mount(theirs, point, "", unix.MS_BIND, ""))
-	err := r.Delete(t.Context(), nil, r.find("a"))
+	err := r.Delete(t.Context(), nil, r.find("a"), provider.Request{})
 	c.must(unix.Unmount(point, 0))
 	c.refused(err, "something is mounted at "+point)
 	equal(t, "their file", c.read(theirs+"/file"), "precious")
@@ -239,7 +239,7 @@ func TestDamagedRecord(t *testing.T) {
 	c.must(os.MkdirAll(r.machineFolder(""), 0o700))
 	for _, content := range []string{`{"id": "abc", "addr`, `{"id": "../..", "address": "10.77.0.11"}`} {
 		c.must(os.WriteFile(r.machineFile("abc"), []byte(content), 0o600))
-		_, err := r.Observe(t.Context())
+		_, err := r.Observe(t.Context(), provider.Request{})
 		c.refused(err, r.machineFile("abc"))
 	}
 }

@@ -82,17 +82,6 @@ func (l *local) subnet(record *networkRecord, nodes int, claims []network.Claim)
 	return network.FreeSubnet(nodes, claims)
 }
 
-func (l *local) Resources(nodes []config.Node) ([]engine.Resource, error) {
-	seen := l.seen.Load()
-	deletions, notes := l.planVolumes(seen, nodes)
-	if len(nodes) > 0 {
-		notes.Warnings = append(notes.Warnings, seen.host.warnings...)
-	}
-	l.notes.Store(&notes)
-	networks, err := l.planNetwork(seen, nodes)
-	return append(networks, deletions...), errors.Join(err, l.checkVolumes(seen, nodes))
-}
-
 func (l *local) planNetwork(seen *observed, nodes []config.Node) ([]engine.Resource, error) {
 	resource := engine.Resource{
 		Address: l.networkAddress(), Layer: engine.Infrastructure,

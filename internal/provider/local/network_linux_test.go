@@ -51,14 +51,14 @@ func TestTwoClustersSideBySide(t *testing.T) {
 
 	for cidr, owner := range map[string]string{"10.77.0.0/23": "the cluster first", "10.77.1.0/24": "a route of this computer through lo"} {
 		third := c.open("third", oneNode+"\nnetwork: {cidr: "+cidr+"}")
-		_, err := third.Resources(third.cluster.Nodes)
+		_, err := third.Plan(provider.Request{Nodes: third.cluster.Nodes})
 		c.refused(err, owner)
 	}
 	moved := c.open("second", oneNode+"\nnetwork: {cidr: 10.9.0.0/24}")
-	_, err := moved.Resources(moved.cluster.Nodes)
+	_, err := moved.Plan(provider.Request{Nodes: moved.cluster.Nodes})
 	c.refused(err, "cannot change from 10.77.2.0/24")
 	grown := c.open("second", "pools: {p: {count: 245}}")
-	_, err = grown.Resources(grown.cluster.Nodes)
+	_, err = grown.Plan(provider.Request{Nodes: grown.cluster.Nodes})
 	c.refused(err, "244 addresses")
 
 	first.destroy()
@@ -148,7 +148,7 @@ func TestEgressComesAndGoes(t *testing.T) {
 
 	const twoNodes = "pools: {p: {nodes: {a: {}, b: {}}}}"
 	r := c.open("demo", twoNodes+withEgress)
-	_, err := r.Resources(r.cluster.Nodes)
+	_, err := r.Plan(provider.Request{Nodes: r.cluster.Nodes})
 	c.refused(err, "sysctl -w net.ipv4.ip_forward=1")
 	c.forward(true)
 	r.resolvers = []netip.Addr{netip.MustParseAddr("198.51.100.2")}

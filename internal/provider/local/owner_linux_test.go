@@ -49,7 +49,7 @@ func TestAnotherClusterOfTheNameIsLeftAlone(t *testing.T) {
 	equal(t, "what it has or would delete", len(other.Machines)+len(other.Volumes)+len(other.Tokens)+len(other.resources(nil)), 0)
 
 	_, err := other.create("a", "token of a")
-	for _, err := range []error{err, other.networkDown(t.Context()), other.Delete(t.Context(), nil, r.find("a"))} {
+	for _, err := range []error{err, other.networkDown(t.Context()), other.Delete(t.Context(), nil, r.find("a"), provider.Request{})} {
 		c.refused(err, "another cluster named demo")
 	}
 	pid := r.pid("a")
@@ -121,7 +121,7 @@ func TestProtectionIsInTheRecord(t *testing.T) {
 	equal(t, "protected after an update", r.find("a").Protected, true)
 	c.must(r.Stop(t.Context(), nil, r.find("a")))
 	for _, protected := range []bool{false, true} {
-		c.must(provider.Protector(r.local).Protect(t.Context(), r.find("a"), protected))
+		c.must(r.Protect(t.Context(), r.find("a"), protected))
 		r.observe()
 		equal(t, "protected", r.find("a").Protected, protected)
 		equal(t, "status", r.find("a").Status, provider.Stopped)

@@ -14,16 +14,12 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
-// planVolumes returns the deletions of volumes, and names those that stay without a machine. nodes are those that
-// stay, so in a destroy the file has others.
-func (l *local) planVolumes(seen *observed, nodes []config.Node) ([]engine.Resource, provider.Notes) {
-	var deletions []engine.Resource
-	var notes provider.Notes
+// planVolumes returns the deletions of volumes, and names those that stay without a machine.
+func (l *local) planVolumes(seen *observed, request provider.Request) (changes provider.Changes) {
 	for _, v := range seen.volumes {
 		node, inFile := findNode(l.cluster.Nodes, v.Node)
-		_, stays := findNode(nodes, v.Node)
+		_, stays := findNode(request.Nodes, v.Node)
 		_, listed := node.Disks[v.Disk]
-		destroying := len(nodes) < len(l.cluster.Nodes)
 		reason := "no machine has it, and it does not have keep"
 		switch {
 		case node.Skipped(), stays && listed && (l.keeps(v) || seen.machine(v.Machine) != nil):
@@ -35,13 +31,13 @@ func (l *local) planVolumes(seen *observed, nodes []config.Node) ([]engine.Resou
 			reason = "it was kept, and the file now lifts that with `keep: false`"
 		case l.keeps(v):
 			removal := fmt.Sprintf("To delete it and its data, run `rm -r %s`", remote.Quote(v.folder))
-			if destroying {
-				notes.Kept = append(notes.Kept, fmt.Sprintf("%s, which has keep. %s", v, removal))
+			if request.Destroy {
+				changes.Kept = append(changes.Kept, fmt.Sprintf("%s, which has keep. %s", v, removal))
 			} else {
-				notes.Warnings = append(notes.Warnings, fmt.Sprintf("%s is kept, since it has keep, and no machine is to have it. %s", v, removal))
+				changes.Warnf("%s is kept, since it has keep, and no machine is to have it. %s", v, removal)
 			}
 			continue
-		case v.attached && !inFile && !destroying:
+		case v.attached && !inFile && !request.Destroy:
 			// It goes with its machine, whose deletion may be held back for a later plan.
 			continue
 		case v.attached && stays:
@@ -49,9 +45,9 @@ func (l *local) planVolumes(seen *observed, nodes []config.Node) ([]engine.Resou
 		case v.attached:
 			reason = "its machine is deleted, and it does not have keep"
 		}
-		deletions = append(deletions, l.volumeDeletion(v, reason, deletions))
+		changes.Resources = append(changes.Resources, l.volumeDeletion(v, reason, changes.Resources))
 	}
-	return deletions, notes
+	return changes
 }
 
 func (l *local) volumeDeletion(v *volume, reason string, earlier []engine.Resource) engine.Resource {
@@ -96,5 +92,3 @@ func (l *local) checkVolumes(seen *observed, nodes []config.Node) error {
 	}
 	return errors.Join(errs...)
 }
-
-func (l *local) Notes() provider.Notes { return *l.notes.Load() }

@@ -28,8 +28,7 @@ type local struct {
 	folder    string
 	resolvers []netip.Addr
 	// seen is what the pure methods compare with. Those that act read the records again.
-	seen  atomic.Pointer[observed]
-	notes atomic.Pointer[provider.Notes]
+	seen atomic.Pointer[observed]
 }
 
 type observed struct {
@@ -69,7 +68,6 @@ func open(env provider.Env) (provider.Provider, error) {
 		resolvers: network.Resolvers(network.ResolverFiles()),
 	}
 	l.seen.Store(&observed{})
-	l.notes.Store(&provider.Notes{})
 	return l, nil
 }
 
@@ -101,7 +99,7 @@ func (l *local) readAll() (seen *observed, err error) {
 	return seen, err
 }
 
-func (l *local) Observe(ctx context.Context) (provider.Observation, error) {
+func (l *local) Observe(ctx context.Context, _ provider.Request) (provider.Observation, error) {
 	if err := needRoot(); err != nil {
 		return provider.Observation{}, err
 	}
@@ -162,7 +160,19 @@ func (l *local) machine(record *machineRecord, on *networkRecord) machine.Machin
 	}
 }
 
-func (l *local) Needs(config.Node) []engine.Address { return []engine.Address{l.networkAddress()} }
+func (l *local) Plan(request provider.Request) (provider.Changes, error) {
+	seen := l.seen.Load()
+	changes := l.planVolumes(seen, request)
+	if !request.NothingStays() {
+		changes.Warnings = append(changes.Warnings, seen.host.warnings...)
+	}
+	networks, err := l.planNetwork(seen, request.Nodes)
+	changes.Resources = append(networks, changes.Resources...)
+	changes.Machines = request.EachMachine(func(config.Node) provider.MachinePlan {
+		return provider.MachinePlan{Needs: []engine.Address{l.networkAddress()}}
+	})
+	return changes, errors.Join(err, l.checkVolumes(seen, request.Nodes))
+}
 
 func (l *local) Dial(ctx context.Context, kind, address string) (net.Conn, error) {
 	return l.network(nil).Dial(ctx, kind, address)

@@ -31,7 +31,7 @@ func (r *run) written(disk string) bool {
 // replace replaces the machine of the node a, the old one first.
 func (r *run) replace() *run {
 	r.Helper()
-	r.must(r.Delete(r.Context(), nil, r.find("a")))
+	r.must(r.Delete(r.Context(), nil, r.find("a"), provider.Request{}))
 	r.observe()
 	return r.apply()
 }
@@ -52,7 +52,7 @@ func TestRenamedDiskIsKeptAndComesBack(t *testing.T) {
 
 	r = c.open("demo", withDisks("other: {size: 4Mi}"))
 	r.plan()
-	if warnings := fmt.Sprint(r.Notes().Warnings); !strings.Contains(warnings, volume.ID+" of a is kept") {
+	if warnings := fmt.Sprint(r.changes(r.cluster.Nodes).Warnings); !strings.Contains(warnings, volume.ID+" of a is kept") {
 		t.Errorf("the warnings are %s", warnings)
 	}
 	r.apply()
@@ -60,7 +60,7 @@ func TestRenamedDiskIsKeptAndComesBack(t *testing.T) {
 	equal(t, "the kept volume", r.Volumes[0], provider.Volume{ID: volume.ID, Node: "a", Disk: "data", Keep: true})
 
 	smaller := c.open("demo", withDisks("data: {size: 2Mi}"))
-	_, err := smaller.Resources(smaller.cluster.Nodes)
+	_, err := smaller.Plan(provider.Request{Nodes: smaller.cluster.Nodes})
 	c.refused(err, "the disk data of a cannot shrink from 4Mi to 2Mi")
 	equal(t, "the data is back", c.open("demo", withDisk).apply().written("data"), true)
 }
@@ -89,7 +89,7 @@ func TestKeptVolumeOutlivesItsMachineAndCluster(t *testing.T) {
 	equal(t, "the replacement has the data", r.replace().written("data"), true)
 
 	r.destroy()
-	if kept := fmt.Sprint(r.Notes().Kept); !strings.Contains(kept, id+" of a, which has keep") || !strings.Contains(kept, "rm -r") {
+	if kept := fmt.Sprint(r.changes(nil).Kept); !strings.Contains(kept, id+" of a, which has keep") || !strings.Contains(kept, "rm -r") {
 		t.Errorf("destroy kept %s", kept)
 	}
 	other := c.openAs(&provider.Owner{ID: "other"}, "demo", withDisks(unkept))

@@ -17,12 +17,12 @@ func (u *upcloud) balancerAddress(name string) engine.Address {
 	return engine.At("load-balancer", u.title(name))
 }
 
-func (u *upcloud) balancerResources() []engine.Resource {
+func (u *upcloud) balancerResources(services map[string]service) []engine.Resource {
 	var resources []engine.Resource
-	names := slices.AppendSeq(slices.Collect(maps.Keys(u.balancers)), maps.Keys(u.services))
+	names := slices.AppendSeq(slices.Collect(maps.Keys(u.balancers)), maps.Keys(services))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		have, exists := u.balancers[name]
-		want, wanted := u.services[name]
+		want, wanted := services[name]
 		r := engine.Resource{
 			Address: u.balancerAddress(name), Layer: engine.Infrastructure,
 			Needs: []engine.Address{u.networkAddress()}, Identity: have.UUID,
@@ -204,7 +204,7 @@ func hostOf(b client.Balancer) string {
 	return ""
 }
 
-func (u *upcloud) Endpoint() string {
+func (u *upcloud) endpoint() string {
 	if b, ok := u.balancer(apiService); ok && b.Running() {
 		return net.JoinHostPort(hostOf(b), strconv.Itoa(kubeadm.APIPort))
 	}

@@ -40,7 +40,7 @@ func (u *upcloud) needsCatalog(w *world) bool {
 			return true
 		}
 	}
-	for name := range servicesOf(u.Cluster, u.Cluster.Nodes) {
+	for name := range u.services {
 		if w.balancers[name].Plan != u.settings.LoadBalancerPlan {
 			return true
 		}
@@ -75,7 +75,7 @@ func (u *upcloud) offers(ctx context.Context) (_ *catalog, err error) {
 }
 
 // refuseUnknown checks what the plan would newly ask for. What a server has already may have been withdrawn since.
-func (u *upcloud) refuseUnknown(nodes []config.Node) error {
+func (u *upcloud) refuseUnknown(nodes []config.Node, services map[string]service) error {
 	c := u.catalog
 	if c == nil || len(nodes) == 0 {
 		return nil
@@ -84,7 +84,7 @@ func (u *upcloud) refuseUnknown(nodes []config.Node) error {
 		return err
 	}
 	var errs []error
-	for name := range u.services {
+	for name := range services {
 		if u.balancers[name].Plan != u.settings.LoadBalancerPlan {
 			errs = append(errs, known("load balancer plan", u.settings.LoadBalancerPlan, c.balancerPlans, func(p client.BalancerPlan) string { return p.Name }))
 		}

@@ -48,7 +48,7 @@ func differing(fields ...engine.Field) []engine.Field {
 	return slices.DeleteFunc(fields, func(f engine.Field) bool { return f.From == f.To })
 }
 
-// Compare leaves refusals to Resources.
+// Compare leaves refusals to Plan.
 func (u *upcloud) Compare(node config.Node, m provider.Machine) (engine.Diff, error) {
 	s := u.servers[m.ID]
 	if s == nil {

@@ -10,20 +10,14 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
 // placeholder is what the starter file has for the user's address.
 const placeholder = "192.0.2.1"
 
-func (u *upcloud) Notes() provider.Notes { return u.notes }
-
-func (u *upcloud) takeNotes(nodes []config.Node) provider.Notes {
-	notes := provider.Notes{Kept: u.kept()}
-	warnf := func(format string, args ...any) {
-		notes.Warnings = append(notes.Warnings, fmt.Sprintf(format, args...))
-	}
+func (u *upcloud) warnings(nodes []config.Node, services map[string]service) (warnings []string) {
+	warnf := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 	for _, s := range u.sortedServers() {
 		switch s.State {
 		case client.Maintenance:
@@ -33,20 +27,20 @@ func (u *upcloud) takeNotes(nodes []config.Node) provider.Notes {
 		}
 	}
 	if len(nodes) == 0 {
-		return notes
+		return warnings
 	}
 	// Only users' reports tell of this rule, so it refuses no plan.
 	if names := u.overlapped(); len(names) > 0 {
 		warnf("%s overlaps the private network %s in %s, which UpCloud is known to refuse: set another network.cidr",
 			u.Cluster.Network.CIDR, phrase(names), u.settings.Zone)
 	}
-	notes.Warnings = slices.Concat(notes.Warnings, u.volumeWarnings(nodes), u.balancerWarnings(), u.replyWarnings(nodes))
+	warnings = slices.Concat(warnings, u.volumeWarnings(nodes), balancerWarnings(services), u.replyWarnings(nodes))
 	if !*u.settings.Firewall.Enabled {
 		warnf("the firewall is not enabled, so every port of every server is open to the world, whatever access and firewall say")
 	} else if warning := u.lockout(nodes); warning != "" {
 		warnf("%s. To get back in, correct access.ssh and run `strake apply --until infrastructure`", warning)
 	}
-	return notes
+	return warnings
 }
 
 func (u *upcloud) volumeWarnings(nodes []config.Node) (warnings []string) {
@@ -64,8 +58,8 @@ func (u *upcloud) volumeWarnings(nodes []config.Node) (warnings []string) {
 	return warnings
 }
 
-func (u *upcloud) balancerWarnings() (warnings []string) {
-	for _, r := range u.services[fileService] {
+func balancerWarnings(services map[string]service) (warnings []string) {
+	for _, r := range services[fileService] {
 		if len(r.sources) == 0 && len(r.nodes) > 0 {
 			warnings = append(warnings, fmt.Sprintf("the load balancer %s admits nobody: give its nodes a firewall rule for port %d, "+
 				"whose IPv4 sources it then admits", r.name, r.targetPort))

@@ -88,7 +88,7 @@ func (s *server) machine(storages []client.Storage) provider.Machine {
 	return m
 }
 
-func (u *upcloud) Observe(ctx context.Context) (provider.Observation, error) {
+func (u *upcloud) Observe(ctx context.Context, _ provider.Request) (provider.Observation, error) {
 	if u.api == nil {
 		return provider.Observation{}, errNoCredentials
 	}
@@ -117,9 +117,11 @@ func (u *upcloud) Observe(ctx context.Context) (provider.Observation, error) {
 	// The API tells only who is calling. Another user of the account is let in because the cluster's objects are found.
 	seen.Place = "the UpCloud account of " + account.Username
 	u.mu.Lock()
-	defer u.mu.Unlock()
 	u.world = w
-	return seen, nil
+	u.mu.Unlock()
+	seen.Endpoint = u.endpoint()
+	seen.Outputs, err = u.outputs()
+	return seen, err
 }
 
 func (w *world) observation() provider.Observation {

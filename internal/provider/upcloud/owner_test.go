@@ -20,7 +20,7 @@ func (a *account) observe(owner *provider.Owner) provider.Observation {
 	a.t.Helper()
 	u := open(provider.Env{Cluster: load(a.t, base, a.file), Owner: owner, Redactor: &secret.Redactor{}}, testPace)
 	u.api = client.New(client.Options{URL: a.URL, Token: upcloudsim.Token})
-	seen, err := u.Observe(a.t.Context())
+	seen, err := u.Observe(a.t.Context(), provider.Request{})
 	testenv.Must(a.t, err)
 	return seen
 }

@@ -10,25 +10,32 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
-func (u *upcloud) Resources(nodes []config.Node) ([]engine.Resource, error) {
-	u.services = servicesOf(u.Cluster, nodes)
-	if len(nodes) > 0 {
+func (u *upcloud) Plan(request provider.Request) (provider.Changes, error) {
+	nodes := request.Nodes
+	if !request.NothingStays() {
 		if err := u.refuseMove(); err != nil {
-			return nil, err
+			return provider.Changes{}, err
 		}
 	}
-	if err := errors.Join(u.refuseUnknown(nodes), u.refuseDisks(nodes)); err != nil {
-		return nil, err
+	services := servicesOf(u.Cluster, nodes)
+	if err := errors.Join(u.refuseUnknown(nodes, services), u.refuseDisks(nodes)); err != nil {
+		return provider.Changes{}, err
 	}
-	u.notes = u.takeNotes(nodes)
-	network := []engine.Resource{u.networkResource(len(nodes) > 0)}
-	return slices.Concat(network, u.groupResources(nodes), u.balancerResources(), u.volumeResources(nodes)), nil
+	network := []engine.Resource{u.networkResource(!request.NothingStays())}
+	return provider.Changes{
+		Resources: slices.Concat(network, u.groupResources(nodes), u.balancerResources(services), u.volumeResources(nodes)),
+		Machines: request.EachMachine(func(node config.Node) provider.MachinePlan {
+			return provider.MachinePlan{Needs: u.needs(node), Fields: u.newServerFields(node), Exclusive: u.hasKeptDisk(node)}
+		}),
+		Warnings: u.warnings(nodes, services), Kept: u.kept(),
+	}, nil
 }
 
-func (u *upcloud) Needs(node config.Node) []engine.Address {
+func (u *upcloud) needs(node config.Node) []engine.Address {
 	needs := []engine.Address{u.networkAddress()}
 	if name := groupOf(u.settings, node); name != "" {
 		needs = append(needs, groupAddress(name))
@@ -36,12 +43,12 @@ func (u *upcloud) Needs(node config.Node) []engine.Address {
 	return needs
 }
 
-// Describe shows what a short name or a default comes to.
-func (u *upcloud) Describe(node config.Node) []engine.Field {
+// newServerFields shows what a short name or a default comes to.
+func (u *upcloud) newServerFields(node config.Node) []engine.Field {
 	if u.catalog == nil {
 		return nil
 	}
-	template, _ := u.catalog.template(node.Image) // Resources has refused one that is unknown.
+	template, _ := u.catalog.template(node.Image) // Plan has refused one that is unknown.
 	fields := append(sizeFields(&server{}, node), field("image", "", template.Title),
 		field(sizePath(rootDisk), "", showGi(u.catalog.rootSize(node.Machine, template))))
 	for i := range fields {
@@ -53,8 +60,8 @@ func (u *upcloud) Describe(node config.Node) []engine.Field {
 	return fields
 }
 
-// Exclusive holds for a node with a kept disk, which passes to its next server even if the file now lifts the mark.
-func (u *upcloud) Exclusive(node config.Node) bool {
+// hasKeptDisk holds for a node with a kept disk, which passes to its next server even if the file now lifts the mark.
+func (u *upcloud) hasKeptDisk(node config.Node) bool {
 	return slices.ContainsFunc(u.storages, func(s client.Storage) bool { return markedKeep(s) && u.heirloom(s, node) })
 }
 
@@ -74,9 +81,9 @@ type serverOutput struct {
 	Private string `json:"privateAddress"`
 }
 
-func (u *upcloud) Outputs() (json.RawMessage, error) {
+func (u *upcloud) outputs() (json.RawMessage, error) {
 	o := outputs{
-		Zone: u.settings.Zone, Network: u.networkUUID(), API: u.Endpoint(),
+		Zone: u.settings.Zone, Network: u.networkUUID(), API: u.endpoint(),
 		LoadBalancers: map[string]string{}, Servers: map[string]serverOutput{},
 	}
 	if b, ok := u.balancer(fileService); ok {

@@ -296,7 +296,7 @@ func (u *upcloud) Stop(ctx context.Context, step *engine.Step, m provider.Machin
 	return u.power(ctx, step, &server{Server: client.Server{UUID: m.ID}}, client.Stopped)
 }
 
-func (u *upcloud) Delete(ctx context.Context, step *engine.Step, m provider.Machine) error {
+func (u *upcloud) Delete(ctx context.Context, step *engine.Step, m provider.Machine, request provider.Request) error {
 	u.mu.Lock()
 	s := &server{Server: client.Server{UUID: m.ID}}
 	if seen := u.servers[m.ID]; seen != nil {
@@ -304,8 +304,10 @@ func (u *upcloud) Delete(ctx context.Context, step *engine.Step, m provider.Mach
 	}
 	delete(u.servers, m.ID)
 	u.mu.Unlock()
-	if err := u.rebalance(ctx, step, m.Node); err != nil {
-		return err
+	if !request.Destroy {
+		if err := u.rebalance(ctx, step, m.Node); err != nil {
+			return err
+		}
 	}
 	if err := u.power(ctx, step, s, client.Stopped); err != nil && !client.NotFound(err) {
 		return err

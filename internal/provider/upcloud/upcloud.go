@@ -75,6 +75,8 @@ type upcloud struct {
 
 	settings *v1.UpCloud
 	pace     pace
+	// services are the load balancers that the file asks for.
+	services map[string]service
 	// api is nil where the environment has no credentials.
 	api      *client.Client
 	creating *semaphore.Weighted
@@ -82,9 +84,6 @@ type upcloud struct {
 	// mu guards what steps add to the world and take from it.
 	mu sync.Mutex
 	world
-	// notes and services come from the last call of Resources.
-	notes    provider.Notes
-	services map[string]service
 
 	// balancing lets one step at a time edit the load balancers.
 	balancing sync.Mutex
@@ -92,17 +91,11 @@ type upcloud struct {
 	labelling map[string]*sync.Mutex
 }
 
-var _ interface {
-	provider.Cloud
-	provider.Chooser
-	provider.Protector
-} = (*upcloud)(nil)
-
 var errNoCredentials = errors.New("there are no credentials for UpCloud: set UPCLOUD_TOKEN, or UPCLOUD_USERNAME and UPCLOUD_PASSWORD")
 
 func open(env provider.Env, p pace) *upcloud {
 	return &upcloud{
-		Env: env, settings: env.Cluster.Provider.UpCloud, pace: p,
+		Env: env, settings: env.Cluster.Provider.UpCloud, pace: p, services: servicesOf(env.Cluster, env.Cluster.Nodes),
 		api: connect(env.Redactor, p), creating: semaphore.NewWeighted(createsAtOnce), labelling: map[string]*sync.Mutex{},
 	}
 }

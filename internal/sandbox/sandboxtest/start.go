@@ -32,7 +32,7 @@ func (w *World) StartsStopped(definition provider.Definition, node string) {
 	observe := func(want provider.Status) (provider.Provider, provider.Machine) {
 		opened, err := definition.Open(provider.Env{Cluster: file, State: store, Owner: owner, CacheDir: w.Dir, Redactor: &secret.Redactor{}})
 		testenv.Must(t, err)
-		seen, err := opened.Observe(t.Context())
+		seen, err := opened.Observe(t.Context(), provider.Request{})
 		testenv.Must(t, err)
 		i := slices.IndexFunc(seen.Machines, func(m provider.Machine) bool { return m.Node == node && m.Status == want })
 		if i < 0 {

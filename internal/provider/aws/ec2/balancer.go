@@ -56,7 +56,7 @@ func (b *balancer) active() bool {
 	return b.State != nil && b.State.Code == types.LoadBalancerStateEnumActive
 }
 
-func (c *cloud) Endpoint() string {
+func (c *cloud) endpoint() string {
 	if b := c.seen.balancers[balancerAddress(apiBalancer)]; b != nil && b.active() && len(b.listeners) > 0 {
 		return b.endpoint()
 	}

@@ -286,13 +286,13 @@ func (k *chooser) secondSubnet(w *want) error {
 	return cmp.Or(err, fmt.Errorf("privateNetwork.subnets has none in %s: add one, or leave that zone out", zone))
 }
 
-// Exclusive reports whether a node has an address that only one machine can hold.
-func (*cloud) Exclusive(node config.Node) bool {
+// exclusive reports whether a node has an address that only one machine can hold.
+func exclusive(node config.Node) bool {
 	return node.EC2.ElasticIP != "" || node.EC2.PrivateNetworkAddress != ""
 }
 
-// Describe shows in a plan what was chosen for a new machine.
-func (c *cloud) Describe(node config.Node) []engine.Field {
+// chosenFields shows in a plan what was chosen for a new machine.
+func (c *cloud) chosenFields(node config.Node) []engine.Field {
 	w := c.wants[node.Name]
 	if w == nil || w.err != nil {
 		return nil

@@ -71,7 +71,7 @@ type cloud struct {
 	// wants has what was chosen for each node of the file.
 	wants map[string]*want
 
-	notes      provider.Notes
+	notes      provider.Changes
 	destroying bool
 
 	// mu guards what steps share: the spare interfaces and the target groups in seen, and registering.
@@ -83,13 +83,6 @@ type cloud struct {
 	// registering has a crowd for each target group.
 	registering map[string]*crowd[struct{}]
 }
-
-var (
-	_ provider.Cloud     = (*cloud)(nil)
-	_ provider.Chooser   = (*cloud)(nil)
-	_ provider.Sweeper   = (*cloud)(nil)
-	_ provider.Protector = (*cloud)(nil)
-)
 
 func connect(ctx context.Context, env provider.Env, timing aws.Timing) (*aws.Session, error) {
 	settings := env.Cluster.Provider.EC2
@@ -120,8 +113,6 @@ func (*cloud) Dial(ctx context.Context, network, address string) (net.Conn, erro
 	return new(net.Dialer).DialContext(ctx, network, address)
 }
 
-func (c *cloud) Notes() provider.Notes { return c.notes }
-
 // outputs is what `strake status` shows.
 type outputs struct {
 	Region         string            `json:"region"`
@@ -132,7 +123,7 @@ type outputs struct {
 	Instances      map[string]string `json:"instances,omitempty"`
 }
 
-func (c *cloud) Outputs() (json.RawMessage, error) {
+func (c *cloud) outputs() (json.RawMessage, error) {
 	out := outputs{
 		Region: c.settings.Region, VPC: c.network.ID(vpc.Address), Subnets: map[string]string{},
 		SecurityGroups: map[string]string{}, LoadBalancers: map[string]string{}, Instances: map[string]string{},

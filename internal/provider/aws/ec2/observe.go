@@ -47,7 +47,7 @@ type observed struct {
 
 func sorted[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
 
-func (c *cloud) Observe(ctx context.Context) (provider.Observation, error) {
+func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider.Observation, error) {
 	seen := &observed{unlisted: c.unlistedTokens(), evidence: map[string]bool{}}
 	group, inner := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -86,10 +86,16 @@ func (c *cloud) Observe(ctx context.Context) (provider.Observation, error) {
 	if err := errors.Join(c.choose(ctx), c.forgetTokens(seen)); err != nil {
 		return provider.Observation{}, err
 	}
-	return c.observation(), nil
+	if request.Destroy {
+		if err := c.network.ObserveVolumes(ctx); err != nil {
+			return provider.Observation{}, err
+		}
+	}
+	observation := c.observation()
+	outputs, err := c.outputs()
+	observation.Endpoint, observation.Outputs = c.endpoint(), outputs
+	return observation, err
 }
-
-func (c *cloud) ObserveLeftovers(ctx context.Context) error { return c.network.ObserveVolumes(ctx) }
 
 func (c *cloud) observation() provider.Observation {
 	seen := c.seen

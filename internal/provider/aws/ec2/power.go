@@ -170,7 +170,7 @@ func (c *cloud) start(ctx context.Context, step *engine.Step, m *machine) error 
 	return c.await(ctx, m, m.notUp)
 }
 
-func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provider.Machine) error {
+func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provider.Machine, request provider.Request) error {
 	m := c.seen.byID[described.ID]
 	fixes := c.partLifeFixes(m)
 	if m.second != nil {
@@ -192,7 +192,7 @@ func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provide
 		return err
 	}
 	for _, arn := range m.targets {
-		if c.destroying {
+		if request.NothingStays() {
 			break
 		}
 		if err := c.deregister(ctx, arn, targets(m.id())); err != nil {
@@ -201,7 +201,7 @@ func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provide
 	}
 	step.Note("terminating " + m.id())
 	// In a destroy the network waits for all machines at once, where waiting here would take them 64 at a time.
-	if err := c.overcome(ctx, m, c.terminating); err != nil || c.destroying && c.network.Tagged() {
+	if err := c.overcome(ctx, m, c.terminating); err != nil || request.NothingStays() && c.network.Tagged() {
 		return err
 	}
 	return c.await(ctx, m, func() string {

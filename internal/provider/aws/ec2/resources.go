@@ -29,8 +29,21 @@ func deletion(address engine.Address, id string, down engine.Act) engine.Resourc
 	}
 }
 
-func (c *cloud) Resources(nodes []config.Node) ([]engine.Resource, error) {
-	c.notes, c.destroying = provider.Notes{}, len(nodes) == 0
+func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
+	c.notes, c.destroying = provider.Changes{}, request.NothingStays()
+	resources, err := c.resources(request.Nodes)
+	if err != nil {
+		return provider.Changes{}, err
+	}
+	changes := c.notes
+	changes.Resources = resources
+	changes.Machines = request.EachMachine(func(node config.Node) provider.MachinePlan {
+		return provider.MachinePlan{Needs: c.needs(node), Fields: c.chosenFields(node), Exclusive: exclusive(node)}
+	})
+	return changes, nil
+}
+
+func (c *cloud) resources(nodes []config.Node) ([]engine.Resource, error) {
 	wants, err := c.wanted(nodes)
 	if err != nil {
 		return nil, err
@@ -241,7 +254,7 @@ func roles(wants []*want) []role.Role {
 	return all
 }
 
-func (c *cloud) Needs(node config.Node) []engine.Address {
+func (c *cloud) needs(node config.Node) []engine.Address {
 	w := c.wants[node.Name]
 	if w == nil || c.destroying {
 		return nil

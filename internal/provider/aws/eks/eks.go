@@ -46,7 +46,7 @@ func Timed(timing aws.Timing) provider.Definition {
 		ListingLag:  timing.Lag,
 		OpenManaged: func(env provider.Env) (provider.Managed, error) { return open(env, timing) },
 		UserData:    renderUserData,
-		Karpenter:   renderKarpenter,
+		Renderers:   map[string]func(provider.Env) ([]byte, error){"karpenter": renderKarpenter},
 		Token:       execCredential,
 		Doctor:      doctor,
 	}

@@ -12,7 +12,6 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/aws"
 	"github.com/strake-k8s/strake/internal/provider/aws/eks/node"
@@ -82,8 +81,8 @@ func renderKarpenter(env provider.Env) ([]byte, error) {
 
 // karpenterAddons are installed in this order and removed in the reverse, so that the controller outlives its nodes.
 // The CRDs are apart from the chart, since Helm never upgrades those that a chart brings.
-func (c *cloud) karpenterAddons() map[string]addon.Builtin {
-	all, k := map[string]addon.Builtin{}, c.eks.Karpenter
+func (c *cloud) karpenterAddons() map[string]provider.Addon {
+	all, k := map[string]provider.Addon{}, c.eks.Karpenter
 	if k == nil {
 		return all
 	}
@@ -104,11 +103,11 @@ func (c *cloud) karpenterAddons() map[string]addon.Builtin {
 	}
 	controller := spec("karpenter-crds")
 	controller.Helm = new(karpenter.Chart(k.Chart, node.Merge(values, k.Values)))
-	all["karpenter-crds"], all["karpenter"] = addon.Builtin{Addon: spec(), Objects: karpenter.CRDs()}, addon.Builtin{Addon: controller}
+	all["karpenter-crds"], all["karpenter"] = provider.Addon{Addon: spec(), Objects: karpenter.CRDs()}, provider.Addon{Addon: controller}
 	defaults := c.classDefaults(c.poolSubnets(pool{}))
 	defaults.Existing = c.seen.classes.nodes
 	if objects := karpenter.Objects(*k, defaults); len(objects) > 0 {
-		all[nodesAddon] = addon.Builtin{Addon: spec("karpenter"), Objects: objects, Stamp: c.stampClass}
+		all[nodesAddon] = provider.Addon{Addon: spec("karpenter"), Objects: objects, Stamp: c.stampClass}
 	}
 	return all
 }

@@ -14,20 +14,20 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/provider"
 )
 
 const roleAnnotation = "eks.amazonaws.com/role-arn"
 
-// Addons implements addon.Installer.
-func (c *cloud) Addons() (map[string]addon.Builtin, error) {
+// ownAddons returns the add-ons that the provider brings.
+func (c *cloud) ownAddons() (map[string]provider.Addon, error) {
 	if err := c.seen.classes.err; err != nil {
 		return nil, fmt.Errorf("the add-ons cannot be planned, since the API does not answer: %w. `--until infrastructure` does without it", err)
 	}
 	all := c.karpenterAddons()
 	add := func(name, namespace string, typed runtime.Object) error {
 		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
-		all[name] = addon.Builtin{Addon: v1.Addon{Namespace: namespace}, Objects: append(all[name].Objects, object)}
+		all[name] = provider.Addon{Addon: v1.Addon{Namespace: namespace}, Objects: append(all[name].Objects, object)}
 		return err
 	}
 	for _, name := range sortedKeys(c.eks.StorageClasses) {

@@ -103,8 +103,8 @@ func describeEach[T any](ctx context.Context, names []string, describe func(ctx 
 }
 
 // Observe implements provider.Managed.
-func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Observation, error) {
-	w := &world{}
+func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider.Observation, error) {
+	w, until := &world{}, request.Until
 	err := w.read(ctx, c.readCluster, c.readScalingGroups, c.readTemplates, c.readKeys, c.readImages, c.readProfiles,
 		c.readGivenProfiles, c.readGivenTemplates, c.readInstances, c.readQueue, c.readRules,
 		func(ctx context.Context, _ *world) (err error) { c.account, _, err = c.session.Caller(ctx); return err },
@@ -132,7 +132,7 @@ func (c *cloud) Observe(ctx context.Context, until engine.Layer) (provider.Obser
 	}
 	return provider.Observation{
 		Tokens: append(append(c.net.Tokens(), c.roles.Tokens()...), w.tokens...),
-		Place:  c.session.Place(c.account),
+		Place:  c.session.Place(c.account), KubernetesVersion: c.kubernetesVersion(),
 	}, nil
 }
 

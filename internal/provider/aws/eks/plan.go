@@ -18,7 +18,7 @@ type planner struct {
 	provider.Request
 
 	resources []engine.Resource
-	notes     provider.Notes
+	notes     provider.Changes
 	refusals  []error
 	// openPools are those whose inherited hop limit this plan tells of.
 	openPools []string
@@ -114,7 +114,13 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 	if partial {
 		p.warn("the add-ons are planned after this, since the API does not answer: %v", c.seen.classes.err)
 	}
-	return provider.Changes{Resources: p.resources, Serving: serving, Fresh: c.seen.fresh(), Partial: partial, Notes: p.notes}, errors.Join(p.refusals...)
+	changes := p.notes
+	changes.Resources, changes.Serving, changes.Fresh, changes.Partial = p.resources, serving, c.seen.fresh(), partial
+	err := errors.Join(p.refusals...)
+	if err == nil && p.Until.Reaches(engine.Addons) && !p.Destroy && !partial {
+		changes.Addons, err = p.ownAddons()
+	}
+	return changes, err
 }
 
 // deleteSupportsLast holds back the deletion of what nodes and pods may stand on until those have moved off it.

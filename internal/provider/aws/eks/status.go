@@ -15,10 +15,22 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/aws"
 )
 
-// Nodes implements provider.Managed.
-func (c *cloud) Nodes(ctx context.Context) ([]provider.ManagedNode, error) {
+// Status implements provider.Managed.
+func (c *cloud) Status(ctx context.Context) (provider.ManagedStatus, error) {
+	nodes, err := c.managedNodes(ctx)
+	if err != nil {
+		return provider.ManagedStatus{}, err
+	}
+	outputs, err := c.outputs()
+	return provider.ManagedStatus{Nodes: nodes, Outputs: outputs}, err
+}
+
+// Recover has no record to rebuild: on EKS, tags say what is the cluster's.
+func (*cloud) Recover(context.Context) error { return nil }
+
+func (c *cloud) managedNodes(ctx context.Context) ([]provider.ManagedNode, error) {
 	if c.seen.cluster == nil {
-		return nil, provider.ErrNotServing
+		return nil, nil
 	}
 	instances, err := c.session.Instances(ctx, append(aws.Where("tag:"+c.ownedTag(), "owned"), aws.Where("instance-state-name", "pending", "running", "stopping", "stopped")...))
 	pools := map[string]string{}
@@ -79,16 +91,15 @@ type poolOutputs struct {
 	SecurityGroups   []string `json:"securityGroups,omitempty"`
 }
 
-// KubernetesVersion returns that of the control plane, or "" if there is none.
-func (c *cloud) KubernetesVersion() string {
+// kubernetesVersion returns that of the control plane, or "" if there is none.
+func (c *cloud) kubernetesVersion() string {
 	if c.seen.cluster == nil {
 		return ""
 	}
 	return sdk.ToString(c.seen.cluster.Version)
 }
 
-// Outputs implements provider.Managed.
-func (c *cloud) Outputs() (json.RawMessage, error) {
+func (c *cloud) outputs() (json.RawMessage, error) {
 	w, out := c.seen, outputs{
 		VPC: c.vpcID(), Pools: map[string]poolOutputs{}, Fargate: map[string]string{}, Addons: map[string]string{}, ServiceAccounts: map[string]string{},
 		ClusterSecurityGroup: c.net.GroupID(cmp.Or(c.eks.ClusterSecurityGroup.ID, clusterGroup)),
