@@ -170,7 +170,7 @@ func (w *world) restore(ctx context.Context, step *engine.Step, archive *backup.
 		return err
 	}
 	// The data folder is built, and so the snapshot opened, before anything is stopped.
-	data, err := archive.Restore(backup.Member{Name: founder.node.Name, PeerURL: w.kubeadmNode(founder).PeerURL()})
+	data, err := w.Clients.EtcdData(archive, backup.Member{Name: founder.node.Name, PeerURL: w.kubeadmNode(founder).PeerURL()})
 	if err != nil {
 		return err
 	}

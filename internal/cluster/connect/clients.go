@@ -10,6 +10,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/kube/backup"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -21,6 +22,8 @@ type Clients interface {
 	API(target Target) (API, error)
 	// Etcd reaches the member on the target's machine. It needs no quorum.
 	Etcd(ctx context.Context, target Target) (Etcd, error)
+	// EtcdData is backup.Archive.Restore: it has etcd's libraries build a member's data folder.
+	EtcdData(archive *backup.Archive, member backup.Member) (io.Reader, error)
 }
 
 // Target is a server, and the way to it.

@@ -3,6 +3,7 @@ package connect
 import (
 	"context"
 	"fmt"
+	"io"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/kube/backup"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -46,6 +48,11 @@ func (Network) Etcd(ctx context.Context, target Target) (Etcd, error) {
 		return nil, err
 	}
 	return etcdClient{client}, nil
+}
+
+// EtcdData implements Clients.
+func (Network) EtcdData(archive *backup.Archive, member backup.Member) (io.Reader, error) {
+	return archive.Restore(member)
 }
 
 type etcdClient struct{ *etcd.Client }
