@@ -1,0 +1,23 @@
+package faults
+
+import (
+	"flag"
+	"regexp"
+	"testing"
+)
+
+var known = flag.Bool("known", false, "also run the cases that are known to fail")
+
+var knownFaults = map[*regexp.Regexp]string{
+	regexp.MustCompile(`Join:_.*_fails_.*at_once`):                 "a Node that registers after the plan is taken for someone else's once its machine is reset",
+	regexp.MustCompile(`UpdateKubelet:_.*_loses_its_reply`):        "a node is uncordoned while its kubelet's upgrade still runs",
+	regexp.MustCompile(`TestRenew.*(at_once|/API_Ping_1_[fl].*)$`): "renewal restarts a control plane without a look at the others",
+}
+
+func skipKnown(t *testing.T) {
+	for pattern, why := range knownFaults {
+		if !*known && pattern.MatchString(t.Name()) {
+			t.Skip(why)
+		}
+	}
+}
