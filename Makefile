@@ -1,9 +1,13 @@
 export STRAKE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/strake-tools
 export CGO_ENABLED = 0
 
-.PHONY: build demo mirror test test-ha test-long test-cluster test-vm conformance bench bench-clouds bench-scale soak fuzz lint cross dist cache
+.DEFAULT_GOAL = build
+.PHONY: node build demo mirror test test-ha test-long test-cluster test-vm conformance bench bench-clouds bench-scale soak fuzz lint cross dist cache
 
-build: ## bin/strake and bin/strake-sandbox
+node: ## strake-node for both architectures, where Strake embeds it
+	scripts/build-node
+
+build: node ## bin/strake and bin/strake-sandbox
 	go build -o bin/ ./cmd/strake ./cmd/strake-sandbox
 
 demo: build ## a cluster on this computer

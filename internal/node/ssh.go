@@ -12,21 +12,25 @@ import (
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/node/podnet"
 	"github.com/strake-k8s/strake/internal/node/probe"
+	"github.com/strake-k8s/strake/internal/node/program"
 	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/node/stage"
 )
 
 // OverSSH returns the machine at the other end of a connection.
-func OverSSH(conn *remote.Conn) Node { return sshNode{conn} }
+func OverSSH(conn *remote.Conn) Node { return sshNode{conn, program.Caller{Runner: conn}} }
 
-type sshNode struct{ conn *remote.Conn }
+type sshNode struct {
+	conn  *remote.Conn
+	agent program.Caller
+}
 
 func (n sshNode) AwaitBoot(ctx context.Context, step *engine.Step) error {
 	return host.AwaitBoot(ctx, step, n.conn)
 }
 
 func (n sshNode) Observe(ctx context.Context, node config.Node, attached map[string]string) (*host.Facts, kubeadm.Status, error) {
-	facts, err := host.Observe(ctx, n.conn, kubeadm.Section(), stage.Section(), disk.Section(node, attached))
+	facts, err := host.Observe(ctx, n.agent, kubeadm.Section(), stage.Section(), disk.Section(node, attached))
 	if err != nil {
 		return nil, kubeadm.Status{}, err
 	}
@@ -41,7 +45,10 @@ func (n sshNode) Claim(ctx context.Context, owner host.Owner) error {
 }
 
 func (n sshNode) Apply(ctx context.Context, step *engine.Step, item host.Item) error {
-	return item.Apply(ctx, step, n.conn)
+	if item.Change != nil {
+		return item.Change.Apply(ctx, step, n.agent)
+	}
+	return item.Apply(ctx, step, n.agent)
 }
 
 func (n sshNode) Clean(ctx context.Context, step *engine.Step) error {

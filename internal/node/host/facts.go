@@ -14,7 +14,9 @@ import (
 	"time"
 	"unique"
 
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
 //go:embed facts.sh
@@ -92,7 +94,12 @@ func Observe(ctx context.Context, run remote.Runner, sections ...Section) (*Fact
 	mark := rand.Text()
 	var script strings.Builder
 	fmt.Fprintf(&script, "block() { printf '\\n%s %%s\\n' \"$1\"; }\n(\n%s)\n", mark, factsScript)
+	var typed []rpc.Invocation
 	for _, section := range sections {
+		if section.Read.Method != "" {
+			typed = append(typed, section.Read)
+			continue
+		}
 		// In a condition errexit would have no effect, so the status is tested afterwards.
 		fmt.Fprintf(&script, "block %s\nset +e\n(set -e; eval %s) </dev/null\n[ $? = 0 ] || { echo %s >&2; exit 1; }\nset -e\n",
 			remote.Quote("section "+section.Name), remote.Quote(section.Script), remote.Quote("cannot read the facts of "+section.Name))
@@ -115,6 +122,15 @@ func Observe(ctx context.Context, run remote.Runner, sections ...Section) (*Fact
 		return nil, fmt.Errorf("read facts: %w", err)
 	}
 	f.Skew = skew(blocks["clock"], began, time.Now())
+	if len(typed) > 0 {
+		results, err := agent.Sections.Call(ctx, run.(rpc.Caller), typed)
+		if err != nil {
+			return nil, err
+		}
+		for name, result := range results {
+			f.Sections[shared(name)] = shared(string(result))
+		}
+	}
 	return f, nil
 }
 

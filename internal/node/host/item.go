@@ -3,9 +3,11 @@ package host
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
 // Item is one resource of a host, compared with that host's facts. Items are made by pure functions. For a host that
@@ -17,6 +19,14 @@ type Item struct {
 	engine.Diff
 	// Apply does what Diff says, a Delete too. It is safe to run again after it was cut off at any point.
 	Apply func(ctx context.Context, step *engine.Step, run remote.Runner) error
+	// Change does what Diff says, a Delete too. It takes the place of Apply where it is set.
+	Change Change
+}
+
+// Change is the work of an item: a struct of plain values, which makes calls to strake-node. It is safe to apply again
+// after it was cut off at any point.
+type Change interface {
+	Apply(ctx context.Context, step *engine.Step, node rpc.Caller) error
 }
 
 // Section is a read-only script that another package adds to the one that gathers a host's facts. It runs in a
@@ -24,4 +34,28 @@ type Item struct {
 type Section struct {
 	Name   string
 	Script string
+	// Read takes the place of Script: a read-only method, whose name is also the section's.
+	Read rpc.Invocation
+}
+
+// SectionOf returns the section that runs a read-only method within the call that gathers a host's facts.
+func SectionOf[Request, Response any](method rpc.Method[Request, Response], request Request) Section {
+	return Section{Name: method.Name, Read: method.With(request)}
+}
+
+// SectionIn returns the response of a section. It is zero if the facts are nil or lack that section.
+func SectionIn[Request, Response any](f *Facts, method rpc.Method[Request, Response]) (response Response, err error) {
+	if f == nil || f.Sections[method.Name] == "" {
+		return response, nil
+	}
+	return method.Decode([]byte(f.Sections[method.Name]))
+}
+
+// SetSection stores the response of a section, as Observe does.
+func SetSection[Request, Response any](f *Facts, method rpc.Method[Request, Response], response Response) {
+	if f.Sections == nil {
+		f.Sections = map[string]string{}
+	}
+	data, _ := json.Marshal(response) // A response has a JSON form.
+	f.Sections[method.Name] = shared(string(data))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
 const (
@@ -84,6 +85,15 @@ type Part struct {
 	Check string
 	// Undo runs when the part is removed, after its units have stopped and its files are gone.
 	Undo string
+	// Prepare runs before anything else of the part, and is not among its settings.
+	Prepare []rpc.Invocation
+	// Setup runs once the files are written, and Finish once the units have been started.
+	Setup, Finish []rpc.Invocation
+	// Verify are read-only methods that fail, with a line for the plan, when the part needs applying again. They must
+	// pass within ten seconds of the end of an apply.
+	Verify []rpc.Invocation
+	// Teardown runs when the part is removed, after its units have stopped and its files are gone.
+	Teardown []rpc.Invocation
 	// Disruption is what running work notices of an update.
 	Disruption string
 

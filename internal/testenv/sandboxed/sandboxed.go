@@ -127,7 +127,16 @@ func (h *Host) Run(ctx context.Context, command remote.Command) ([]byte, error) 
 	if command.Stdout != nil {
 		cmd.Stdout = command.Stdout
 	}
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return nil, err
+	}
+	defer self.Close()
+	cmd.ExtraFiles = []*os.File{self}
 	if err := cmd.Run(); err != nil {
+		if status := cmd.ProcessState.ExitCode(); status > 0 {
+			return nil, &remote.ExitError{Host: "sandbox", Step: command.Step, Status: status, Stderr: strings.TrimSpace(stderr.String())}
+		}
 		return nil, fmt.Errorf("sandbox: %s: %w: %s", command.Step, err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return stdout.Bytes(), nil

@@ -55,6 +55,8 @@ for unit in "${words[@]:1}"; do
     [ ! -e "$state/active/$unit" ] || active=active
     [ ! -e "$state/enabled/$unit" ] || enabled=enabled
     printf '%sId=%s\nActiveState=%s\nUnitFileState=%s\n' "$gap" "$unit" $active $enabled
+    loaded || echo LoadState=not-found
+    [ ! -e "$state/main-pid" ] || echo "MainPID=$(<$state/main-pid)"
     gap=$'\n'
     ;;
   *) echo "the stand-in does not know $verb" >&2 && exit 1 ;;

@@ -1,0 +1,48 @@
+// Command strake-node runs on each node. Strake calls it over SSH, and systemd runs its daemons.
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	host "github.com/strake-k8s/strake/internal/node/host/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	"github.com/strake-k8s/strake/internal/node/system"
+)
+
+// commands are the subcommands. A daemon returns when ctx ends, which SIGTERM causes.
+func commands() map[string]func(ctx context.Context, args []string) error {
+	return map[string]func(context.Context, []string) error{
+		"call": call,
+	}
+}
+
+func call(ctx context.Context, _ []string) error {
+	systemd := system.PrivateBus{}
+	return rpc.Server(slices.Concat(
+		host.Handlers(systemd),
+	)).ServeProcess(ctx)
+}
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	all := commands()
+	if len(args) == 0 || all[args[0]] == nil {
+		return fmt.Errorf("usage: strake-node %s\nStrake installs and runs this program", strings.Join(slices.Sorted(maps.Keys(all)), "|"))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	return all[args[0]](ctx, args[1:])
+}

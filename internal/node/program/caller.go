@@ -1,0 +1,75 @@
+package program
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	"github.com/strake-k8s/strake/internal/node/system"
+)
+
+//go:embed receive.sh
+var receiveScript string
+
+// Path is where this Strake's strake-node is on a host that has it.
+func Path() string { return system.Program + "-" + Checksum() }
+
+// Caller calls strake-node on a host. Where the host has the right one, a call is one command. Elsewhere a second
+// command brings it: to stay if the call changes the host, and otherwise for that call alone.
+type Caller struct{ remote.Runner }
+
+// Call implements rpc.Caller.
+func (c Caller) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
+	// A program that is missing, or too damaged to start, never begins the call, and is sent again.
+	first := rpc.NewExchange(call)
+	result, err := Exchange(ctx, c.Runner, call, first, fmt.Sprintf("%s call || { status=$?; uname -m; exit $status; }", Path()), nil)
+	if _, exited := errors.AsType[*remote.ExitError](err); !exited || first.Begun() || len(first.Other) == 0 {
+		return result, err
+	}
+
+	machine := first.Other[len(first.Other)-1]
+	arch, supported := map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[machine]
+	exit, _ := errors.AsType[*remote.ExitError](err)
+	if !supported {
+		return nil, fmt.Errorf("%s: its architecture is %q; Strake supports amd64 and arm64", exit.Host, machine)
+	}
+	program, size, err := Open(arch)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", exit.Host, err)
+	}
+	defer program.Close()
+	line := remote.Call("install_program", Path(), strconv.FormatInt(size, 10))
+	if call.ReadOnly {
+		line = remote.Call("run_once", strconv.FormatInt(size, 10))
+	}
+	return Exchange(ctx, c.Runner, call, rpc.NewExchange(call), receiveScript+line, program)
+}
+
+// Exchange makes one attempt at a call, with a script that starts strake-node. The script reads prefix, if any, first.
+func Exchange(ctx context.Context, run remote.Runner, call rpc.Outgoing, exchange *rpc.Exchange, script string, prefix io.Reader) (json.RawMessage, error) {
+	var stdin io.Reader = exchange
+	if prefix != nil {
+		stdin = io.MultiReader(prefix, exchange)
+	}
+	_, err := run.Run(ctx, remote.Command{Step: call.Step, Script: script, Stdin: stdin, Stdout: exchange, Timeout: call.Timeout})
+	exchange.Close()
+	exit, exited := errors.AsType[*remote.ExitError](err)
+	switch code, failed := exchange.Failure(); {
+	case exited && failed:
+		return nil, &rpc.Error{Host: exit.Host, Step: exit.Step, Message: strings.ReplaceAll(exit.Stderr, "\n", "\n  "), Code: code}
+	case exited && exchange.Begun():
+		return nil, fmt.Errorf("%w\n  strake-node ended before it had finished: apply again", err)
+	case err != nil:
+		return nil, err
+	case exchange.Result() == nil:
+		return nil, fmt.Errorf("%s: the host's answer was cut short", call.Step)
+	}
+	return exchange.Result(), nil
+}
