@@ -1,0 +1,107 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"net/netip"
+	"os"
+	"time"
+)
+
+const repairInterval = 5 * time.Second
+
+// topology is where the cluster's pods are.
+type topology struct {
+	// own is this node's pod CIDR. It is invalid until the node has been given one.
+	own netip.Prefix
+	// peers has the address of each other node, by its pod CIDR. An invalid address leaves the node's route as it is.
+	peers map[netip.Prefix]netip.Addr
+}
+
+type agent struct {
+	Config
+	topology
+
+	// problem is the first thing that the last round could not do.
+	problem string
+}
+
+// Run is the agent. It ends with ctx, and leaves the network as it is.
+func Run(ctx context.Context, _ []string) error {
+	var a agent
+	text, err := os.ReadFile(ConfigPath)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(text, &a.Config); err != nil {
+		return fmt.Errorf("%s: %w", ConfigPath, err)
+	}
+	// Until the API answers, what the last agent left is the best that is known.
+	a.own = configuredCIDR()
+	if a.peers, err = routedPeers(); err != nil {
+		return err
+	}
+
+	updates := make(chan map[string]node, 1)
+	go watchNodes(ctx, updates)
+	ticks := time.Tick(repairInterval)
+	firewallErr := a.syncFirewall(ctx)
+	for ctx.Err() == nil {
+		a.report(cmp.Or(a.syncNetwork(), firewallErr))
+		select {
+		case <-ctx.Done():
+		case nodes := <-updates:
+			a.topology = a.with(a.Node, nodes)
+		case <-ticks:
+			firewallErr = a.syncFirewall(ctx)
+		}
+	}
+	return nil
+}
+
+// with returns the topology of the given Nodes. Where one of them has no usable value, it keeps the last.
+func (t topology) with(self string, nodes map[string]node) topology {
+	next := topology{own: cmp.Or(nodes[self].podCIDR, t.own), peers: map[netip.Prefix]netip.Addr{}}
+	for _, n := range nodes {
+		if !n.podCIDR.IsValid() || n.podCIDR == next.own {
+			continue
+		}
+		// Should two Nodes claim one CIDR, the choice must not depend on the map's order.
+		address := cmp.Or(n.address, t.peers[n.podCIDR])
+		if other, taken := next.peers[n.podCIDR]; !taken || other.Less(address) {
+			next.peers[n.podCIDR] = address
+		}
+	}
+	return next
+}
+
+// syncNetwork returns the first failure, and goes on after one wherever it can.
+func (a *agent) syncNetwork() error {
+	uplink, err := interfaceWith(a.Address)
+	if err != nil {
+		return err
+	}
+	mtu, mtuErr := a.podMTU(uplink)
+	link, err := a.syncLink(uplink, mtu)
+	if err != nil {
+		return fmt.Errorf("set up %s: %w", linkName, err)
+	}
+	return cmp.Or(mtuErr, disableBrokenOffload(), a.syncRoutes(link), syncCNI(a.own, mtu))
+}
+
+func (a *agent) report(err error) {
+	var problem string
+	if err != nil {
+		problem = err.Error()
+	}
+	if problem != a.problem {
+		log.Print(cmp.Or(problem, "the pod network is in order again"))
+	}
+	a.problem = problem
+	if err := writeStatus(problem); err != nil {
+		log.Print(err)
+	}
+}
