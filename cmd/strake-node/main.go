@@ -12,7 +12,9 @@ import (
 	"syscall"
 
 	host "github.com/strake-k8s/strake/internal/node/host/agent"
+	kubeadm "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 	"github.com/strake-k8s/strake/internal/node/rpc"
+	stage "github.com/strake-k8s/strake/internal/node/stage/agent"
 	"github.com/strake-k8s/strake/internal/node/system"
 )
 
@@ -27,6 +29,8 @@ func call(ctx context.Context, _ []string) error {
 	systemd := system.PrivateBus{}
 	return rpc.Server(slices.Concat(
 		host.Handlers(systemd),
+		kubeadm.Handlers(systemd),
+		stage.Handlers(systemd),
 	)).ServeProcess(ctx)
 }
 

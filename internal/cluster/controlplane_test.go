@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -10,40 +11,46 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/kubeadm/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/state"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 // swappingNode plays a control plane's scripts, and records what they were for.
 type swappingNode struct {
-	calls, swapped   string
+	calls            string
+	swapped          agent.Swapped
 	cutOff, neverRan bool
 }
 
-func (n *swappingNode) Run(_ context.Context, c remote.Command) ([]byte, error) {
-	switch c.Step {
-	case "update the control plane":
-		n.calls, n.swapped = n.calls+"swap ", "kube-apiserver.yaml 1.000\n"
-		if strings.Contains(c.Script, "etcd_later=false") {
-			n.calls, n.swapped = n.calls+"etcd ", n.swapped+"etcd.yaml 2.000\n"
+func (n *swappingNode) Call(_ context.Context, c rpc.Outgoing) (json.RawMessage, error) {
+	switch c.Method {
+	case agent.UpdateControlPlane.Name:
+		var request agent.ControlPlaneRequest
+		if err := json.Unmarshal(c.Request, &request); err != nil {
+			return nil, err
+		}
+		n.calls, n.swapped = n.calls+"swap ", agent.Swapped{"kube-apiserver": time.Unix(1, 0)}
+		if !request.Swap.EtcdLater {
+			n.calls, n.swapped["etcd"] = n.calls+"etcd ", time.Unix(2, 0)
 		}
 		if n.cutOff {
 			return nil, errors.New("connection lost")
 		}
-	case "put back etcd's pod":
+	case agent.RollBackEtcd.Name:
 		if n.neverRan {
 			n.calls += "back:etcd "
-			return []byte("back\n"), nil
 		}
-	case "put back the control plane's pods":
+		return json.Marshal(n.neverRan)
+	case agent.RollBack.Name:
 		for _, pod := range []string{"etcd", "kube-apiserver"} {
-			if strings.Contains(c.Script, "/"+pod+".yaml") {
+			if strings.Contains(string(c.Request), "/"+pod+".yaml") {
 				n.calls += "back:" + pod + " "
 			}
 		}
 	}
-	return []byte(n.swapped), nil
+	return json.Marshal(n.swapped)
 }
 
 func TestALoneEtcdIsSwappedLastAndGoesBackOnlyIfItNeverRan(t *testing.T) {
@@ -75,7 +82,7 @@ func TestALoneEtcdIsSwappedLastAndGoesBackOnlyIfItNeverRan(t *testing.T) {
 			must(t, os.WriteFile(filepath.Join(w.backupFolder(), backup), nil, 0o600))
 
 			waits := 0
-			machine := scriptedKubeadm{kubeadm.Machine{Settings: w.settings, Node: kubeadm.Node{Name: "c1", ControlPlane: true}, Runner: &c.node}}
+			machine := kubeadm.Machine{Settings: w.settings, Node: kubeadm.Node{Name: "c1", ControlPlane: true}, Caller: &c.node}
 			err := w.swapPods(t.Context(), m.site, machine, before, func(map[string]time.Time) error {
 				if waits++; waits == c.failingWait {
 					return errors.New("not ready")
@@ -93,7 +100,3 @@ func TestALoneEtcdIsSwappedLastAndGoesBackOnlyIfItNeverRan(t *testing.T) {
 		})
 	}
 }
-
-type scriptedKubeadm struct{ kubeadm.Machine }
-
-func (k scriptedKubeadm) Reset(ctx context.Context) error { return k.Machine.Reset(ctx, "") }

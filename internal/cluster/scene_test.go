@@ -18,7 +18,7 @@ import (
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/node/remote"
-	"github.com/strake-k8s/strake/internal/node/stage"
+	stageagent "github.com/strake-k8s/strake/internal/node/stage/agent"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/secret"
 	"github.com/strake-k8s/strake/internal/state"
@@ -155,7 +155,13 @@ func running(t failer, text string) *scene {
 // runs sets what the survey of nodes says of their runtime.
 func (s *scene) runs(line string, nodes ...string) {
 	for _, node := range nodes {
-		s.views[node].facts.Sections[stage.Section().Name] = line + "\n"
+		var inventory stageagent.Inventory
+		if kind, versions, _ := strings.Cut(line, " "); kind == "packaged" {
+			inventory.Packaged = versions
+		} else {
+			inventory.Runtime = versions
+		}
+		host.SetSection(s.views[node].facts, stageagent.Survey, inventory)
 	}
 }
 

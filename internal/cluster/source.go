@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,7 +10,6 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/node/stage"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/state"
@@ -100,20 +98,9 @@ func (w *world) runningSource() v1.Source {
 	// The file may name another repository, and a cluster may have lost its control planes.
 	for _, s := range w.sites() {
 		if v := s.get(); v.facts != nil {
-			if from := stagedSource(v.facts.Sections[stage.Section().Name], v.status); from != "" {
+			if from := stage.KubeletSource(v.facts, v.status.KubeletVersion); from != "" {
 				return from
 			}
-		}
-	}
-	return ""
-}
-
-// stagedSource finds the source of a node's kubelet in the survey of what is staged on it.
-func stagedSource(survey string, status kubeadm.Status) v1.Source {
-	for line := range strings.Lines(survey) {
-		var version, from string
-		if _, err := fmt.Sscanf(line, "binary %s %s kubelet", &version, &from); err == nil && version == cmp.Or(status.KubeletVersion, version) {
-			return v1.Source(from)
 		}
 	}
 	return ""

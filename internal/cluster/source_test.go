@@ -8,6 +8,8 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/host"
+	stageagent "github.com/strake-k8s/strake/internal/node/stage/agent"
 	"github.com/strake-k8s/strake/internal/secret"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
@@ -87,7 +89,10 @@ func TestTheKubeletTellsTheSourceWhereTheRepositoryDoesNot(t *testing.T) {
 	text := file(v134+", kubeadm: {cluster: {imageRepository: mirror.invalid}}", planes("c1: {}"))
 	s := fromPackages(t, text)
 	s.refuses(text, Request{}, "set bundle.from")
-	s.views["c1"].facts.Sections["bundle"] = "binary 1.33.4 upstream kubelet\nbinary 1.34.3 upstream kubeadm\nbinary 1.34.3 packages kubelet\n"
+	host.SetSection(s.views["c1"].facts, stageagent.Survey, stageagent.Inventory{Versions: map[string]stageagent.Version{
+		"1.33.4": {Sources: map[string]string{"kubelet": "upstream"}},
+		"1.34.3": {Sources: map[string]string{"kubeadm": "upstream", "kubelet": "packages"}},
+	}})
 	s.expect(text)
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/strake-k8s/strake/internal/node/disk"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
-	"github.com/strake-k8s/strake/internal/node/podnet"
 	"github.com/strake-k8s/strake/internal/node/probe"
 	"github.com/strake-k8s/strake/internal/node/program"
 	"github.com/strake-k8s/strake/internal/node/remote"
@@ -34,10 +33,8 @@ func (n sshNode) Observe(ctx context.Context, node config.Node, attached map[str
 	if err != nil {
 		return nil, kubeadm.Status{}, err
 	}
-	status := kubeadm.ParseStatus(facts.Sections[kubeadm.SectionName])
-	// The text has certificates of its own on every node, and is most of what a large plan would hold.
-	delete(facts.Sections, kubeadm.SectionName)
-	return facts, status, nil
+	status, err := kubeadm.TakeStatus(facts)
+	return facts, status, err
 }
 
 func (n sshNode) Claim(ctx context.Context, owner host.Owner) error {
@@ -65,11 +62,11 @@ func (n sshNode) CheckRuntime(ctx context.Context, spec host.Spec, facts *host.F
 func (n sshNode) AwaitRuntime(ctx context.Context) error { return host.AwaitRuntime(ctx, n.conn) }
 
 func (n sshNode) Kubeadm(settings *kubeadm.Settings, node kubeadm.Node) Kubeadm {
-	return sshKubeadm{kubeadm.Machine{Settings: settings, Node: node, Runner: n.conn, Bin: stage.Dir(settings.Version())}}
+	return kubeadm.Machine{Settings: settings, Node: node, Caller: n.agent, Bin: stage.Dir(settings.Version())}
 }
 
 func (n sshNode) ReadPKI(ctx context.Context) (kubeadm.PKI, error) {
-	return kubeadm.ReadPKI(ctx, n.conn)
+	return kubeadm.ReadPKI(ctx, n.agent)
 }
 
 func (n sshNode) Probe(ctx context.Context, from probe.Node, peer Node, to probe.Node, options probe.Options) error {
@@ -84,7 +81,3 @@ func (n sshNode) Probe(ctx context.Context, from probe.Node, peer Node, to probe
 func (n sshNode) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return n.conn.Dial(ctx, network, address)
 }
-
-type sshKubeadm struct{ kubeadm.Machine }
-
-func (k sshKubeadm) Reset(ctx context.Context) error { return k.Machine.Reset(ctx, podnet.Forget) }

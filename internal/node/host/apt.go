@@ -12,6 +12,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
@@ -31,7 +32,7 @@ func install(ctx context.Context, step *engine.Step, run remote.Runner, spec Spe
 		environment = callEach("export", spec.proxyEnvironment())
 	} else {
 		var err error
-		if options, err = spec.Repository(ctx, step, run, f, packages); err != nil {
+		if options, err = spec.Repository(ctx, step, run.(rpc.Caller), f, packages); err != nil {
 			return err
 		}
 		updated = "yes"

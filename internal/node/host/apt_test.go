@@ -10,6 +10,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -127,7 +128,7 @@ func TestPackagesOfKubernetes(t *testing.T) {
 	w.offer("containerd.io", "Provides: containerd, runc (= 1)\n", "")
 	w.offer("haproxy", "", "touch /etc/systemd/system/haproxy.service; systemctl enable --now haproxy")
 	w.Sh("dpkg --install /repo/containerd.io.deb; mv /etc/apt/sources.list /repo/list")
-	w.spec.Repository = func(_ context.Context, _ *engine.Step, _ remote.Runner, _ *Facts, packages []string) ([]string, error) {
+	w.spec.Repository = func(_ context.Context, _ *engine.Step, _ rpc.Caller, _ *Facts, packages []string) ([]string, error) {
 		if !slices.Equal(packages, []string{"haproxy"}) {
 			t.Errorf("asked for %q", packages)
 		}

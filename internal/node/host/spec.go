@@ -10,7 +10,6 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
@@ -57,7 +56,7 @@ type Peer struct {
 
 // Repository puts packages within a host's reach, with apt's lists of them up to date, and returns the arguments with
 // which `apt-get install` finds them.
-type Repository func(ctx context.Context, step *engine.Step, run remote.Runner, f *Facts, packages []string) (aptOptions []string, err error)
+type Repository func(ctx context.Context, step *engine.Step, node rpc.Caller, f *Facts, packages []string) (aptOptions []string, err error)
 
 // Part is a piece of a host's configuration, applied in this order: packages, files, script, units. The host keeps a
 // record of it, so that it can be verified, and undone once nothing asks for it.

@@ -24,9 +24,9 @@ func (s *Settings) OverridesCgroupCheck(node Node) bool {
 }
 
 // ForbidsCgroupV1 returns the setting by which the file keeps a kubelet from starting on cgroup v1, or "" if it has none.
-func (s *Settings) ForbidsCgroupV1(founder bool) string {
+func (s *Settings) ForbidsCgroupV1(first bool) string {
 	section, document := "join", s.file.Kubernetes.Kubeadm.Join
-	if founder {
+	if first {
 		section, document = "init", s.file.Kubernetes.Kubeadm.Init
 	}
 	// As in the kubelet, the last flag wins, and any flag wins over the configuration.

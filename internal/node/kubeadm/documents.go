@@ -10,10 +10,8 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 )
-
-// discoveryPath holds the CA and the kubelet's identity for a join, which so needs no token.
-const discoveryPath = "/run/strake-kubeadm/discovery.conf"
 
 // Node is what kubeadm is told of one node.
 type Node struct {
@@ -55,9 +53,9 @@ func (s *Settings) initDocument(node Node) v1.Object {
 		"kind":             "InitConfiguration",
 		"localAPIEndpoint": localEndpoint(node),
 		"nodeRegistration": s.registration(node),
-		"patches":          object{"directory": patchesDir},
+		"patches":          object{"directory": agent.PatchesDir},
 		"timeouts":         s.initTimeouts(),
-		// finalizeKubelet does its work.
+		// strake-node does its work, without restarting the kubelet.
 		"skipPhases": []any{"kubelet-finalize"},
 		// kubeadm insists on making a token. Nothing uses it.
 		"bootstrapTokens": []any{object{"description": kube.TokenDescription(node.Name), "ttl": "5m"}},
@@ -75,8 +73,8 @@ func (s *Settings) joinDocument(node Node) v1.Object {
 		"apiVersion":       kubeadmAPI,
 		"kind":             "JoinConfiguration",
 		"nodeRegistration": s.registration(node),
-		"discovery":        object{"file": object{"kubeConfigPath": discoveryPath}},
-		"patches":          object{"directory": patchesDir},
+		"discovery":        object{"file": object{"kubeConfigPath": agent.DiscoveryPath}},
+		"patches":          object{"directory": agent.PatchesDir},
 	}
 	if node.ControlPlane {
 		join["controlPlane"] = object{"localAPIEndpoint": localEndpoint(node)}
@@ -84,16 +82,16 @@ func (s *Settings) joinDocument(node Node) v1.Object {
 	return s.withCgroup(node, merge(join, s.file.Kubernetes.Kubeadm.Join))
 }
 
-// nodeDocument returns the document that a node came in by: init for the founder, join for every other.
-func (s *Settings) nodeDocument(node Node, founder bool) v1.Object {
-	if founder {
+// nodeDocument returns the document that a node came in by: init for the first control plane, join for every other.
+func (s *Settings) nodeDocument(node Node, first bool) v1.Object {
+	if first {
 		return s.initDocument(node)
 	}
 	return s.joinDocument(node)
 }
 
-func (s *Settings) kubeletArgs(node Node, founder bool) []any {
-	return lookup[[]any](s.nodeDocument(node, founder), "nodeRegistration", "kubeletExtraArgs")
+func (s *Settings) kubeletArgs(node Node, first bool) []any {
+	return lookup[[]any](s.nodeDocument(node, first), "nodeRegistration", "kubeletExtraArgs")
 }
 
 // InitConfig returns the configuration for `kubeadm init`, and for its phases, on a control plane.
@@ -106,6 +104,7 @@ func (s *Settings) JoinConfig(node Node) string {
 	return render(s.joinDocument(node))
 }
 
+// discoveryConfig holds the CA and the kubelet's identity, so a join needs no token.
 func discoveryConfig(ca []byte, identity kube.Identity) string {
 	const name = "kubelet"
 	named := func(key string, value object) []any { return []any{object{"name": name, key: value}} }
@@ -118,12 +117,12 @@ func discoveryConfig(ca []byte, identity kube.Identity) string {
 }
 
 // kubeletFlags returns the file that kubeadm writes at init and join, and has no command to write again.
-func (s *Settings) kubeletFlags(node Node, founder bool) string {
+func (s *Settings) kubeletFlags(node Node, first bool) string {
 	// kubeadm 1.34 to 1.36 read the socket from here when they first write the kubelet's instance-config.yaml.
 	flags := []string{"--container-runtime-endpoint=" + CRISocket, "--hostname-override=" + node.Name}
 	var registered []corev1.Taint
 	// The file's join section may have replaced them, and kubeadm has checked it.
-	_ = yaml.Unmarshal([]byte(encode(lookup[[]any](s.nodeDocument(node, founder), "nodeRegistration", "taints"))), &registered)
+	_ = yaml.Unmarshal([]byte(encode(lookup[[]any](s.nodeDocument(node, first), "nodeRegistration", "taints"))), &registered)
 	// A worker whose Node is deleted registers it again, and no pod may land there before its taints are back.
 	if !node.ControlPlane && len(registered) > 0 {
 		taints := make([]string, len(registered))
@@ -132,7 +131,7 @@ func (s *Settings) kubeletFlags(node Node, founder bool) string {
 		}
 		flags = append(flags, "--register-with-taints="+strings.Join(taints, ","))
 	}
-	for _, item := range s.kubeletArgs(node, founder) {
+	for _, item := range s.kubeletArgs(node, first) {
 		mapping, _ := item.(object)
 		flags = append(flags, fmt.Sprintf("--%s=%v", nameOf(item), mapping["value"]))
 	}

@@ -10,16 +10,14 @@ import (
 	"github.com/strake-k8s/strake/internal/release"
 )
 
-const etcdManifest = manifestDir + "/etcd.yaml"
-
 // EtcdTag returns the tag of etcd's image among the values. It is empty where the file leaves it to kubeadm.
 func (v Values) EtcdTag() string { return v[pathEtcd+"local.imageTag"] }
 
 // EtcdSnapshotCount returns after how many entries of its log etcd takes a snapshot.
 func (v Values) EtcdSnapshotCount() int {
-	const kubeadms = 10000
+	const kubeadmDefault = 10000
 	count, _ := strconv.Atoi(v[pathEtcd+"local.extraArgs.snapshot-count"])
-	return cmp.Or(count, kubeadms)
+	return cmp.Or(count, kubeadmDefault)
 }
 
 // ImageRepository returns kubeadm's imageRepository among the values.

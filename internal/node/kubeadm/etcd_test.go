@@ -3,11 +3,14 @@ package kubeadm_test
 import (
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 func TestEtcdTagIsTheNewerOfTheManifestAndTheRecord(t *testing.T) {
-	const recorded = "@@ controlplane-values\n{\"cluster.etcd.local.imageTag\": \"3.6.5-0\"}\n@@ drifted\n/etc/kubernetes/manifests/etcd.yaml\n"
+	m, h := machine(t, "kubeadm: {cluster: {etcd: {local: {imageTag: 3.6.5-0}}}}")
+	testenv.Must(t, m.Init(t.Context()))
+	// With no containerd, nothing proves that the new etcd never ran.
+	h.Stub("ctr", "exit 1")
 	for image, want := range map[string]string{
 		"registry.k8s.io/etcd:3.6.9-0":                "3.6.9-0",
 		`"mirror.invalid:5000/etcd:v3.6.10"`:          "v3.6.10",
@@ -15,11 +18,12 @@ func TestEtcdTagIsTheNewerOfTheManifestAndTheRecord(t *testing.T) {
 		"registry.k8s.io/etcd:3.5.32-0":               "3.6.5-0",
 		"mirror.invalid:5000/etcd":                    "3.6.5-0",
 	} {
-		status := kubeadm.ParseStatus(recorded + "@@ etcd-manifest\n    image: " + image + "\n    imagePullPolicy: IfNotPresent\n")
-		if got := status.EtcdTag(); got != want {
-			t.Errorf("%s gives %s", image, got)
+		h.Write(etcdManifest, "    image: "+image+"\n    imagePullPolicy: IfNotPresent\n")
+		got := status(t, m)
+		if got.EtcdTag() != want {
+			t.Errorf("%s gives %s", image, got.EtcdTag())
 		}
-		if putBack := len(status.Repairable()) > 0; putBack != (want == "3.6.5-0") {
+		if putBack := len(got.Repairable()) > 0; putBack != (want == "3.6.5-0") {
 			t.Errorf("%s is put back: %t", image, putBack)
 		}
 	}

@@ -14,7 +14,9 @@ import (
 
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/node/host"
+	hostagent "github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sandboxed"
@@ -38,6 +40,8 @@ case "$1 $2" in
 esac
 `
 
+func TestMain(m *testing.M) { sandboxed.Main(m, hostagent.Handlers, agent.Handlers) }
+
 func machine(t *testing.T, extra string) (kubeadm.Machine, *sandboxed.Host) {
 	t.Helper()
 	return machineOf(t, "kubeadm", "1.34.3", extra)
@@ -52,7 +56,7 @@ func machineOf(t *testing.T, program, version, extra string) (kubeadm.Machine, *
 	unit := kubeadm.KubeletPart("c1").Files[0]
 	h.Write(unit.Path, string(unit.Content))
 	h.Sh("chmod +x " + bin + "/kubeadm; touch " + bin + "/{kubelet,kubectl}")
-	return kubeadm.Machine{Settings: settingsOf(t, version, extra, true), Node: plane(), Runner: h, Bin: bin}, h
+	return kubeadm.Machine{Settings: settingsOf(t, version, extra, true), Node: plane(), Caller: h, Bin: bin}, h
 }
 
 func status(t *testing.T, m kubeadm.Machine) kubeadm.Status {
@@ -85,7 +89,8 @@ func TestInitLeavesARecordThatMatchesTheFile(t *testing.T) {
 
 	facts, err := host.Observe(t.Context(), h, kubeadm.Section())
 	testenv.Must(t, err)
-	got := kubeadm.ParseStatus(facts.Sections[kubeadm.SectionName])
+	got, err := kubeadm.TakeStatus(facts)
+	testenv.Must(t, err)
 	if !got.Joined() || !got.RanInit || !got.KubeletActive || got.KubeletVersion != "1.34.3" || got.APIServerVersion != "1.34.3" {
 		t.Errorf("got %+v", got)
 	}
@@ -135,28 +140,46 @@ func TestAnotherEtcdsDataIsNeverUsedOrDeleted(t *testing.T) {
 		}
 	}
 	m.Node.ControlPlane = false
-	testenv.Must(t, m.Reset(t.Context(), ""))
+	testenv.Must(t, m.Reset(t.Context()))
 	if h.Read("/var/lib/etcd/member/snap/db") != "data" {
 		t.Fatal("the data changed")
 	}
 }
 
-func TestStatusWaitsForAnInitThatIsStillRunning(t *testing.T) {
-	m, h := machine(t, "")
+// pausedInit starts an init, and returns once its kubeadm has stopped halfway. That goes on after a line in /run/go-on.
+func pausedInit(t *testing.T, m kubeadm.Machine, h *sandboxed.Host) <-chan error {
+	t.Helper()
 	h.Sh("mkfifo /run/go-on")
-	h.Write("/run/kubeadm-hook", `[ "$1" != init ] || [ -e /run/paused ] || { touch /run/paused; read -r </run/go-on; }`)
+	h.Write("/run/kubeadm-hook", `[ "$1" != init ] || [ -e /run/paused ] || { echo $PPID >/run/paused; read -r </run/go-on; }`)
 	ended := make(chan error, 1)
 	go func() { ended <- m.Init(t.Context()) }()
-	until := func(script string) {
-		testenv.Must(t, wait.Until(t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
-			_, err := h.Run(ctx, remote.Command{Script: script})
-			return err
-		}))
-	}
-	until("test -e /run/paused")
+	until(t, h, "test -s /run/paused")
+	return ended
+}
+
+func until(t *testing.T, h *sandboxed.Host, script string) {
+	t.Helper()
+	testenv.Must(t, wait.Until(t.Context(), time.Minute, wait.Interval, func(ctx context.Context) error {
+		_, err := h.Run(ctx, remote.Command{Script: script})
+		return err
+	}))
+}
+
+// waitingStatus asks for the status, and returns once that call waits for the lock.
+func waitingStatus(t *testing.T, m kubeadm.Machine, h *sandboxed.Host) <-chan kubeadm.Status {
+	t.Helper()
+	// A process that waits has the file open, and no lock on it.
+	const waiting = `for fd in $(find /proc/[0-9]*/fd -lname /run/strake-kubeadm.lock); do grep -q ^lock: "${fd/fd/fdinfo}" || exit 0; done; exit 1`
 	read := make(chan kubeadm.Status, 1)
 	go func() { got, _ := m.Status(t.Context()); read <- got }()
-	until("grep -qx flock /proc/[0-9]*/comm")
+	until(t, h, waiting)
+	return read
+}
+
+func TestStatusWaitsForAnInitThatIsStillRunning(t *testing.T) {
+	m, h := machine(t, "")
+	ended := pausedInit(t, m, h)
+	read := waitingStatus(t, m, h)
 	h.Sh("echo >/run/go-on")
 	testenv.Must(t, <-ended)
 	if got := <-read; !got.Done {
@@ -164,7 +187,48 @@ func TestStatusWaitsForAnInitThatIsStillRunning(t *testing.T) {
 	}
 }
 
-func TestDriftIsSeenAndMended(t *testing.T) {
+func TestKubeadmKeepsTheLockWhenStrakeNodeIsKilled(t *testing.T) {
+	m, h := machine(t, "")
+	ended := pausedInit(t, m, h)
+	h.Sh("kill -KILL $(cat /run/paused)")
+	if err := <-ended; err == nil {
+		t.Fatal("the init succeeded")
+	}
+	read := waitingStatus(t, m, h)
+	h.Sh("echo >/run/go-on")
+	if got := <-read; !got.Began || got.Done || !got.HasKubeconfig {
+		t.Fatalf("once kubeadm has ended: %+v", got)
+	}
+	if h.Exists(agent.WorkDir) {
+		t.Error("the killed call's secrets are still there")
+	}
+	testenv.Must(t, m.Reset(t.Context()))
+	testenv.Must(t, m.Init(t.Context()))
+	if got := status(t, m); !got.Joined() {
+		t.Fatalf("after the next init: %+v", got)
+	}
+}
+
+func TestRestoreUnpacksOnlyCompleteData(t *testing.T) {
+	first, firstHost := machine(t, "")
+	pki, err := first.MakePKI(t.Context())
+	testenv.Must(t, err)
+	firstHost.Write("/run/backup/member/snap/db", "the data")
+	data := firstHost.Sh("tar -cz -C /run/backup member")
+
+	m, h := machine(t, "")
+	testenv.WantError(t, m.Restore(t.Context(), pki, strings.NewReader(data[:len(data)-4])), "unpack etcd's data")
+	if got := status(t, m); !got.Began || got.HasKubeconfig {
+		t.Fatalf("after a cut stream: %+v", got)
+	}
+	testenv.Must(t, m.Reset(t.Context()))
+	testenv.Must(t, m.Restore(t.Context(), pki, strings.NewReader(data)))
+	if !status(t, m).Joined() || h.Read("/var/lib/etcd/member/snap/db") != "the data" || h.Read("/etc/kubernetes/pki/sa.key") != string(pki["sa.key"]) {
+		t.Error("the node has not joined, or lacks the backup's data or keys")
+	}
+}
+
+func TestDriftIsSeenAndRepaired(t *testing.T) {
 	m, h := machine(t, "")
 	testenv.Must(t, m.Init(t.Context()))
 	want := h.Read("/etc/kubernetes/manifests/etcd.yaml")
@@ -184,7 +248,7 @@ func TestDriftIsSeenAndMended(t *testing.T) {
 	}
 }
 
-func TestP10NamesReachTheCertificate(t *testing.T) {
+func TestNamesReachTheCertificate(t *testing.T) {
 	m, h := machine(t, "apiServer: {extraSANs: [old.invalid]}")
 	testenv.Must(t, m.Init(t.Context()))
 	before := status(t, m)
@@ -228,7 +292,7 @@ func TestOnlyChangedPodsAreSwappedAndCanBePutBack(t *testing.T) {
 	}
 }
 
-func TestP20AFailedInitShowsNoSecret(t *testing.T) {
+func TestAFailedInitShowsNoSecret(t *testing.T) {
 	m, h := machine(t, "")
 	h.Write("/run/kubeadm-hook", `[ "$1 $2" != "init --config" ] || { /run/kubeadm init phase certs all --config "$3"; echo "$*"; exit 1; }`)
 	err := m.Init(t.Context())
@@ -239,7 +303,7 @@ func TestP20AFailedInitShowsNoSecret(t *testing.T) {
 	}
 }
 
-func TestP7ExpiredCertificatesAreRenewed(t *testing.T) {
+func TestExpiredCertificatesAreRenewed(t *testing.T) {
 	m, h := machine(t, "kubeadm: {cluster: {certificateValidityPeriod: 1ms}}")
 	testenv.Must(t, m.Init(t.Context()))
 	expired := func() (names []string) {
@@ -270,12 +334,12 @@ func TestP7ExpiredCertificatesAreRenewed(t *testing.T) {
 	}
 }
 
-func TestP20AFailedJoinShowsAndKeepsNoSecret(t *testing.T) {
+func TestAFailedJoinShowsAndKeepsNoSecret(t *testing.T) {
 	identity := kube.Identity{Certificate: []byte("the certificate"), Key: []byte("the PRIVATE KEY")}
 	secret := base64.StdEncoding.EncodeToString(identity.Key)
 	first, _ := machine(t, "")
 	testenv.Must(t, first.Init(t.Context()))
-	pki, err := kubeadm.ReadPKI(t.Context(), first.Runner)
+	pki, err := kubeadm.ReadPKI(t.Context(), first.Caller)
 	testenv.Must(t, err)
 	testenv.Must(t, pki.Check())
 
@@ -300,7 +364,7 @@ func TestP20AFailedJoinShowsAndKeepsNoSecret(t *testing.T) {
 	}
 
 	h.Write("/var/lib/etcd/member/snap/db", "half")
-	testenv.Must(t, m.Reset(t.Context(), ""))
+	testenv.Must(t, m.Reset(t.Context()))
 	if got := status(t, m); got.Began || h.Exists("/var/lib/etcd/member") || h.Exists("/usr/local/bin/kubelet") {
 		t.Fatalf("after a reset: %+v", got)
 	}

@@ -4,22 +4,16 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/kube"
-	"github.com/strake-k8s/strake/internal/node/remote"
 )
 
-// patchesDir is filled by each script that needs it. A file that names a folder of its own gets none of these.
-const patchesDir = "/run/strake-kubeadm/patches"
-
-// putPatches has the system's pods probed each second, where kubeadm has them sit out ten. A pod has as long to start
-// as before, and a live one is given up no sooner.
-func (m Machine) putPatches(s *script) {
-	s.line("mkdir -p " + patchesDir)
+// patches have the system's pods probed each second, where kubeadm waits ten. A pod has as long to start as before, and
+// a live one is given up no sooner. A file that names a folder of patches of its own gets none of these.
+func (m Machine) patches() map[string]string {
 	if !m.Node.ControlPlane {
-		return
+		return nil
 	}
-	put := func(target string, patch object) {
-		s.line("printf %%s %s >%s/%s.json", remote.Quote(encode(patch)), patchesDir, target)
-	}
+	patches := map[string]string{}
+	put := func(target string, patch object) { patches[target] = encode(patch) }
 	container := func(name, probe string, settings object) object {
 		return object{"spec": object{"containers": []any{object{"name": name, probe: settings}}}}
 	}
@@ -31,6 +25,7 @@ func (m Machine) putPatches(s *script) {
 	put("corednsdeployment", object{"spec": object{
 		"template": container("coredns", "readinessProbe", object{"periodSeconds": 1, "failureThreshold": 30}),
 	}})
+	return patches
 }
 
 // startTimeout is how long a control plane's pod has to start: kubeadm's default, or longer if the file says so.

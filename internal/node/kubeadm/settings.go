@@ -11,17 +11,16 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 const (
 	kubeadmAPI   = "kubeadm.k8s.io/v1beta4"
-	manifestDir  = "/etc/kubernetes/manifests"
-	pkiDir       = "/etc/kubernetes/pki"
 	etcdPeerPort = 2380
 
 	// CRISocket is containerd's.
-	CRISocket = "unix:///run/containerd/containerd.sock"
+	CRISocket = agent.CRISocket
 	// APIPort is the port of each API server.
 	APIPort = 6443
 	// Endpoint is where every node finds the API: its own proxy.
@@ -59,7 +58,7 @@ func (s *Settings) ownCluster(profile bundle.Profile) v1.Object {
 	if len(k.APIServer.ExtraSANs) > 0 {
 		apiServer["certSANs"] = list(slices.Sorted(slices.Values(k.APIServer.ExtraSANs)))
 	}
-	// The first try for the lead comes before the API server has its roles. The lease itself is as long as ever.
+	// The first attempt at leader election comes before the API server has its roles. The lease itself is as long as ever.
 	retry := arg("leader-elect-retry-period", "1s")
 	return object{
 		"apiVersion":           kubeadmAPI,
@@ -86,10 +85,9 @@ func (s *Settings) oidcArgs() []any {
 	if oidc == nil {
 		return nil
 	}
-	caPath, _ := s.oidcCA()
 	var args []any
 	for _, flag := range [][2]string{
-		{"issuer-url", oidc.IssuerURL}, {"client-id", oidc.ClientID}, {"ca-file", caPath},
+		{"issuer-url", oidc.IssuerURL}, {"client-id", oidc.ClientID}, {"ca-file", s.oidcCA().Path},
 		{"username-claim", oidc.UsernameClaim}, {"username-prefix", oidc.UsernamePrefix},
 		{"groups-claim", oidc.GroupsClaim}, {"groups-prefix", oidc.GroupsPrefix},
 	} {
@@ -105,13 +103,13 @@ func (s *Settings) oidcArgs() []any {
 
 // oidcCA returns the issuer's CA and its path on a control plane, in a folder that the API server's pod mounts. The
 // path follows the content, so that another CA changes a flag and is rolled out like any other setting.
-func (s *Settings) oidcCA() (path, pem string) {
+func (s *Settings) oidcCA() agent.File {
 	oidc := s.file.Kubernetes.APIServer.OIDC
 	if oidc == nil || oidc.CACertificate == "" {
-		return "", ""
+		return agent.File{}
 	}
 	sum := sha256.Sum256([]byte(oidc.CACertificate))
-	return fmt.Sprintf("%s/oidc-ca-%x.crt", pkiDir, sum[:4]), oidc.CACertificate
+	return agent.File{Path: fmt.Sprintf("%s/oidc-ca-%x.crt", agent.PKIDir, sum[:4]), Content: oidc.CACertificate}
 }
 
 func (s *Settings) ownKubelet() v1.Object {

@@ -1,32 +1,25 @@
 package kubeadm
 
 import (
-	"crypto/x509"
-	_ "embed"
-	"encoding/base64"
-	"encoding/pem"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/kubeadm/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
-//go:embed scripts/status.sh
-var statusScript string
-
-//go:embed scripts/images.sh
-var imagesScript string
-
-// SectionName is the name of Section among a host's facts.
-const SectionName = "kubeadm"
-
 // Section reads a node's Status along with its other facts.
-func Section() host.Section {
-	return host.Section{Name: SectionName, Script: imagesScript + statusScript}
+func Section() host.Section { return host.SectionOf(agent.Status, rpc.None{}) }
+
+// TakeStatus moves the status out of a host's facts. It has certificates of its own on every node, and would be most of
+// what a large plan holds.
+func TakeStatus(f *host.Facts) (Status, error) {
+	report, err := host.SectionIn(f, agent.Status)
+	delete(f.Sections, agent.Status.Name)
+	return statusOf(report), err
 }
 
 // Status is what kubeadm left on a node.
@@ -35,9 +28,9 @@ type Status struct {
 	CgroupV1 bool
 	// Began is set from the start of an init or a join until a reset has ended. RanInit says that it was an init.
 	Began, RanInit bool
-	// Done is set once that init or join has ended well.
+	// Done is set once that init or join has succeeded.
 	Done bool
-	// Busy is set while one of Machine's scripts runs, so always in what Machine.Status returns.
+	// Busy is set while one of Machine's calls runs, so always in what Machine.Status returns.
 	Busy bool
 	// HasKubeconfig says that the kubelet has its kubeconfig.
 	HasKubeconfig bool
@@ -69,13 +62,10 @@ type Certificate struct {
 	inGroup bool
 }
 
-// Credentials open the API and etcd on a control plane. All are PEM but Admin, a kubeconfig.
-type Credentials struct {
-	Admin, CA                 []byte
-	EtcdCA, EtcdCert, EtcdKey []byte
-}
+// Credentials open the API and etcd on a control plane.
+type Credentials = agent.Credentials
 
-// Joined reports whether the node is a whole member of a cluster.
+// Joined reports whether the node has finished joining a cluster.
 func (s Status) Joined() bool { return s.Done && s.HasKubeconfig }
 
 // NeedsKubeletBinding reports whether this node's API server can reach kubelets only through the binding of its own name.
@@ -86,7 +76,7 @@ func (s Status) NeedsKubeletBinding() bool {
 
 // PodsDrifted reports whether a static pod differs from the one that was last seen to work.
 func (s Status) PodsDrifted() bool {
-	return slices.ContainsFunc(s.Drifted, func(file string) bool { return path.Dir(file) == manifestDir })
+	return slices.ContainsFunc(s.Drifted, func(file string) bool { return path.Dir(file) == agent.ManifestDir })
 }
 
 // Repairable returns the drifted files whose copies are still right. After an upgrade by hand, none is.
@@ -97,85 +87,41 @@ func (s Status) Repairable() []string {
 	if s.APIServerVersion != "" && s.APIServerVersion != s.ControlPlane.Version() {
 		// An upgrade that was cut off cannot go on without a working etcd.
 		if s.EtcdNeverRan && s.EtcdManifestTag != s.ControlPlane.EtcdTag() {
-			return []string{etcdManifest}
+			return []string{agent.EtcdManifest}
 		}
 		return nil
 	}
 	// The copy would start an older etcd on a newer one's data.
 	if s.etcdIsAhead() {
-		return slices.DeleteFunc(slices.Clone(s.Drifted), func(file string) bool { return file == etcdManifest })
+		return slices.DeleteFunc(slices.Clone(s.Drifted), func(file string) bool { return file == agent.EtcdManifest })
 	}
 	return s.Drifted
 }
 
 var (
-	apiServerTag = regexp.MustCompile(`image: \S+:v(\d+\.\d+\.\d+)`)
-	imageTag     = regexp.MustCompile(`(?m)image: ["']?[^\s@]+:(\w[\w.-]*)(@\S+|["'])?\s*$`)
+	apiServerTag = regexp.MustCompile(`:v(\d+\.\d+\.\d+)`)
+	imageTag     = regexp.MustCompile(`^[^@]+:(\w[\w.-]*)(@.+)?$`)
 )
 
-// ParseStatus reads Section's output.
-func ParseStatus(output string) Status {
-	blocks := map[string]string{}
-	for block := range strings.SplitSeq("\n"+output, "\n@@ ") {
-		name, body, _ := strings.Cut(block, "\n")
-		// A word that is kept from one block must not keep the whole output.
-		blocks[strings.Clone(name)] = strings.Clone(strings.TrimSpace(body))
-	}
-	has := func(name string) bool { _, ok := blocks[name]; return ok }
+func statusOf(r agent.Report) Status {
 	status := Status{
-		CgroupV1: has("cgroup-v1"), Busy: has("busy"), EtcdNeverRan: has("etcd-never-ran"),
-		Began: has("began"), RanInit: blocks["began"] == "init", Done: has("done"), HasKubeconfig: has("enrolled"),
-		KubeletActive: slices.Contains(strings.Fields(blocks["kubelet-unit"]), "ActiveState=active"),
-		Kubelet:       ParseValues(blocks["kubelet-values"]), ControlPlane: ParseValues(blocks["controlplane-values"]),
-		Drifted:      strings.Fields(blocks["drifted"]),
-		Certificates: parseCertificates(blocks),
-		Credentials: Credentials{
-			Admin: []byte(blocks["admin"]), CA: []byte(blocks["cert:ca"]), EtcdCA: []byte(blocks["cert:etcd/ca"]),
-			EtcdCert: []byte(blocks["cert:etcd/healthcheck-client"]), EtcdKey: []byte(blocks["etcd-key"]),
-		},
+		CgroupV1: r.CgroupV1, Busy: r.Busy, EtcdNeverRan: r.EtcdNeverRan,
+		Began: r.Began != nil, RanInit: r.Began != nil && *r.Began == agent.BeganInit, Done: r.Done, HasKubeconfig: r.HasKubeconfig,
+		KubeletActive: r.KubeletActive, KubeletStarted: r.KubeletStarted,
+		Kubelet: ParseValues(r.Record.Kubelet), ControlPlane: ParseValues(r.Record.ControlPlane),
+		Drifted: r.Drifted, Credentials: r.Credentials,
 	}
-	slices.Sort(status.Drifted)
-	for line := range strings.Lines(blocks["kubelet-unit"]) {
-		if started, err := time.Parse("ActiveEnterTimestamp=Mon 2006-01-02 15:04:05 MST", strings.TrimSpace(line)); err == nil {
-			status.KubeletStarted = started
-		}
+	if r.KubeletPath != "" {
+		status.KubeletVersion = path.Base(path.Dir(r.KubeletPath))
 	}
-	if link := blocks["kubelet-link"]; link != "" {
-		status.KubeletVersion = path.Base(path.Dir(link))
-	}
-	if tag := apiServerTag.FindStringSubmatch(blocks["apiserver-manifest"]); tag != nil {
+	if tag := apiServerTag.FindStringSubmatch(r.APIServerImage); tag != nil {
 		status.APIServerVersion = tag[1]
 	}
-	if tag := imageTag.FindStringSubmatch(blocks["etcd-manifest"]); tag != nil {
+	if tag := imageTag.FindStringSubmatch(r.EtcdImage); tag != nil {
 		status.EtcdManifestTag = tag[1]
 	}
+	for _, c := range r.Certificates {
+		status.Certificates = append(status.Certificates, Certificate{Name: c.Name, NotAfter: c.NotAfter, Authority: c.Authority, inGroup: c.InGroup})
+	}
 	return status
-}
-
-func parseCertificates(blocks map[string]string) []Certificate {
-	texts := map[string][]byte{}
-	for name, body := range blocks {
-		if name, ok := strings.CutPrefix(name, "cert:"); ok {
-			texts[name] = []byte(body)
-		}
-	}
-	// Each line is PATH: client-certificate-data: BASE64.
-	for line := range strings.Lines(blocks["kubeconfig-certs"]) {
-		if words := strings.Fields(line); len(words) == 3 {
-			texts[path.Base(strings.TrimSuffix(words[0], ":"))], _ = base64.StdEncoding.DecodeString(words[2])
-		}
-	}
-	var certificates []Certificate
-	for _, name := range slices.Sorted(maps.Keys(texts)) {
-		block, _ := pem.Decode(texts[name])
-		if block == nil {
-			continue
-		}
-		if parsed, err := x509.ParseCertificate(block.Bytes); err == nil {
-			certificates = append(certificates, Certificate{
-				Name: name, NotAfter: parsed.NotAfter, Authority: parsed.IsCA, inGroup: len(parsed.Subject.Organization) > 0,
-			})
-		}
-	}
-	return certificates
 }

@@ -80,7 +80,7 @@ func TestResetRemovesCalicosRulesAndKeepsTheUsers(t *testing.T) {
 	h.Sh(`iptables -N cali-INPUT; iptables -A cali-INPUT -p udp --dport 4789 -j DROP; iptables -A INPUT -j cali-INPUT
 iptables -A FORWARD -m comment --comment cali:S93hcgKJrXEqnTfs -j ACCEPT
 iptables -A INPUT -m comment --comment cali-office -j ACCEPT`)
-	testenv.Must(t, m.Reset(t.Context(), ""))
+	testenv.Must(t, m.Reset(t.Context()))
 	if rules := h.Sh("iptables -S"); strings.Count(rules, "cali") != 1 || !strings.Contains(rules, "cali-office") {
 		t.Errorf("left:\n%s", rules)
 	}

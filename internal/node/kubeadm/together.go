@@ -6,11 +6,12 @@ import (
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 )
 
 // The control planes of a new cluster start together, as members of one new etcd. Joining them one by one would take
 // a start of etcd and of an API server for each, and five seconds between them in which etcd accepts no member.
-// Each runs the phases of `kubeadm init` in two halves: StartControlPlane, and then Complete, the founder before the others.
+// Each runs the phases of `kubeadm init` in two halves: StartControlPlane, and then Complete, which the first control plane runs before the others.
 
 // localPhases need no cluster, and leave a node's pods starting.
 func localPhases() []string {
@@ -18,10 +19,10 @@ func localPhases() []string {
 }
 
 // clusterPhases need the API.
-func clusterPhases() []string { return append(founderPhases(), "upload-config", "mark-control-plane") }
+func clusterPhases() []string { return append(oncePhases(), "upload-config", "mark-control-plane") }
 
-// founderPhases make what the cluster has only once.
-func founderPhases() []string {
+// oncePhases make what the cluster has only once.
+func oncePhases() []string {
 	return []string{"upload-config/kubeadm", "upload-certs", "bootstrap-token", "addon", "show-join-command"}
 }
 
@@ -32,70 +33,52 @@ func (s *Settings) CanStartTogether() bool {
 		func(item any) bool { return strings.HasPrefix(nameOf(item), "initial-") || nameOf(item) == "name" })
 }
 
-// halfDocument returns a node's InitConfiguration without some phases. Only the founder's has the file's init section.
-func (s *Settings) halfDocument(node Node, founder bool, skipped ...string) v1.Object {
+// halfDocument returns a node's InitConfiguration without some phases. Only the first control plane's has the file's init section.
+func (s *Settings) halfDocument(node Node, first bool, skipped ...string) v1.Object {
 	document := s.initDocument(node)
-	if !founder {
+	if !first {
 		join := s.joinDocument(node)
 		document = merge(object{"apiVersion": kubeadmAPI, "kind": "InitConfiguration"}, object{
 			"localAPIEndpoint": lookup[any](join, "controlPlane", "localAPIEndpoint"),
 			"nodeRegistration": join["nodeRegistration"], "patches": join["patches"], "timeouts": join["timeouts"],
-			"skipPhases": list(append(founderPhases(), "kubeconfig/super-admin", "kubelet-finalize")),
+			"skipPhases": list(append(oncePhases(), "kubeconfig/super-admin", "kubelet-finalize")),
 		})
 	}
 	return merge(document, object{"skipPhases": list(skipped)})
 }
 
-// MakePKI begins a new cluster on its founder, and returns the files that the other control planes need.
+// MakePKI begins a new cluster on its first control plane, and returns the files that the other control planes need.
 func (m Machine) MakePKI(ctx context.Context) (PKI, error) {
-	s := m.configuredForAll()
-	m.begin(s, "init")
-	s.line("kubeadm init phase certs all --config $work/config.yaml")
-	s.line("%s", printPKI())
-	output, err := m.run(ctx, "make the cluster's keys", s, nil)
-	if err != nil {
-		return nil, err
-	}
-	return parsePKI(output)
+	return agent.MakePKI.Call(ctx, m.Caller, m.configuredWithJoin())
 }
 
 // StartControlPlane starts this control plane's pods, with an etcd whose members are those of planes. It waits for none of them.
-func (m Machine) StartControlPlane(ctx context.Context, founder bool, pki PKI, planes []Node) error {
+func (m Machine) StartControlPlane(ctx context.Context, first bool, pki PKI, planes []Node) error {
 	members := make([]string, len(planes))
 	for i, plane := range planes {
 		members[i] = plane.Name + "=" + plane.PeerURL()
 	}
 	// This configuration is not uploaded, so later members learn their peers from etcd, as usual.
 	cluster := merge(m.cluster, object{"etcd": object{"local": object{"extraArgs": []any{arg("initial-cluster", strings.Join(members, ","))}}}})
-	document := m.halfDocument(m.Node, founder, append(clusterPhases(), "wait-control-plane")...)
-	var s script
-	m.putPatches(&s)
-	s.put("$work/config.yaml", "600", render(document, cluster, m.kubelet, m.kubeProxy))
-	if !founder {
-		m.begin(&s, "join")
-		pki.put(&s)
-	}
-	m.init(&s)
-	return m.do(ctx, "kubeadm init", &s)
+	document := m.halfDocument(m.Node, first, append(clusterPhases(), "wait-control-plane")...)
+	return do(ctx, m, agent.StartControlPlane, agent.StartRequest{
+		Setup: m.setup(), Config: render(document, cluster, m.kubelet, m.kubeProxy), OIDCCA: m.oidcCA(), First: first, PKI: pki.Shared(),
+	})
 }
 
-// Complete waits for the pods that StartControlPlane started, and makes this node a whole member.
-func (m Machine) Complete(ctx context.Context, founder bool) error {
-	var s script
-	m.putPatches(&s)
-	m.initAroundRestart(&s, founder, localPhases()...)
-	m.finishInit(&s, founder)
-	return m.do(ctx, "kubeadm init", &s)
+// Complete waits for the pods that StartControlPlane started, and finishes this node's join.
+func (m Machine) Complete(ctx context.Context, first bool) error {
+	return do(ctx, m, agent.Complete, agent.CompleteRequest{Setup: m.setup(), Completion: m.completion(first, localPhases()...)})
 }
 
-// initAroundRestart runs the phases of init that are not done, and restarts the kubelet as soon as the API is up. It has
-// been refused since it started, and would wait up to seven seconds to register its Node, and a minute to show its pods.
-func (m Machine) initAroundRestart(s *script, founder bool, done ...string) {
-	initWithout := func(phases ...string) {
-		s.put("$work/config.yaml", "600", render(m.halfDocument(m.Node, founder, phases...), m.cluster, m.kubelet, m.kubeProxy))
-		m.init(s)
+// completion splits the phases of init that are not done at the point where the API is up.
+func (m Machine) completion(first bool, done ...string) agent.Completion {
+	without := func(phases ...string) string {
+		return render(m.halfDocument(m.Node, first, phases...), m.cluster, m.kubelet, m.kubeProxy)
 	}
-	initWithout(append(clusterPhases(), done...)...)
-	s.line("systemctl restart kubelet")
-	initWithout(append(localPhases(), "wait-control-plane")...)
+	return agent.Completion{
+		UntilAPI: without(append(clusterPhases(), done...)...),
+		AfterAPI: without(append(localPhases(), "wait-control-plane")...),
+		OIDCCA:   m.oidcCA(), Record: m.record(first),
+	}
 }

@@ -128,10 +128,10 @@ func (s *Settings) System() Values {
 }
 
 // Kubelet returns what a node's kubelet runs with.
-func (s *Settings) Kubelet(node Node, founder bool) Values {
+func (s *Settings) Kubelet(node Node, first bool) Values {
 	values := s.values()
 	values.add("kubelet", object(s.kubelet))
-	values.add(pathArgs, s.kubeletArgs(node, founder))
+	values.add(pathArgs, s.kubeletArgs(node, first))
 	return values
 }
 

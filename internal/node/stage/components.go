@@ -2,19 +2,15 @@ package stage
 
 import (
 	"context"
-	_ "embed"
 	"slices"
-	"strconv"
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/host"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	"github.com/strake-k8s/strake/internal/node/stage/agent"
 )
-
-//go:embed components.sh
-var componentsScript string
 
 // Installed is the container runtime that a host has.
 type Installed struct {
@@ -29,39 +25,26 @@ type Installed struct {
 }
 
 // InstalledRuntime reads a host's runtime from its facts, which may be nil.
-func InstalledRuntime(f *host.Facts) (installed Installed) {
-	if f == nil {
-		return installed
-	}
-	for line := range strings.Lines(f.Sections[sectionName]) {
-		if rest, ok := strings.CutPrefix(line, "runtime "); ok {
-			if words := strings.Fields(rest); len(words) >= 3 {
-				installed.Runtime = host.Runtime{Containerd: words[0], Runc: words[1], CNIPlugins: words[2]}
-				installed.Switching = len(words) > 3
-			}
-		} else if version, ok := strings.CutPrefix(line, "packaged "); ok {
-			installed.Packaged = strings.TrimSpace(version)
-		} else if strings.TrimSpace(line) == "containerd" {
-			installed.Running = true
-		}
+func InstalledRuntime(f *host.Facts) Installed { return installedIn(inventoryOf(f)) }
+
+func installedIn(inventory agent.Inventory) Installed {
+	installed := Installed{Packaged: inventory.Packaged, Running: inventory.Running}
+	if words := strings.Fields(inventory.Runtime); len(words) >= 3 {
+		installed.Runtime = host.Runtime{Containerd: words[0], Runc: words[1], CNIPlugins: words[2]}
+		installed.Switching = len(words) > 3
 	}
 	return installed
 }
 
 // RuntimeItem compares a node with the programs of its bundle's runtime. It starts none of them. f may be nil.
 func RuntimeItem(spec Spec, f *host.Facts) host.Item {
-	inUse := InstalledRuntime(f).Runtime
-	item := host.Item{
-		Address: host.RuntimeFilesAddress(spec.Node.Name),
-		Apply: func(ctx context.Context, step *engine.Step, run remote.Runner) error {
-			return spec.applyRuntime(ctx, step, run, inUse)
-		},
-	}
-	survey := surveyOf(f)
+	inventory := inventoryOf(f)
+	inUse := installedIn(inventory).Runtime
+	item := host.Item{Address: host.RuntimeFilesAddress(spec.Node.Name), Change: stageRuntime{spec, inUse}}
 	var absent, damaged []string
 	for _, c := range spec.Profile.Runtime.Components() {
 		switch {
-		case slices.Contains(survey, "component "+c.Folder()):
+		case slices.Contains(inventory.Components, c.Folder()):
 		case slices.Contains(inUse.Components(), c):
 			damaged = append(damaged, c.String())
 			if c.Name == host.Containerd {
@@ -82,56 +65,62 @@ func RuntimeItem(spec Spec, f *host.Facts) host.Item {
 	return item
 }
 
-func (s Spec) applyRuntime(ctx context.Context, step *engine.Step, run remote.Runner, inUse host.Runtime) error {
-	script := surveyScript + receiveScript + componentsScript
+// stageRuntime is the change that gives a node the programs of the runtime that it lacks.
+type stageRuntime struct {
+	Spec
+	inUse host.Runtime
+}
+
+// Apply implements host.Change.
+func (s stageRuntime) Apply(ctx context.Context, step *engine.Step, node rpc.Caller) error {
 	components := s.Profile.Runtime.Components()
-	var folders []string
-	var last string
+	var check agent.CheckRuntimeRequest
 	for i, c := range components {
 		used := c
-		if inUse.Bundled() {
-			used = inUse.Components()[i]
+		if s.inUse.Bundled() {
+			used = s.inUse.Components()[i]
 		}
-		folders, last = append(folders, c.Folder()), last+remote.Call("prune_component", c.Name, c.Version, used.Version)
+		check.Components = append(check.Components, agent.Component{Name: c.Name, Version: c.Version, InUse: used.Version})
 	}
-	arch, sound, err := look(ctx, run, "look for the runtime", script+"uname -m\n"+remote.Call("sound", folders...)+last)
+	present, err := agent.CheckRuntime.Call(ctx, node, check)
 	if err != nil {
 		return err
 	}
-	missing := slices.DeleteFunc(components, func(c host.Component) bool { return slices.Contains(sound, c.Folder()) })
-	if len(missing) == 0 {
+	lacks := slices.DeleteFunc(components, func(c host.Component) bool { return slices.Contains(present.Names, c.Folder()) })
+	if len(lacks) == 0 {
 		return nil
 	}
+	return s.install(ctx, step, node, present.Arch, lacks)
+}
+
+func (s stageRuntime) install(ctx context.Context, step *engine.Step, node rpc.Caller, arch string, components []host.Component) error {
+	// The daemon may have been started from the file that was wrong.
+	request := agent.RuntimeRequest{
+		RestartContainerd: slices.Contains(components, host.Component{Name: host.Containerd, Version: s.inUse.Containerd}),
+	}
 	var names []string
-	var restart string
-	for _, c := range missing {
+	for _, c := range components {
 		names = append(names, c.String())
-		// The daemon may have been started from the file that was wrong.
-		if c.Name == host.Containerd && c.Version == inUse.Containerd {
-			restart = "systemctl try-restart containerd.service\n"
-		}
 	}
 	if s.Transfer == v1.TransferDownload {
 		servers, err := s.Store.Servers()
 		if err != nil {
 			return err
 		}
-		for _, c := range missing {
-			script += downloadCall("unpack", c.Folder(), servers.Component(c, arch))
+		request.Proxy = s.proxy()
+		for _, c := range components {
+			request.Files = append(request.Files, downloaded(c.Folder(), servers.Component(c, arch)))
 		}
-		return s.fetch(ctx, step, run, "download "+strings.Join(names, ", ")+" from "+servers.Runtime.URL, script+restart)
+		return fetch(ctx, step, node, agent.InstallRuntime, request, "download "+strings.Join(names, ", ")+" from "+servers.Runtime.URL)
 	}
 	b, err := s.Store.Ensure(ctx, arch, notes(step))
 	if err != nil {
 		return err
 	}
-	files := shipment{step: "send " + strings.Join(names, ", ")}
-	for _, c := range missing {
-		blob := b.Runtime[c.Name]
-		files.blobs = append(files.blobs, blob)
-		script += remote.Call("unpack", c.Folder(), blob.SHA256, "take", strconv.FormatInt(blob.Size, 10))
+	files := upload{step: "send " + strings.Join(names, ", "), store: s.Store}
+	for _, c := range components {
+		request.Files = append(request.Files, files.add(c.Folder(), b.Runtime[c.Name]))
 	}
-	files.script = script + restart
-	_, err = files.send(ctx, step, run, s.Store)
+	_, err = send(ctx, step, node, agent.InstallRuntime, request, files)
 	return err
 }

@@ -14,11 +14,6 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-func (n *node) facts() *host.Facts {
-	section := stage.Section()
-	return &host.Facts{Sections: map[string]string{section.Name: n.Sh(section.Script)}}
-}
-
 // convergeRuntime checks the plan for the runtime's programs, applies it, and checks what was sent and what is there.
 func (n *node) convergeRuntime(spec stage.Spec, reason, sent string) {
 	n.t.Helper()
@@ -27,7 +22,7 @@ func (n *node) convergeRuntime(spec stage.Spec, reason, sent string) {
 		n.t.Fatalf("the plan is %+v, want %s", item.Diff, reason)
 	}
 	n.sent = nil
-	testenv.Must(n.t, item.Apply(n.t.Context(), nil, n))
+	testenv.Must(n.t, item.Change.Apply(n.t.Context(), nil, n))
 	if got := strings.Join(n.sent, "; "); got != sent {
 		n.t.Errorf("sent %q, want %q", got, sent)
 	}
@@ -62,7 +57,7 @@ func TestRuntimeIsPushedRepairedAndPruned(t *testing.T) {
 	n.Sh("rm " + host.RuntimesDir + "/" + plugins.Folder() + "/loopback; echo >>" + host.RuntimesDir + "/" + containerd.Folder() + "/ctr")
 	n.Stub("systemctl", "")
 	n.convergeRuntime(spec, "were changed", "send "+containerd.String()+", "+plugins.String())
-	if !strings.Contains(n.Calls(), "systemctl try-restart containerd") {
+	if !strings.Contains(n.Calls(), "systemctl try-restart -- containerd") {
 		t.Error("the repaired containerd was not restarted")
 	}
 }
@@ -79,7 +74,7 @@ func TestNodeDownloadsEverythingFromTheMirrorVariable(t *testing.T) {
 	for _, arch := range []string{"amd64", "arm64"} {
 		u.Break("runc."+arch, bundletest.Altered)
 	}
-	testenv.WantError(t, stage.RuntimeItem(spec, nil).Apply(t.Context(), nil, n), "runc-"+spec.Profile.Runtime.Runc+" has a wrong checksum")
+	testenv.WantError(t, stage.RuntimeItem(spec, nil).Change.Apply(t.Context(), nil, n), "runc-"+spec.Profile.Runtime.Runc+" has a wrong checksum")
 	for _, arch := range []string{"amd64", "arm64"} {
 		u.Break("runc."+arch, bundletest.Sound)
 	}
@@ -107,4 +102,20 @@ func TestSurveyTellsTheRuntime(t *testing.T) {
 	if got := stage.InstalledRuntime(n.facts()); got != want {
 		t.Errorf("got %+v", got)
 	}
+}
+
+// Earlier releases wrote these records with stat and sha256sum, and running clusters have them.
+func TestRecordsOfEarlierReleasesShowNoDrift(t *testing.T) {
+	t.Parallel()
+	n := newNode(t).withContainerd()
+	spec := specOf(bundletest.NewUpstream(t, version).Cluster(version), t.TempDir())
+	testenv.Must(t, n.apply(spec))
+	testenv.Must(t, stage.RuntimeItem(spec, nil).Change.Apply(t.Context(), nil, n))
+	n.Sh(`cd ` + stage.Dir(version) + `; for f in *; do
+  [ "$(cat .$f)" = "upstream $(sha256sum <$f | cut -d' ' -f1) $(stat -c %s,%.9Y,%a $f)" ]
+done
+for dir in ` + host.RuntimesDir + `/*; do
+  stat -c '%n %s,%.9Y,%a' -- $dir/* | cmp - $dir/.stamps
+  (cd $dir && sha256sum -- * | cmp - .sums)
+done`)
 }

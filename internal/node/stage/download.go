@@ -3,86 +3,72 @@ package stage
 import (
 	"context"
 	"encoding/base64"
-	"fmt"
 	"net/url"
 	"strings"
 
-	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	"github.com/strake-k8s/strake/internal/node/stage/agent"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
-// download has the node fetch what it lacks. Credentials are in the script and the environment, never in arguments.
-func (s Spec) download(ctx context.Context, step *engine.Step, run remote.Runner, arch string, missing lack) error {
+// download has the node fetch what it lacks.
+func (s Spec) download(ctx context.Context, step *engine.Step, node rpc.Caller, arch string, lacks missing) error {
 	servers, err := s.Store.Servers()
 	if err != nil {
 		return err
 	}
-	var binaries, images strings.Builder
-	for _, name := range missing.binaries {
-		binaries.WriteString(downloadCall("place", name, servers.Binary(name, s.Profile.Version, arch)))
-	}
-	for _, ref := range missing.images {
-		images.WriteString(remote.Call("pull", servers.Images.Ref(ref), ref))
-	}
-	if len(missing.binaries) > 0 {
-		what := "download " + strings.Join(missing.binaries, ", ") + " from " + servers.Binaries.URL
-		if err := s.fetch(ctx, step, run, what, s.script(binaries.String())); err != nil {
+	if len(lacks.binaries) > 0 {
+		request := agent.BinariesRequest{Release: s.release(), Proxy: s.proxy()}
+		for _, name := range lacks.binaries {
+			request.Files = append(request.Files, downloaded(name, servers.Binary(name, s.Profile.Version, arch)))
+		}
+		what := "download " + strings.Join(lacks.binaries, ", ") + " from " + servers.Binaries.URL
+		if err := fetch(ctx, step, node, agent.InstallBinaries, request, what); err != nil {
 			return err
 		}
 	}
-	if len(missing.images) == 0 {
+	if len(lacks.images) == 0 {
 		return nil
 	}
-	return s.fetch(ctx, step, run, "pull images", s.script(registrySettings(servers.Images)+images.String()))
+	registry, _, _ := strings.Cut(servers.Images.Prefix, "/")
+	request := agent.PullRequest{
+		Registry: agent.Registry{Host: registry, PlainHTTP: servers.Images.PlainHTTP, Authorization: basicAuth(servers.Images.User)},
+		Proxy:    s.proxy(),
+	}
+	for _, ref := range lacks.images {
+		request.Images = append(request.Images, agent.Image{From: servers.Images.Ref(ref), Ref: ref})
+	}
+	return fetch(ctx, step, node, agent.PullImages, request, "pull images")
 }
 
-// fetch runs a script that reaches servers through the node's proxy.
-func (s Spec) fetch(ctx context.Context, step *engine.Step, run remote.Runner, what, script string) error {
+// fetch makes a call in which the node downloads something.
+func fetch[Request any](
+	ctx context.Context, step *engine.Step, node rpc.Caller, method rpc.Method[Request, rpc.None], request Request, what string,
+) error {
 	step.Notef("%s", what)
-	_, err := run.Run(ctx, remote.Command{Step: what, Script: proxyEnvironment(s.Node.Proxy) + script, Timeout: transferTimeout})
+	_, err := method.Call(ctx, node, request, rpc.Step(what))
 	return err
 }
 
-// downloadCall has the shell function place put a file on the node. See download in receive.sh.
-func downloadCall(place, name string, from bundle.Download) string {
-	var config string
-	if from.User != nil {
-		// curl keeps this header from other hosts.
-		config = `header = "Authorization: ` + basicAuth(from.User) + `"`
-	}
-	return remote.Call("download", place, name, from.URL, from.ChecksumURL, config)
+func downloaded(name string, from bundle.Download) agent.File {
+	return agent.File{Name: name, Download: &agent.Download{URL: from.URL, ChecksumURL: from.ChecksumURL, Authorization: basicAuth(from.User)}}
 }
 
-// registrySettings tells the shell function pull how to reach a registry.
-func registrySettings(registry bundle.Registry) string {
-	scheme, settings := "https", ""
-	if registry.PlainHTTP {
-		scheme, settings = "http", "pull_options=(--plain-http)\n"
-	}
-	if registry.User != nil {
-		host, _, _ := strings.Cut(registry.Prefix, "/")
-		settings += remote.Call("log_in", host,
-			fmt.Sprintf("server = %q\n[header]\nauthorization = %q", scheme+"://"+host, basicAuth(registry.User)))
-	}
-	return settings
-}
-
-// basicAuth needs no quoting, whatever the password.
+// basicAuth returns the value of an Authorization header, or "" for no user.
 func basicAuth(user *url.Userinfo) string {
+	if user == nil {
+		return ""
+	}
 	password, _ := user.Password()
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password))
 }
 
-// proxyEnvironment sets both spellings of each variable: curl prefers the one, and ctr the other.
-func proxyEnvironment(proxy v1.Proxy) string {
+func (s Spec) proxy() agent.Proxy {
+	proxy := s.Node.Proxy
 	if proxy.HTTP == "" && proxy.HTTPS == "" {
-		return ""
+		return agent.Proxy{}
 	}
-	direct := strings.Join(append([]string{"localhost", "127.0.0.1", "::1"}, proxy.NoProxy...), ",")
-	return remote.Call("export",
-		"http_proxy="+proxy.HTTP, "HTTP_PROXY="+proxy.HTTP,
-		"https_proxy="+proxy.HTTPS, "HTTPS_PROXY="+proxy.HTTPS,
-		"no_proxy="+direct, "NO_PROXY="+direct)
+	direct := append([]string{"localhost", "127.0.0.1", "::1"}, proxy.NoProxy...)
+	return agent.Proxy{HTTP: proxy.HTTP, HTTPS: proxy.HTTPS, NoProxy: strings.Join(direct, ",")}
 }

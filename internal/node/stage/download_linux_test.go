@@ -14,7 +14,6 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/release/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
@@ -46,7 +45,7 @@ func (n *node) serve(handler http.Handler) string {
 	return listener.Addr().String()
 }
 
-func TestP20NodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
+func TestNodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 	t.Parallel()
 	const password = `s3cr3t"'$(id)\`
 	n, u := newNode(t).withContainerd(), bundletest.NewUpstream(t)
@@ -59,7 +58,6 @@ func TestP20NodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 		}
 		u.ServeHTTP(w, r)
 	}))
-	n.Stub("curl", "exec "+remote.Quote(testenv.Program(t, "curl"))+` "$@"`)
 
 	c := u.Cluster(version)
 	c.Bundle.Transfer = v1.TransferDownload
@@ -78,7 +76,7 @@ func TestP20NodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 		shown += err.Error()
 	}
 	for fault, want := range map[bundletest.Fault]string{
-		bundletest.Altered: "kubelet has a wrong checksum", bundletest.Cut: "curl: (18)", bundletest.Missing: "404",
+		bundletest.Altered: "kubelet has a wrong checksum", bundletest.Cut: "unexpected EOF", bundletest.Missing: "404",
 	} {
 		u.Break("kubelet", fault)
 		fails("kubectl from http://mirror.invalid/k8s", want)
@@ -100,7 +98,7 @@ func TestP20NodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 		t.Errorf("ctr's proxy is %q, want %q", got, want)
 	}
 	calls := n.Calls()
-	if !strings.Contains(calls, "--hosts-dir /etc/containerd/certs.d images.invalid:5000/k8s/coredns/coredns:v1.12.1") || !strings.Contains(calls, "curl --") {
+	if !strings.Contains(calls, "--hosts-dir /etc/containerd/certs.d images.invalid:5000/k8s/coredns/coredns:v1.12.1") {
 		t.Errorf("the calls are:\n%s", calls)
 	}
 	for _, form := range []string{"s3cr3t", basic(u.Login)} {
@@ -111,4 +109,21 @@ func TestP20NodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 
 	spec.Profile.From = v1.FromPackages
 	fails("cannot download a packages bundle", "push")
+}
+
+func TestARedirectDoesNotCarryTheLoginToAnotherServer(t *testing.T) {
+	t.Parallel()
+	n, u := newNode(t).withContainerd(), bundletest.NewUpstream(t)
+	storage := n.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			t.Errorf("%s came with the login", r.URL)
+		}
+		u.ServeHTTP(w, r)
+	}))
+	c := u.Cluster(version)
+	c.Bundle.Transfer = v1.TransferDownload
+	c.Bundle.Mirrors.Binaries = "http://reader:s3cr3t@" + n.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, "http://"+storage+r.URL.Path, http.StatusFound)
+	})) + "/k8s"
+	n.converge(specOf(c, t.TempDir()), engine.Create, version)
 }

@@ -3,6 +3,7 @@ package stage_test
 import (
 	"context"
 	_ "embed"
+	"encoding/json"
 	"io"
 	"net"
 	"path"
@@ -13,10 +14,13 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/host"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	hostagent "github.com/strake-k8s/strake/internal/node/host/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/node/stage"
+	"github.com/strake-k8s/strake/internal/node/stage/agent"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/release/bundle/bundletest"
+	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sandboxed"
 )
 
@@ -24,6 +28,8 @@ const version = "1.34.3"
 
 //go:embed testdata/ctr.sh
 var ctr string
+
+func TestMain(m *testing.M) { sandboxed.Main(m, hostagent.Handlers, agent.Handlers) }
 
 // node is a throw-away root that notes what it is sent.
 type node struct {
@@ -50,14 +56,22 @@ func (n *node) withContainerd() *node {
 	return n
 }
 
-func (n *node) Run(ctx context.Context, command remote.Command) ([]byte, error) {
-	if command.Stdin != nil {
-		n.sent = append(n.sent, command.Step)
+func (n *node) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
+	if call.Stream != nil {
+		n.sent = append(n.sent, call.Step)
 		if n.tamper != nil {
-			command.Stdin = n.tamper(command.Step, command.Stdin)
+			call.Stream = n.tamper(call.Step, call.Stream)
 		}
 	}
-	return n.Host.Run(ctx, command)
+	return n.Host.Call(ctx, call)
+}
+
+func (n *node) facts() *host.Facts {
+	n.t.Helper()
+	section := stage.Section()
+	response, err := n.Call(n.t.Context(), rpc.Outgoing{Invocation: section.Read, ReadOnly: true})
+	testenv.Must(n.t, err)
+	return &host.Facts{Sections: map[string]string{section.Name: string(response)}}
 }
 
 func specOf(c *config.Cluster, cache string) stage.Spec {
@@ -69,13 +83,12 @@ func specOf(c *config.Cluster, cache string) stage.Spec {
 
 func (n *node) plan(spec stage.Spec) host.Item {
 	n.t.Helper()
-	section := stage.Section()
-	return stage.Item(spec, &host.Facts{Sections: map[string]string{section.Name: n.Sh(section.Script)}})
+	return stage.Item(spec, n.facts())
 }
 
 func (n *node) apply(spec stage.Spec) error {
 	n.sent = nil
-	return stage.Item(spec, nil).Apply(n.t.Context(), nil, n)
+	return stage.Item(spec, nil).Change.Apply(n.t.Context(), nil, n)
 }
 
 // converge checks the plan, applies it, and checks what was sent and that the next plan is empty.

@@ -34,7 +34,7 @@ func TestOnlyWhatANodeLacksIsSent(t *testing.T) {
 	}
 	// The root is this computer's, which may have containerd.
 	n.Sh("rm -f /usr/bin/ctr /usr/local/bin/ctr")
-	testenv.WantError(t, n.apply(spec), "look for the bundle", "ctr: command not found")
+	testenv.WantError(t, n.apply(spec), "look for the bundle", `"ctr": executable file not found`)
 
 	n.withContainerd().converge(spec, engine.Create, version, allBinaries, someImages)
 	n.wantImages("images", spec.Profile.Refs(false)...)
@@ -44,7 +44,7 @@ func TestOnlyWhatANodeLacksIsSent(t *testing.T) {
 		t.Errorf("among the host's other facts: %+v", item.Diff)
 	}
 
-	// A changed stamp is drift, but a sound file is not sent again.
+	// A changed stamp is drift, but an intact file is not sent again.
 	n.Sh("cd " + stage.Dir(version) + "; chmod -x kubeadm; printf '#' | dd of=kubelet bs=1 seek=10 conv=notrunc status=none")
 	n.converge(spec, engine.Update, "kubeadm, kubelet", "send kubelet")
 
@@ -132,7 +132,7 @@ func TestFailedPushLeavesNoHalfAndTheNextFinishes(t *testing.T) {
 	}{
 		"cut binary":     {edit(allBinaries, cut), []string{allBinaries, "kubelet has a wrong checksum"}, "kubeadm", 0, []string{"send kubelet, kubectl", someImages}},
 		"altered binary": {edit(allBinaries, alter("echo kubectl")), []string{allBinaries, "kubectl has a wrong checksum"}, "kubeadm kubelet", 0, []string{"send kubectl", someImages}},
-		"full /opt":      {small("/opt/strake", "300k"), []string{allBinaries, "No space left on device", "kubelet"}, "kubeadm", 0, []string{"send kubelet, kubectl", someImages}},
+		"full /opt":      {small("/opt/strake", "300k"), []string{allBinaries, "no space left on device", "kubelet"}, "kubeadm", 0, []string{"send kubelet, kubectl", someImages}},
 		"cut images":     {edit(someImages, cut), []string{someImages, "does not have all of"}, all, 0, []string{someImages}},
 		"altered image":  {edit(someImages, alter("etcd:3.6.16-0 for")), []string{someImages, "all of registry.k8s.io/etcd:3.6.16-0"}, all, 7, []string{someImages}},
 		"full /var":      {small("/var/lib/containerd", "100k"), []string{someImages, "No space left on device"}, all, 0, []string{someImages}},

@@ -29,7 +29,7 @@ func Add(items []host.Item, spec Spec, f *host.Facts) []host.Item {
 		}
 	}
 	if spec.WithRuntime {
-		// The programs wait for what the runtime does: curl, and any disk that they would lie on.
+		// The programs need what the runtime needs, such as a disk that they would be stored on.
 		files := RuntimeItem(spec, f)
 		files.Needs = slices.DeleteFunc(slices.Clone(runtime.Needs), func(need engine.Address) bool { return need == files.Address })
 		items, bundle.Needs = append(items, files), append(bundle.Needs, files.Address)

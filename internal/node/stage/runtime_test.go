@@ -10,16 +10,21 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/stage"
+	"github.com/strake-k8s/strake/internal/node/stage/agent"
 )
 
 func TestANewSandboxImageComesBeforeContainerdIsToldOfIt(t *testing.T) {
-	for _, c := range []struct{ survey, field, want string }{
-		{"containerd", "sandboxImage", "[bundle/a] []"},
-		{"containerd", "cgroupDriver", "[] [runtime/a]"},
-		{"", "sandboxImage", "[] [runtime/a]"},
+	for _, c := range []struct {
+		running     bool
+		field, want string
+	}{
+		{true, "sandboxImage", "[bundle/a] []"},
+		{true, "cgroupDriver", "[] [runtime/a]"},
+		{false, "sandboxImage", "[] [runtime/a]"},
 	} {
 		runtime := host.Item{Address: "runtime/a", Diff: engine.Diff{Action: engine.Update, Fields: []engine.Field{{Path: c.field}}}}
-		facts := &host.Facts{Sections: map[string]string{stage.Section().Name: c.survey}}
+		facts := &host.Facts{}
+		host.SetSection(facts, agent.Survey, agent.Inventory{Running: c.running})
 		items := stage.Add([]host.Item{runtime}, stage.Spec{Node: config.Node{Name: "a"}}, facts)
 		if got := fmt.Sprint(items[0].Needs, items[1].Needs); got != c.want {
 			t.Errorf("%+v: the runtime and the bundle need %s", c, got)

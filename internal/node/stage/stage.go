@@ -2,8 +2,9 @@
 package stage
 
 import (
-	_ "embed"
+	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -12,14 +13,9 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/host"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/stage/agent"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
-
-const sectionName = "bundle"
-
-//go:embed survey.sh
-var surveyScript string
 
 // Spec is what one node is to have.
 type Spec struct {
@@ -32,11 +28,30 @@ type Spec struct {
 }
 
 // Dir returns the folder that holds a version's binaries on a node.
-func Dir(version string) string { return "/opt/strake/kubernetes/" + version }
+func Dir(version string) string { return agent.VersionsDir + "/" + version }
 
 // Section reads what a host has staged. It hashes nothing, and needs no containerd.
 func Section() host.Section {
-	return host.Section{Name: sectionName, Script: surveyScript + remote.Call("survey", bundle.Binaries()...)}
+	return host.SectionOf(agent.Survey, agent.SurveyRequest{Binaries: bundle.Binaries(), RuntimeMark: host.RuntimeMark})
+}
+
+// inventoryOf returns nothing for nil facts.
+func inventoryOf(f *host.Facts) agent.Inventory {
+	// The section comes from this very release of strake-node, so it can be decoded.
+	inventory, _ := host.SectionIn(f, agent.Survey)
+	return inventory
+}
+
+// KubeletSource returns the source of the kubelet that a host has staged for a version, or for any version if that is
+// empty. It returns "" if there is no such kubelet.
+func KubeletSource(f *host.Facts, version string) v1.Source {
+	versions := inventoryOf(f).Versions
+	for _, staged := range slices.Sorted(maps.Keys(versions)) {
+		if source := versions[staged].Sources["kubelet"]; source != "" && staged == cmp.Or(version, staged) {
+			return v1.Source(source)
+		}
+	}
+	return ""
 }
 
 // Item compares a node with its bundle. f is nil for a host that cannot be read yet.
@@ -44,28 +59,20 @@ func Item(spec Spec, f *host.Facts) host.Item {
 	return host.Item{
 		Address: engine.At("bundle", spec.Node.Name),
 		Needs:   []engine.Address{engine.At("runtime", spec.Node.Name)},
-		Diff:    spec.compare(surveyOf(f)),
-		Apply:   spec.apply,
+		Diff:    spec.compare(inventoryOf(f)),
+		Change:  stageBundle{spec},
 	}
-}
-
-func surveyOf(f *host.Facts) []string {
-	if f == nil {
-		return nil
-	}
-	return strings.Split(f.Sections[sectionName], "\n")
 }
 
 func (s Spec) refs() []string { return s.Profile.Refs(s.Node.ControlPlane()) }
 
-func (s Spec) compare(survey []string) engine.Diff {
-	has := func(words ...string) bool { return slices.Contains(survey, strings.Join(words, " ")) }
-	version, source := s.Profile.Version, string(s.Profile.From)
-	if !has("staged", version) {
-		return s.notStaged(survey)
+func (s Spec) compare(inventory agent.Inventory) engine.Diff {
+	version, source := inventory.Versions[s.Profile.Version], string(s.Profile.From)
+	if !version.Staged {
+		return s.notStaged(inventory)
 	}
-	binaries := slices.DeleteFunc(bundle.Binaries(), func(name string) bool { return has("binary", version, source, name) })
-	images := slices.DeleteFunc(s.refs(), func(ref string) bool { return has("image", ref) })
+	binaries := slices.DeleteFunc(bundle.Binaries(), func(name string) bool { return version.Sources[name] == source })
+	images := slices.DeleteFunc(s.refs(), func(ref string) bool { return slices.Contains(inventory.Images, ref) })
 	for i, ref := range images {
 		images[i] = path.Base(ref)
 	}
@@ -73,7 +80,7 @@ func (s Spec) compare(survey []string) engine.Diff {
 	if len(binaries) > 0 {
 		reasons = append(reasons, fmt.Sprintf("the node lacks the %s bundle's %s", source, strings.Join(binaries, ", ")))
 	}
-	if !has("containerd") {
+	if !inventory.Running {
 		reasons = append(reasons, "containerd does not answer, so its images need checking")
 	} else if len(images) > 0 {
 		reasons = append(reasons, "containerd lacks "+strings.Join(images, ", "))
@@ -84,10 +91,10 @@ func (s Spec) compare(survey []string) engine.Diff {
 	return engine.Diff{Action: engine.Update, Reason: strings.Join(reasons, "; ")}
 }
 
-func (s Spec) notStaged(survey []string) engine.Diff {
+func (s Spec) notStaged(inventory agent.Inventory) engine.Diff {
 	var others []string
-	for _, line := range survey {
-		if version, ok := strings.CutPrefix(line, "staged "); ok {
+	for _, version := range slices.Sorted(maps.Keys(inventory.Versions)) {
+		if inventory.Versions[version].Staged {
 			others = append(others, version)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
 	godbus "github.com/godbus/dbus/v5"
@@ -27,6 +28,8 @@ const (
 type Unit struct {
 	Loaded                     bool
 	ActiveState, UnitFileState string
+	// ActiveSince is when the unit last became active, and zero if it never has.
+	ActiveSince time.Time
 	// These are a service's.
 	Type, Result    string
 	RemainAfterExit bool
@@ -106,6 +109,9 @@ func (PrivateBus) Unit(ctx context.Context, name string) (u Unit, err error) {
 		u = Unit{
 			Loaded: text("LoadState") != "not-found", ActiveState: text("ActiveState"), UnitFileState: text("UnitFileState"),
 			Type: text("Type"), Result: text("Result"), RemainAfterExit: remains, MainPID: int(pid),
+		}
+		if since, _ := all["ActiveEnterTimestamp"].(uint64); since != 0 {
+			u.ActiveSince = time.UnixMicro(int64(since)).UTC()
 		}
 		return nil
 	})

@@ -1,13 +1,13 @@
 package image
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/node/program"
 	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/node/stage"
 	"github.com/strake-k8s/strake/internal/provider/local/lock"
@@ -80,13 +81,13 @@ func seed(ctx context.Context, base, scratch string, spec stage.Spec) error {
 	}
 	inside := chroot{root: root, path: spec.Profile.Runtime.Path()}
 	if spec.Profile.Runtime.Bundled() {
-		if err := stage.RuntimeItem(spec, nil).Apply(ctx, nil, inside); err != nil {
+		if err := stage.RuntimeItem(spec, nil).Change.Apply(ctx, nil, program.Caller{Runner: inside}); err != nil {
 			return err
 		}
 	}
 	// The store is written by the containerd that the machines will run.
 	inside.containerd = true
-	if err := stage.Item(spec, nil).Apply(ctx, nil, inside); err != nil {
+	if err := stage.Item(spec, nil).Change.Apply(ctx, nil, program.Caller{Runner: inside}); err != nil {
 		return err
 	}
 	if err := os.Rename(filepath.Join(root, StorePath), Store(root)); err != nil {
@@ -102,13 +103,22 @@ type chroot struct {
 	containerd bool
 }
 
+// Run serves program.Caller, which gives each command a Stdin and a Stdout.
 func (c chroot) Run(ctx context.Context, command remote.Command) ([]byte, error) {
-	var output bytes.Buffer
 	run := exec.CommandContext(ctx, "/bin/bash", "-c", seedScript, "seed", command.Script, strconv.FormatBool(c.containerd))
-	run.Dir, run.Env = "/", []string{"PATH=" + c.path, "LC_ALL=C"}
-	run.Stdin, run.Stdout = command.Stdin, &output
-	if err := runApart(run, c.root); err != nil {
-		return nil, fmt.Errorf("%s: %w", command.Step, err)
+	run.Dir, run.Env, run.Stdout = "/", []string{"PATH=" + c.path, "LC_ALL=C"}, command.Stdout
+	// The command may end without reading its input, which may in turn be waiting for its output.
+	stdin, err := run.StdinPipe()
+	if err != nil {
+		return nil, err
 	}
-	return output.Bytes(), nil
+	go func() {
+		_, _ = io.Copy(stdin, command.Stdin) // strake-node reports input that is cut short.
+		stdin.Close()
+	}()
+	err = runApart(run, c.root)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return nil, &remote.ExitError{Host: "the image", Step: command.Step, Status: exit.ExitCode(), Stderr: err.Error()}
+	}
+	return nil, err
 }

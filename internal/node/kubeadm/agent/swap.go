@@ -1,0 +1,208 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	"github.com/strake-k8s/strake/internal/node/stage/ctr"
+	"github.com/strake-k8s/strake/internal/node/system"
+)
+
+const (
+	etcd      = "etcd"
+	apiServer = "kube-apiserver"
+)
+
+// apiPods are the static pods other than etcd.
+func apiPods() []string { return []string{apiServer, "kube-controller-manager", "kube-scheduler"} }
+
+func staticPods() []string { return append([]string{etcd}, apiPods()...) }
+
+// ManifestPath returns the path of a static pod's manifest.
+func ManifestPath(pod string) string { return ManifestDir + "/" + pod + ".yaml" }
+
+// Swap replaces the manifests of the API server, the controller manager and the scheduler, where they differ.
+// `kubeadm upgrade` writes the same, but waits after each until its mirror pod has caught up.
+type Swap struct {
+	// Etcd adds etcd's manifest. With EtcdLater, only its image is pulled.
+	Etcd, EtcdLater bool
+}
+
+// swapper is a Swap under way.
+type swapper struct {
+	// changed has the paths of the new manifests that are not in place yet, by pod.
+	changed map[string]string
+	// outgoing are the containers of the pods that were swapped.
+	outgoing []string
+	swapped  bool
+}
+
+func (s *session) swapPods(ctx context.Context, swap Swap) error {
+	changed, err := s.changedManifests(ctx, swap.Etcd)
+	if err != nil {
+		return err
+	}
+	var images []string
+	for _, pod := range staticPods() {
+		if manifest, ok := changed[pod]; ok {
+			images = append(images, imagesOf(manifest)...)
+		}
+	}
+	if err := s.ensureImages(ctx, images); err != nil {
+		return err
+	}
+	w := &swapper{changed: changed}
+	if _, ok := changed[etcd]; ok && !swap.EtcdLater {
+		if err := w.swapEtcd(ctx); err != nil {
+			return err
+		}
+	}
+	for _, pod := range apiPods() {
+		if err := w.swap(ctx, pod); err != nil {
+			return err
+		}
+	}
+	if !w.swapped {
+		return nil
+	}
+	// The kubelet stops the old pods at once, and then waits out back-offs of 20 s or more, which a restart clears.
+	if err := awaitExit(ctx, w.outgoing); err != nil {
+		return err
+	}
+	return s.restartKubelet(ctx)
+}
+
+// changedManifests has kubeadm write the manifests into WorkDir, and returns those that differ from the node's.
+func (s *session) changedManifests(ctx context.Context, withEtcd bool) (map[string]string, error) {
+	const dir = WorkDir + "/pods"
+	pods, phases := apiPods(), [][2]string{{"control-plane", "all"}}
+	if withEtcd {
+		pods, phases = staticPods(), append(phases, [2]string{"etcd", "local"})
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return nil, err
+	}
+	for _, phase := range phases {
+		cmd := s.command(ctx, "init", "phase", phase[0], phase[1], "--dry-run", "--config", configPath)
+		cmd.Env = append(os.Environ(), "KUBEADM_INIT_DRYRUN_DIR="+dir)
+		if err := runLogged(cmd); err != nil {
+			return nil, err
+		}
+	}
+	// Each dry run makes a folder of its own below dir.
+	written := map[string]string{}
+	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if pod, ok := strings.CutSuffix(filepath.Base(path), ".yaml"); ok {
+			written[pod] = path
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	changed := map[string]string{}
+	for _, pod := range pods {
+		manifest, ok := written[pod]
+		if !ok {
+			return nil, fmt.Errorf("kubeadm's dry run wrote no manifest for %s", pod)
+		}
+		if !sameContent(manifest, ManifestPath(pod)) {
+			changed[pod] = manifest
+		}
+	}
+	return changed, nil
+}
+
+// swap does nothing for a pod whose manifest is up to date.
+func (w *swapper) swap(ctx context.Context, pod string) error {
+	manifest, ok := w.changed[pod]
+	if !ok {
+		return nil
+	}
+	containers, err := ctr.SystemContainers(ctx, pod)
+	if err != nil {
+		return err
+	}
+	delete(w.changed, pod)
+	w.outgoing, w.swapped = append(w.outgoing, containers...), true
+	return copyFile(manifest, ManifestPath(pod), 0o600)
+}
+
+// swapEtcd stops the API server first. One whose etcd is down holds requests for many seconds, while one that has
+// stopped sends its clients to another.
+func (w *swapper) swapEtcd(ctx context.Context) error {
+	servers, err := ctr.SystemContainers(ctx, apiServer)
+	if err != nil {
+		return err
+	}
+	if _, ok := w.changed[apiServer]; !ok {
+		ctr.Terminate(ctx, servers)
+	} else if err := w.swap(ctx, apiServer); err != nil {
+		return err
+	}
+	if err := awaitExit(ctx, servers); err != nil {
+		return err
+	}
+	return w.swap(ctx, etcd)
+}
+
+// awaitExit gives containers 30 s to exit. It fails only if ctx ends.
+func awaitExit(ctx context.Context, containers []string) error {
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); {
+		if running, _ := ctr.AnyRunning(ctx, containers); !running {
+			break
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+	return context.Cause(ctx)
+}
+
+// Swapped has the pods that differ from those last seen to work, with the times of their manifests by the node's clock.
+type Swapped map[string]time.Time
+
+func (h handlers) swappedPods(_ context.Context, _ rpc.None) (swapped Swapped, err error) {
+	err = h.inSession(Setup{}, func(*session) (err error) {
+		swapped, err = listSwapped()
+		return err
+	})
+	return swapped, err
+}
+
+func listSwapped() (Swapped, error) {
+	swapped := Swapped{}
+	for _, pod := range staticPods() {
+		manifest := ManifestPath(pod)
+		if !exists(copyOf(manifest)) || sameContent(manifest, copyOf(manifest)) {
+			continue
+		}
+		if info, err := os.Stat(manifest); err == nil {
+			swapped[pod] = info.ModTime().Truncate(time.Millisecond)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return swapped, nil
+}
+
+// rollBackEtcd puts back etcd's manifest only if the new one provably never ran, and reports whether it did.
+func (h handlers) rollBackEtcd(ctx context.Context, _ rpc.None) (rolledBack bool, err error) {
+	err = h.inSession(Setup{}, func(*session) (err error) {
+		defer func() { err = errors.Join(err, h.systemd.Do(context.WithoutCancel(ctx), system.Start, kubeletUnit)) }()
+		// The kubelet must not start the new etcd between the check and the change.
+		if err := h.systemd.Do(ctx, system.Stop, kubeletUnit); err != nil {
+			return err
+		}
+		if rolledBack = etcdNeverRan(ctx); !rolledBack {
+			return nil
+		}
+		return restoreCopies(EtcdManifest)
+	})
+	return rolledBack && err == nil, err
+}
