@@ -55,10 +55,10 @@ type Access struct {
 	client ssh.Signer
 	copied bool
 
-	gates atomic.Pointer[Bastions]
+	ownBastions atomic.Pointer[Bastions]
 
-	// settling has a lock for each machine's ID.
-	settling sync.Map
+	// rotating has a lock for each machine's ID.
+	rotating sync.Map
 
 	mu         sync.Mutex
 	machines   map[string]map[hop]*remote.Conn
@@ -117,14 +117,14 @@ func (a *Access) loginHop(settings v1.SSH, m provider.Machine) hop {
 	if settings.Bastion == nil {
 		return h
 	}
-	node, machine, own := a.gate(settings)
+	node, machine, own := a.ownBastion(settings)
 	if !own {
 		h.via = a.bastion(bastionHop(settings))
 		return h
 	}
 	var err error
-	if h.via, err = a.conn(node, machine, a.gateHop(node, machine)); err != nil {
-		// Nothing is behind a gate that has no address.
+	if h.via, err = a.conn(node, machine, a.ownBastionHop(node, machine)); err != nil {
+		// Nothing is behind a bastion that has no address.
 		h.host = ""
 	}
 	return h
@@ -134,17 +134,17 @@ func (a *Access) loginHop(settings v1.SSH, m provider.Machine) hop {
 type Bastions func(address string) (config.Node, provider.Machine, bool)
 
 // UseBastions lets the cluster's own nodes serve as bastions.
-func (a *Access) UseBastions(gates Bastions) { a.gates.Store(&gates) }
+func (a *Access) UseBastions(find Bastions) { a.ownBastions.Store(&find) }
 
-func (a *Access) gate(settings v1.SSH) (node config.Node, machine provider.Machine, own bool) {
-	if gates := a.gates.Load(); gates != nil {
-		return (*gates)(settings.Bastion.Address)
+func (a *Access) ownBastion(settings v1.SSH) (node config.Node, machine provider.Machine, own bool) {
+	if find := a.ownBastions.Load(); find != nil {
+		return (*find)(settings.Bastion.Address)
 	}
 	return node, machine, false
 }
 
-// gateHop is the way into a node that serves as a bastion: its own, and direct.
-func (a *Access) gateHop(node config.Node, m provider.Machine) hop {
+// ownBastionHop is the way into a node that serves as a bastion: its own, and direct.
+func (a *Access) ownBastionHop(node config.Node, m provider.Machine) hop {
 	settings := a.settings(node, m)
 	settings.Bastion = nil
 	return a.loginHop(settings, m)

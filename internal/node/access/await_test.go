@@ -24,7 +24,7 @@ func await(t *testing.T, a *Access, node config.Node, m provider.Machine) <-chan
 	return ended
 }
 
-func (w *world) dialled(address string, times int) {
+func (w *fixture) dialled(address string, times int) {
 	w.t.Helper()
 	eventually(w.t, func(context.Context) error {
 		if w.network.Dials(address) < times {
@@ -36,7 +36,7 @@ func (w *world) dialled(address string, times int) {
 
 func TestAwaitOutlastsABoot(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	a := w.run()
 	server, node, m := w.create(a, "m1", sshd.Options{})
 	// This connection is from before the restart.
@@ -55,7 +55,7 @@ func TestAwaitOutlastsABoot(t *testing.T) {
 
 func TestAwaitProbesTheLivenessPortFirst(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	a := w.run()
 	server, node, m := w.create(a, "m1", sshd.Options{})
 	node.Liveness = v1.Liveness{Address: "127.0.0.2", Port: testenv.FreePort(t, "127.0.0.2"), Interval: "10ms", Timeout: "200ms"}
@@ -78,7 +78,7 @@ func TestAwaitProbesTheLivenessPortFirst(t *testing.T) {
 
 func TestAwaitDoesNotWaitForWhatTimeCannotCure(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	server, node, m := w.create(w.run(), "m1", sshd.Options{Config: []string{"AllowTcpForwarding no"}})
 	m.BootToken = "another"
 	testenv.WantError(t, <-await(t, w.run(), node, m), "has changed")
@@ -89,7 +89,7 @@ func TestAwaitDoesNotWaitForWhatTimeCannotCure(t *testing.T) {
 	testenv.WantError(t, <-await(t, w.run(), node, m), "sshd on the bastion forbids forwarding")
 
 	// An existing host has had all the time that it needs to set up its accounts.
-	w = newWorld(t, true)
+	w = newFixture(t, true)
 	node.SSH.Bastion, node.SSH.PrivateKey = nil, sshd.NewKey(t).File
 	testenv.WantError(t, <-await(t, w.run(), node, m), "refused user")
 	equal(t, w.network.Dials(server.Address()), 1)

@@ -30,12 +30,12 @@ func lightServer(t *testing.T, hostKey ssh.Signer) int {
 	}).Port
 }
 
-func TestP18ThirtyServersBehindABastionWithMaxStartups2(t *testing.T) {
+func TestThirtyServersBehindABastionWithMaxStartups2(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, true)
-	gate, server := sshd.Start(t, sshd.Options{Config: []string{"MaxStartups 2", "MaxSessions 2"}}), sshd.Start(t, sshd.Options{})
+	w := newFixture(t, true)
+	bastion, server := sshd.Start(t, sshd.Options{Config: []string{"MaxStartups 2", "MaxSessions 2"}}), sshd.Start(t, sshd.Options{})
 	node, m := existing(t, server, v1.HostKeysAcceptNew)
-	node.SSH.Bastion = &v1.Bastion{Address: gate.Host, Port: gate.Port, User: sshd.NoLogin, PrivateKey: gate.Key.File}
+	node.SSH.Bastion = &v1.Bastion{Address: bastion.Host, Port: bastion.Port, User: sshd.NoLogin, PrivateKey: bastion.Key.File}
 	a := w.run()
 	var group errgroup.Group
 	for i := range 30 {
@@ -48,13 +48,13 @@ func TestP18ThirtyServersBehindABastionWithMaxStartups2(t *testing.T) {
 	}
 	equal(t, execute(t, connect(t, a, node, m), "echo in"), "in\n")
 	testenv.Must(t, group.Wait())
-	equal(t, w.network.Dials(gate.Address()), 1)
+	equal(t, w.network.Dials(bastion.Address()), 1)
 	equal(t, w.network.Dials(server.Address()), 0)
 	equal(t, len(machinePins.Keys(a.options.Store)), 31)
 
-	gate.Stop()
-	impostor := sshd.Start(t, sshd.Options{Port: gate.Port, Authorized: []string{gate.Key.Line}})
-	refused(t, w.run(), node, m, "the bastion", ssh.FingerprintSHA256(gate.HostKey), ssh.FingerprintSHA256(impostor.HostKey))
+	bastion.Stop()
+	impostor := sshd.Start(t, sshd.Options{Port: bastion.Port, Authorized: []string{bastion.Key.Line}})
+	refused(t, w.run(), node, m, "the bastion", ssh.FingerprintSHA256(bastion.HostKey), ssh.FingerprintSHA256(impostor.HostKey))
 }
 
 // Both files vanish after the first connection, so any later reading of them would fail.
@@ -63,7 +63,7 @@ func TestFilesAreReadOnceHoweverManyMachines(t *testing.T) {
 	hostKey := sshd.NewKey(t)
 	server := &sshd.Server{Host: "127.0.0.1", Port: lightServer(t, hostKey), Key: sshd.NewKey(t)}
 	node, m := existing(t, server, v1.HostKeysKnown, known(server.Address(), hostKey.PublicKey()))
-	w := newWorld(t, true)
+	w := newFixture(t, true)
 	a := w.run()
 	first := connect(t, a, node, m)
 	testenv.Must(t, os.Remove(node.SSH.KnownHosts))
@@ -83,25 +83,25 @@ func TestFilesAreReadOnceHoweverManyMachines(t *testing.T) {
 
 func TestANodeServesAsTheBastion(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	a := w.run()
-	gate, gateNode, gateMachine := w.create(a, "gate", sshd.Options{})
+	bastion, bastionNode, bastionMachine := w.create(a, "bastion", sshd.Options{})
 	server, node, m := w.create(a, "inner", sshd.Options{})
-	node.SSH.Bastion = &v1.Bastion{Address: "gate"}
+	node.SSH.Bastion = &v1.Bastion{Address: "bastion"}
 
 	var through provider.Machine
 	a.UseBastions(func(address string) (config.Node, provider.Machine, bool) {
-		return gateNode, through, address == "gate"
+		return bastionNode, through, address == "bastion"
 	})
 	_, err := a.Connect(t.Context(), node, m)
 	testenv.WantError(t, err, "has no address")
 
-	through = gateMachine
+	through = bastionMachine
 	equal(t, execute(t, connect(t, a, node, m), "echo in"), "in\n")
-	equal(t, w.network.Dials(gate.Address()), 1)
+	equal(t, w.network.Dials(bastion.Address()), 1)
 	equal(t, w.network.Dials(server.Address()), 0)
 	route, err := a.Route(node, m)
 	testenv.Must(t, err)
-	equal(t, route.Bastion.Port, gate.Port)
-	equal(t, route.Bastion.HostKeys.Has(served(t, gate)), true)
+	equal(t, route.Bastion.Port, bastion.Port)
+	equal(t, route.Bastion.HostKeys.Has(served(t, bastion)), true)
 }

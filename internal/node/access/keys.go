@@ -42,7 +42,7 @@ func (a *Access) Boot(node config.Node) (provider.Boot, error) {
 	if err != nil {
 		return provider.Boot{}, err
 	}
-	// A key that cannot be used fails here, before there is a machine that nothing could enter.
+	// A key that cannot be used fails here, before there is a machine that nobody could log in to.
 	signers, err := a.identity(node.SSH.PrivateKey).Signers()
 	if err != nil {
 		return provider.Boot{}, err

@@ -17,7 +17,7 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
-func (w *world) copies() []string {
+func (w *fixture) copies() []string {
 	files, err := filepath.Glob(filepath.Join(w.keyDir, "*", "*"))
 	testenv.Must(w.t, err)
 	return files
@@ -25,7 +25,7 @@ func (w *world) copies() []string {
 
 func TestBootIsTheSameFromRunToRun(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	first, err := w.run().Boot(config.Node{})
 	testenv.Must(t, err)
 	testenv.Must(t, os.Remove(w.copies()[0]))
@@ -43,7 +43,7 @@ func TestBootIsTheSameFromRunToRun(t *testing.T) {
 	testenv.Must(t, err)
 	equal(t, string(public), first.AuthorizedKey+" strake-demo\n")
 
-	twin := newWorld(t, false)
+	twin := newFixture(t, false)
 	twin.keyDir = w.keyDir
 	other, err := twin.run().Boot(config.Node{})
 	testenv.Must(t, err)
@@ -61,7 +61,7 @@ func TestBootIsTheSameFromRunToRun(t *testing.T) {
 
 func TestPrivateKeyReplacesTheClustersKey(t *testing.T) {
 	t.Parallel()
-	w, key := newWorld(t, false), sshd.NewKey(t)
+	w, key := newFixture(t, false), sshd.NewKey(t)
 	var node config.Node
 	node.SSH.PrivateKey = key.File
 	boot, err := w.run().Boot(node)
@@ -74,9 +74,9 @@ func TestPrivateKeyReplacesTheClustersKey(t *testing.T) {
 	testenv.WantError(t, err, node.SSH.PrivateKey)
 }
 
-func TestP20KeysAreInTheSecretsTableOnlyAndAreRedacted(t *testing.T) {
+func TestKeysAreInTheSecretsTableOnlyAndAreRedacted(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	maker := w.run()
 	server, node, m := w.create(maker, "m1", sshd.Options{Config: []string{"LogLevel DEBUG3"}})
 	testenv.Must(t, maker.RotateHostKey(t.Context(), node, m))
@@ -104,7 +104,7 @@ func TestP20KeysAreInTheSecretsTableOnlyAndAreRedacted(t *testing.T) {
 
 func TestRecoverAfterTheStateIsLost(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	a := w.run()
 	server, node, m := w.create(a, "m1", sshd.Options{})
 	testenv.Must(t, a.RotateHostKey(t.Context(), node, m))

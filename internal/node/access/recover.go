@@ -28,11 +28,11 @@ func (a *Access) Recover(ctx context.Context, node config.Node, m provider.Machi
 	if h.host == "" {
 		return "", fmt.Errorf("%s: %w", node.Name, errNoAddress)
 	}
-	seen := &witness{}
+	seen := &keyRecorder{}
 	if a.options.Adopts {
 		seen.Trust = a.machineTrust(m, h)
 	}
-	conn, err := a.enter(ctx, a.target(node.Name, h, seen), h.keyFile == "" && !a.options.Adopts)
+	conn, err := a.connectWithAnyKey(ctx, a.target(node.Name, h, seen), h.keyFile == "" && !a.options.Adopts)
 	if err != nil {
 		return "", err
 	}
@@ -51,7 +51,7 @@ func (a *Access) Recover(ctx context.Context, node config.Node, m provider.Machi
 	return remote.Fingerprint(seen.key), logins.Put(a.options.Store, m.ID, a.settings(node, m))
 }
 
-// learnPin tells a settled machine from one that still serves its one-time key, which RotateHostKey then replaces.
+// learnPin tells a machine whose key was rotated from one that still serves its one-time key, which RotateHostKey then replaces.
 func learnPin(ctx context.Context, conn *remote.Conn, served ssh.PublicKey) (pin, error) {
 	line, err := conn.Run(ctx, remote.Command{
 		Step: "read the host key", Script: "ssh-keygen -y -f " + remote.Quote(provider.HostKeyPath),
@@ -63,7 +63,7 @@ func learnPin(ctx context.Context, conn *remote.Conn, served ssh.PublicKey) (pin
 	switch {
 	case err != nil:
 		return pin{}, fmt.Errorf("read %s: %w", provider.HostKeyPath, err)
-	case comment != settledComment:
+	case comment != rotatedComment:
 		return pin{OneTime: keyLine(served)}, nil
 	case keyLine(installed) != keyLine(served):
 		return pin{Keys: []string{keyLine(installed)}, OneTime: keyLine(served)}, nil
@@ -71,9 +71,9 @@ func learnPin(ctx context.Context, conn *remote.Conn, served ssh.PublicKey) (pin
 	return pin{Keys: []string{keyLine(served)}, HostKeyRotated: true}, nil
 }
 
-// enter connects to target. If it takes the cluster's key, and the state has none or another cluster's, it tries the
+// connectWithAnyKey connects to target. If it takes the cluster's key, and the state has none or another cluster's, it tries the
 // copies and keeps the one that fits.
-func (a *Access) enter(ctx context.Context, target remote.Target, clusterKey bool) (*remote.Conn, error) {
+func (a *Access) connectWithAnyKey(ctx context.Context, target remote.Target, clusterKey bool) (*remote.Conn, error) {
 	if _, ok := SecretsTable.Get(a.options.Store, clientKeyRow); ok || !clusterKey {
 		if conn, err := a.open(ctx, target); !clusterKey || !refusesKey(err) {
 			return conn, err
@@ -159,20 +159,20 @@ func (k keyCopy) Sign(random io.Reader, data []byte) (*ssh.Signature, error) {
 	return k.Signer.Sign(random, data)
 }
 
-// witness notes a host's key. With no Trust of its own, it takes the first that it meets.
-type witness struct {
+// keyRecorder notes a host's key. With no Trust of its own, it takes the first that it meets.
+type keyRecorder struct {
 	remote.Trust
 	key ssh.PublicKey
 }
 
-func (w *witness) Expected() (remote.HostKeys, error) {
+func (w *keyRecorder) Expected() (remote.HostKeys, error) {
 	if w.Trust == nil {
 		return remote.HostKeys{}, nil
 	}
 	return w.Trust.Expected()
 }
 
-func (w *witness) Verify(key ssh.PublicKey) error {
+func (w *keyRecorder) Verify(key ssh.PublicKey) error {
 	if w.Trust != nil {
 		return w.Trust.Verify(key)
 	}
@@ -182,7 +182,7 @@ func (w *witness) Verify(key ssh.PublicKey) error {
 	return nil
 }
 
-func (w *witness) Accept(key ssh.PublicKey) error {
+func (w *keyRecorder) Accept(key ssh.PublicKey) error {
 	w.key = key
 	if w.Trust == nil {
 		return nil

@@ -34,9 +34,9 @@ func (a *Access) Route(node config.Node, m provider.Machine) (Route, error) {
 	}
 	h = bastionHop(settings)
 	trust := a.bastionTrust(h)
-	if node, gate, own := a.gate(settings); own {
-		h = a.gateHop(node, gate)
-		trust = a.machineTrust(gate, h)
+	if node, through, own := a.ownBastion(settings); own {
+		h = a.ownBastionHop(node, through)
+		trust = a.machineTrust(through, h)
 	}
 	bastion, err := a.endpoint(h, trust)
 	return Route{Endpoint: machine, Bastion: &bastion}, err

@@ -53,8 +53,8 @@ func (d *disk) Append(entry []byte) error {
 	return nil
 }
 
-// world is what outlasts one run of Strake.
-type world struct {
+// fixture is what outlasts one run of Strake.
+type fixture struct {
 	t       *testing.T
 	disk    *disk
 	network *sshd.Network
@@ -62,12 +62,12 @@ type world struct {
 	adopts  bool
 }
 
-func newWorld(t *testing.T, adopts bool) *world {
-	return &world{t: t, disk: &disk{}, network: &sshd.Network{}, keyDir: t.TempDir(), adopts: adopts}
+func newFixture(t *testing.T, adopts bool) *fixture {
+	return &fixture{t: t, disk: &disk{}, network: &sshd.Network{}, keyDir: t.TempDir(), adopts: adopts}
 }
 
 // run begins a new run of Strake.
-func (w *world) run() *Access {
+func (w *fixture) run() *Access {
 	w.t.Helper()
 	store, err := state.Open(w.disk)
 	testenv.Must(w.t, err)
@@ -77,7 +77,7 @@ func (w *world) run() *Access {
 }
 
 // create does what a provider does with Boot.
-func (w *world) create(a *Access, id string, options sshd.Options) (*sshd.Server, config.Node, provider.Machine) {
+func (w *fixture) create(a *Access, id string, options sshd.Options) (*sshd.Server, config.Node, provider.Machine) {
 	w.t.Helper()
 	boot, err := a.Boot(config.Node{})
 	testenv.Must(w.t, err)

@@ -57,20 +57,20 @@ func (a *Access) machineTrust(m provider.Machine, h hop) remote.Trust {
 	if a.options.Adopts {
 		return a.existingTrust(h, machinePins, m.ID)
 	}
-	return madeHost{store: a.options.Store, machine: m}
+	return createdHost{store: a.options.Store, machine: m}
 }
 
 func (a *Access) bastionTrust(h hop) remote.Trust {
 	return a.existingTrust(h, bastionPins, h.address())
 }
 
-// madeHost trusts a machine that Strake made: its one-time key until that is replaced, and the replacement.
-type madeHost struct {
+// createdHost trusts a machine that Strake made: its one-time key until that is replaced, and the replacement.
+type createdHost struct {
 	store   *state.Store
 	machine provider.Machine
 }
 
-func (t madeHost) Expected() (remote.HostKeys, error) {
+func (t createdHost) Expected() (remote.HostKeys, error) {
 	pinned, _ := machinePins.Get(t.store, t.machine.ID)
 	switch {
 	case pinned.HostKeyRotated:
@@ -86,17 +86,17 @@ func (t madeHost) Expected() (remote.HostKeys, error) {
 	return parseKeys(pinned.Keys)
 }
 
-func (t madeHost) Verify(key ssh.PublicKey) error {
+func (t createdHost) Verify(key ssh.PublicKey) error {
 	expected, err := t.Expected()
 	if err != nil || expected.Has(key) {
 		return err
 	}
 	return &remote.HostKeyError{Expected: expected.Keys, Advice: fmt.Sprintf(
-		"Strake gave the machine the expected key. Another machine may have its address, or someone is in between. "+
+		"Strake gave the machine the expected key. Another machine may have its address, or someone is intercepting the connection. "+
 			"To make a new one, run `strake apply --replace %s`.", t.machine.Node)}
 }
 
-func (madeHost) Accept(ssh.PublicKey) error { return nil }
+func (createdHost) Accept(ssh.PublicKey) error { return nil }
 
 // existingHost trusts a host with keys of its own. known_hosts has the last word, so that it can overrule a pin.
 type existingHost struct {
@@ -167,10 +167,10 @@ func (t existingHost) Verify(key ssh.PublicKey) error {
 		source = "The expected key was pinned on first use"
 	}
 	return &remote.HostKeyError{Expected: slices.Concat(expected.Keys, expected.Authorities), Advice: source +
-		". Someone may be in between. If the host has a new key, check its fingerprint and put it in " + file + "."}
+		". Someone may be intercepting the connection. If the host has a new key, check its fingerprint and put it in " + file + "."}
 }
 
-// Accept pins only after a login, so that a mistyped address does not pin a stranger's key.
+// Accept pins only after a login, so that a mistyped address does not pin the key of some other host.
 func (t existingHost) Accept(key ssh.PublicKey) error {
 	if !t.acceptsNew() {
 		return nil

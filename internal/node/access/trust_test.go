@@ -20,11 +20,11 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
-func TestP18KnownHosts(t *testing.T) {
+func TestKnownHosts(t *testing.T) {
 	t.Parallel()
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	testenv.Must(t, err)
-	second, stranger := sshd.KeyOf(t, private), sshd.NewKey(t).PublicKey()
+	second, unknown := sshd.KeyOf(t, private), sshd.NewKey(t).PublicKey()
 	server := sshd.Start(t, sshd.Options{HostKeys: [][]byte{sshd.NewKey(t).PEM, second.PEM}})
 	address, offered := server.Address(), ssh.FingerprintSHA256(server.HostKey)
 	for name, c := range map[string]struct{ lines, refusal []string }{
@@ -33,13 +33,13 @@ func TestP18KnownHosts(t *testing.T) {
 		"hashed":       {lines: []string{knownhosts.HashHostname(knownhosts.Normalize(address)) + " " + second.Line}},
 		"no file":      {refusal: []string{"is not trusted", offered, "accept-new"}},
 		"other port":   {lines: []string{known(server.Host, server.HostKey)}, refusal: []string{"is not trusted"}},
-		"changed": {lines: []string{known(address, stranger)},
-			refusal: []string{"has changed", offered, ssh.FingerprintSHA256(stranger), "known_hosts"}},
+		"changed": {lines: []string{known(address, unknown)},
+			refusal: []string{"has changed", offered, ssh.FingerprintSHA256(unknown), "known_hosts"}},
 		"revoked": {lines: []string{known(address, server.HostKey), "@revoked * " + keyLine(server.HostKey)},
 			refusal: []string{"revoked"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a := newWorld(t, true).run()
+			a := newFixture(t, true).run()
 			node, m := existing(t, server, v1.HostKeysKnown, c.lines...)
 			if c.refusal != nil {
 				refused(t, a, node, m, c.refusal...)
@@ -65,7 +65,7 @@ func TestHostCertificate(t *testing.T) {
 		testenv.Must(t, os.WriteFile(file, ssh.MarshalAuthorizedKey(certificate), 0o600))
 		server := sshd.Start(t, sshd.Options{HostKeys: [][]byte{hostKey.PEM}, Config: []string{"HostCertificate " + file}})
 		node, m := existing(t, server, v1.HostKeysKnown, "@cert-authority "+known(server.Address(), authority.PublicKey()))
-		if a := newWorld(t, true).run(); trusted {
+		if a := newFixture(t, true).run(); trusted {
 			connect(t, a, node, m)
 		} else {
 			refused(t, a, node, m, ssh.FingerprintSHA256(hostKey.PublicKey()))
@@ -75,7 +75,7 @@ func TestHostCertificate(t *testing.T) {
 
 func TestAcceptNewPinsOnFirstLogin(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, true)
+	w := newFixture(t, true)
 	server := sshd.Start(t, sshd.Options{})
 	node, m := existing(t, server, v1.HostKeysAcceptNew)
 
@@ -116,12 +116,12 @@ func TestUsualKeyAndKnownHostsInHome(t *testing.T) {
 	testenv.Must(t, atomicfile.Write(filepath.Join(home, ".ssh", "known_hosts"), []byte(known(server.Address(), server.HostKey)), 0o600))
 	node, m := existing(t, server, "")
 	node.SSH = v1.SSH{Port: server.Port}
-	connect(t, newWorld(t, true).run(), node, m)
+	connect(t, newFixture(t, true).run(), node, m)
 }
 
 func TestInstallerUserWorksAndUserLogsIn(t *testing.T) {
 	t.Parallel()
-	w, server := newWorld(t, true), sshd.Start(t, sshd.Options{})
+	w, server := newFixture(t, true), sshd.Start(t, sshd.Options{})
 	node, m := existing(t, server, v1.HostKeysAcceptNew)
 	node.SSH.User, node.SSH.InstallerUser = sshd.Asked, sshd.Admin
 	a := w.run()

@@ -67,7 +67,7 @@ func TestAnsibleInventoryReadsGroupsAndVariables(t *testing.T) {
 	cp.Machine.PrivateAddress = netip.MustParseAddr("192.0.2.11")
 	no := host("no", "big-disks", v1.RoleWorker, "1:2:3:4:5:6:7:8", v1.SSH{User: "True", PrivateKey: "/keys/my key", KnownHosts: "/dev/null"})
 	no.Address = netip.MustParseAddr("2001:db8::2")
-	twin := host("007", "big-disks", v1.RoleWorker, "1:2:3:4:5:6:7:8", v1.SSH{KnownHosts: "/dev/null", Bastion: &v1.Bastion{Address: "gate.invalid"}})
+	twin := host("007", "big-disks", v1.RoleWorker, "1:2:3:4:5:6:7:8", v1.SSH{KnownHosts: "/dev/null", Bastion: &v1.Bastion{Address: "bastion.invalid"}})
 	for _, file := range []string{"hosts.ini", "hosts.yml"} {
 		t.Run(file, func(t *testing.T) {
 			t.Parallel()
@@ -112,9 +112,9 @@ func TestAnsibleReachesMachinesAndChecksTheirKeys(t *testing.T) {
 			defer a.Close()
 			boot, err := a.Boot(config.Node{})
 			testenv.Must(t, err)
-			gate, otherGate := sshd.Start(t, sshd.Options{}), sshd.Start(t, sshd.Options{})
-			gateKey := filepath.Join(dir, "gate")
-			testenv.Must(t, atomicfile.Write(gateKey, gate.Key.PEM, 0o600))
+			bastion, otherBastion := sshd.Start(t, sshd.Options{}), sshd.Start(t, sshd.Options{})
+			bastionKey := filepath.Join(dir, "bastion")
+			testenv.Must(t, atomicfile.Write(bastionKey, bastion.Key.PEM, 0o600))
 
 			var hosts []Host
 			servers := map[string]*sshd.Server{}
@@ -123,9 +123,9 @@ func TestAnsibleReachesMachinesAndChecksTheirKeys(t *testing.T) {
 				bastion       *v1.Bastion
 			}{
 				{"direct", "127.0.0.1", nil},
-				{"behind", "::1", &v1.Bastion{Address: gate.Host, Port: gate.Port, User: sshd.NoLogin, PrivateKey: gateKey}},
+				{"behind", "::1", &v1.Bastion{Address: bastion.Host, Port: bastion.Port, User: sshd.NoLogin, PrivateKey: bastionKey}},
 				{"changed", "127.0.0.1", nil},
-				{"gatechanged", "127.0.0.1", &v1.Bastion{Address: otherGate.Host, Port: otherGate.Port, PrivateKey: otherGate.Key.File}},
+				{"bastionchanged", "127.0.0.1", &v1.Bastion{Address: otherBastion.Host, Port: otherBastion.Port, PrivateKey: otherBastion.Key.File}},
 			} {
 				server := sshd.Start(t, sshd.Options{Host: c.address, HostKeys: [][]byte{boot.HostKey(c.name)}, Authorized: []string{boot.AuthorizedKey}})
 				h := host(c.name, "all", v1.RoleWorker, c.address, v1.SSH{User: sshd.Admin, Port: server.Port,
@@ -140,8 +140,8 @@ func TestAnsibleReachesMachinesAndChecksTheirKeys(t *testing.T) {
 			}
 			servers["changed"].Stop()
 			sshd.Start(t, sshd.Options{Port: servers["changed"].Port, Authorized: []string{boot.AuthorizedKey}})
-			otherGate.Stop()
-			sshd.Start(t, sshd.Options{Port: otherGate.Port, Authorized: []string{otherGate.Key.Line}})
+			otherBastion.Stop()
+			sshd.Start(t, sshd.Options{Port: otherBastion.Port, Authorized: []string{otherBastion.Key.Line}})
 
 			// Ansible would take braces in the path of the inventory itself for a template.
 			plain := filepath.Join(t.TempDir(), filepath.Base(path))
@@ -149,14 +149,14 @@ func TestAnsibleReachesMachinesAndChecksTheirKeys(t *testing.T) {
 			out, _ := ansible(t, "ansible", "-i", plain, "k8s_cluster", "-m", "raw", "-a", `echo "$(id -un) at ${SSH_CONNECTION##* }"`)
 			for _, want := range []string{
 				fmt.Sprint("admin at ", servers["direct"].Port), fmt.Sprint("admin at ", servers["behind"].Port),
-				"\nchanged | UNREACHABLE", "\ngatechanged | UNREACHABLE",
+				"\nchanged | UNREACHABLE", "\nbastionchanged | UNREACHABLE",
 			} {
 				if !strings.Contains("\n"+out, want) {
 					t.Errorf("the output lacks %q:\n%s", want, out)
 				}
 			}
-			if strings.Count(out, "Host key verification failed") < 2 || strings.Count(gate.Log(), "Accepted publickey for jump") != 2 {
-				t.Errorf("Ansible said:\n%s\nThe bastion said:\n%s", out, gate.Log())
+			if strings.Count(out, "Host key verification failed") < 2 || strings.Count(bastion.Log(), "Accepted publickey for jump") != 2 {
+				t.Errorf("Ansible said:\n%s\nThe bastion said:\n%s", out, bastion.Log())
 			}
 		})
 	}

@@ -14,11 +14,14 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
-//go:embed settle.sh
-var settleScript string
+// The rotation is a script, not a call to strake-node. It comes before the host is checked and claimed, when Strake should
+// leave nothing else there, and it only drives OpenSSH's own programs.
+//
+//go:embed rotate.sh
+var rotateScript string
 
-// settledComment is in a host key that RotateHostKey installed. It tells Recover that the key was never in user data.
-const settledComment = "strake-host-key"
+// rotatedComment is in a host key that RotateHostKey installed. It tells Recover that the key was never in user data.
+const rotatedComment = "strake-host-key"
 
 // HostKeyRotated reports whether a machine is rid of its one-time host key. An existing host never had one.
 func (a *Access) HostKeyRotated(m provider.Machine) bool {
@@ -29,7 +32,7 @@ func (a *Access) HostKeyRotated(m provider.Machine) bool {
 // RotateHostKey replaces a machine's one-time host key, which stays readable in its user data, and pins the new one.
 // Wherever it is cut off, state accepts whatever key the machine may then serve.
 func (a *Access) RotateHostKey(ctx context.Context, node config.Node, m provider.Machine) error {
-	lock, _ := a.settling.LoadOrStore(m.ID, new(sync.Mutex))
+	lock, _ := a.rotating.LoadOrStore(m.ID, new(sync.Mutex))
 	lock.(*sync.Mutex).Lock()
 	defer lock.(*sync.Mutex).Unlock()
 	if a.HostKeyRotated(m) {
@@ -51,8 +54,8 @@ func (a *Access) RotateHostKey(ctx context.Context, node config.Node, m provider
 	port := strconv.Itoa(a.workHop(a.settings(node, m), m).port)
 	_, err = conn.Run(ctx, remote.Command{
 		Step:    "replace the one-time host key",
-		Script:  fmt.Sprintf("set -- %s\n%s", remote.Quote(provider.HostKeyPath, public, port), settleScript),
-		Stdin:   bytes.NewReader(marshalKey(key, settledComment)),
+		Script:  fmt.Sprintf("set -- %s\n%s", remote.Quote(provider.HostKeyPath, public, port), rotateScript),
+		Stdin:   bytes.NewReader(marshalKey(key, rotatedComment)),
 		Timeout: 5 * time.Minute,
 	})
 	if err != nil {

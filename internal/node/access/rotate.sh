@@ -1,5 +1,5 @@
 #!/bin/bash
-# settle.sh PATH PUBLIC_KEY PORT: install the host key on stdin, and end once sshd serves it.
+# rotate.sh PATH PUBLIC_KEY PORT: install the host key on stdin, and end once sshd serves it.
 set -euo pipefail
 path=$1 public=$2 port=$3
 

@@ -17,9 +17,9 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv/sshd"
 )
 
-func TestSettleReplacesTheOneTimeKeyOnOneConnection(t *testing.T) {
+func TestRotationReplacesTheOneTimeKeyOnOneConnection(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	a := w.run()
 	server, node, m := w.create(a, "m1", sshd.Options{Config: []string{"RekeyLimit 64K", "LogLevel DEBUG1"}})
 	keyFile := filepath.Join(server.Etc, "ssh_host_ed25519_key")
@@ -67,7 +67,7 @@ exec %[3]s "$@"
 	return filepath.Join(dir, "reached")
 }
 
-func TestSettleInterruptedAtEachPoint(t *testing.T) {
+func TestRotationInterruptedAtEachPoint(t *testing.T) {
 	t.Parallel()
 	for _, point := range []struct {
 		name, entry, program string
@@ -83,17 +83,17 @@ func TestSettleInterruptedAtEachPoint(t *testing.T) {
 	} {
 		t.Run(point.name, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, false)
+			w := newFixture(t, false)
 			a := w.run()
 			server, node, m := w.create(a, "m1", sshd.Options{})
 			ended := make(chan error)
-			settle := func() { ended <- a.RotateHostKey(t.Context(), node, m) }
+			rotate := func() { ended <- a.RotateHostKey(t.Context(), node, m) }
 			if w.disk.failAt = point.entry; point.entry != "" {
-				go settle()
+				go rotate()
 				testenv.WantError(t, <-ended, "killed")
 			} else {
 				reached := stall(t, server, point.program, point.call)
-				go settle()
+				go rotate()
 				eventually(t, func(context.Context) error {
 					_, err := os.Stat(reached)
 					return err
@@ -102,7 +102,7 @@ func TestSettleInterruptedAtEachPoint(t *testing.T) {
 				testenv.WantError(t, <-ended, "node1: replace the one-time host key: the SSH connection was lost")
 			}
 
-			// The machine can be entered as it is, and also after a restart has put the file's key in use.
+			// The machine can be logged in to as it is, and also after a restart has put the file's key in use.
 			a = w.run()
 			equal(t, a.HostKeyRotated(m), false)
 			execute(t, connect(t, a, node, m), "systemctl try-restart ssh.service")
@@ -118,9 +118,9 @@ func TestSettleInterruptedAtEachPoint(t *testing.T) {
 	}
 }
 
-func TestSettleKeepsTheOldKeyUntilSSHDServesTheNew(t *testing.T) {
+func TestRotationKeepsTheOldKeyUntilSSHDServesTheNew(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	a := w.run()
 	server, node, m := w.create(a, "m1", sshd.Options{})
 	testenv.Must(t, os.WriteFile(filepath.Join(server.Bin, "systemctl"), []byte("#!/bin/sh\n"), 0o755))
@@ -131,23 +131,23 @@ func TestSettleKeepsTheOldKeyUntilSSHDServesTheNew(t *testing.T) {
 
 func TestHostKeyCutShortIsNotInstalled(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	a := w.run()
 	_, node, m := w.create(a, "m1", sshd.Options{})
 	conn := connect(t, a, node, m)
 	const look = "cat /etc/ssh/ssh_host*"
 	before, key := execute(t, conn, look), newKey()
 	_, err := conn.Run(t.Context(), remote.Command{
-		Script: "set -- " + remote.Quote(provider.HostKeyPath, keyLine(publicKey(key)), "22") + "\n" + settleScript,
-		Stdin:  bytes.NewReader(marshalKey(key, settledComment)[:300]),
+		Script: "set -- " + remote.Quote(provider.HostKeyPath, keyLine(publicKey(key)), "22") + "\n" + rotateScript,
+		Stdin:  bytes.NewReader(marshalKey(key, rotatedComment)[:300]),
 	})
 	testenv.WantError(t, err, "exit status")
 	equal(t, execute(t, conn, look), before)
 }
 
-func TestP18ReplacedMachineAtTheSameAddressIsAccepted(t *testing.T) {
+func TestReplacedMachineAtTheSameAddressIsAccepted(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, false)
+	w := newFixture(t, false)
 	a := w.run()
 	old, node, first := w.create(a, "m1", sshd.Options{})
 	testenv.Must(t, a.RotateHostKey(t.Context(), node, first))
