@@ -76,7 +76,7 @@ func TestNodeDownloadsEverythingFromTheMirrorVariable(t *testing.T) {
 	}
 	testenv.WantError(t, stage.RuntimeItem(spec, nil).Change.Apply(t.Context(), nil, n), "runc-"+spec.Profile.Runtime.Runc+" has a wrong checksum")
 	for _, arch := range []string{"amd64", "arm64"} {
-		u.Break("runc."+arch, bundletest.Sound)
+		u.Break("runc."+arch, bundletest.NoFault)
 	}
 	n.convergeRuntime(spec, "the node lacks runc", "")
 	n.converge(spec, engine.Create, version)

@@ -82,7 +82,7 @@ func TestNodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 		fails("kubectl from http://mirror.invalid/k8s", want)
 		n.wantFiles("kubeadm")
 	}
-	u.Break("kubelet", bundletest.Sound)
+	u.Break("kubelet", bundletest.NoFault)
 	n.Sh("touch /run/registry-down /run/ctr2")
 	fails("pull images", "failed to resolve images.invalid:5000/k8s/kube-apiserver:v1.34.3")
 	n.Sh("rm /run/registry-down")

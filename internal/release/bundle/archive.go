@@ -23,7 +23,7 @@ const (
 	makeAgain     = "make it again with `strake bundle create -o FILE`"
 )
 
-// archive is an open file whose manifest is sound and whose blobs are all there. unpack checks their contents.
+// archive is an open file whose manifest is valid and whose blobs are all there. unpack checks their contents.
 type archive struct {
 	manifest
 	file *os.File

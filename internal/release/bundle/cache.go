@@ -43,14 +43,14 @@ func (c cache) has(blob Blob) bool {
 	return err == nil && info.Size() == blob.Size
 }
 
-// find returns the blob with a checksum, if an earlier run left it whole.
+// find returns the blob with a checksum, if an earlier run left it intact.
 func (c cache) find(sum string) (Blob, bool) {
 	file, err := os.Open(c.path(Blob{SHA256: sum}))
 	if err != nil {
 		return Blob{}, false
 	}
 	defer file.Close()
-	blob, err := checksum(io.Discard, file)
+	blob, err := copyHashed(io.Discard, file)
 	return blob, err == nil && blob.SHA256 == sum
 }
 
@@ -76,7 +76,7 @@ func (c cache) copy(w io.Writer, blob Blob) error {
 		return err
 	}
 	defer file.Close()
-	got, err := checksum(w, file)
+	got, err := copyHashed(w, file)
 	if err != nil || got == blob {
 		return err
 	}
@@ -85,8 +85,8 @@ func (c cache) copy(w io.Writer, blob Blob) error {
 		os.Remove(file.Name()))
 }
 
-// checksum copies r to w and describes what passed.
-func checksum(w io.Writer, r io.Reader) (Blob, error) {
+// copyHashed copies r to w and describes what passed.
+func copyHashed(w io.Writer, r io.Reader) (Blob, error) {
 	hash := sha256.New()
 	size, err := io.Copy(io.MultiWriter(w, hash), r)
 	return Blob{SHA256: hex.EncodeToString(hash.Sum(nil)), Size: size}, err
@@ -133,7 +133,7 @@ func (w *workspace) put(r io.Reader, want string) (Blob, error) {
 	var blob Blob
 	err := atomicfile.Fill(w.scratch, 0o644, func(file io.Writer) (string, error) {
 		var err error
-		blob, err = checksum(file, r)
+		blob, err = copyHashed(file, r)
 		if err == nil && want != "" && blob.SHA256 != want {
 			err = checksumError{got: blob.SHA256, want: want}
 		}

@@ -41,7 +41,7 @@ func TestCachedPackagesBundles(t *testing.T) {
 		version := strings.Split(filepath.Base(manifest), "-")[1]
 		t.Run(version, func(t *testing.T) {
 			store := bundle.NewStore(dir, cluster(v1.FromPackages, version))
-			store.AptSources = func(string, string) (string, error) { return "", errors.New("the cache is not whole") }
+			store.AptSources = func(string, string) (string, error) { return "", errors.New("the cache is incomplete") }
 			b := ensure(t, store, runtime.GOARCH)
 			checkBinaries(t, store, b)
 			for _, ref := range b.Profile.Refs(true) {

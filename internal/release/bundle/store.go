@@ -133,7 +133,7 @@ func (s *Store) fromSource(ctx context.Context, arch string, note func(string)) 
 	return &m.Bundles[0], nil
 }
 
-// entry returns the manifest at key. Unless the cache has a whole and current one, one caller fills it for all.
+// entry returns the manifest at key. Unless the cache has a complete and current one, one caller fills it for all.
 func (s *Store) entry(ctx context.Context, key string, note func(string), current func(manifest) bool,
 	fill func(*workspace) (manifest, error),
 ) (manifest, error) {

@@ -19,6 +19,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/strake-k8s/strake/internal/release/bundle/checksum"
 )
 
 const (
@@ -119,8 +121,8 @@ func downloadFile(ctx context.Context, w *workspace, from Download) (Blob, error
 	var blob Blob
 	err := get(ctx, from.ChecksumURL, from.User, func(body io.Reader) error {
 		text, err := io.ReadAll(io.LimitReader(body, checksumsLimit))
-		if err == nil {
-			blob.SHA256, err = findChecksum(string(text), path.Base(from.URL))
+		if blob.SHA256 = checksum.Find(string(text), path.Base(from.URL)); err == nil && blob.SHA256 == "" {
+			return fmt.Errorf("it holds no SHA-256 checksum of %s", path.Base(from.URL))
 		}
 		return err
 	})
@@ -135,18 +137,6 @@ func downloadFile(ctx context.Context, w *workspace, from Download) (Blob, error
 		return err
 	})
 	return blob, err
-}
-
-// findChecksum reads a checksum that stands alone, or a file's line in the output of sha256sum. runc's list has every
-// architecture, and a PGP signature around it.
-func findChecksum(text, file string) (string, error) {
-	for line := range strings.Lines(text) {
-		words := strings.Fields(line)
-		if len(words) > 0 && digestPattern.MatchString(words[0]) && (len(words) == 1 || path.Base(strings.TrimPrefix(words[1], "*")) == file) {
-			return words[0], nil
-		}
-	}
-	return "", fmt.Errorf("it holds no SHA-256 checksum of %s", file)
 }
 
 func get(ctx context.Context, address string, user *url.Userinfo, read func(io.Reader) error) error {

@@ -180,7 +180,7 @@ func TestFailedDownloadIsNamedAndTheNextFinishes(t *testing.T) {
 				t.Errorf("the failure left %s: %v", path, err)
 			}
 		}
-		u.Break(c.file, bundletest.Sound)
+		u.Break(c.file, bundletest.NoFault)
 		wantUpstream(t, store, "amd64")
 	}
 }
@@ -196,7 +196,7 @@ func TestMirrorWithAnotherArchitectureIsRefused(t *testing.T) {
 	testenv.WantError(t, err, "pause:3.10.1", "for amd64, not for arm64")
 }
 
-func TestDamagedCacheIsMended(t *testing.T) {
+func TestDamagedCacheIsRepaired(t *testing.T) {
 	t.Parallel()
 	u, dir := bundletest.NewUpstream(t, version), t.TempDir()
 	store := bundle.NewStore(dir, u.Cluster(version))
@@ -214,7 +214,7 @@ func TestDamagedCacheIsMended(t *testing.T) {
 	wantUpstream(t, store, "amd64")
 }
 
-func TestP20MirrorPasswordIsInNoErrorNoteOrFile(t *testing.T) {
+func TestMirrorPasswordIsInNoErrorNoteOrFile(t *testing.T) {
 	t.Parallel()
 	const password = "s3cr3t/pl@nted"
 	u := bundletest.NewUpstream(t, version)

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -11,10 +10,11 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
+
+	"github.com/strake-k8s/strake/internal/release/bundle/checksum"
 )
 
 const (
@@ -84,26 +84,11 @@ func (d Download) open(ctx context.Context, proxy Proxy) (body io.ReadCloser, su
 		return nil, "", err
 	}
 	name := path.Base(d.URL)
-	if sum = findChecksum(string(sums), name); sum == "" {
+	if sum = checksum.Find(string(sums), name); sum == "" {
 		return nil, "", fmt.Errorf("%s holds no SHA-256 checksum of %s", d.ChecksumURL, name)
 	}
 	body, err = d.get(ctx, client, d.URL)
 	return body, sum, err
-}
-
-// findChecksum returns the one that stands alone on its line, or on the line that names the file.
-func findChecksum(sums, name string) string {
-	for line := range strings.Lines(sums) {
-		words := strings.Fields(line)
-		if len(words) > 0 && isChecksum(words[0]) && (len(words) == 1 || path.Base(strings.TrimPrefix(words[1], "*")) == name) {
-			return words[0]
-		}
-	}
-	return ""
-}
-
-func isChecksum(word string) bool {
-	return len(word) == 2*sha256.Size && strings.Trim(word, "0123456789abcdef") == ""
 }
 
 func (d Download) get(ctx context.Context, client *http.Client, address string) (io.ReadCloser, error) {

@@ -27,8 +27,8 @@ func stamp(path string) string {
 	return fmt.Sprintf("%d,%d.%09d,%o", info.Size(), modified.Unix(), modified.Nanosecond(), info.Sys().(*syscall.Stat_t).Mode&0o7777)
 }
 
-// checksum returns a file's SHA-256, or "" if it cannot be read.
-func checksum(path string) string {
+// hashFile returns a file's SHA-256, or "" if it cannot be read.
+func hashFile(path string) string {
 	file, err := os.Open(path)
 	if err != nil {
 		return ""

@@ -41,7 +41,7 @@ func looksUnchanged(dir string) bool {
 // checksumsMatch reports whether a component's programs have the checksums that were recorded for them.
 func checksumsMatch(dir string) bool {
 	for line := range strings.SplitSeq(readText(filepath.Join(dir, sumsList)), "\n") {
-		if want, name, ok := strings.Cut(line, "  "); !ok || checksum(filepath.Join(dir, name)) != want {
+		if want, name, ok := strings.Cut(line, "  "); !ok || hashFile(filepath.Join(dir, name)) != want {
 			return false
 		}
 	}

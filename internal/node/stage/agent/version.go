@@ -66,7 +66,7 @@ func begin(ctx context.Context, _ *rpc.Call, r BeginRequest) (Present, error) {
 		}
 		// Only a file that looks changed is hashed.
 		if record.stamp != stamp(path) {
-			if checksum(path) != record.sum {
+			if hashFile(path) != record.sum {
 				continue
 			}
 			if err := r.accept(name, path, record.sum); err != nil {

@@ -34,7 +34,7 @@ type Fault int
 
 // The faults.
 const (
-	Sound Fault = iota
+	NoFault Fault = iota
 	Altered
 	Cut
 	Missing
