@@ -25,7 +25,7 @@ type sshNode struct {
 }
 
 func (n sshNode) AwaitBoot(ctx context.Context, step *engine.Step) error {
-	return host.AwaitBoot(ctx, step, n.conn)
+	return host.AwaitBoot(ctx, step, n.agent)
 }
 
 func (n sshNode) Observe(ctx context.Context, node config.Node, attached map[string]string) (*host.Facts, kubeadm.Status, error) {
@@ -38,7 +38,7 @@ func (n sshNode) Observe(ctx context.Context, node config.Node, attached map[str
 }
 
 func (n sshNode) Claim(ctx context.Context, owner host.Owner) error {
-	return host.Claim(ctx, n.conn, owner)
+	return host.Claim(ctx, n.agent, owner)
 }
 
 func (n sshNode) Apply(ctx context.Context, step *engine.Step, item host.Item) error {
@@ -52,14 +52,14 @@ func (n sshNode) Clean(ctx context.Context, step *engine.Step) error {
 	if err := disk.Clean(ctx, n.conn); err != nil {
 		return err
 	}
-	return host.Clean(ctx, step, n.conn)
+	return host.Clean(ctx, step, n.agent)
 }
 
 func (n sshNode) CheckRuntime(ctx context.Context, spec host.Spec, facts *host.Facts) error {
-	return host.CheckRuntime(ctx, n.conn, spec, facts)
+	return host.CheckRuntime(ctx, n.agent, spec, facts)
 }
 
-func (n sshNode) AwaitRuntime(ctx context.Context) error { return host.AwaitRuntime(ctx, n.conn) }
+func (n sshNode) AwaitRuntime(ctx context.Context) error { return host.AwaitRuntime(ctx, n.agent) }
 
 func (n sshNode) Kubeadm(settings *kubeadm.Settings, node kubeadm.Node) Kubeadm {
 	return kubeadm.Machine{Settings: settings, Node: node, Caller: n.agent, Bin: stage.Dir(settings.Version())}

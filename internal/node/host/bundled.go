@@ -2,26 +2,16 @@ package host
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
-var (
-	//go:embed plugins.sh
-	pluginsScript string
-	//go:embed unbundle.sh
-	unbundleScript string
-	//go:embed switch.sh
-	switchScript string
-)
-
-// RuntimeMark names the bundled runtime that a host runs, by its three versions. The word "switching" follows them from
-// before the host's pods are stopped for that runtime until its kubelet has been started again.
-const RuntimeMark = Dir + "/runtime"
+// RuntimeMark names the bundled runtime that a host runs.
+const RuntimeMark = agent.RuntimeMark
 
 // bundledConfig is of version 3, which every containerd 2 reads, and which tools that edit the file know.
 const bundledConfig = managed + `version = 3
@@ -114,23 +104,25 @@ func (s Spec) useBundled(p *Part) {
 		File{Path: "/usr/local/bin/ctr", Link: r.containerdDir() + "/ctr"},
 		File{Path: "/usr/local/bin/runc", Link: r.runcDir() + "/runc"},
 	)
-	plugins := runtimeScript + pluginsScript
-	p.Script = plugins + remote.Call("link_bundled", r.pluginsDir())
-	p.Undo = runtimeScript + unbundleScript + remote.Call("rm -f", RuntimeMark)
-	p.verify = plugins + remote.Call("check_bundled", r.pluginsDir(), r.containerdDir()+"/containerd")
-	p.before = runtimeScript + switchScript + r.checkCall(*p) + remote.Call("begin_switch", RuntimeMark, strings.Join(versions, " "))
-	p.await = runtimeScript + switchScript + "await_runtime\n" + remote.Call("end_switch", RuntimeMark)
+	p.Prepare = steps(agent.CheckStartable.With(r.startable(*p)), agent.BeginSwitch.With(strings.Join(versions, " ")))
+	p.Finish = append(p.Finish, agent.EndSwitch.With(rpc.None{}))
 }
 
-// checkCall fails if the runtime could not start with its part, whose first file is containerd's configuration.
-func (r Runtime) checkCall(p Part) string {
-	return remote.Call("check_startable", r.containerdDir()+"/containerd", string(p.Files[0].Content))
+// startable pairs the runtime with its part, whose first file is containerd's configuration.
+func (r Runtime) startable(p Part) agent.Startable {
+	return agent.Startable{Program: r.paths().Containerd, Config: string(p.Files[0].Content)}
+}
+
+func (r Runtime) paths() agent.Runtime {
+	if !r.Bundled() {
+		return agent.Runtime{}
+	}
+	return agent.Runtime{Containerd: r.containerdDir() + "/containerd", Plugins: r.pluginsDir()}
 }
 
 // CheckRuntime fails if the spec's bundled runtime, whose programs the host has, could not start there. It changes nothing.
-func CheckRuntime(ctx context.Context, run remote.Runner, s Spec, f *Facts) error {
-	script := partScript + switchScript + s.Runtime.checkCall(runtimePart(s, f))
-	_, err := run.Run(ctx, remote.Command{Step: "check containerd " + s.Runtime.Containerd, Script: script})
+func CheckRuntime(ctx context.Context, node rpc.Caller, s Spec, f *Facts) error {
+	_, err := agent.CheckStartable.Call(ctx, node, s.Runtime.startable(runtimePart(s, f)), rpc.Step("check containerd "+s.Runtime.Containerd))
 	return err
 }
 
@@ -138,6 +130,7 @@ func CheckRuntime(ctx context.Context, run remote.Runner, s Spec, f *Facts) erro
 func RuntimeFilesAddress(node string) engine.Address { return engine.At("runtime-files", node) }
 
 // AwaitRuntime waits for a change to the runtime that a killed apply left running.
-func AwaitRuntime(ctx context.Context, run remote.Runner) error {
-	return runPart(ctx, run, "wait for an earlier change to the runtime", key(engine.At("runtime", "node"), "node"), "")
+func AwaitRuntime(ctx context.Context, node rpc.Caller) error {
+	_, err := agent.AwaitPart.Call(ctx, node, key(engine.At("runtime", "node"), "node"), rpc.Step("wait for an earlier change to the runtime"))
+	return err
 }

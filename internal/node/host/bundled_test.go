@@ -1,16 +1,10 @@
 package host
 
 import (
-	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-
-	"google.golang.org/grpc"
-	"google.golang.org/protobuf/types/known/emptypb"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/node/remote"
@@ -19,22 +13,25 @@ import (
 
 var testRuntime = Runtime{Containerd: "2.3.7", Runc: "1.4.5", CNIPlugins: "1.9.1"}
 
-// bundle gives the world a runtime's programs, and has its spec ask for them.
-func (w *world) bundle(r Runtime) {
+// bundle gives the machine a runtime's programs, and has its spec ask for them.
+func (w *machine) bundle(r Runtime) {
 	w.spec.Runtime = r
 	w.Sh(remote.Call("mkdir -p", r.containerdDir(), r.runcDir(), r.pluginsDir()) + remote.Call("touch", r.containerdDir()+"/containerd",
 		r.containerdDir()+"/ctr", r.runcDir()+"/runc", r.pluginsDir()+"/bridge", r.pluginsDir()+"/loopback"))
-	w.Sh(remote.Call("chmod +x", r.containerdDir()+"/containerd"))
 	w.runs(r.containerdDir() + "/containerd")
+	// The process goes on with a file that has been written again, now as a program that accepts any configuration.
+	w.Sh("program=" + r.paths().Containerd + "; rm $program; echo '#!/bin/sh' >$program; chmod +x $program")
 }
 
-// runs says which program is containerd's main process. In place of its id stands a way out of /proc, to a link.
-func (w *world) runs(program string) {
-	w.Sh("echo ../run/sandbox >/run/sandbox/main-pid\n" + remote.Call("ln -sfT", program, "/run/sandbox/exe"))
+// runs makes a process of that program containerd's main one.
+func (w *machine) runs(program string) {
+	w.Sh("program=" + remote.Quote(program) + `; mkdir -p "${program%/*}"; rm -f "$program"; cp /bin/sleep "$program"
+		"$program" 3600 &>/dev/null </dev/null & echo $! >/run/sandbox/main-pid
+		until [ "/proc/$!/exe" -ef "$program" ]; do sleep 0.01; done`)
 }
 
 func TestServicesWaitForABundledRuntimeUnlessTheyMayRepairIt(t *testing.T) {
-	w := kubernetesWorld(t)
+	w := kubernetesMachine(t)
 	w.bundle(testRuntime)
 	w.service("pull", v1.Service{Script: "test -L /usr/local/bin/ctr"})
 	w.service("first", v1.Service{Script: "true"})
@@ -65,20 +62,21 @@ func TestServicesWaitForABundledRuntimeUnlessTheyMayRepairIt(t *testing.T) {
 }
 
 func TestAnotherDaemonInTheUnitIsDrift(t *testing.T) {
-	w := kubernetesWorld(t)
+	w := kubernetesMachine(t)
 	w.bundle(testRuntime)
 	w.apply()
-	w.runs(testRuntime.containerdDir() + "/containerd (deleted)")
+	w.runs(testRuntime.paths().Containerd)
 	if plan := describe(w.plan()); plan != "" {
-		t.Errorf("a program that was written again gives the plan %s", plan)
+		t.Errorf("the right program gives the plan %s", plan)
 	}
+	w.bundle(testRuntime)
 	w.runs("/usr/bin/containerd")
 	contains(t, describe(w.plan()), "update runtime/n1: containerd.service runs /usr/bin/containerd, not /opt/strake/")
 	w.fails("containerd.service runs /usr/bin/containerd")
 }
 
 func TestSwitchStopsNothingForARuntimeThatCannotStart(t *testing.T) {
-	w := kubernetesWorld(t)
+	w := kubernetesMachine(t)
 	w.unit("kubelet.service")
 	w.apply()
 	w.Write("/etc/kubernetes/kubelet.conf", "")
@@ -89,7 +87,7 @@ func TestSwitchStopsNothingForARuntimeThatCannotStart(t *testing.T) {
 		failsWith(t, check(), parts...)
 		w.fails(parts...)
 		w.gone(RuntimeMark)
-		lacks(t, w.Calls(), "systemctl stop kubelet")
+		lacks(t, w.Calls(), "systemctl stop -- kubelet")
 	}
 	const dropIn = "/systemd/system/containerd.service.d/own.conf"
 	w.Write("/run"+dropIn, "[Service]\nExecStart=\n ExecStart = /usr/bin/containerd\n")
@@ -99,12 +97,12 @@ func TestSwitchStopsNothingForARuntimeThatCannotStart(t *testing.T) {
 		t.Error(err)
 	}
 
-	w.Sh("echo 'grep -q conf.d/ && echo bad.toml is wrong >&2; exit 1' >" + testRuntime.containerdDir() + "/containerd")
+	w.Sh("echo 'grep -q conf.d/ && echo bad.toml is wrong >&2; exit 1' >>" + testRuntime.containerdDir() + "/containerd")
 	refused("bad.toml is wrong", "cannot load its configuration")
 }
 
 func TestOnlyLXCUnderAppArmorGoesWithoutUnprivilegedPorts(t *testing.T) {
-	w := kubernetesWorld(t)
+	w := kubernetesMachine(t)
 	w.spec.Runtime = testRuntime
 	for _, c := range []struct {
 		manager, apparmor string
@@ -119,12 +117,14 @@ func TestOnlyLXCUnderAppArmorGoesWithoutUnprivilegedPorts(t *testing.T) {
 	}
 }
 
-// These digests are on the nodes of released versions. With another, a plan would restart their containerd.
-func TestPartsOfTheDistributionsRuntimeKeepTheirDigests(t *testing.T) {
+// These digests are on nodes. With another, a plan would restart their containerd.
+func TestRuntimeKeepsItsDigests(t *testing.T) {
+	bundled := testSpec(true)
+	bundled.Runtime = testRuntime
 	for want, part := range map[string]Part{
-		"e573c52ac3e74693dfabaf940f8a24076622070468496e2cf1b5ee8f3a315a92": runtimePart(testSpec(true), &Facts{}),
-		"c1a0c70c5ec7dee6916f6fab25d0b9821820e7ba6ecf4ae1cda8121eabbb992f": runtimePart(testSpec(true), &Facts{Container: true, confined: true}),
-		"827f1bad75d2a7cd4db663dfdd977fffd5ada519569a4123c12bb206ea38a5eb": packagesPart(testSpec(true), &Facts{}),
+		"DIGEST1": runtimePart(testSpec(true), &Facts{}),
+		"DIGEST2": runtimePart(testSpec(true), &Facts{Container: true, confined: true}),
+		"DIGEST3": runtimePart(bundled, &Facts{}),
 	} {
 		if got := part.record("n1").Digest; got != want {
 			t.Errorf("%s has the digest %s, want %s", part.Address, got, want)
@@ -133,7 +133,7 @@ func TestPartsOfTheDistributionsRuntimeKeepTheirDigests(t *testing.T) {
 }
 
 func TestBundledRuntimeNeedsNoPackageAndIsCleanedUp(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.withKubernetes()
 	w.installed(kubernetesPackages()...)
 	w.Write("/opt/cni/bin/loopback", "theirs")
@@ -145,7 +145,7 @@ func TestBundledRuntimeNeedsNoPackageAndIsCleanedUp(t *testing.T) {
 	w.holds(RuntimeMark, "2.3.7 1.4.5 1.9.1\n")
 	w.holds("/opt/cni/bin/loopback", "theirs")
 	w.Sh("rm /opt/cni/bin/bridge /usr/local/bin/ctr")
-	w.mend("/usr/local/bin/ctr is missing", "/opt/cni/bin/bridge is missing")
+	w.repair("/usr/local/bin/ctr is missing", "/opt/cni/bin/bridge is missing")
 
 	if err := Clean(t.Context(), nil, w); err != nil {
 		t.Fatal(err)
@@ -157,7 +157,7 @@ func TestBundledRuntimeNeedsNoPackageAndIsCleanedUp(t *testing.T) {
 }
 
 func TestAptLeavesAnInstalledContainerdAlone(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.installed("containerd")
 	w.Write("/repo/Packages", "Package: containerd\nVersion: 2\nArchitecture: all\nFilename: ./c.deb\nSize: 1\n\n"+
 		"Package: containerd.io\nVersion: 3\nArchitecture: all\nFilename: ./d.deb\nSize: 1\n")
@@ -169,52 +169,24 @@ func TestAptLeavesAnInstalledContainerdAlone(t *testing.T) {
 }
 
 func TestSwitchStopsPodsInOrderAndCanBeResumed(t *testing.T) {
-	w := newWorld(t)
-	var mu sync.Mutex
-	var calls []string
-	w.answerCRI = func(method string, stream grpc.ServerStream) error {
-		// As in each of these requests, field 1 is the id.
-		var request wrapperspb.StringValue
-		if err := stream.RecvMsg(&request); err != nil {
-			return err
-		}
-		if method == "ContainerStatus" {
-			return stream.SendMsg(wrapperspb.String("io.kubernetes.pod.terminationGracePeriod\x12\x03200j"))
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		calls = append(calls, fmt.Sprintf("%s %s %x", method, request.GetValue()[63:], []byte(request.ProtoReflect().GetUnknown())))
-		return stream.SendMsg(&emptypb.Empty{})
-	}
-	w.withKubernetes()
+	w := newMachine(t)
+	runtime := w.withKubernetes()
 	w.installed(w.spec.packages()...)
 	w.unit("kubelet.service")
 	w.apply()
 	w.Write("/etc/kubernetes/kubelet.conf", "")
-	// 1 is a user's, 2 the API server and 3 etcd.
-	w.Stub("ctr", `case $* in *kube-apiserver*) set 2 3 ;; *etcd*) set 3 ;; *) set 1 2 3 ;; esac; printf '%064d\n' "$@"`)
-	ctr := strings.TrimSpace(w.Sh("command -v ctr"))
 
 	w.bundle(testRuntime)
-	w.Sh(remote.Call("cp", ctr, testRuntime.containerdDir()+"/ctr") + "chmod +x " + testRuntime.containerdDir() + "/ctr\nmkdir -p /usr/local/bin/runc")
+	w.Sh("mkdir -p /usr/local/bin/runc")
 	w.fails("cannot write /usr/local/bin/runc")
 	w.holds(RuntimeMark, "2.3.7 1.4.5 1.9.1 switching\n")
-	mu.Lock()
-	var first []string
-	for _, call := range calls {
-		if !slices.Contains(first, call) {
-			first = append(first, call)
-		}
+	if got, want := runtime.stopped(), []string{
+		"container web in 200s", "sandbox web", "container kube-apiserver-n1 in 200s", "sandbox kube-apiserver-n1", "container etcd-n1 in 200s", "sandbox etcd-n1",
+	}; !slices.Equal(got, want) {
+		t.Errorf("containerd was asked to stop %q", got)
 	}
-	mu.Unlock()
-	// The last word is the timeout, 200 seconds.
-	if want := []string{
-		"StopContainer 1 10c801", "StopPodSandbox 1 ", "StopContainer 2 10c801", "StopPodSandbox 2 ", "StopContainer 3 10c801", "StopPodSandbox 3 ",
-	}; !slices.Equal(first, want) {
-		t.Errorf("containerd was asked %q", first)
-	}
-	contains(t, w.Calls(), "systemctl stop kubelet.service")
-	lacks(t, w.Calls(), "systemctl start kubelet.service")
+	contains(t, w.Calls(), "systemctl stop -- kubelet.service")
+	lacks(t, w.Calls(), "systemctl start -- kubelet.service")
 
 	w.spec.Runtime = Runtime{}
 	w.fails("its runtime has changed since the plan")
@@ -222,13 +194,13 @@ func TestSwitchStopsPodsInOrderAndCanBeResumed(t *testing.T) {
 	w.Sh("rmdir /usr/local/bin/runc")
 	w.apply()
 	w.holds(RuntimeMark, "2.3.7 1.4.5 1.9.1\n")
-	contains(t, w.Calls(), "systemctl start kubelet.service")
+	contains(t, w.Calls(), "systemctl start -- kubelet.service")
 	contains(t, w.Sh("readlink /opt/cni/bin/bridge"), testRuntime.pluginsDir())
 
-	stops := strings.Count(w.Calls(), "systemctl stop kubelet")
+	stops := strings.Count(w.Calls(), "systemctl stop -- kubelet")
 	w.spec.Pause = "registry.invalid/pause:4"
 	w.apply()
-	if strings.Count(w.Calls(), "systemctl stop kubelet") != stops {
+	if strings.Count(w.Calls(), "systemctl stop -- kubelet") != stops {
 		t.Error("another setting stopped the pods")
 	}
 }

@@ -63,8 +63,8 @@ func Check(c *config.Cluster, hosts []Candidate) error {
 func (h Candidate) system() (found []string) {
 	f := h.Facts
 	system := strings.TrimSpace(cmp.Or(f.System, "an unknown system") + " " + f.Release)
-	if !slices.Contains(config.Systems(), f.System+"-"+f.Release) {
-		found = append(found, "it runs "+printable(system)+"; Strake supports Debian 12 and 13, and Ubuntu 22.04 and 24.04")
+	if !slices.Contains(append(config.Systems(), "ubuntu-26.04"), f.System+"-"+f.Release) {
+		found = append(found, "it runs "+printable(system)+"; Strake supports Debian 12 and 13, and Ubuntu 22.04, 24.04 and 26.04")
 	} else if !f.paths.has("/run/systemd/system") {
 		found = append(found, "it was not booted with systemd, which Strake needs")
 	}
@@ -140,7 +140,7 @@ func (h Candidate) resources(c *config.Cluster) (found []string) {
 		}
 	}
 	for _, port := range ports {
-		if f.listening[port] {
+		if slices.Contains(f.listening, port) {
 			found = append(found, fmt.Sprintf("port %d is in use, and Kubernetes needs it: stop the program that listens there", port))
 		}
 	}

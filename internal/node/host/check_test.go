@@ -13,27 +13,29 @@ import (
 )
 
 func TestObserve(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.Write("/etc/machine-id", "abc\n")
 	w.Sh("mkdir -p /etc/kubernetes/{manifests,pki}; rm -f /usr/{bin,sbin}/{ip,curl,python3,ps,sysctl}; mount -o remount,bind,ro /")
-	run := &counter{Runner: w}
-	f, err := Observe(t.Context(), run, Section{"a", "x=1; printf 'one\\n\\0two'; exit"}, Section{"b", `printf %s "${x-}" *.none`})
+	run := &counter{Caller: w}
+	f, err := Observe(t.Context(), run, SectionOf(needsFile, "/etc"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if run.commands.Load() != 1 || f.Sections["a"] != "one\n\x00two" || f.Sections["b"] != "*.none" {
-		t.Errorf("%d commands gave the sections %q", run.commands.Load(), f.Sections)
+	if run.calls.Load() != 1 || f.Sections[needsFile.Name] != "{}" {
+		t.Errorf("%d calls gave the sections %q", run.calls.Load(), f.Sections)
 	}
 	if f.System != "debian" || f.Release != "12" || f.Arch != runtime.GOARCH || f.Container || f.Hostname != "sandbox" ||
 		f.MachineID != "abc" || f.Skew != 0 || f.cores == 0 || f.Memory < 1<<27 || len(f.kubernetesFiles) > 0 {
 		t.Errorf("got %+v", f)
 	}
-	_, err = Observe(t.Context(), w, Section{"disks", "cat /no/such; echo went on"})
-	failsWith(t, err, "/no/such", "cannot read the facts of disks")
+	_, err = Observe(t.Context(), w, SectionOf(needsFile, "/no/such"))
+	failsWith(t, err, "/no/such", "cannot read the facts of test.needsFile")
+	_, err = Observe(t.Context(), w, SectionOf(touch, "/run/changed"))
+	failsWith(t, err, "this call may only read")
 }
 
 func TestOtherSystemsAreRefusedByName(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.Write("/etc/os-release", "ID=\"rocky\"\nVERSION_ID=\"9.4\"\n")
 	w.Sh("rm -r /var/lib/dpkg/status /run/systemd/system /usr/bin/{systemctl,dpkg-query}")
 	failsWith(t, Check(w.spec.Cluster, []Candidate{{Node: w.spec.Node, Facts: w.facts()}}), "n1: it runs rocky 9.4")
@@ -41,15 +43,15 @@ func TestOtherSystemsAreRefusedByName(t *testing.T) {
 
 func TestSkew(t *testing.T) {
 	began := time.Unix(1000, 0)
-	for clock, want := range map[string]time.Duration{"1002.5": 0, "1065.0": time.Minute, "940.0": -time.Minute} {
-		if got := skew(clock, began, began.Add(5*time.Second)); got != want {
-			t.Errorf("a clock at %s is off by %s, want %s", clock, got, want)
+	for clock, want := range map[int64]time.Duration{1002: 0, 1065: time.Minute, 940: -time.Minute} {
+		if got := skew(time.Unix(clock, 0), began, began.Add(5*time.Second)); got != want {
+			t.Errorf("a clock at %d is off by %s, want %s", clock, got, want)
 		}
 	}
 }
 
-// link adds a device with addresses to the world's own network namespace.
-func (w *world) link(device string, addresses ...string) {
+// link adds a device with addresses to the machine's own network namespace.
+func (w *machine) link(device string, addresses ...string) {
 	w.t.Helper()
 	w.Sh("ip link add " + device + " type bridge; ip link set " + device + " up")
 	for _, address := range addresses {
@@ -57,8 +59,8 @@ func (w *world) link(device string, addresses ...string) {
 	}
 }
 
-func TestP14OneAddressFromTheDeclaredNetwork(t *testing.T) {
-	w := newWorld(t)
+func TestOneAddressFromTheDeclaredNetwork(t *testing.T) {
+	w := newMachine(t)
 	w.link("eth0", "10.77.0.11/24", "fd00::11/64")
 	w.link("docker0", "172.17.0.1/16")
 	w.link("cni0", "10.244.1.1/24")
@@ -71,11 +73,9 @@ func TestP14OneAddressFromTheDeclaredNetwork(t *testing.T) {
 	}
 	var none provider.Machine
 
-	w.Stub("ip", "")
 	if got := choose("", none, ""); got != "10.77.0.11" {
-		t.Errorf("from /proc alone: %s", got)
+		t.Errorf("beside bridges and IPv6: %s", got)
 	}
-	w.Sh("rm /usr/local/sbin/ip")
 	w.link("strake.vx", "10.244.1.0/32")
 	w.link("eth1", "10.0.2.15/24")
 	w.Sh("ip route add default dev eth1")
@@ -107,8 +107,8 @@ func TestP14OneAddressFromTheDeclaredNetwork(t *testing.T) {
 	}
 }
 
-func TestP15HostRouteInsideARange(t *testing.T) {
-	w := newWorld(t)
+func TestHostRouteInsideARange(t *testing.T) {
+	w := newMachine(t)
 	c := testSpec(true).Cluster
 	check := func() error { return Check(c, []Candidate{{w.spec.Node, w.facts(), w.spec.Address}}) }
 	w.link("eth0", "10.77.0.11/24")
@@ -130,7 +130,7 @@ func TestP15HostRouteInsideARange(t *testing.T) {
 }
 
 func TestPortsAndOtherClustersAreSeen(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.Write("/etc/kubernetes/kubelet.conf", "")
 	w.Sh(`setsid --fork perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalAddr => "127.0.0.1:10250", Listen => 1) or die;
 		open H, ">/listening"; sleep' &>/dev/null </dev/null`)
@@ -155,15 +155,16 @@ func TestCheckReportsEverythingAtOnce(t *testing.T) {
 		}
 	}
 	add("good", func(*Candidate) {})
+	add("newest", func(h *Candidate) { h.Facts.Release = "26.04" })
 	add("unread", func(h *Candidate) { h.Facts = nil })
 	add("old", func(h *Candidate) { h.Facts.Release, h.Facts.Arch = "20.04", "riscv64" }, "it runs ubuntu 20.04", "its architecture is riscv64")
 	add("small", func(h *Candidate) { h.Facts.Memory, h.Facts.cores = 1<<30, 1 }, "it has 1 core", "it has 1024 MiB")
 	add("worker", func(h *Candidate) {
-		h.Node.Role, h.Facts.cores, h.Facts.listening = v1.RoleWorker, 1, map[int]bool{2379: true}
+		h.Node.Role, h.Facts.cores, h.Facts.listening = v1.RoleWorker, 1, []int{2379}
 	})
-	add("busy", func(h *Candidate) { h.Facts.listening = map[int]bool{2379: true} }, "port 2379 is in use")
+	add("busy", func(h *Candidate) { h.Facts.listening = []int{2379} }, "port 2379 is in use")
 	add("ours", func(h *Candidate) {
-		h.Facts.listening, h.Facts.Owner = map[int]bool{2379: true}, Owner{Cluster: "demo", Node: "ours"}
+		h.Facts.listening, h.Facts.Owner = []int{2379}, Owner{Cluster: "demo", Node: "ours"}
 	})
 	add("clone", func(h *Candidate) { h.Facts.MachineID, h.Node.Hostname = "good", "Good" },
 		"its host name good is also that of good", "its machine id good is also that of good")

@@ -9,11 +9,12 @@ import (
 	"unicode"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 )
 
 // compare says what a part needs. unitsOnly means that enabling and starting its units is enough.
-func (f *Facts) compare(p Part, want record, key string) (diff engine.Diff, unitsOnly bool) {
-	have := f.record(key)
+func (f *Facts) compare(p Part, want agent.Record, key string) (diff engine.Diff, unitsOnly bool) {
+	have := p.acceptShellRecord(f.record(key), want)
 	diff = engine.Diff{Action: engine.Update, Fields: changedFields(have.Fields, want.Fields), Disruption: p.Disruption}
 	switch {
 	case !f.recorded(key):
@@ -29,10 +30,10 @@ func (f *Facts) compare(p Part, want record, key string) (diff engine.Diff, unit
 		for _, name := range f.missing(p.Packages) {
 			drift = append(drift, "the package "+name+" is missing")
 		}
-		unitsOnly = len(drift) == 0 && have.failure == ""
+		unitsOnly = len(drift) == 0 && have.Failure == ""
 		drift = append(drift, f.unitDrift(p)...)
-		if have.failure != "" {
-			drift = append(drift, printable(have.failure))
+		if have.Failure != "" {
+			drift = append(drift, printable(have.Failure))
 		}
 		if len(drift) == 0 {
 			return engine.Diff{}, false
@@ -56,14 +57,14 @@ func changedFields(from, to map[string]string) []engine.Field {
 }
 
 // changes names what differs between two records and does not show in their fields.
-func changes(have, want record) []string {
+func changes(have, want agent.Record) []string {
 	var causes []string
 	for _, file := range want.Files {
 		if !slices.Contains(have.Files, file) {
 			causes = append(causes, printable(file.Path)+" is to be written")
 		}
 	}
-	for _, path := range without(have.paths(), want.paths()) {
+	for _, path := range without(have.Paths(), want.Paths()) {
 		causes = append(causes, printable(path)+" is no longer wanted")
 	}
 	if have.Script != want.Script && maps.Equal(have.Fields, want.Fields) {
@@ -72,7 +73,7 @@ func changes(have, want record) []string {
 	return causes
 }
 
-func (f *Facts) fileDrift(files []fileRecord) []string {
+func (f *Facts) fileDrift(files []agent.FileRecord) []string {
 	var drift []string
 	for _, want := range files {
 		name := printable(want.Path)
@@ -83,13 +84,13 @@ func (f *Facts) fileDrift(files []fileRecord) []string {
 		}
 		user, group, _ := strings.Cut(want.Owner, ":")
 		switch have := state.Value(); {
-		case have.link != want.Link || have.sha256 != want.SHA256:
+		case have.Link != want.Link || have.SHA256 != want.SHA256:
 			drift = append(drift, name+" was changed on the host")
 		case want.Link != "":
-		case have.mode != want.Mode:
-			drift = append(drift, name+" has mode "+have.mode+", not "+want.Mode)
-		case !slices.Contains(have.user[:], user) || group != "" && !slices.Contains(have.group[:], group):
-			drift = append(drift, name+" belongs to "+have.user[0]+":"+have.group[0]+", not "+want.Owner)
+		case have.Mode != want.Mode:
+			drift = append(drift, name+" has mode "+have.Mode+", not "+want.Mode)
+		case !slices.Contains(have.User[:], user) || group != "" && !slices.Contains(have.Group[:], group):
+			drift = append(drift, name+" belongs to "+have.User[0]+":"+have.Group[0]+", not "+want.Owner)
 		}
 	}
 	return drift
@@ -98,10 +99,10 @@ func (f *Facts) fileDrift(files []fileRecord) []string {
 func (f *Facts) unitDrift(p Part) []string {
 	var drift []string
 	for _, unit := range slices.Concat(p.Units, p.Enable) {
-		if slices.Contains(p.Units, unit) && !f.units[unit].active {
+		if slices.Contains(p.Units, unit) && !f.units[unit].Active {
 			drift = append(drift, unit+" is not active")
 		}
-		if !f.units[unit].enabled {
+		if !f.units[unit].Enabled {
 			drift = append(drift, unit+" is not enabled")
 		}
 	}

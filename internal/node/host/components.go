@@ -4,10 +4,12 @@ import (
 	"path"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 )
 
 // RuntimesDir holds a folder of programs for each version of each part of the container runtime.
-const RuntimesDir = "/opt/strake/runtime"
+const RuntimesDir = agent.RuntimesDir
 
 // The parts of the container runtime.
 const (

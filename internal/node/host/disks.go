@@ -1,13 +1,11 @@
 package host
 
 import (
-	"fmt"
 	"maps"
-	"path"
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 )
 
 func (s Spec) disks() []engine.Address {
@@ -18,9 +16,6 @@ func (s Spec) disks() []engine.Address {
 	return disks
 }
 
-// containerdHold is a drop-in that keeps containerd from starting for as long as it exists.
-const containerdHold = "/run/systemd/system/containerd.service.d/strake-hold.conf"
-
 // waitForDisks keeps a part from writing into a mount point before its disk is mounted there.
 func (s Spec) waitForDisks(p *Part, f *Facts) {
 	switch p.Address {
@@ -30,11 +25,10 @@ func (s Spec) waitForDisks(p *Part, f *Facts) {
 	case s.at("packages"):
 		// Disks need the packages, and installing containerd would start it.
 		if len(s.Node.Disks) > 0 && slices.Contains(f.missing(p.Packages), "containerd") && !f.recorded(key(s.at("runtime"), s.Node.Name)) {
-			p.before += remote.Call("mkdir -p", path.Dir(containerdHold)) +
-				fmt.Sprintf("printf '%%s\\n' '[Unit]' 'ConditionPathExists=!%[1]s' >%[1]s\n", containerdHold)
+			p.Prepare = append(p.Prepare, agent.HoldContainerd.With(true))
 		}
 	case s.at("runtime"):
 		// This part comes after the disks, and has systemd reload before it starts containerd.
-		p.before += remote.Call("rm -f", containerdHold)
+		p.Prepare = append(p.Prepare, agent.HoldContainerd.With(false))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 )
 
 func TestPartsThatWriteDataWaitForDisks(t *testing.T) {
@@ -28,14 +29,14 @@ func TestPartsThatWriteDataWaitForDisks(t *testing.T) {
 }
 
 func TestNewContainerdDoesNotStartBeforeTheDisks(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.withKubernetes()
 	w.spec.Node.Disks = map[string]v1.Disk{"data": {}}
-	w.Stub("apt-get", "cp "+containerdHold+" /run/seen-by-apt; exit 1")
+	w.Stub("apt-get", "cp "+agent.ContainerdHold+" /run/seen-by-apt; exit 1")
 	w.fails("install packages")
-	w.holds("/run/seen-by-apt", "[Unit]\nConditionPathExists=!"+containerdHold+"\n")
+	w.holds("/run/seen-by-apt", "[Unit]\nConditionPathExists=!"+agent.ContainerdHold+"\n")
 
 	w.installed(testSpec(true).packages()...)
 	w.apply()
-	w.gone(containerdHold)
+	w.gone(agent.ContainerdHold)
 }

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 )
 
 const (
-	resolvedUnit = "systemd-resolved.service"
+	resolvedUnit = agent.ResolvedUnit
 	dnsKey       = "dns%2F"
 )
 
@@ -43,12 +43,11 @@ func parseResolver(text string) resolver {
 	return r
 }
 
-func parseResolvers(blocks map[string]string, resolved unitState) resolvers {
-	r := resolvers{own: parseResolver(blocks["resolv"]), upstream: parseResolver(blocks["resolv-upstream"])}
-	r.resolved = (resolved.active || resolved.enabled) &&
-		(blocks["resolv-link"] != "" || slices.Contains(r.own.servers, "127.0.0.53"))
-	if displaced, ok := blocks["resolv-displaced"]; ok {
-		r.own = parseResolver(displaced)
+func parseResolvers(files agent.Resolvers, resolved agent.UnitState) resolvers {
+	r := resolvers{own: parseResolver(files.Current), upstream: parseResolver(files.Upstream)}
+	r.resolved = (resolved.Active || resolved.Enabled) && (files.LinksUpstream || slices.Contains(r.own.servers, "127.0.0.53"))
+	if files.Displaced != nil {
+		r.own = parseResolver(*files.Displaced)
 	}
 	return r
 }
@@ -123,12 +122,9 @@ func dnsPart(s Spec, f *Facts) Part {
 	if dir := "/etc/dhcp/dhclient-enter-hooks.d"; f.paths.has(dir) {
 		p.Files = append(p.Files, File{Path: dir + "/zz-strake", Content: []byte(managed + "make_resolv_conf() { :; }\n")})
 	}
-	p.Script = blockScript + "[ ! -e /etc/dhcpcd.conf ] || " + remote.Call("set_block /etc/dhcpcd.conf 644", block("nohook resolv.conf"))
-	p.Undo = blockScript + "set_block /etc/dhcpcd.conf 644 ''\n"
+	p.Setup, p.Teardown = steps(agent.HoldResolver.With(true)), steps(agent.HoldResolver.With(false))
 	if dir := "/etc/NetworkManager/conf.d"; f.paths.has(dir) {
-		const reload = "if systemctl is-active --quiet NetworkManager.service; then systemctl reload NetworkManager.service; fi\n"
 		p.Files = append(p.Files, File{Path: dir + "/strake.conf", Content: []byte(managed + "[main]\ndns=none\n")})
-		p.Script, p.Undo = p.Script+reload, p.Undo+reload
 	}
 	return p
 }

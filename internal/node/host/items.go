@@ -1,7 +1,6 @@
 package host
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,11 +11,10 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
 )
 
 // Items compares a host with its spec. With no facts, for a host that cannot be read yet, each is a Create that must
-// be made again before it is applied. Apart from the Deletes, the addresses do not depend on the facts.
+// be made again before it is applied. Apart from the Deletes and strake-node's, the addresses do not depend on the facts.
 func Items(spec Spec, f *Facts) ([]Item, error) {
 	facts := f
 	if f == nil {
@@ -34,27 +32,31 @@ func Items(spec Spec, f *Facts) ([]Item, error) {
 	var items []Item
 	unwanted := maps.Clone(facts.records)
 	for _, p := range parts {
-		c := change{spec: spec, facts: facts, key: key(p.Address, spec.Node.Name), part: p, claims: kept}
+		c := partChange{spec: spec, facts: facts, key: key(p.Address, spec.Node.Name), part: p, claims: kept}
 		if delete(unwanted, c.key); spec.Only != "" && spec.Only != p.Address {
 			continue
 		}
 		c.want = p.record(spec.Node.Name)
-		diff, unitsOnly := facts.compare(p, c.want, c.key)
-		item := Item{Address: p.Address, Needs: p.Needs, Diff: diff, Apply: c.apply}
+		item := Item{Address: p.Address, Needs: p.Needs}
+		item.Diff, c.unitsOnly = facts.compare(p, c.want, c.key)
 		switch {
 		case f == nil || p.Pending:
-			item.Apply = func(context.Context, *engine.Step, remote.Runner) error {
-				return fmt.Errorf("%s depends on values that are not known yet: apply again", p.Address)
-			}
-		case diff.Action == engine.None:
-			item.Apply = func(context.Context, *engine.Step, remote.Runner) error { return nil }
-		case unitsOnly:
-			item.Apply = c.mendUnits
+			item.Change = pendingChange{p.Address}
+		case item.Action == engine.None:
+			item.Change = noChange{}
+		default:
+			item.Change = c
 		}
 		items = append(items, item)
 	}
 	for _, key := range slices.Sorted(maps.Keys(unwanted)) {
 		items = append(items, removal(spec.Node.Name, key, facts.record(key), kept))
+	}
+	// A new host gets the program with its first change.
+	if facts.programMissing && facts.Owner != (Owner{}) {
+		items = append(items, Item{Address: spec.at("strake-node"), Change: programChange{}, Diff: engine.Diff{
+			Action: engine.Update, Reason: "the host lacks the strake-node of this version of Strake; nothing restarts",
+		}})
 	}
 	return items, nil
 }

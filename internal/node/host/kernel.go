@@ -1,21 +1,14 @@
 package host
 
 import (
-	_ "embed"
 	"maps"
 	"slices"
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
-)
-
-var (
-	//go:embed kernel.sh
-	kernelScript string
-	//go:embed swap.sh
-	swapScript string
+	"github.com/strake-k8s/strake/internal/node/host/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
 const (
@@ -43,20 +36,13 @@ func swapPart(s Spec, f *Facts) Part {
 		p.Fields["swap"] = "left to the container's host"
 		return p
 	}
-	p.Script, p.verify, p.Undo = swapScript+"swap_off", swapScript+"check_swap", swapScript+"swap_back"
+	var none rpc.None
+	p.Setup, p.Verify, p.Teardown = steps(agent.DisableSwap.With(none)), steps(agent.CheckSwap.With(none)), steps(agent.RestoreSwap.With(none))
 	return p
 }
 
-// sysctlPath follows sysctl.d: where the first separator is a dot, dots and slashes change places.
-func sysctlPath(name string) string {
-	if i := strings.IndexAny(name, "./"); i >= 0 && name[i] == '.' {
-		name = strings.NewReplacer(".", "/", "/", ".").Replace(name)
-	}
-	return "/proc/sys/" + name
-}
-
 // ownSysctl reports whether a container has that setting to itself.
-func ownSysctl(name string) bool { return strings.HasPrefix(sysctlPath(name), "/proc/sys/net/") }
+func ownSysctl(name string) bool { return strings.HasPrefix(agent.SysctlPath(name), "/proc/sys/net/") }
 
 func (s Spec) kernelSettings() (modules []string, sysctls map[string]string) {
 	sysctls = map[string]string{}
@@ -66,9 +52,6 @@ func (s Spec) kernelSettings() (modules []string, sysctls map[string]string) {
 			modules = append(modules, "vxlan")
 		}
 		sysctls["net.ipv4.ip_forward"], sysctls["net.bridge.bridge-nf-call-iptables"] = "1", "1"
-		if strings.Contains(s.Cluster.Kubernetes.PodCIDR, ":") {
-			sysctls["net.ipv6.conf.all.forwarding"], sysctls["net.bridge.bridge-nf-call-ip6tables"] = "1", "1"
-		}
 	}
 	maps.Copy(sysctls, s.Node.Sysctls)
 	return distinct(append(modules, s.Node.Modules...)), sysctls
@@ -76,7 +59,8 @@ func (s Spec) kernelSettings() (modules []string, sysctls map[string]string) {
 
 func kernelPart(s Spec, f *Facts) Part {
 	modules, sysctls := s.kernelSettings()
-	p := Part{Address: s.at("kernel"), Fields: map[string]string{}, Script: kernelScript, verify: kernelScript}
+	p := Part{Address: s.at("kernel"), Fields: map[string]string{}}
+	kernel := agent.Kernel{Sysctls: sysctls}
 	if len(modules) > 0 {
 		p.Needs = []engine.Address{s.at("packages"), s.at("dns"), s.at("proxy")}
 	}
@@ -87,9 +71,9 @@ func kernelPart(s Spec, f *Facts) Part {
 		p.Fields["modules"] = strings.Join(modules, " ")
 		p.Packages = without([]string{"kmod"}, s.packages())
 		p.Files = []File{{Path: "/etc/modules-load.d/strake.conf", Content: []byte(managed + strings.Join(modules, "\n") + "\n")}}
-		p.Script += callEach("load_module", modules)
-		p.verify += callEach("check_module", modules)
+		kernel.Modules = modules
 	}
+	p.Setup, p.Verify = steps(agent.SetKernel.With(kernel)), steps(agent.CheckKernel.With(kernel))
 	if len(sysctls) == 0 {
 		return p
 	}
@@ -99,8 +83,6 @@ func kernelPart(s Spec, f *Facts) Part {
 		value := sysctls[name]
 		p.Fields[name] = value
 		text += name + " = " + value + "\n"
-		p.Script += remote.Call("set_sysctl", name, sysctlPath(name), value)
-		p.verify += remote.Call("check_sysctl", name, sysctlPath(name), strings.Join(strings.Fields(value), " "))
 	}
 	p.Files = append(p.Files, File{Path: sysctlFile, Content: []byte(text)})
 	if f.Container {

@@ -2,29 +2,20 @@ package host
 
 import (
 	"cmp"
-	_ "embed"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
-
-//go:embed block.sh
-var blockScript string
 
 const (
 	hostsfileKey = "hostsfile%2F"
 	cloudInitDir = "/etc/cloud/cloud.cfg.d"
 	managed      = "# Written by Strake, which undoes changes made here.\n"
 )
-
-// block marks lines as Strake's, for a file that it shares with others.
-func block(lines ...string) string {
-	return "# BEGIN strake\n" + strings.Join(append(lines, "# END strake\n"), "\n")
-}
 
 func hostname(node config.Node) string { return cmp.Or(node.Hostname, node.Name) }
 
@@ -53,11 +44,11 @@ func hostnamePart(s Spec, f *Facts) Part {
 	p := Part{
 		// sudo looks the host's name up, and stalls on one that does not resolve.
 		Address: s.at("hostname"), Needs: []engine.Address{s.at("hostsfile")},
-		Fields: map[string]string{"hostname": name},
-		Files:  []File{{Path: "/etc/hostname", Content: []byte(name + "\n")}},
-		Script: "hostname --file /etc/hostname",
-		Undo:   "if [ -s /etc/hostname ]; then hostname --file /etc/hostname; fi",
-		verify: fmt.Sprintf(`[ "$(</proc/sys/kernel/hostname)" = %s ] || { echo "the running host name differs"; false; }`, remote.Quote(name)),
+		Fields:   map[string]string{"hostname": name},
+		Files:    []File{{Path: "/etc/hostname", Content: []byte(name + "\n")}},
+		Setup:    steps(agent.LoadHostname.With(rpc.None{})),
+		Verify:   steps(agent.CheckHostname.With(name)),
+		Teardown: steps(agent.LoadHostname.With(rpc.None{})),
 	}
 	if f.paths.has(cloudInitDir) {
 		p.Files = append(p.Files, File{
@@ -86,10 +77,8 @@ func hostsfilePart(s Spec, f *Facts) Part {
 			p.Fields["peers."+peer.Node.Name] = lines[i]
 		}
 	}
-	p.Script = blockScript + "[ -s /etc/hosts ] || printf '127.0.0.1 localhost\\n::1 localhost\\n' >/etc/hosts\n" +
-		remote.Call("set_block /etc/hosts 644", block(lines...))
-	p.verify = blockScript + remote.Call("has_block /etc/hosts", block(lines...))
-	p.Undo = blockScript + "set_block /etc/hosts 644 ''"
+	block := agent.Block(lines...)
+	p.Setup, p.Verify, p.Teardown = steps(agent.SetHosts.With(block)), steps(agent.CheckHosts.With(block)), steps(agent.SetHosts.With(""))
 	if s.Cluster.InstallsKubernetes() {
 		p.Files = []File{{Path: PodResolvConf, Content: s.podResolver(f).text()}}
 	}
@@ -97,13 +86,12 @@ func hostsfilePart(s Spec, f *Facts) Part {
 }
 
 func timezonePart(s Spec, _ *Facts) Part {
-	// Only older releases have this file.
-	const note = `if [ -e /etc/timezone ] && zone=$(readlink /etc/localtime); then echo "${zone#*/zoneinfo/}" >/etc/timezone; fi`
+	note := steps(agent.NoteTimeZone.With(rpc.None{}))
 	return Part{
 		Address: s.at("timezone"), Needs: []engine.Address{s.at("dns"), s.at("proxy")},
 		Fields:   map[string]string{"timeZone": s.Node.TimeZone},
 		Packages: []string{"tzdata"},
 		Files:    []File{{Path: "/etc/localtime", Link: "/usr/share/zoneinfo/" + s.Node.TimeZone}},
-		Script:   note, Undo: note,
+		Setup:    note, Teardown: note,
 	}
 }

@@ -1,13 +1,10 @@
 package host
 
 import (
-	"encoding/hex"
 	"fmt"
-	"net"
 	"net/netip"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/config"
@@ -91,96 +88,4 @@ func listAddresses(addresses []Address) string {
 		}
 	}
 	return strings.Join(texts, ", ")
-}
-
-// parseAddresses reads /proc/net/fib_trie, /proc/net/if_inet6, and the output of `ip -o -4 address` if there is any.
-func parseAddresses(trie, inet6, devices string, routes []Route) []Address {
-	named := map[netip.Addr]string{}
-	for line := range strings.Lines(devices) {
-		text, _, _ := strings.Cut(wordAfter(line, " inet ", 0), "/")
-		ip, _ := netip.ParseAddr(text)
-		named[ip] = wordAfter(line, ": ", 0)
-	}
-	var addresses []Address
-	var leaf netip.Addr
-	for line := range strings.Lines(trie) {
-		line = strings.TrimSpace(line)
-		if text, ok := strings.CutPrefix(line, "|-- "); ok {
-			leaf, _ = netip.ParseAddr(text)
-		} else if line == "/32 host LOCAL" {
-			device, ok := named[leaf]
-			if !ok {
-				device = linkOf(leaf, routes)
-			}
-			addresses = append(addresses, Address{leaf, device})
-		}
-	}
-	for line := range strings.Lines(inet6) {
-		const temporary = 0x01
-		if fields := strings.Fields(line); len(fields) == 6 && hexNumber(fields[4])&temporary == 0 {
-			ip, _ := netip.AddrFromSlice(hexBytes(fields[0]))
-			addresses = append(addresses, Address{ip, fields[5]})
-		}
-	}
-	addresses = slices.DeleteFunc(addresses, func(a Address) bool { return !a.IP.IsValid() })
-	slices.SortFunc(addresses, func(a, b Address) int { return a.IP.Compare(b.IP) })
-	return slices.Compact(addresses)
-}
-
-// linkOf returns the device whose network holds ip.
-func linkOf(ip netip.Addr, routes []Route) (device string) {
-	longest := 0
-	for _, route := range routes {
-		if !route.Gateway && route.To.Contains(ip) && route.To.Bits() > longest {
-			device, longest = route.Device, route.To.Bits()
-		}
-	}
-	return device
-}
-
-// parseRoutes reads /proc/net/route, as a little-endian kernel writes it, and /proc/net/ipv6_route.
-func parseRoutes(four, six string) []Route {
-	const viaGateway = 0x2
-	var routes []Route
-	add := func(to []byte, bits int, flags, device string) {
-		ip, _ := netip.AddrFromSlice(to)
-		if prefix := netip.PrefixFrom(ip, bits); prefix.IsValid() {
-			routes = append(routes, Route{prefix, device, hexNumber(flags)&viaGateway != 0})
-		}
-	}
-	for line := range strings.Lines(four) {
-		if fields := strings.Fields(line); len(fields) == 11 {
-			to, mask := hexBytes(fields[1]), hexBytes(fields[7])
-			slices.Reverse(to)
-			slices.Reverse(mask)
-			bits, _ := net.IPMask(mask).Size()
-			add(to, bits, fields[3], fields[0])
-		}
-	}
-	for line := range strings.Lines(six) {
-		if fields := strings.Fields(line); len(fields) == 10 {
-			add(hexBytes(fields[0]), hexNumber(fields[1]), fields[8], fields[9])
-		}
-	}
-	return routes
-}
-
-// parseListeners reads the lines of /proc/net/tcp that are in the listening state.
-func parseListeners(text string) map[int]bool {
-	ports := map[int]bool{}
-	for line := range strings.Lines(text) {
-		_, port, _ := strings.Cut(wordAfter(line, ": ", 0), ":")
-		ports[hexNumber(port)] = true
-	}
-	return ports
-}
-
-func hexBytes(text string) []byte {
-	decoded, _ := hex.DecodeString(text)
-	return decoded
-}
-
-func hexNumber(text string) int {
-	n, _ := strconv.ParseInt(text, 16, 64)
-	return int(n)
 }

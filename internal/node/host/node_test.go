@@ -6,19 +6,20 @@ import (
 	"testing"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-func kubernetesWorld(t *testing.T) *world {
-	w := newWorld(t)
+func kubernetesMachine(t *testing.T) *machine {
+	w := newMachine(t)
 	w.withKubernetes()
 	w.installed(testSpec(true).packages()...)
 	w.Stub("apt-get", "exit 1")
 	return w
 }
 
-func TestP16SwapIsOffNowAndAtBoot(t *testing.T) {
-	w := kubernetesWorld(t)
+func TestSwapIsOffNowAndAtBoot(t *testing.T) {
+	w := kubernetesMachine(t)
 	const fstab = "# swap none swap sw\n/dev/a / ext4 defaults 0 1\n/swap\\040file\tnone  swap  sw%  0 0\n/ours none swap nofail,x-strake.disk 0 0\n"
 	w.Write("/etc/fstab", strings.ReplaceAll(fstab, "%", ""))
 	w.Write("/run/strake/disks", "/ours-for-now none swap nofail,x-strake.disk 0 0\n")
@@ -36,46 +37,48 @@ func TestP16SwapIsOffNowAndAtBoot(t *testing.T) {
 	}
 
 	w.Sh("echo /dev/b partition 1 0 -2 >>/run/swaps")
-	w.mend("swap is on at /dev/b")
+	w.repair("swap is on at /dev/b")
 	w.Sh("printf '/dev/c none swap' >>/etc/fstab")
-	w.mend("/etc/fstab turns on swap at /dev/c")
+	w.repair("/etc/fstab turns on swap at /dev/c")
 	w.Sh("cd /etc/systemd/system; touch late.swap; ln -s ../late.swap swap.target.wants/")
-	w.mend("late.swap turns on swap at boot")
+	w.repair("late.swap turns on swap at boot")
 
 	w.spec.Node.Swap = v1.SwapKeep
-	w.mend("delete swap/n1")
+	w.repair("delete swap/n1")
 	w.holds("/etc/fstab", strings.ReplaceAll(fstab, "%", "")+"/dev/c none swap defaults\n")
 	w.gone("/etc/systemd/system/late.swap.d")
 }
 
-func TestP16CgroupDriverIsReadBack(t *testing.T) {
-	w := newWorld(t)
-	systemdCgroup := w.withKubernetes()
+func TestCgroupDriverIsReadBack(t *testing.T) {
+	w := newMachine(t)
+	runtime := w.withKubernetes()
 	w.installed(testSpec(true).packages()...)
 	w.Write("/etc/containerd/config.toml", "SystemdCgroup = false\n")
 	w.apply()
 	contains(t, w.Read("/etc/containerd/config.toml"), "SystemdCgroup = true", `sandbox_image = "registry.invalid/pause:3.10"`)
 
-	systemdCgroup.Store(false)
+	runtime.cgroupfs.Store(true)
 	contains(t, describe(w.plan()), "update runtime/n1: containerd runs without the systemd cgroup driver")
 	w.fails("containerd runs without the systemd cgroup driver")
-	systemdCgroup.Store(true)
+	runtime.cgroupfs.Store(false)
 	w.apply()
 	w.Sh("rm /run/containerd/containerd.sock")
 	contains(t, describe(w.plan()), "containerd does not answer")
 }
 
 func TestRuntimeWaitsForContainerd(t *testing.T) {
-	w := kubernetesWorld(t)
-	w.Stub("curl", `echo >>/tries; [ "$(wc -l </tries)" -gt 3 ] || exit 7; exec /usr/bin/curl "$@"`)
+	w := newMachine(t)
+	runtime := w.withKubernetes()
+	w.installed(w.spec.packages()...)
+	runtime.refusals.Store(3)
 	w.apply()
-	if tries := len(w.Read("/tries")); tries < 4 {
-		t.Errorf("containerd was asked %d times", tries)
+	if left := runtime.refusals.Load(); left > 0 {
+		t.Errorf("containerd was asked %d times", 3-left)
 	}
 }
 
-func TestP16PodsGetNoLoopbackResolver(t *testing.T) {
-	w := kubernetesWorld(t)
+func TestPodsGetNoLoopbackResolver(t *testing.T) {
+	w := kubernetesMachine(t)
 	w.unit(resolvedUnit)
 	w.Sh("systemctl enable --now " + resolvedUnit)
 	w.Write("/etc/resolv.conf", "nameserver 127.0.0.53\n")
@@ -84,7 +87,7 @@ func TestP16PodsGetNoLoopbackResolver(t *testing.T) {
 	w.holds(PodResolvConf, managed+"nameserver 10.77.0.2\nsearch dhcp.invalid\n")
 
 	w.Write("/run/systemd/resolve/resolv.conf", "nameserver 127.0.0.53\nsearch .\n")
-	w.mend(PodResolvConf)
+	w.repair(PodResolvConf)
 	w.holds(PodResolvConf, managed+"nameserver 10.77.0.11\n")
 
 	w.spec.Node.DNS = v1.DNS{Servers: []string{"127.0.0.1", "10.77.0.53"}, Search: []string{"b.invalid"}, Domain: "a.invalid"}
@@ -94,12 +97,12 @@ func TestP16PodsGetNoLoopbackResolver(t *testing.T) {
 	w.holds("/etc/resolv.conf", "nameserver 127.0.0.53\n")
 
 	w.spec.Node.DNS = v1.DNS{}
-	w.mend("delete dns/n1")
+	w.repair("delete dns/n1")
 	w.holds("/run/sandbox/active/"+resolvedUnit, "")
 }
 
 func TestDNSWithoutResolved(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.Write("/run/resolvconf/resolv.conf", "nameserver 10.77.0.1\nsearch dhcp.invalid\noptions edns0\n")
 	w.Write("/etc/dhcpcd.conf", "interface eth0\n")
 	w.Sh("ln -sf ../run/resolvconf/resolv.conf /etc/resolv.conf; mkdir -p /etc/dhcp/dhclient-enter-hooks.d /etc/NetworkManager/conf.d")
@@ -109,7 +112,7 @@ func TestDNSWithoutResolved(t *testing.T) {
 	contains(t, w.Sh("cat /etc/dhcpcd.conf /etc/dhcp/*/* /etc/NetworkManager/*/*"), "nohook resolv.conf", "make_resolv_conf", "dns=none")
 
 	w.spec.Node.DNS = v1.DNS{Search: []string{"a.invalid"}}
-	w.mend("servers: 10.77.0.53 -> ")
+	w.repair("servers: 10.77.0.53 -> ")
 	w.holds("/etc/resolv.conf", managed+"nameserver 10.77.0.1\nsearch a.invalid\noptions edns0\n")
 
 	w.spec.Node.DNS = v1.DNS{}
@@ -120,7 +123,7 @@ func TestDNSWithoutResolved(t *testing.T) {
 }
 
 func TestKernel(t *testing.T) {
-	w := kubernetesWorld(t)
+	w := kubernetesMachine(t)
 	w.Sh("mkdir /sys/module/overlay")
 	w.spec.Node.Modules = []string{"nfs"}
 	w.apply()
@@ -129,13 +132,13 @@ func TestKernel(t *testing.T) {
 	lacks(t, calls, "modprobe -- overlay", "apt-get")
 	w.holds("/etc/modules-load.d/strake.conf", managed+"overlay\nbr_netfilter\nvxlan\nnfs\n")
 	w.Sh("echo 0 >/proc/sys/net/ipv4/ip_forward")
-	w.mend("net.ipv4.ip_forward is 0, not 1")
+	w.repair("net.ipv4.ip_forward is 0, not 1")
 	w.Sh("rmdir /sys/module/nfs")
-	w.mend("the module nfs is not loaded")
+	w.repair("the module nfs is not loaded")
 }
 
 func TestSysctlsReachTheKernel(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.spec.Node.Sysctls = map[string]string{"net.ipv4.ip_local_port_range": "20000  30000"}
 	w.apply()
 	w.holds("/proc/sys/net/ipv4/ip_local_port_range", "20000\t30000\n")
@@ -144,13 +147,13 @@ func TestSysctlsReachTheKernel(t *testing.T) {
 	w.spec.Node.Sysctls = map[string]string{"net.no.such": "1"}
 	w.fails("this kernel has no setting net.no.such")
 	w.gone("/ran")
-	if got := sysctlPath("net.ipv4.conf.eth0/7.rp_filter"); got != sysctlPath("net/ipv4/conf/eth0.7/rp_filter") {
+	if got := agent.SysctlPath("net.ipv4.conf.eth0/7.rp_filter"); got != agent.SysctlPath("net/ipv4/conf/eth0.7/rp_filter") {
 		t.Errorf("a device with a dot gives %s", got)
 	}
 }
 
 func TestContainerLeavesTheKernelAlone(t *testing.T) {
-	w := kubernetesWorld(t)
+	w := kubernetesMachine(t)
 	w.Write("/run/systemd/container", "strake\n")
 	w.Write("/etc/fstab", "/dev/b none swap sw 0 0\n")
 	w.Sh("echo /dev/b partition 1 0 -2 >>/run/swaps")
@@ -171,7 +174,7 @@ func TestContainerLeavesTheKernelAlone(t *testing.T) {
 }
 
 func TestProxyAndMirrors(t *testing.T) {
-	w := kubernetesWorld(t)
+	w := kubernetesMachine(t)
 	const proxy = "http://user:hunter2$(a)`b`'@proxy.invalid:3128"
 	w.spec.Node.Proxy = v1.Proxy{HTTP: proxy, HTTPS: "http://user:hunter2@proxy.invalid", NoProxy: []string{"apt.invalid"}}
 	w.spec.NoProxy = []string{"10.96.0.0/16"}
@@ -190,7 +193,7 @@ func TestProxyAndMirrors(t *testing.T) {
 		"[host.\"https://a.invalid\"]\n  capabilities = [\"pull\", \"resolve\"]\n\n", "override_path = true")
 
 	w.spec.Node.Proxy, w.spec.Node.RegistryMirrors = v1.Proxy{}, nil
-	w.mend("delete proxy/n1", "update runtime/n1")
+	w.repair("delete proxy/n1", "update runtime/n1")
 	w.gone("/etc/containerd/certs.d", "/etc/containerd/proxy.env", "/etc/systemd/system/containerd.service.d")
 }
 
@@ -212,7 +215,7 @@ func TestContainerdReadsItsConfiguration(t *testing.T) {
 }
 
 func TestCleanLeavesTheHostAsItWas(t *testing.T) {
-	w := kubernetesWorld(t)
+	w := kubernetesMachine(t)
 	w.Write("/etc/fstab", "/dev/b none swap sw 0 0\nUUID=1 /data ext4 x-strake.disk 0 2\n")
 	w.Write("/etc/containerd/config.toml", "theirs")
 	w.Write("/opt/cni/bin/loopback", "theirs")
@@ -226,7 +229,7 @@ func TestCleanLeavesTheHostAsItWas(t *testing.T) {
 	}
 	failsWith(t, Claim(t.Context(), w, Owner{Cluster: "dem", Node: "n1"}), "another cluster has claimed this host", "demo")
 	w.spec.Node.DNS.Servers = []string{"10.77.0.53"}
-	w.spec.Extra = []Part{{Address: "agent/n1", Undo: "test -e /may-go"}}
+	w.spec.Extra = []Part{{Address: "agent/n1", Teardown: steps(needsFile.With("/may-go"))}}
 	w.apply()
 	if got := w.Sh("cat /opt/cni/bin/loopback; readlink /opt/cni/bin/bridge"); got != "theirs/usr/lib/cni/bridge\n" {
 		t.Errorf("the plugins are %q", got)
@@ -234,7 +237,7 @@ func TestCleanLeavesTheHostAsItWas(t *testing.T) {
 	w.Write("/opt/strake/kubernetes/kubelet", "")
 	w.Sh("ln -s /opt/strake/kubernetes/kubelet /usr/local/bin/strake-test")
 
-	failsWith(t, Clean(t.Context(), nil, w), "remove agent/n1", "the undo script failed")
+	failsWith(t, Clean(t.Context(), nil, w), "remove agent/n1", "/may-go")
 	if w.facts().Owner != owner {
 		t.Error("a host that is not clean lost its owner")
 	}
@@ -252,7 +255,7 @@ func TestCleanLeavesTheHostAsItWas(t *testing.T) {
 }
 
 func TestCleanSparesADiskBelowItsFolders(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.Sh("mkdir -p /opt/strake/data; mount -t tmpfs disk /opt/strake/data; echo kept >/opt/strake/data/file; touch /opt/strake/ours")
 	if err := Clean(t.Context(), nil, w); err != nil {
 		t.Fatal(err)

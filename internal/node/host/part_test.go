@@ -10,13 +10,14 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
 const awkward = "it's \"a\" $(touch /ran) `touch /ran` $HOME \\n * %s;\n-second line"
 
-func (w *world) await(path string) {
+func (w *machine) await(path string) {
 	w.t.Helper()
 	err := wait.Until(w.t.Context(), 2*time.Minute, wait.Interval, func(context.Context) error {
 		if !w.Exists(path) {
@@ -30,7 +31,7 @@ func (w *world) await(path string) {
 }
 
 // cutAt starts an apply, and kills it once path exists.
-func (w *world) cutAt(path string) {
+func (w *machine) cutAt(path string) {
 	w.t.Helper()
 	ctx, cut := context.WithCancel(w.t.Context())
 	ended := make(chan error, 1)
@@ -43,7 +44,7 @@ func (w *world) cutAt(path string) {
 }
 
 func TestTextArrivesAsText(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	path, binary := "/srv/"+awkward+"/"+awkward+"\n", strings.Repeat("\x00\xff\n", 100_000)
 	for _, content := range []string{awkward, awkward + "\n\n"} {
 		w.service(awkward, v1.Service{
@@ -60,9 +61,9 @@ func TestTextArrivesAsText(t *testing.T) {
 		t.Errorf("mode 0000 became %s", mode)
 	}
 	w.Write(path, "other")
-	w.mend(`-second line\n" was changed on the host`)
+	w.repair(`-second line\n" was changed on the host`)
 	w.spec.Node.Services = nil
-	w.mend("delete service/n1/" + awkward)
+	w.repair("delete service/n1/" + awkward)
 	w.gone("/ran", "/srv/"+awkward, "/empty")
 }
 
@@ -122,7 +123,7 @@ func TestAddressesAndNeeds(t *testing.T) {
 }
 
 func TestServiceRunsAgainOnlyWhenItMust(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.unit("web.service")
 	w.installed("web")
 	secret := text("hunter2")
@@ -148,7 +149,7 @@ func TestServiceRunsAgainOnlyWhenItMust(t *testing.T) {
 	} {
 		w.Sh(": >/runs; " + c.damage)
 		w.Calls()
-		w.mend("update service/n1/web: ", c.reason)
+		w.repair("update service/n1/web: ", c.reason)
 		w.holds("/runs", c.runs)
 		if restarted := strings.Contains(w.Calls(), "systemctl restart -- web"); restarted != (c.runs != "") {
 			t.Errorf("after %q, restarted is %v", c.damage, restarted)
@@ -159,27 +160,27 @@ func TestServiceRunsAgainOnlyWhenItMust(t *testing.T) {
 	service.Script += "\ntrue"
 	lacks(t, describe(w.plan()), "hunter")
 	w.service("web", service)
-	w.mend("/etc/web/conf is to be written, its script changed")
+	w.repair("/etc/web/conf is to be written, its script changed")
 	w.Sh(": >/var/lib/dpkg/status")
 	contains(t, describe(w.plan()), "the package web is missing")
 }
 
 func TestRemovalPutsBackWhatWasThere(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.unit("theirs.service")
 	w.Sh("systemctl enable --now theirs; echo old >/etc/theirs; chmod 640 /etc/theirs; ln -s theirs /etc/link")
 	w.service("a", v1.Service{Units: []string{"ours", "theirs"}, Files: map[string]v1.File{
 		"/etc/theirs": text("new"), "/etc/link": text("new"), "/etc/new/deep/file": text("new"), "/etc/moves": text("a"),
 		"/etc/systemd/system/ours.service": text("[Service]\n"),
 	}})
-	w.spec.Extra = []Part{{Address: "agent/n1", Undo: "touch /undone"}}
+	w.spec.Extra = []Part{{Address: "agent/n1", Teardown: steps(touch.With("/undone"))}}
 	w.apply()
 
 	// The test applies deletions last, so the old owner of /etc/moves goes after the new one has written it.
 	w.spec.Node.Services, w.spec.Extra = nil, nil
 	w.service("b", v1.Service{Files: map[string]v1.File{"/etc/moves": text("b")}})
 	w.Calls()
-	w.mend("delete service/n1/a", "delete agent/n1", "create service/n1/b")
+	w.repair("delete service/n1/a", "delete agent/n1", "create service/n1/b")
 	w.holds("/etc/moves", "b")
 	w.holds("/undone", "")
 	if got := w.Sh("cat /etc/theirs; stat -c %a /etc/theirs; readlink /etc/link; ls /run/sandbox/active /run/sandbox/enabled | grep service"); got != "old\n640\ntheirs\ntheirs.service\ntheirs.service\n" {
@@ -189,33 +190,33 @@ func TestRemovalPutsBackWhatWasThere(t *testing.T) {
 	w.gone("/etc/new", "/etc/systemd/system/ours.service")
 
 	w.service("b", v1.Service{})
-	w.mend("/etc/moves is no longer wanted")
+	w.repair("/etc/moves is no longer wanted")
 	w.gone("/etc/moves")
 }
 
 func TestCutOffPartIsRedone(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.unit("web.service")
 	service := v1.Service{Files: map[string]v1.File{"/conf": text("1")}, Units: []string{"web"}, Script: "[ ! -e /slow ] || { touch /begun; sleep 600; }"}
 	w.service("web", service)
 	w.apply()
 
-	// The file is mended before the cut, so only the record shows that the restart is still due.
+	// The file is repaired before the cut, so only the record shows that the restart is still due.
 	w.Sh("touch /slow; echo 2 >/conf")
 	w.cutAt("/begun")
 	w.holds("/conf", "1")
 	w.Sh("rm /slow")
 	w.Calls()
-	w.mend("the last apply did not finish it")
+	w.repair("the last apply did not finish it")
 	contains(t, w.Calls(), "systemctl restart -- web")
 }
 
 func TestFailuresNameTheirCause(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.apply()
 	w.Sh("mkdir /small; mount -t tmpfs -o size=64k small /small; echo old >/small/file")
 	w.service("a", v1.Service{Files: map[string]v1.File{"/small/file": text(strings.Repeat("x", 1<<17))}})
-	w.fails("set up service/n1/a", "No space left on device", "cannot write /small/file")
+	w.fails("set up service/n1/a", "no space left on device", "cannot write /small/file")
 	if got := w.Sh("ls -A /small; cat /small/file"); got != "file\nold\n" {
 		t.Errorf("the full disk holds %q", got)
 	}
@@ -243,7 +244,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 }
 
 func TestExtraParts(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.apply()
 	w.unit("kubelet.service")
 	w.unit("proxy.service")
@@ -251,29 +252,42 @@ func TestExtraParts(t *testing.T) {
 		{Address: "kubelet/n1", Enable: []string{"kubelet.service"}},
 		{Address: "apiproxy/n1", Units: []string{"proxy.service"}, Reload: true, Fields: map[string]string{"servers": "a"}},
 	}
-	run := &counter{Runner: w}
+	run := &counter{Caller: w}
 	for _, item := range w.plan() {
-		if err := item.Apply(t.Context(), nil, run); err != nil {
+		if err := item.Change.Apply(t.Context(), nil, run); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if n := run.commands.Load(); n != 2 {
-		t.Errorf("two parts took %d commands", n)
+	if n := run.calls.Load(); n != 2 {
+		t.Errorf("two parts took %d calls", n)
 	}
 	w.gone("/run/sandbox/active/kubelet.service")
 	w.spec.Extra[1].Fields = map[string]string{"servers": "a b"}
 	w.Sh("systemctl disable kubelet")
 	w.Calls()
-	w.mend("servers: a -> a b", "kubelet.service is not enabled")
+	w.repair("servers: a -> a b", "kubelet.service is not enabled")
 	contains(t, w.Calls(), "reload-or-restart -- proxy.service")
+
+	// A process that runs as an older unit file said would not become the new one by a reload.
+	w.spec.Extra[1].Files = []File{{Path: "/etc/systemd/system/proxy.service", Content: []byte("[Service]\n")}}
+	w.apply()
+	contains(t, w.Calls(), "systemctl restart -- proxy.service")
 
 	w.spec.Extra[1].Pending = true
 	contains(t, describe(w.plan()), "update apiproxy/n1: it depends on values known after apply")
 	w.fails("not known yet")
 }
 
+func TestAPlanShowsWhatACheckFinds(t *testing.T) {
+	w := newMachine(t)
+	w.spec.Extra = []Part{{Address: "link/n1", Setup: steps(touch.With("/run/link")), Verify: steps(needsFile.With("/run/link"))}}
+	w.apply()
+	w.Sh("rm /run/link")
+	w.repair("link/n1: stat /run/link: no such file")
+}
+
 func TestHostNames(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.Sh("mkdir -p " + cloudInitDir + "; printf '10.0.0.9 theirs' >/run/hosts; mount --bind /run/hosts /etc/hosts")
 	w.spec.Node.Hostname, w.spec.Node.DNS.Domain = "one", "rack.invalid"
 	peer := Peer{Node: config.Node{Name: "cp1", Node: v1.Node{ExtraHostnames: []string{"api"}}}}
@@ -281,7 +295,7 @@ func TestHostNames(t *testing.T) {
 	contains(t, describe(w.plan()), "peers.cp1:  -> (known after apply) cp1 api")
 	w.spec.Peers[0].Address = netip.MustParseAddr("10.77.0.12")
 	w.apply()
-	ours := block("10.77.0.11 one.rack.invalid one n1", "10.77.0.12 cp1 api")
+	ours := agent.Block("10.77.0.11 one.rack.invalid one n1", "10.77.0.12 cp1 api")
 	w.holds("/etc/hosts", ours+"10.0.0.9 theirs\n")
 	contains(t, w.Read(cloudInitDir+"/99-strake.cfg"), "preserve_hostname: true")
 	if got := w.Sh("hostname; hostname --fqdn"); got != "one\none.rack.invalid\n" {
@@ -289,7 +303,7 @@ func TestHostNames(t *testing.T) {
 	}
 
 	w.Sh("hostname other; printf '# BEGIN strake\n10.0.0.9 theirs\n' >/etc/hosts")
-	w.mend("the running host name differs", "Strake's lines in /etc/hosts were changed")
+	w.repair("the running host name differs", "Strake's lines in /etc/hosts were changed")
 	w.holds("/etc/hosts", ours+"10.0.0.9 theirs\n")
 
 	// A node's new name finds the records of its old one.
@@ -298,7 +312,7 @@ func TestHostNames(t *testing.T) {
 }
 
 func TestTimeZone(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.installed("tzdata")
 	w.Write("/usr/share/zoneinfo/Europe/Madrid", "")
 	w.Sh("ln -sf /usr/share/zoneinfo/Etc/UTC /etc/localtime; echo Etc/UTC >/etc/timezone")
@@ -308,27 +322,27 @@ func TestTimeZone(t *testing.T) {
 	w.apply()
 	w.holds("/etc/timezone", "Europe/Madrid\n")
 	w.Sh("ln -sf /elsewhere /etc/localtime")
-	w.mend("/etc/localtime was changed on the host")
+	w.repair("/etc/localtime was changed on the host")
 	w.spec.Node.TimeZone = ""
-	w.mend("delete timezone/n1")
+	w.repair("delete timezone/n1")
 	w.holds("/etc/timezone", "Etc/UTC\n")
 }
 
 func TestUsers(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	const public = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA "
 	key := public + strings.ReplaceAll(awkward, "\n", " ")
 	w.Sh(`useradd -m old; groupadd new; mkdir /home/old/.ssh; echo theirs >/home/old/.ssh/authorized_keys; chown -R old /home/old`)
 	w.spec.Node.Users = map[string]v1.User{"old": {PublicKeys: []string{key + "\n"}}, "new": {PublicKeys: []string{key}}}
-	w.mend("new:  -> SHA256:")
-	w.holds("/home/old/.ssh/authorized_keys", block(key)+"theirs\n")
+	w.repair("new:  -> SHA256:")
+	w.holds("/home/old/.ssh/authorized_keys", agent.Block(key)+"theirs\n")
 	if got := w.Sh("stat -c '%a %U %G' /home/new/.ssh{,/authorized_keys}"); got != "700 new new\n600 new new\n" {
 		t.Errorf("the new account's files are %q", got)
 	}
 
 	w.Sh("echo root only >/etc/private; chmod 600 /etc/private; ln -sf /etc/private /home/new/.ssh/authorized_keys")
 	contains(t, describe(w.plan()), "lines in /home/new/.ssh/authorized_keys were changed")
-	w.fails("Permission denied")
+	w.fails("permission denied")
 	w.holds("/etc/private", "root only\n")
 	w.Sh("rm /home/new/.ssh/authorized_keys")
 
@@ -336,7 +350,7 @@ func TestUsers(t *testing.T) {
 	w.apply()
 	w.holds("/home/old/.ssh/authorized_keys", "theirs\n")
 	w.spec.Node.Users = nil
-	w.mend("delete users/n1")
+	w.repair("delete users/n1")
 	w.holds("/home/new/.ssh/authorized_keys", "")
 	w.gone("/ran")
 }

@@ -6,10 +6,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-)
 
-// proxyFile holds the proxy's variables, for the scripts of services.
-const proxyFile = Dir + "/proxy.env"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
+)
 
 func (s Spec) proxied() bool { return s.Node.Proxy.HTTP != "" || s.Node.Proxy.HTTPS != "" }
 
@@ -33,7 +32,7 @@ func (s Spec) proxyEnvironment() []string {
 	return variables
 }
 
-// proxyEnvironmentFile reads the same to a shell and to systemd.
+// proxyEnvironmentFile reads the same to a shell, to systemd and to strake-node.
 func (s Spec) proxyEnvironmentFile(path string) File {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
 	text := managed
@@ -85,7 +84,7 @@ func proxyPart(s Spec, _ *Facts) Part {
 		Fields:  map[string]string{"http": shownURL(proxy.HTTP), "https": shownURL(proxy.HTTPS), "noProxy": strings.Join(s.noProxy(), ",")},
 		Files: []File{
 			{Path: "/etc/apt/apt.conf.d/90strake-proxy", Content: []byte(apt), Mode: modeFor(proxy.HTTP, proxy.HTTPS)},
-			s.proxyEnvironmentFile(proxyFile),
+			s.proxyEnvironmentFile(agent.ProxyFile),
 		},
 	}
 }

@@ -2,7 +2,6 @@ package host
 
 import (
 	"cmp"
-	_ "embed"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,14 +10,11 @@ import (
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
-// runtimeScript is part of what nodes have recorded, so any edit to it restarts containerd on all of them.
-//
-//go:embed runtime.sh
-var runtimeScript string
-
-const containerdUnit = "containerd.service"
+const containerdUnit = agent.ContainerdUnit
 
 // CgroupDriver is containerd's, and must be the kubelet's.
 const CgroupDriver = "systemd"
@@ -77,10 +73,10 @@ func runtimePart(s Spec, f *Facts) Part {
 		Fields:     map[string]string{"cgroupDriver": CgroupDriver, "sandboxImage": s.Pause},
 		Units:      []string{containerdUnit},
 		Disruption: "restarts containerd; pods keep running",
-		Script:     runtimeScript + "link_plugins",
-		Undo:       runtimeScript + "unlink_plugins",
-		await:      runtimeScript + "await_runtime\n",
-		verify:     runtimeScript + "check_runtime",
+		Setup:      steps(agent.LinkPlugins.With(s.Runtime.paths())),
+		Finish:     steps(agent.AwaitRuntime.With(rpc.None{})),
+		Verify:     steps(agent.CheckRuntime.With(s.Runtime.paths())),
+		Teardown:   steps(agent.UnlinkPlugins.With(rpc.None{})),
 	}
 	// A disk may be mounted where containerd keeps its images.
 	p.Needs = append(p.Needs, s.disks()...)
@@ -118,7 +114,7 @@ func runtimePart(s Spec, f *Facts) Part {
 	if s.Runtime.Bundled() {
 		s.useBundled(&p)
 	} else {
-		p.before = fmt.Sprintf("[ ! -e %s ] || fail 'its runtime has changed since the plan: apply again'\n", RuntimeMark)
+		p.Prepare = steps(agent.BeginSwitch.With(""))
 	}
 	return p
 }

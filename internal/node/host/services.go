@@ -12,7 +12,6 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
 )
 
 func serviceParts(s Spec, f *Facts) ([]Part, error) {
@@ -43,7 +42,7 @@ func (s Spec) runtimeRepairs(f *Facts) map[string]bool {
 	if len(s.Node.Services) == 0 {
 		return nil
 	}
-	if runtime := f.record(key(s.at("runtime"), s.Node.Name)); runtime.Digest != "" && runtime.failure == "" {
+	if runtime := f.record(key(s.at("runtime"), s.Node.Name)); runtime.Digest != "" && runtime.Failure == "" {
 		return nil
 	}
 	repairs := map[string]bool{}
@@ -57,7 +56,7 @@ func (s Spec) runtimeRepairs(f *Facts) map[string]bool {
 		}
 	}
 	for name := range s.Node.Services {
-		if slices.ContainsFunc(f.record(key(s.at("service", name), s.Node.Name)).paths(), configuresContainerd) {
+		if slices.ContainsFunc(f.record(key(s.at("service", name), s.Node.Name)).Paths(), configuresContainerd) {
 			add(name)
 		}
 	}
@@ -66,15 +65,6 @@ func (s Spec) runtimeRepairs(f *Facts) map[string]bool {
 
 func configuresContainerd(path string) bool {
 	return strings.HasPrefix(path, "/etc/containerd/") || strings.Contains(path, "/"+containerdUnit+".d/")
-}
-
-// userScript runs a user's script in a shell of its own, with the proxy's variables, and keeps it out of the process
-// list.
-func userScript(shell, script string) string {
-	if script == "" {
-		return ""
-	}
-	return fmt.Sprintf("if [ -e %[1]s ]; then set -a; . %[1]s; set +a; fi\n%s -e <(printf %%s %s) </dev/null\n", proxyFile, shell, remote.Quote(script))
 }
 
 var unitType = regexp.MustCompile(`\.(service|socket|target|device|mount|automount|swap|timer|path|slice|scope)$`)
@@ -96,8 +86,8 @@ func servicePart(s Spec, name string, service v1.Service) (Part, error) {
 		// A file may belong to one of the users, or lie on one of the disks.
 		Needs:    append([]engine.Address{s.at("packages"), s.at("dns"), s.at("proxy"), s.at("users"), s.at("hostname")}, s.disks()...),
 		Packages: sortedSet(service.Packages),
-		Script:   userScript("bash", service.Script),
-		Check:    userScript("timeout --kill-after=2 30 bash", service.Check),
+		Script:   service.Script,
+		Check:    service.Check,
 		Units:    unitNames(service.Units),
 	}
 	for _, after := range service.After {

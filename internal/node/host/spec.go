@@ -10,12 +10,13 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
 const (
 	// Dir holds all that Strake remembers on a host.
-	Dir = "/var/lib/strake"
+	Dir = agent.Dir
 	// PodResolvConf is the resolver file for the kubelet. The hostsfile item writes it, with no loopback server.
 	PodResolvConf = Dir + "/resolv.conf"
 )
@@ -58,7 +59,7 @@ type Peer struct {
 // which `apt-get install` finds them.
 type Repository func(ctx context.Context, step *engine.Step, node rpc.Caller, f *Facts, packages []string) (aptOptions []string, err error)
 
-// Part is a piece of a host's configuration, applied in this order: packages, files, script, units. The host keeps a
+// Part is a piece of a host's configuration, applied in this order: packages, files, setup, units. The host keeps a
 // record of it, so that it can be verified, and undone once nothing asks for it.
 type Part struct {
 	// Address is KIND/NODE or KIND/NODE/NAME.
@@ -70,20 +71,17 @@ type Part struct {
 	Pending  bool
 	Packages []string
 	Files    []File
-	// Script runs under `set -euo pipefail`, as do Check and Undo.
-	Script string
+	// Script and Check are a user's, and run under `bash -e`. Check changes nothing, and fails when the part needs
+	// applying again. Strake's own parts have Setup and Verify instead.
+	Script, Check string
 	// Units are enabled and active, and are restarted when the part changed.
 	Units []string
 	// Enable are units that are only enabled: neither started nor required to be active.
 	Enable []string
-	// Reload has running Units reloaded instead of restarted.
+	// Reload has running Units reloaded instead of restarted, unless a unit file changes.
 	Reload bool
 	// OwnUnits says that the units come with the part, so that at first systemd has no older form of them to forget.
 	OwnUnits bool
-	// Check changes nothing, and fails when the part needs applying again.
-	Check string
-	// Undo runs when the part is removed, after its units have stopped and its files are gone.
-	Undo string
 	// Prepare runs before anything else of the part, and is not among its settings.
 	Prepare []rpc.Invocation
 	// Setup runs once the files are written, and Finish once the units have been started.
@@ -96,14 +94,11 @@ type Part struct {
 	// Disruption is what running work notices of an update.
 	Disruption string
 
-	// before runs ahead of the packages, and is no part of the content.
-	before string
-	// await runs once the units have been started.
-	await string
-	// verify is a Check that runs in the facts script's own shell, to spare a process, and prints what is wrong.
-	// It must pass at the end of an apply.
-	verify string
+	// keys has the block of authorized_keys for each account, in the part for users.
+	keys map[string]string
 }
+
+func steps(invocations ...rpc.Invocation) []rpc.Invocation { return invocations }
 
 // File is a file of a Part.
 type File struct {
@@ -120,8 +115,9 @@ type File struct {
 	exactMode bool
 }
 
+// kubernetesPackages are in every cloud image, but for iptables.
 func kubernetesPackages() []string {
-	return []string{"ca-certificates", "conntrack", "curl", "ethtool", "haproxy", "iproute2", "iptables", "kmod", "mount"}
+	return []string{"ca-certificates", "iptables", "kmod", "mount"}
 }
 
 // runtimePackages are for a node whose bundle has no runtime.

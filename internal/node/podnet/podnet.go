@@ -84,6 +84,6 @@ func Part(node string, address netip.Addr, k v1.Kubernetes) host.Part {
 			{Path: "/etc/systemd/system/" + unitName, Content: unitText, Mode: 0o644},
 		},
 		Units: []string{unitName}, OwnUnits: true,
-		Undo: undo,
-	}.WithCheck(check)
+		Check: check,
+	}
 }

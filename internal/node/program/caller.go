@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 
@@ -29,7 +28,7 @@ type Caller struct{ remote.Runner }
 func (c Caller) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
 	// A program that is missing, or too damaged to start, never begins the call, and is sent again.
 	first := rpc.NewExchange(call)
-	result, err := Exchange(ctx, c.Runner, call, first, fmt.Sprintf("%s call || { status=$?; uname -m; exit $status; }", Path()), nil)
+	result, err := Exchange(ctx, c.Runner, call, first, fmt.Sprintf("%s call || { status=$?; uname -m; exit $status; }", Path()))
 	if _, exited := errors.AsType[*remote.ExitError](err); !exited || first.Begun() || len(first.Other) == 0 {
 		return result, err
 	}
@@ -49,17 +48,13 @@ func (c Caller) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, e
 	if call.ReadOnly {
 		line = remote.Call("run_once", strconv.FormatInt(size, 10))
 	}
-	return Exchange(ctx, c.Runner, call, rpc.NewExchange(call), receiveScript+line, program)
+	return Exchange(ctx, c.Runner, call, rpc.NewExchange(call).After(program), receiveScript+line)
 }
 
-// Exchange makes one attempt at a call, with a script that starts strake-node. The script reads prefix, if any, first.
-func Exchange(ctx context.Context, run remote.Runner, call rpc.Outgoing, exchange *rpc.Exchange, script string, prefix io.Reader) (json.RawMessage, error) {
-	var stdin io.Reader = exchange
-	if prefix != nil {
-		stdin = io.MultiReader(prefix, exchange)
-	}
-	_, err := run.Run(ctx, remote.Command{Step: call.Step, Script: script, Stdin: stdin, Stdout: exchange, Timeout: call.Timeout})
-	exchange.Close()
+// Exchange makes one attempt at a call, with a script that starts strake-node.
+func Exchange(ctx context.Context, run remote.Runner, call rpc.Outgoing, exchange *rpc.Exchange, script string) (json.RawMessage, error) {
+	defer exchange.Close()
+	_, err := run.Run(ctx, remote.Command{Step: call.Step, Script: script, Stdin: exchange, Stdout: exchange, Timeout: call.Timeout})
 	exit, exited := errors.AsType[*remote.ExitError](err)
 	switch code, failed := exchange.Failure(); {
 	case exited && failed:

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Takes strake-node from stdin, where the request follows it. SIZE is that of the compressed program.
+# Takes strake-node from stdin, and then prints a line. Only then does the request follow, since head may read ahead.
+# SIZE is that of the compressed program.
 
 fail() {
   echo "$*" >&2
@@ -22,6 +23,7 @@ install_program() {
   mv -fT "$dir/.link" "$dir/strake-node"
   find "$dir" -type f ! -path "$1" -delete
   exec 3<&-
+  echo received
   exec "$1" call
 }
 
@@ -37,6 +39,7 @@ run_once() {
     # On a noexec mount no file is executable. The program is about three times as large as what is sent.
     if [ ! -x /proc/self/fd/4 ] || (($(stat -f -c '%a*%S' "$dir") < 4 * $1)); then continue; fi
     head -c "$1" | gzip -d >&3 || fail "cannot unpack strake-node in $dir"
+    echo received
     exec /proc/self/fd/4 call 3>&-
   done
   fail "cannot run strake-node: each of ${places[*]} is full, read-only or mounted noexec"

@@ -37,6 +37,10 @@ type Exchange struct {
 	// no strake-node can be made again.
 	answered chan struct{}
 	once     sync.Once
+	// prefix is sent first, and received is closed at the line of output that acknowledges it.
+	prefix   io.Reader
+	received chan struct{}
+	awaited  bool
 	head     *bytes.Reader
 	chunk    []byte
 	unsent   []byte
@@ -55,8 +59,24 @@ func NewExchange(call Outgoing) *Exchange {
 	return &Exchange{call: call, answered: make(chan struct{}), head: bytes.NewReader(append(line, '\n'))}
 }
 
+// After has prefix sent first, and the request only once a line of output has acknowledged that.
+func (e *Exchange) After(prefix io.Reader) *Exchange {
+	e.prefix, e.received, e.awaited = prefix, make(chan struct{}), true
+	return e
+}
+
 // Read yields the request, and then the stream in chunks. Each begins with its length, and an empty one is the last.
 func (e *Exchange) Read(p []byte) (int, error) {
+	if e.prefix != nil {
+		if n, err := e.prefix.Read(p); n > 0 || !errors.Is(err, io.EOF) {
+			return n, ignoreEOF(err)
+		}
+		e.prefix = nil
+		select {
+		case <-e.received:
+		case <-e.answered:
+		}
+	}
 	if e.head.Len() > 0 || e.call.Stream == nil {
 		return e.head.Read(p)
 	}
@@ -87,6 +107,13 @@ func (e *Exchange) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+func ignoreEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
 func (e *Exchange) Write(p []byte) (int, error) {
 	for line := range bytes.Lines(p) {
 		if e.partial = append(e.partial, line...); bytes.HasSuffix(line, []byte("\n")) {
@@ -98,6 +125,11 @@ func (e *Exchange) Write(p []byte) (int, error) {
 }
 
 func (e *Exchange) take(line []byte) {
+	if e.awaited {
+		e.awaited = false
+		close(e.received)
+		return
+	}
 	var m message
 	if json.Unmarshal(line, &m) != nil {
 		e.Other = append(e.Other, strings.TrimSpace(string(line)))

@@ -65,12 +65,24 @@ func UnitFailed(ctx context.Context, unit, what string) error {
 type PrivateBus struct{}
 
 func connected(ctx context.Context, use func(*dbus.Conn) error) error {
-	conn, err := dbus.NewSystemdConnectionContext(ctx)
-	if err != nil {
-		return fmt.Errorf("connect to systemd: %w", err)
+	// A systemd that is busy can leave a new connection's first message unanswered, so a slow attempt is made again.
+	for patience := 250 * time.Millisecond; ; patience = min(2*patience, 8*time.Second) {
+		attempt, abandon := context.WithCancel(ctx)
+		timer := time.AfterFunc(patience, abandon)
+		conn, err := dbus.NewSystemdConnectionContext(attempt)
+		inTime := timer.Stop() || ctx.Err() != nil
+		if err != nil {
+			err = fmt.Errorf("connect to systemd: %w", err)
+		} else {
+			if inTime {
+				err = use(conn)
+			}
+			conn.Close()
+		}
+		if abandon(); inTime {
+			return err
+		}
 	}
-	defer conn.Close()
-	return use(conn)
 }
 
 // Do implements Systemd.
@@ -84,15 +96,17 @@ func (PrivateBus) Do(ctx context.Context, verb Verb, unit string) error {
 		if _, err := begin(ctx, unit, "replace", done); err != nil {
 			return fmt.Errorf("%s %s: %w", verb, unit, err)
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%s %s: %w", verb, unit, context.Cause(ctx))
-		case result := <-done:
-			if result != "done" && result != "skipped" {
-				return UnitFailed(ctx, unit, string(verb))
+		for conn.Connected() {
+			select {
+			case <-time.After(time.Second):
+			case result := <-done:
+				if result != "done" && result != "skipped" {
+					return UnitFailed(ctx, unit, string(verb))
+				}
+				return nil
 			}
-			return nil
 		}
+		return fmt.Errorf("%s %s: the connection to systemd ended before the job did", verb, unit)
 	})
 }
 

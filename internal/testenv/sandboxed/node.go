@@ -36,7 +36,7 @@ func Main(m *testing.M, handlers ...func(system.Systemd) []rpc.Handler) {
 
 // Call implements rpc.Caller, in a package whose TestMain is Main.
 func (h *Host) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
-	return program.Exchange(ctx, h, call, rpc.NewExchange(call), "exec -a strake-node "+testBinary+" call", nil)
+	return program.Exchange(ctx, h, call, rpc.NewExchange(call), "exec -a strake-node "+testBinary+" call")
 }
 
 // Systemd is system.Systemd by way of the systemctl on PATH, which in a Host is the stand-in.

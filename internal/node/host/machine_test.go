@@ -2,33 +2,116 @@ package host
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"net"
 	"net/netip"
-	"path"
+	"os"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/types/known/wrapperspb"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	"github.com/strake-k8s/strake/internal/node/system"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/sandboxed"
 )
 
-// world is a throw-away root with no packages, no swap and known network files, and the spec for it.
-type world struct {
+// machine is a throw-away root with no packages, no swap and known network files, and the spec for it.
+type machine struct {
 	*sandboxed.Host
 
 	t    *testing.T
 	spec Spec
-	// answerCRI answers every call to containerd but Status. It is set before withKubernetes.
-	answerCRI func(method string, stream grpc.ServerStream) error
+}
+
+// Steps that stand for those of other packages.
+var (
+	touch     = rpc.Method[string, rpc.None]{Name: "test.touch"}
+	needsFile = rpc.Method[string, rpc.None]{Name: "test.needsFile", ReadOnly: true}
+)
+
+func TestMain(m *testing.M) {
+	sandboxed.Main(m, agent.Handlers, func(system.Systemd) []rpc.Handler {
+		return []rpc.Handler{
+			rpc.Do(touch, func(_ context.Context, path string) error { return os.WriteFile(path, nil, 0o644) }),
+			rpc.Do(needsFile, func(_ context.Context, path string) error { _, err := os.Stat(path); return err }),
+		}
+	})
+}
+
+// containerd stands in for the real one. It runs a user's pod, the API server and etcd, each with one container.
+type containerd struct {
+	cri.UnimplementedRuntimeServiceServer
+
+	cgroupfs atomic.Bool
+	// refusals is how many more times it does not answer.
+	refusals atomic.Int32
+	mu       sync.Mutex
+	stops    []string
+}
+
+var pods = []string{"web", "kube-apiserver-n1", "etcd-n1"}
+
+func labelsOf(pod string) map[string]string {
+	return map[string]string{"io.kubernetes.pod.namespace": "kube-system", "io.kubernetes.pod.name": pod}
+}
+
+func (c *containerd) Status(_ context.Context, request *cri.StatusRequest) (*cri.StatusResponse, error) {
+	if c.refusals.Add(-1) >= 0 || !request.GetVerbose() {
+		return nil, errors.New("not now")
+	}
+	return &cri.StatusResponse{
+		Status: &cri.RuntimeStatus{Conditions: []*cri.RuntimeCondition{{Type: cri.RuntimeReady, Status: true}}},
+		Info:   map[string]string{"config": fmt.Sprintf(`{"options":{"SystemdCgroup":%t},"systemdCgroup":false}`, !c.cgroupfs.Load())},
+	}, nil
+}
+
+func (c *containerd) ListContainers(context.Context, *cri.ListContainersRequest) (*cri.ListContainersResponse, error) {
+	var list cri.ListContainersResponse
+	for _, pod := range pods {
+		list.Containers = append(list.Containers, &cri.Container{
+			Id: pod, Labels: labelsOf(pod), Annotations: map[string]string{"io.kubernetes.pod.terminationGracePeriod": "200"},
+		})
+	}
+	return &list, nil
+}
+
+func (c *containerd) ListPodSandbox(context.Context, *cri.ListPodSandboxRequest) (*cri.ListPodSandboxResponse, error) {
+	var list cri.ListPodSandboxResponse
+	for _, pod := range pods {
+		list.Items = append(list.Items, &cri.PodSandbox{Id: pod, Labels: labelsOf(pod)})
+	}
+	return &list, nil
+}
+
+func (c *containerd) StopContainer(_ context.Context, request *cri.StopContainerRequest) (*cri.StopContainerResponse, error) {
+	c.stopped(fmt.Sprintf("container %s in %ds", request.GetContainerId(), request.GetTimeout()))
+	return &cri.StopContainerResponse{}, nil
+}
+
+func (c *containerd) StopPodSandbox(_ context.Context, request *cri.StopPodSandboxRequest) (*cri.StopPodSandboxResponse, error) {
+	c.stopped("sandbox " + request.GetPodSandboxId())
+	return &cri.StopPodSandboxResponse{}, nil
+}
+
+// stopped notes stops, and returns all so far, each where it first came.
+func (c *containerd) stopped(what ...string) []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stops = distinct(append(c.stops, what...))
+	return c.stops
 }
 
 func testSpec(kubernetes bool) Spec {
@@ -38,10 +121,10 @@ func testSpec(kubernetes bool) Spec {
 	return Spec{Cluster: c, Node: config.Node{Name: "n1"}, Address: netip.MustParseAddr("10.77.0.11"), Pause: "registry.invalid/pause:3.10"}
 }
 
-func newWorld(t *testing.T) *world {
+func newMachine(t *testing.T) *machine {
 	t.Parallel()
 	testenv.Program(t, "dpkg-query")
-	w := &world{Host: sandboxed.New(t), t: t, spec: testSpec(false)}
+	w := &machine{Host: sandboxed.New(t), t: t, spec: testSpec(false)}
 	w.Sh(`for dir in /var/lib/dpkg /var/lib/apt /var/cache/apt /etc/apt /etc/systemd/system /sys/module /opt /home; do
 			mkdir -p $dir; mount -t tmpfs -o mode=755 empty $dir
 		done
@@ -58,21 +141,19 @@ func newWorld(t *testing.T) *world {
 }
 
 // installed enters packages into dpkg's database.
-func (w *world) installed(names ...string) {
+func (w *machine) installed(names ...string) {
 	w.Sh(`for name in ` + remote.Quote(names...) + `; do
 		printf 'Package: %s\nStatus: install ok installed\nVersion: 1\nArchitecture: all\nMaintainer: t\nDescription: t\n\n' "$name"
 		: >"/var/lib/dpkg/info/$name.list"; : >"/var/lib/dpkg/info/$name.md5sums"
 	done >>/var/lib/dpkg/status`)
 }
 
-func (w *world) unit(name string) {
+func (w *machine) unit(name string) {
 	w.Write("/etc/systemd/system/"+name, "[Service]\nExecStart=/bin/true\n")
 }
 
-// withKubernetes gives the world what Kubernetes' parts act on. A gRPC server stands in for containerd, and the result
-// sets the cgroup driver that it reports.
-func (w *world) withKubernetes() (systemdCgroup *atomic.Bool) {
-	testenv.Program(w.t, "curl")
+// withKubernetes gives the machine what Kubernetes' parts act on.
+func (w *machine) withKubernetes() *containerd {
 	w.spec = testSpec(true)
 	w.unit("containerd.service")
 	w.Stub("modprobe", `mkdir "/sys/module/$2"`)
@@ -80,35 +161,18 @@ func (w *world) withKubernetes() (systemdCgroup *atomic.Bool) {
 		echo 0 | tee ipv4/ip_forward >bridge/bridge-nf-call-iptables
 		mkdir -p /run/containerd /usr/lib/cni; touch /usr/lib/cni/{bridge,loopback}; rm -rf /lib/modules`)
 
-	systemdCgroup = &atomic.Bool{}
-	systemdCgroup.Store(true)
-	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
-		if method, _ := grpc.MethodFromServerStream(stream); w.answerCRI != nil && path.Base(method) != "Status" {
-			return w.answerCRI(path.Base(method), stream)
-		}
-		// Like StatusRequest, this message has one field, a boolean.
-		var verbose wrapperspb.BoolValue
-		if err := stream.RecvMsg(&verbose); err != nil {
-			return err
-		}
-		if method, _ := grpc.MethodFromServerStream(stream); method != "/runtime.v1.RuntimeService/Status" || !verbose.GetValue() {
-			w.t.Errorf("containerd was asked %s, verbose %v", method, verbose.GetValue())
-		}
-		if systemdCgroup.Load() {
-			return stream.SendMsg(wrapperspb.String(`RuntimeReady {"options":{"SystemdCgroup":true},"systemdCgroup":false}`))
-		}
-		return stream.SendMsg(wrapperspb.String(`RuntimeReady {"options":{"SystemdCgroup":false},"systemdCgroup":false}`))
-	}))
+	runtime, server := &containerd{}, grpc.NewServer()
+	cri.RegisterRuntimeServiceServer(server, runtime)
 	listener, err := new(net.ListenConfig).Listen(w.t.Context(), "unix", w.Socket("/run/containerd/containerd.sock"))
 	if err != nil {
 		w.t.Fatal(err)
 	}
 	go func() { _ = server.Serve(listener) }()
 	w.t.Cleanup(server.Stop)
-	return systemdCgroup
+	return runtime
 }
 
-func (w *world) facts() *Facts {
+func (w *machine) facts() *Facts {
 	w.t.Helper()
 	f, err := Observe(w.t.Context(), w)
 	if err != nil {
@@ -118,7 +182,7 @@ func (w *world) facts() *Facts {
 }
 
 // plan returns the items that change, in an order that they can be applied in.
-func (w *world) plan() []Item {
+func (w *machine) plan() []Item {
 	w.t.Helper()
 	items, err := Items(w.spec, w.facts())
 	if err != nil {
@@ -136,10 +200,10 @@ func (w *world) plan() []Item {
 	return order
 }
 
-func (w *world) try(ctx context.Context) error {
+func (w *machine) try(ctx context.Context) error {
 	w.t.Helper()
 	for _, item := range w.plan() {
-		if err := item.Apply(ctx, nil, w); err != nil {
+		if err := item.Change.Apply(ctx, nil, w); err != nil {
 			return err
 		}
 	}
@@ -147,7 +211,7 @@ func (w *world) try(ctx context.Context) error {
 }
 
 // apply applies the plan, and checks that the next one is empty.
-func (w *world) apply() {
+func (w *machine) apply() {
 	w.t.Helper()
 	if err := w.try(w.t.Context()); err != nil {
 		w.t.Fatal(err)
@@ -157,26 +221,26 @@ func (w *world) apply() {
 	}
 }
 
-// mend checks that the plan mentions each of parts, and applies it.
-func (w *world) mend(parts ...string) {
+// repair checks that the plan mentions each of parts, and applies it.
+func (w *machine) repair(parts ...string) {
 	w.t.Helper()
 	contains(w.t, describe(w.plan()), parts...)
 	w.apply()
 }
 
-func (w *world) fails(parts ...string) {
+func (w *machine) fails(parts ...string) {
 	w.t.Helper()
 	failsWith(w.t, w.try(w.t.Context()), parts...)
 }
 
-func (w *world) holds(path, want string) {
+func (w *machine) holds(path, want string) {
 	w.t.Helper()
 	if got := w.Read(path); got != want {
 		w.t.Errorf("%s holds %q, want %q", path, got, want)
 	}
 }
 
-func (w *world) gone(paths ...string) {
+func (w *machine) gone(paths ...string) {
 	w.t.Helper()
 	for _, path := range paths {
 		if w.Exists(path) {
@@ -185,7 +249,7 @@ func (w *world) gone(paths ...string) {
 	}
 }
 
-func (w *world) service(name string, service v1.Service) {
+func (w *machine) service(name string, service v1.Service) {
 	if w.spec.Node.Services == nil {
 		w.spec.Node.Services = map[string]v1.Service{}
 	}
@@ -232,14 +296,14 @@ func failsWith(t *testing.T, err error, parts ...string) {
 	contains(t, err.Error(), parts...)
 }
 
-// counter counts the commands that pass through it.
+// counter counts the calls that pass through it.
 type counter struct {
-	remote.Runner
+	rpc.Caller
 
-	commands atomic.Int32
+	calls atomic.Int32
 }
 
-func (c *counter) Run(ctx context.Context, command remote.Command) ([]byte, error) {
-	c.commands.Add(1)
-	return c.Runner.Run(ctx, command)
+func (c *counter) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
+	c.calls.Add(1)
+	return c.Caller.Call(ctx, call)
 }

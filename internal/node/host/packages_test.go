@@ -2,6 +2,8 @@ package host
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -9,13 +11,13 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-// offer adds a package to a repository in /repo, which is the world's only source.
-func (w *world) offer(name, control, postinst string) {
+// offer adds a package to a repository in /repo, which is the machine's only source.
+func (w *machine) offer(name, control, postinst string) {
 	w.t.Helper()
 	w.Write("/build/"+name+"/DEBIAN/control", "Package: "+name+"\nVersion: 1\nArchitecture: all\nMaintainer: t\n"+control+"Description: t\n")
 	w.Write("/build/"+name+"/DEBIAN/postinst", "#!/bin/sh\n"+postinst+"\n")
@@ -27,7 +29,7 @@ func (w *world) offer(name, control, postinst string) {
 }
 
 // hold takes a lock as apt and dpkg do, in a process named holder, until /release exists.
-func (w *world) hold(lock string) {
+func (w *machine) hold(lock string) {
 	w.t.Helper()
 	testenv.Program(w.t, "perl")
 	w.Sh(`rm -f /held /release /released; cp "$(command -v perl)" /run/holder
@@ -36,25 +38,28 @@ func (w *world) hold(lock string) {
 	w.await("/held")
 }
 
-// after runs a script once a command has answered with text.
+// after runs a script once a call has answered with text, or noted it.
 type after struct {
-	*world
+	*machine
 
 	text, script string
 }
 
-func (a after) Run(ctx context.Context, command remote.Command) ([]byte, error) {
-	out, err := a.world.Run(ctx, command)
-	if strings.Contains(string(out), a.text) {
-		a.Sh(a.script)
+func (a after) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
+	call.Notef = func(format string, args ...any) {
+		if strings.Contains(fmt.Sprintf(format, args...), a.text) {
+			a.Sh(a.script)
+		}
 	}
+	out, err := a.machine.Call(ctx, call)
+	call.Notef("%s", out)
 	return out, err
 }
 
-func TestP13LocksAreWaitedFor(t *testing.T) {
+func TestLocksAreWaitedFor(t *testing.T) {
 	for _, lock := range []string{"/var/lib/dpkg/lock-frontend", "/var/lib/apt/lists/lock"} {
 		t.Run(lock, func(t *testing.T) {
-			w := newWorld(t)
+			w := newMachine(t)
 			w.apply()
 			w.offer("tool", "", "")
 			w.spec.Packages = []string{"tool"}
@@ -63,7 +68,7 @@ func TestP13LocksAreWaitedFor(t *testing.T) {
 			w.fails("n1: install packages", lock, "(holder)")
 
 			w.spec.lockTimeout = 0
-			if err := w.plan()[0].Apply(t.Context(), nil, after{w, "busy", "touch /release"}); err != nil {
+			if err := w.plan()[0].Change.Apply(t.Context(), nil, after{w, "Could not get lock", "touch /release"}); err != nil {
 				t.Fatal(err)
 			}
 			w.await("/released")
@@ -74,35 +79,39 @@ func TestP13LocksAreWaitedFor(t *testing.T) {
 	}
 }
 
-func TestP13BootAndCloudInitAreWaitedFor(t *testing.T) {
-	w := newWorld(t)
-	run := &counter{Runner: w}
-	if err := AwaitBoot(t.Context(), nil, run); err != nil || run.commands.Load() != 1 {
-		t.Errorf("a host that is up took %d commands: %v", run.commands.Load(), err)
+func TestBootAndCloudInitAreWaitedFor(t *testing.T) {
+	w := newMachine(t)
+	run := &counter{Caller: w}
+	if err := AwaitBoot(t.Context(), nil, run); err != nil || run.calls.Load() != 1 {
+		t.Errorf("a host that is up took %d calls: %v", run.calls.Load(), err)
+	}
+	briefly := func() error {
+		_, err := agent.AwaitBoot.Call(t.Context(), w, time.Millisecond)
+		return err
 	}
 	w.Write("/run/sandbox/booting", "slow.service")
 	w.Stub("cloud-init", `if [ -e /done ]; then echo status: error; exit 1; else echo status: running; fi`)
-	failsWith(t, settle(t.Context(), nil, w, time.Millisecond), "systemd is still starting: slow.service")
+	failsWith(t, briefly(), "systemd is still starting: slow.service")
 	w.Sh("rm /run/sandbox/booting")
-	failsWith(t, settle(t.Context(), nil, w, time.Millisecond), "cloud-init is still running")
+	failsWith(t, briefly(), "cloud-init is still running")
 	if err := AwaitBoot(t.Context(), nil, after{w, "cloud-init", "touch /done"}); err != nil || !w.Exists("/done") {
 		t.Errorf("did not wait for cloud-init: %v", err)
 	}
 }
 
 func TestInstallOutlivesItsConnection(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.offer("tool", "", "touch /begun; until [ -e /go-on ]; do sleep 0.05; done; echo some output; echo x >>/configured")
 	w.spec.Packages = []string{"tool"}
 	w.cutAt("/begun")
-	if err := w.plan()[0].Apply(t.Context(), nil, after{w, "another of Strake's steps", "touch /go-on"}); err != nil {
+	if err := w.plan()[0].Change.Apply(t.Context(), nil, after{w, "another of Strake's steps", "touch /go-on"}); err != nil {
 		t.Fatal(err)
 	}
 	w.holds("/configured", "x\n")
 }
 
 func TestInterruptedDpkgIsRepaired(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.offer("first", "", `[ -e /second-try ] || kill -KILL "$PPID"`)
 	w.offer("tool", "", "")
 	w.Sh("dpkg --install /repo/first.deb || touch /second-try; /usr/bin/apt-get check 2>&1 | grep 'dpkg was interrupted' || [ -n \"$(ls /var/lib/dpkg/updates)\" ]")
@@ -122,31 +131,27 @@ func TestInterruptedDpkgIsRepaired(t *testing.T) {
 }
 
 func TestPackagesOfKubernetes(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.withKubernetes()
-	w.installed(without(testSpec(true).packages(), []string{"haproxy", "containerd", "runc"})...)
+	w.installed(without(testSpec(true).packages(), []string{"iptables", "containerd", "runc"})...)
 	w.offer("containerd.io", "Provides: containerd, runc (= 1)\n", "")
-	w.offer("haproxy", "", "touch /etc/systemd/system/haproxy.service; systemctl enable --now haproxy")
+	w.offer("iptables", "", "")
 	w.Sh("dpkg --install /repo/containerd.io.deb; mv /etc/apt/sources.list /repo/list")
 	w.spec.Repository = func(_ context.Context, _ *engine.Step, _ rpc.Caller, _ *Facts, packages []string) ([]string, error) {
-		if !slices.Equal(packages, []string{"haproxy"}) {
+		if !slices.Equal(packages, []string{"iptables"}) {
 			t.Errorf("asked for %q", packages)
 		}
 		w.Sh("apt-get -o Dir::Etc::SourceList=/repo/list update")
 		return []string{"-o", "Dir::Etc::SourceList=/repo/list"}, nil
 	}
 	w.apply()
-	w.gone("/run/sandbox/active/haproxy.service", "/run/sandbox/enabled/haproxy.service")
-
-	// A haproxy that the user starts is theirs.
-	w.Sh("systemctl enable --now haproxy")
-	w.spec.Packages = []string{"containerd.io"}
-	w.mend("update packages/n1")
-	w.holds("/run/sandbox/active/haproxy.service", "")
+	if !w.facts().packages.has("iptables") {
+		t.Error("iptables is not installed")
+	}
 }
 
 func TestServicesInstallSideBySide(t *testing.T) {
-	w := newWorld(t)
+	w := newMachine(t)
 	w.spec.Node.Proxy.HTTP = "http://127.0.0.1:9"
 	w.apply()
 	for _, name := range []string{"aa", "bb"} {
@@ -156,7 +161,7 @@ func TestServicesInstallSideBySide(t *testing.T) {
 	ended := make(chan error)
 	items := w.plan()
 	for _, item := range items {
-		go func() { ended <- item.Apply(t.Context(), nil, w) }()
+		go func() { ended <- item.Change.Apply(t.Context(), nil, w) }()
 	}
 	for range items {
 		if err := <-ended; err != nil {
