@@ -13,6 +13,7 @@ import (
 
 	host "github.com/strake-k8s/strake/internal/node/host/agent"
 	kubeadm "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
+	probe "github.com/strake-k8s/strake/internal/node/probe/agent"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 	stage "github.com/strake-k8s/strake/internal/node/stage/agent"
 	"github.com/strake-k8s/strake/internal/node/system"
@@ -31,6 +32,7 @@ func call(ctx context.Context, _ []string) error {
 		host.Handlers(systemd),
 		kubeadm.Handlers(systemd),
 		stage.Handlers(systemd),
+		probe.Handlers(systemd),
 	)).ServeProcess(ctx)
 }
 

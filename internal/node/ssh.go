@@ -74,7 +74,7 @@ func (n sshNode) Probe(ctx context.Context, from probe.Node, peer Node, to probe
 	if !ok {
 		return errors.New("a probe needs SSH to both nodes")
 	}
-	from.Runner, to.Runner = n.conn, other.conn
+	from.Caller, to.Caller = n.agent, other.agent
 	return probe.Between(ctx, from, to, options)
 }
 

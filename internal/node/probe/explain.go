@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/probe/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
 // CalicoPort is where Calico takes VXLAN, but only from hosts that it knows as nodes.
@@ -27,7 +29,7 @@ func explain(ctx context.Context, from, to *end, size int, options Options) (pro
 			problems = append(problems, tooNarrow(from, to, size, passed, options))
 			continue
 		}
-		if port.Tunnel && port.Number == CalicoPort && receiver.find(`^calico$`) != "" {
+		if port.Tunnel && port.Number == CalicoPort && receiver.Calico {
 			doubt = fmt.Errorf("%s has Calico's rules, which drop %s from hosts that are not its nodes", to, port)
 			continue
 		}
@@ -60,30 +62,22 @@ func tooNarrow(from, to *end, size, passed int, options Options) error {
 		"The path is narrower than the nodes' interfaces, as through a tunnel or a VPN: %s", size, from, to, passed, remedy)
 }
 
-// firewallScript prints only what may drop a packet, since kube-proxy's rules can be many.
-const firewallScript = `set +e
-ufw status 2>/dev/null | grep -q '^Status: active' && echo ufw
-systemctl is-active --quiet firewalld 2>/dev/null && echo firewalld
-iptables -w 2 -S cali-INPUT >/dev/null 2>&1 && echo calico
-iptables -w 2 -S 2>/dev/null | grep -E '^-P .* DROP$| -j (DROP|REJECT)' | grep -vE '^-A (KUBE|cali|CILIUM|FORWARD)' | head -n 200
-nft list chains 2>/dev/null | sed -nE 's/.* hook (input|output) .*policy drop.*/nftables \1/p'
-true`
-
 // firewall is what a node says of its own.
 type firewall struct {
-	node  string
-	lines []string
+	agent.Firewall
+
+	node string
 }
 
 func readFirewall(ctx context.Context, node Node) firewall {
 	// With no answer, the message only lacks a likely cause.
-	out, _ := node.Runner.Run(ctx, remote.Command{Step: "read the firewall", Script: firewallScript, Timeout: timeout})
-	return firewall{node: node.Name, lines: strings.Split(string(out), "\n")}
+	found, _ := agent.ReadFirewall.Call(ctx, node.Caller, rpc.None{})
+	return firewall{found, node.Name}
 }
 
 func (f firewall) find(pattern string) string {
 	matcher := regexp.MustCompile(pattern)
-	for _, line := range f.lines {
+	for _, line := range f.Rules {
 		if matcher.MatchString(line) {
 			return line
 		}
@@ -100,10 +94,10 @@ func (f firewall) rule(chain string, port Port) string {
 }
 
 func (f firewall) manager(port Port) string {
-	switch f.find(`^(ufw|firewalld)$`) {
-	case "ufw":
+	switch {
+	case f.UFW:
 		return fmt.Sprintf("The likely cause is ufw on %s: allow %s from the other nodes there, with `ufw allow`", f.node, port)
-	case "firewalld":
+	case f.Firewalld:
 		return fmt.Sprintf("The likely cause is firewalld on %s: allow %s from the other nodes there, with `firewall-cmd`", f.node, port)
 	}
 	return ""
@@ -114,7 +108,7 @@ func (f firewall) dropping(chain string) string {
 	if line := f.find(`^-[AP] ` + chain + ` `); line != "" {
 		return fmt.Sprintf("The likely cause is %q in iptables on %s: allow the other nodes in that chain", line, f.node)
 	}
-	if hook := strings.ToLower(chain); f.find(`^nftables `+hook+`$`) != "" {
+	if hook := strings.ToLower(chain); slices.Contains(f.DroppingHooks, hook) {
 		return fmt.Sprintf("The likely cause is an nftables %s chain on %s whose policy is drop: allow the other nodes in it", hook, f.node)
 	}
 	return ""

@@ -12,14 +12,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/probe/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
 // Node is one end of a probe.
 type Node struct {
 	Name    string
 	Address netip.Addr
-	Runner  remote.Runner
+	Caller  rpc.Caller
 	// Ports are those at which the other node must reach this one.
 	Ports []Port
 }
@@ -53,7 +54,6 @@ const (
 	// Rounds are counted once both nodes have sent, so a slow node does not pass for a blocked one.
 	rounds   = 25
 	interval = 200 * time.Millisecond
-	timeout  = 30 * time.Second
 	// overhead is what VXLAN adds to a pod's packet.
 	overhead = 50
 	smallest = 100
@@ -116,16 +116,16 @@ func (x *exchange) run(options Options) (size int, err error) {
 	return size, nil
 }
 
-func packetsTo(to *end, size int) (packets []packet) {
+func packetsTo(to *end, size int) (packets []agent.Packet) {
 	for _, port := range to.Ports {
 		if !port.Tunnel {
-			packets = append(packets, packet{kindTCP, port.Number, 0})
+			packets = append(packets, agent.Packet{Kind: agent.TCP, Port: port.Number})
 			continue
 		}
-		packets = append(packets, packet{kindUDP, port.Number, size})
+		packets = append(packets, agent.Packet{Kind: agent.UDP, Port: port.Number, Size: size})
 		for _, smaller := range commonMTUs {
 			if smaller < size {
-				packets = append(packets, packet{kindUDP, port.Number, smaller})
+				packets = append(packets, agent.Packet{Kind: agent.UDP, Port: port.Number, Size: smaller})
 			}
 		}
 	}
@@ -138,8 +138,8 @@ func missing(from, to *end, size int) []Port {
 		if port.Tunnel {
 			return to.largest[port.Number] >= size
 		}
-		// Behind source NAT a call comes from another address, and its reply shows that it arrived. A rule that rejects
-		// can reply too, but lets no call in.
+		// Behind source NAT a connection comes from another address, and its reply shows that it arrived. A rule that rejects
+		// can reply too, but lets no connection in.
 		if from.answered[port.Number] && to.open[port.Number] {
 			return true
 		}

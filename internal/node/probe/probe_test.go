@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/netip"
@@ -9,19 +10,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/strake-k8s/strake/internal/node/probe/agent"
+	"github.com/strake-k8s/strake/internal/node/program"
 	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/testenv/sandboxed"
 )
 
-// inside runs commands in a network namespace of a throw-away root.
+func TestMain(m *testing.M) { sandboxed.Main(m, agent.Handlers) }
+
+// inside makes calls in a network namespace of a throw-away root.
 type inside struct {
 	*sandboxed.Host
 	name string
 }
 
-func (n inside) Run(ctx context.Context, command remote.Command) ([]byte, error) {
-	command.Script = remote.Call("ip netns exec", n.name, "bash", "-euo", "pipefail", "-c", command.Script)
-	return n.Host.Run(ctx, command)
+func (n inside) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
+	return program.Exchange(ctx, n.Host, call, rpc.NewExchange(call), remote.Call("exec ip netns exec", n.name, "/proc/self/fd/3", "call"), nil)
 }
 
 // network joins the namespaces cp and worker through the namespace router, which stands for a cloud.
@@ -82,6 +87,8 @@ on router iptables -P FORWARD DROP`},
 		{name: "a policy that drops", change: "on worker iptables -P INPUT DROP", want: []string{
 			"at 10250/tcp", "at 8472/udp", "worker (10.77.2.2) gets no reply from cp (10.77.1.2) at 6443/tcp", `"-P INPUT DROP" in iptables on worker`,
 		}},
+		{name: "an nftables chain that drops", change: "on worker nft 'add table inet mine; add chain inet mine in { type filter hook input priority 0; policy drop; }'",
+			want: []string{"an nftables input chain on worker whose policy is drop"}},
 		{name: "ufw", change: "touch /run/ufw; on cp iptables -P INPUT DROP", want: []string{"ufw on cp: allow 6443/tcp"}},
 		{name: "a cloud's rule", change: "on router iptables -A FORWARD -p udp -j DROP", want: []string{"at 8472/udp", "a cloud's security groups"}},
 		{name: "no route", change: "ip -n worker route delete default", want: []string{"worker (10.77.2.2) has no route to cp (10.77.1.2)"}},
@@ -100,7 +107,7 @@ on router iptables -P FORWARD DROP`},
 			}
 		}
 	}
-	if left := root.Sh("grep -lx perl /proc/[0-9]*/comm || true"); left != "" {
+	if left := root.Sh("grep -lzx call /proc/[0-9]*/cmdline || true"); left != "" {
 		t.Errorf("still running: %s", left)
 	}
 }
@@ -121,13 +128,15 @@ on worker iptables -N $c; on worker iptables -A INPUT -j $c; on worker iptables 
 
 type lost struct{}
 
-func (lost) Run(context.Context, remote.Command) ([]byte, error) { return nil, io.ErrUnexpectedEOF }
+func (lost) Call(context.Context, rpc.Outgoing) (json.RawMessage, error) {
+	return nil, io.ErrUnexpectedEOF
+}
 
 func TestANodeThatDoesNotAnswerIsNotCalledBlocked(t *testing.T) {
 	root := sandboxed.New(t)
 	root.Sh(network)
 	cp, worker := nodes(root)
-	cp.Runner = lost{}
+	cp.Caller = lost{}
 	if err := Between(t.Context(), cp, worker, Options{}); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("got %v", err)
 	}
