@@ -11,8 +11,10 @@ import (
 	"strings"
 	"syscall"
 
+	apiproxy "github.com/strake-k8s/strake/internal/node/apiproxy/agent"
 	host "github.com/strake-k8s/strake/internal/node/host/agent"
 	kubeadm "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
+	podnet "github.com/strake-k8s/strake/internal/node/podnet/agent"
 	probe "github.com/strake-k8s/strake/internal/node/probe/agent"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 	stage "github.com/strake-k8s/strake/internal/node/stage/agent"
@@ -22,7 +24,10 @@ import (
 // commands are the subcommands. A daemon returns when ctx ends, which SIGTERM causes.
 func commands() map[string]func(ctx context.Context, args []string) error {
 	return map[string]func(context.Context, []string) error{
-		"call": call,
+		"call":              call,
+		"api-proxy":         apiproxy.Run,
+		"take-over-haproxy": apiproxy.TakeOverHAProxy,
+		"pod-network":       podnet.Run,
 	}
 }
 
@@ -32,6 +37,8 @@ func call(ctx context.Context, _ []string) error {
 		host.Handlers(systemd),
 		kubeadm.Handlers(systemd),
 		stage.Handlers(systemd),
+		apiproxy.Handlers(systemd),
+		podnet.Handlers(systemd),
 		probe.Handlers(systemd),
 	)).ServeProcess(ctx)
 }

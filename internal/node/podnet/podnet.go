@@ -5,25 +5,19 @@
 package podnet
 
 import (
-	_ "embed"
-	"fmt"
+	"encoding/json"
 	"net/netip"
 	"strconv"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/podnet/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	"github.com/strake-k8s/strake/internal/node/system"
 )
 
-//go:embed agent.sh
-var agent []byte
-
-const (
-	agentPath = "/usr/local/sbin/strake-pod-network"
-	unitName  = "strake-pod-network.service"
-)
-
-// The values are a node's name and addresses, all validated.
+// The agent is root, because only root can read the kubelet's key. The legacy iptables needs CAP_NET_RAW.
 const unit = `[Unit]
 Description=The pod network's routes and CNI configuration
 Wants=network-online.target
@@ -31,34 +25,21 @@ After=network-online.target
 StartLimitIntervalSec=0
 
 [Service]
-Environment=NODE=%s ADDRESS=%s POD_CIDR=%s SERVICE_CIDR=%s PORT=%d MTU=%s
+ExecStart=` + system.Program + ` pod-network
 RuntimeDirectory=strake-pod-network
-ExecStart=` + agentPath + `
 Restart=always
 RestartSec=1
+Environment=GOMAXPROCS=1 GOGC=50
+CapabilityBoundingSet=CAP_NET_ADMIN CAP_NET_RAW
+NoNewPrivileges=yes
+ProtectSystem=yes
+ProtectHome=read-only
+RestrictAddressFamilies=AF_INET AF_NETLINK AF_UNIX
+SystemCallFilter=@system-service
+SystemCallErrorNumber=EPERM
 
 [Install]
 WantedBy=multi-user.target
-`
-
-const dropBlock = `rm -rf /etc/cni/net.d/10-strake.conflist /var/lib/cni/networks/strake
-for link in cni0 strake.vx; do ip link delete $link 2>/dev/null || true; done
-`
-
-// Forget is a script for a node that has left its cluster. It will get another pod block if it joins again.
-const Forget = `if [ -e ` + agentPath + ` ]; then
-systemctl stop ` + unitName + "\n" + dropBlock + `systemctl start ` + unitName + `
-fi`
-
-const undo = dropBlock + `rules=$(iptables-save)
-[[ $rules != *strake-pod-network* ]] || grep -v strake-pod-network <<<"$rules" | iptables-restore
-`
-
-// check reads what the agent found in its last round, and so costs a plan no process.
-const check = `read -r at problem 2>/dev/null </run/strake-pod-network/status || { echo "its agent has not reported"; exit 1; }
-read -r now _ </proc/uptime
-[ $((${now%.*} - at)) -le 60 ] || { echo "its agent has stopped reporting"; exit 1; }
-[ -z "$problem" ] || { echo "its agent cannot set it up: $problem"; exit 1; }
 `
 
 // PortField is the field of a plan that shows the UDP port, where that is not the default.
@@ -73,17 +54,23 @@ func Part(node string, address netip.Addr, k v1.Kubernetes) host.Part {
 	if k.VXLAN.MTU != 0 {
 		fields["mtu"] = strconv.Itoa(k.VXLAN.MTU)
 	}
-	unitText := fmt.Appendf(nil, unit, node, address, k.PodCIDR, k.ServiceCIDR, k.VXLAN.UDPPort(), fields["mtu"])
+	// The file has been validated.
+	pods, _ := netip.ParsePrefix(k.PodCIDR)
+	services, _ := netip.ParsePrefix(k.ServiceCIDR)
+	config, _ := json.Marshal(agent.Config{
+		Node: node, Address: address, PodCIDR: pods.Masked(), ServiceCIDR: services.Masked(), Port: k.VXLAN.UDPPort(), MTU: k.VXLAN.MTU,
+	})
 	return host.Part{
 		Address: engine.At("podnet", node),
 		Needs:   []engine.Address{engine.At("packages", node), engine.At("kernel", node)},
 		Fields:  fields,
 		Pending: !address.IsValid(),
 		Files: []host.File{
-			{Path: agentPath, Content: agent, Mode: 0o755},
-			{Path: "/etc/systemd/system/" + unitName, Content: unitText, Mode: 0o644},
+			{Path: agent.ConfigPath, Content: append(config, '\n'), Mode: 0o644},
+			{Path: agent.UnitPath, Content: []byte(unit), Mode: 0o644},
 		},
-		Units: []string{unitName}, OwnUnits: true,
-		Check: check,
+		Units: []string{agent.Unit}, OwnUnits: true,
+		Verify:   []rpc.Invocation{agent.Check.With(rpc.None{})},
+		Teardown: []rpc.Invocation{agent.Remove.With(rpc.None{})},
 	}
 }
