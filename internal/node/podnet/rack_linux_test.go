@@ -177,7 +177,7 @@ type caller struct {
 }
 
 func (c caller) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
-	return program.Exchange(ctx, c.Host, call, rpc.NewExchange(call), inNode(c.node, "exec /proc/self/fd/3 call"), nil)
+	return program.Exchange(ctx, c.Host, call, rpc.NewExchange(call), inNode(c.node, "exec /proc/self/fd/3 call"))
 }
 
 // checks waits until n1's check fails with text, or passes if text is empty.

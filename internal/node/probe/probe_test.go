@@ -26,7 +26,7 @@ type inside struct {
 }
 
 func (n inside) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
-	return program.Exchange(ctx, n.Host, call, rpc.NewExchange(call), remote.Call("exec ip netns exec", n.name, "/proc/self/fd/3", "call"), nil)
+	return program.Exchange(ctx, n.Host, call, rpc.NewExchange(call), remote.Call("exec ip netns exec", n.name, "/proc/self/fd/3", "call"))
 }
 
 // network joins the namespaces cp and worker through the namespace router, which stands for a cloud.

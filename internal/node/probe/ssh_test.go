@@ -30,7 +30,7 @@ func (s overSSH) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, 
 	if err != nil {
 		return nil, err
 	}
-	return program.Exchange(ctx, s.conn, call, rpc.NewExchange(call), remote.Call("exec", self, "call"), nil)
+	return program.Exchange(ctx, s.conn, call, rpc.NewExchange(call), remote.Call("exec", self, "call"))
 }
 
 // The two ends converse while they run, so neither sudo nor a login shell's greeting may hold up their streams.
