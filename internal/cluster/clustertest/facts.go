@@ -1,12 +1,11 @@
 package clustertest
 
-// This is the only file that knows the text in which hosts keep their records and report their facts. It turns an item
-// that was applied into facts in which the packages host and stage see it as done.
+// This file stands for strake-node's work on a host. It turns an item that was applied into facts in which the packages
+// host and stage see it as done.
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -17,169 +16,165 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/disk"
 	"github.com/strake-k8s/strake/internal/node/host"
-	"github.com/strake-k8s/strake/internal/node/remote"
-	staging "github.com/strake-k8s/strake/internal/node/stage"
+	hostagent "github.com/strake-k8s/strake/internal/node/host/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	stageagent "github.com/strake-k8s/strake/internal/node/stage/agent"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // prepared is what the items of the hosts layer have left on a machine.
 type prepared struct {
-	parts map[string]partRecord
-	// survey has the lines that describe what is staged.
-	survey map[string]bool
-	// parsed are the facts of parts, or nil after a change.
-	parsed *host.Facts
+	parts map[string]hostagent.Record
+	// versions, images and runtimeFolders are what is staged.
+	versions               map[string]stageagent.Version
+	images, runtimeFolders map[string]bool
+	// partFacts are the facts of parts, or nil after a change.
+	partFacts *host.Facts
 }
 
-type partRecord struct {
-	text   string
-	Fields map[string]string
-	Files  []struct{ Path, SHA256, Mode, Link string }
-	Units  []string
+func (p prepared) clone() prepared {
+	return prepared{cloneMap(p.parts), cloneMap(p.versions), cloneMap(p.images), cloneMap(p.runtimeFolders), p.partFacts}
 }
 
-func (p prepared) clone() prepared { return prepared{cloneMap(p.parts), cloneMap(p.survey), p.parsed} }
-
-func (p prepared) hasStaged(version string) bool { return p.survey["staged "+version] }
+func (p prepared) hasStaged(version string) bool { return p.versions[version].Staged }
 
 func (p prepared) hasRuntime() bool { _, has := p.parts["runtime%2F"]; return has }
 
 func (p prepared) hasRuntimeFiles(r host.Runtime) bool {
-	return !slices.ContainsFunc(r.Components(), func(c host.Component) bool { return !p.survey["component "+c.Folder()] })
+	return !slices.ContainsFunc(r.Components(), func(c host.Component) bool { return !p.runtimeFolders[c.Folder()] })
 }
 
-// itemEffect is what an item does to a machine: begin as it starts, and finish once it has succeeded.
+// itemEffect is what an item asks of strake-node. As an rpc.Caller it only takes note, and says that the node has every
+// program and image already, so that nothing is downloaded.
 type itemEffect struct {
-	begin, finish func(*machine)
-	// runtime is the one that a runtime item sets up.
-	runtime host.Runtime
+	profile bundle.Profile
+
+	part           *hostagent.Application
+	staged         *stageagent.FinishRequest
+	runtimeFolders []string
 }
 
-func effectOf(ctx context.Context, item host.Item, file *config.Cluster) (itemEffect, error) {
-	// These two would download programs, so they are never run.
-	if kind := item.Address.Kind(); kind == "bundle" || kind == "runtime-files" {
-		return stagingEffect(kind, file)
-	}
-	if item.Action == engine.Delete {
-		return itemEffect{}, errUnsupported
-	}
-	var script string
-	err := item.Apply(ctx, nil, runner(func(text string) string { script += text; return "" }))
-	if err != nil {
-		return itemEffect{}, err
-	}
-	// A part's script saves its record twice: as unfinished, and at its end.
-	saves := strings.Split(script, "\nsave_record '")[1:]
-	if len(saves) != 2 {
-		return itemEffect{}, fmt.Errorf("the script of %s saves %d records, not 2", item.Address, len(saves))
-	}
-	key, unfinished, errFirst := parseSave(saves[0])
-	_, finished, errLast := parseSave(saves[1])
-	fields := finished.Fields
-	return itemEffect{
-		runtime: host.Runtime{Containerd: fields[host.Containerd], Runc: fields[host.Runc], CNIPlugins: fields[host.CNIPlugins]},
-		begin:   func(m *machine) { m.parts[key], m.parsed = unfinished, nil },
-		finish: func(m *machine) {
-			if m.parts[key], m.parsed = finished, nil; item.Address.Kind() == "apiproxy" {
-				m.proxied = nil
-				for server := range strings.SplitSeq(fields["servers"], ", ") {
-					m.proxied = append(m.proxied, netip.MustParseAddr(server))
-				}
-			}
-		},
-	}, errors.Join(errFirst, errLast)
-}
-
-// parseSave reads the arguments of save_record, in which the record's JSON is quoted twice.
-func parseSave(arguments string) (key string, record partRecord, err error) {
-	key, text, _ := strings.Cut(arguments, "' 'data=")
-	text, _, _ = strings.Cut(text, "\n")
-	unquote := func(text string) string { return strings.ReplaceAll(text, `'\''`, "'") }
-	record.text = unquote(strings.Trim(unquote(text), "'"))
-	return key, record, json.Unmarshal([]byte(record.text), &record)
-}
-
-func stagingEffect(kind string, file *config.Cluster) (itemEffect, error) {
-	profile, err := bundle.Describe(file)
-	return itemEffect{finish: func(m *machine) {
-		if kind == "runtime-files" {
-			for _, c := range profile.Runtime.Components() {
-				m.survey["component "+c.Folder()] = true
-			}
-			return
-		}
-		m.survey["staged "+profile.Version] = true
-		for _, name := range bundle.Binaries() {
-			m.survey[fmt.Sprint("binary ", profile.Version, " ", profile.From, " ", name)] = true
-		}
-		for _, ref := range profile.Refs(m.ControlPlane) {
-			m.survey["image "+ref] = true
-		}
-	}}, err
-}
-
-// runner is a remote.Runner that runs nothing.
-type runner func(script string) (output string)
-
-func (r runner) Run(_ context.Context, command remote.Command) ([]byte, error) {
-	return []byte(r(command.Script)), nil
-}
-
-func (m *machine) facts(ctx context.Context) (_ *host.Facts, err error) {
-	if m.parsed == nil {
-		if m.parsed, err = host.Observe(ctx, runner(m.printFacts)); err != nil {
+func effectOf(ctx context.Context, step *engine.Step, item host.Item, file *config.Cluster) (e *itemEffect, err error) {
+	e = &itemEffect{}
+	if item.Address.Kind() == "bundle" {
+		if e.profile, err = bundle.Describe(file); err != nil {
 			return nil, err
 		}
 	}
-	survey := slices.Collect(maps.Keys(m.survey))
-	if m.hasRuntime() {
-		survey = append(survey, "containerd")
+	return e, item.Change.Apply(ctx, step, e)
+}
+
+// Call implements rpc.Caller.
+func (e *itemEffect) Call(_ context.Context, call rpc.Outgoing) (json.RawMessage, error) {
+	switch call.Method {
+	case hostagent.ApplyPart.Name:
+		return []byte("{}"), json.Unmarshal(call.Request, &e.part)
+	case stageagent.Begin.Name:
+		return json.Marshal(stageagent.Present{Names: slices.Concat(bundle.Binaries(), e.profile.Refs(true))})
+	case stageagent.Finish.Name:
+		return []byte("{}"), json.Unmarshal(call.Request, &e.staged)
+	case stageagent.CheckRuntime.Name:
+		var request stageagent.CheckRuntimeRequest
+		if err := json.Unmarshal(call.Request, &request); err != nil {
+			return nil, err
+		}
+		for _, c := range request.Components {
+			e.runtimeFolders = append(e.runtimeFolders, host.Component{Name: c.Name, Version: c.Version}.Folder())
+		}
+		return json.Marshal(stageagent.Present{Names: e.runtimeFolders})
 	}
-	switch r := m.runtime; {
-	case m.switching:
-		survey = append(survey, fmt.Sprint("runtime ", r.Containerd, " ", r.Runc, " ", r.CNIPlugins, " switching"))
-	case r.Bundled():
-		survey = append(survey, fmt.Sprint("runtime ", r.Containerd, " ", r.Runc, " ", r.CNIPlugins))
-	case m.hasRuntime():
-		survey = append(survey, "packaged 1.7.24")
+	return nil, fmt.Errorf("%s: %w", call.Method, errUnsupported)
+}
+
+// runtime is the one that a runtime item sets up.
+func (e *itemEffect) runtime() host.Runtime {
+	fields := e.part.Record.Fields
+	return host.Runtime{Containerd: fields[host.Containerd], Runc: fields[host.Runc], CNIPlugins: fields[host.CNIPlugins]}
+}
+
+// begin is what a part leaves if it is cut off.
+func (e *itemEffect) begin(m *machine) {
+	m.parts[e.part.Beginning.Key], m.partFacts = e.part.Beginning.Unfinished, nil
+}
+
+// finish is what an item leaves once it has succeeded.
+func (e *itemEffect) finish(m *machine) {
+	for _, folder := range e.runtimeFolders {
+		m.runtimeFolders[folder] = true
 	}
-	facts := *m.parsed
+	if e.staged != nil {
+		version := stageagent.Version{Staged: true, Sources: map[string]string{}}
+		for _, name := range bundle.Binaries() {
+			version.Sources[name] = e.staged.Source
+		}
+		m.versions[e.staged.Version] = version
+		for _, ref := range e.staged.Images {
+			m.images[ref] = true
+		}
+	}
+	if e.part == nil {
+		return
+	}
+	key, record := e.part.Activation.Key, e.part.Record
+	if m.parts[key], m.partFacts = record, nil; key == "apiproxy%2F" {
+		m.proxied = nil
+		for server := range strings.SplitSeq(record.Fields["servers"], ", ") {
+			m.proxied = append(m.proxied, netip.MustParseAddr(server))
+		}
+	}
+}
+
+func (m *machine) facts() (_ *host.Facts, err error) {
+	if m.partFacts == nil {
+		if m.partFacts, err = factsOf(m.parts); err != nil {
+			return nil, err
+		}
+	}
+	facts := *m.partFacts
 	facts.Owner, facts.Hostname, facts.MachineID = m.owner, m.Node, m.ID
 	facts.Addresses = []host.Address{{IP: m.PrivateAddress, Device: "eth0"}}
-	facts.Sections = map[string]string{staging.Section().Name: strings.Join(survey, "\n"), disk.Section(config.Node{}, nil).Name: "listed"}
+	facts.Sections = map[string]string{disk.Section(config.Node{}, nil).Name: "listed"}
+	host.SetSection(&facts, stageagent.Survey, m.inventory())
 	return &facts, nil
 }
 
-// printFacts answers the script that reads a host's facts. The host has every package from the start.
-func (m *machine) printFacts(script string) string {
-	_, mark, _ := strings.Cut(script, `printf '\n`)
-	mark, _, _ = strings.Cut(mark, " ")
-	blocks := map[string]string{
-		"os": "ID=debian\nVERSION_ID=13", "arch": "x86_64", "cores": "2", "memory": "MemTotal: 4194304 kB",
-		"paths": "/run/systemd/system", "resolv": "nameserver 192.0.2.254", "end": "",
+func (m *machine) inventory() stageagent.Inventory {
+	inventory := stageagent.Inventory{
+		Versions: m.versions, Running: m.hasRuntime(),
+		Components: slices.Sorted(maps.Keys(m.runtimeFolders)), Images: slices.Sorted(maps.Keys(m.images)),
 	}
-	// An empty file asks for all that Kubernetes and the distribution's runtime need.
-	for _, name := range host.RequiredPackages(&config.Cluster{}) {
-		blocks["packages"] += "installed\t" + name + "\t\n"
+	switch r := m.runtime; {
+	case r.Bundled():
+		if inventory.Runtime = strings.Join([]string{r.Containerd, r.Runc, r.CNIPlugins}, " "); m.switching {
+			inventory.Runtime += " switching"
+		}
+	case m.hasRuntime():
+		inventory.Packaged = "1.7.24"
 	}
-	for key, record := range m.parts {
-		blocks["part "+key] = record.text
+	return inventory
+}
+
+// factsOf describes a host that has every package from the start, and whose files and units are as its records say.
+func factsOf(parts map[string]hostagent.Record) (_ *host.Facts, err error) {
+	found := hostagent.Facts{
+		System: "debian", Release: "13", Arch: "amd64", Cores: 2, Memory: 4 << 30, Paths: []string{"/run/systemd/system"},
+		Resolvers: hostagent.Resolvers{Current: "nameserver 192.0.2.254\n"},
+		// An empty file asks for all that Kubernetes and the distribution's runtime need.
+		Packages: host.RequiredPackages(&config.Cluster{}),
+		Records:  map[string]json.RawMessage{}, Files: map[string]hostagent.FileState{}, Units: map[string]hostagent.UnitState{},
+	}
+	for key, record := range parts {
+		record.Verify = nil
+		if found.Records[key], err = json.Marshal(record); err != nil {
+			return nil, err
+		}
 		for _, unit := range record.Units {
-			blocks["unit-names"] += unit + "\x00"
-			blocks["units"] += "ActiveState=active\nUnitFileState=enabled\n\n"
+			found.Units[unit] = hostagent.UnitState{Active: true, Enabled: true}
 		}
+		root := [2]string{"root", "0"}
 		for _, file := range record.Files {
-			if file.Link != "" {
-				blocks["links"] += file.Path + "\x00" + file.Link + "\x00"
-				continue
-			}
-			blocks["hashes"] += file.SHA256 + "  " + file.Path + "\x00"
-			blocks["modes"] += strings.Join([]string{file.Path, file.Mode, "root", "0", "root", "0", ""}, "\x00")
+			found.Files[file.Path] = hostagent.FileState{SHA256: file.SHA256, Mode: file.Mode, Link: file.Link, User: root, Group: root}
 		}
 	}
-	var output strings.Builder
-	for name, text := range blocks {
-		fmt.Fprintf(&output, "\n%s %s\n%s", mark, name, text)
-	}
-	return output.String()
+	return host.NewFacts(found), nil
 }

@@ -88,10 +88,10 @@ func (n fakeNode) AwaitBoot(context.Context, *engine.Step) error {
 	return n.read(n.name("AwaitBoot"), n.on(func(*machine) error { return nil }))
 }
 
-func (n fakeNode) Observe(ctx context.Context, _ config.Node, _ map[string]string) (facts *host.Facts, status kubeadm.Status, err error) {
+func (n fakeNode) Observe(_ context.Context, _ config.Node, _ map[string]string) (facts *host.Facts, status kubeadm.Status, err error) {
 	err = n.read(n.name("Observe"), n.on(func(m *machine) (err error) {
 		status = m.status()
-		facts, err = m.facts(ctx)
+		facts, err = m.facts()
 		return err
 	}))
 	if err != nil {
@@ -110,12 +110,12 @@ func (n fakeNode) Claim(_ context.Context, owner host.Owner) error {
 	}))
 }
 
-func (n fakeNode) Apply(ctx context.Context, _ *engine.Step, item host.Item) error {
+func (n fakeNode) Apply(ctx context.Context, step *engine.Step, item host.Item) error {
 	if item.Action == engine.None {
 		return nil
 	}
 	name := "Apply " + item.Address.Kind()
-	effect, err := effectOf(ctx, item, n.file)
+	effect, err := effectOf(ctx, step, item, n.file)
 	if err != nil {
 		return err
 	}
@@ -132,15 +132,15 @@ func (n fakeNode) Apply(ctx context.Context, _ *engine.Step, item host.Item) err
 }
 
 // runtimeStages set up containerd. Going to another one stops every pod first.
-func (n fakeNode) runtimeStages(effect itemEffect) []stage {
+func (n fakeNode) runtimeStages(effect *itemEffect) []stage {
 	return []stage{
 		{"begin", func(m *machine) error {
-			if !m.hasRuntimeFiles(effect.runtime) {
+			if !m.hasRuntimeFiles(effect.runtime()) {
 				return errors.New("the runtime's programs are not on the node")
 			}
 			effect.begin(m)
-			if m.runtime != effect.runtime {
-				m.runtime, m.switching = effect.runtime, true
+			if m.runtime != effect.runtime() {
+				m.runtime, m.switching = effect.runtime(), true
 			}
 			return nil
 		}},
