@@ -224,7 +224,7 @@ func restoreOntoNewControlPlanes(c cluster) {
 	c.must(c.FetchKubeconfig(ctx))
 	_, err = c.Kubectl(ctx, "get", "configmap", "too-late")
 	testenv.WantError(c.t, err, "NotFound")
-	c.on("a", "curl -sS --fail --cacert /etc/kubernetes/pki/ca.crt -H 'Authorization: Bearer "+token+"' https://127.0.0.1:6444/api")
+	c.on("a", "kubectl --kubeconfig /dev/null --server https://127.0.0.1:6444 --certificate-authority /etc/kubernetes/pki/ca.crt --token '"+token+"' get --raw /api")
 	c.kubectl("rollout", "restart", "deployment/web")
 	c.kubectl("rollout", "status", "deployment/web", "--timeout=2m")
 	c.applies()

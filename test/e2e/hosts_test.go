@@ -64,7 +64,7 @@ func TestBareHostsBehindABastion(t *testing.T) {
 	r.stage("destroy")
 	r.strake("destroy", "--yes")
 	left := r.direct(storeAddress, `ls -d /etc/kubernetes/*.conf /opt/strake /var/lib/strake /etc/motd.rack /usr/local/bin/kube* 2>/dev/null
-grep -lxs -e kubelet -e kube-proxy -e coredns -e haproxy /proc/[0-9]*/comm; cat /srv/objects/kept`)
+grep -lxs -e kubelet -e kube-proxy -e coredns -e strake-node /proc/[0-9]*/comm; cat /srv/objects/kept`)
 	if left != "data" {
 		t.Errorf("after destroy the host has:\n%s", left)
 	}

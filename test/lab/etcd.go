@@ -7,10 +7,11 @@ import (
 	"slices"
 )
 
-// AskEtcd calls etcd's own gateway on a control plane, with curl.
+// AskEtcd calls etcd's own gateway on a control plane, with kubectl, since a node need not have curl.
 func (l Lab) AskEtcd(ctx context.Context, node, call, body string) (string, error) {
-	return l.Run(ctx, "ssh", node, "--", fmt.Sprintf("pki=/etc/kubernetes/pki/etcd; sudo curl -sS --fail-with-body --cacert $pki/ca.crt "+
-		"--cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key -d '%s' https://127.0.0.1:2379/v3/%s", body, call))
+	return l.Run(ctx, "ssh", node, "--", fmt.Sprintf("pki=/etc/kubernetes/pki/etcd; echo '%s' | sudo kubectl --kubeconfig /dev/null "+
+		"--server https://127.0.0.1:2379 --certificate-authority $pki/ca.crt --client-certificate $pki/healthcheck-client.crt "+
+		"--client-key $pki/healthcheck-client.key create --raw /v3/%s -f -", body, call))
 }
 
 // EtcdMembers returns each member as "NAME [PEER URLS] LEARNER", sorted.

@@ -67,7 +67,6 @@ const (
 printf 'MODULES=list\nRESUME=none\n' >"$1/etc/initramfs-tools/conf.d/guest"
 printf '%s\n' virtio_pci virtio_blk ext4 >"$1/usr/share/initramfs-tools/modules.d/guest"`
 	customizeHook = `chroot "$1" systemctl enable systemd-networkd.service
-chroot "$1" systemctl disable haproxy.service
 chroot "$1" systemctl mask apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service`
 )
 

@@ -28,8 +28,8 @@ for unit in \
 done
 ln -sf /dev/null system-generators/systemd-ssh-generator
 
-# These start once Strake has configured them.
-rm -f system/multi-user.target.wants/containerd.service system/multi-user.target.wants/haproxy.service
+# containerd starts once Strake has configured it.
+rm -f system/multi-user.target.wants/containerd.service
 
 cat >system.conf.d/machine.conf <<'END'
 [Manager]

@@ -28,14 +28,14 @@ type recipe struct {
 
 func recipes() map[string]recipe {
 	bare := []string{"systemd", "systemd-sysv", "openssh-server", "sudo"}
-	full := slices.Concat(bare, strings.Fields(`containerd runc containernetworking-plugins iptables nftables conntrack
-		iproute2 ethtool kmod procps mount curl ca-certificates haproxy tzdata dbus fdisk e2fsprogs xfsprogs btrfs-progs`))
+	full := slices.Concat(bare, strings.Fields(`containerd runc containernetworking-plugins iptables nftables
+		iproute2 kmod procps mount ca-certificates tzdata dbus fdisk e2fsprogs xfsprogs btrfs-progs`))
 	return map[string]recipe{
 		"debian-12":      {"bookworm", full},
 		"debian-12-bare": {"bookworm", bare},
 		"debian-13":      {"trixie", full},
 		"debian-13-bare": {"trixie", bare},
-		Cloud:            {"bookworm", slices.Concat(full, []string{"cloud-init"})},
+		Cloud:            {"bookworm", slices.Concat(full, []string{"cloud-init", "curl"})},
 	}
 }
 
