@@ -9,7 +9,9 @@ import (
 )
 
 // Systems lists the operating systems that a node may run, by the names of their images. The first is the default.
-func Systems() []string { return []string{"debian-13", "debian-12", "ubuntu-22.04", "ubuntu-24.04"} }
+func Systems() []string {
+	return []string{"debian-13", "debian-12", "ubuntu-22.04", "ubuntu-24.04", "ubuntu-26.04"}
+}
 
 // complete fills in the defaults of a node that has all that it inherits.
 func (l *loader) complete(n Node) Node {

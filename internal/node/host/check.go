@@ -63,7 +63,7 @@ func Check(c *config.Cluster, hosts []Candidate) error {
 func (h Candidate) system() (found []string) {
 	f := h.Facts
 	system := strings.TrimSpace(cmp.Or(f.System, "an unknown system") + " " + f.Release)
-	if !slices.Contains(append(config.Systems(), "ubuntu-26.04"), f.System+"-"+f.Release) {
+	if !slices.Contains(config.Systems(), f.System+"-"+f.Release) {
 		found = append(found, "it runs "+printable(system)+"; Strake supports Debian 12 and 13, and Ubuntu 22.04, 24.04 and 26.04")
 	} else if !f.paths.has("/run/systemd/system") {
 		found = append(found, "it was not booted with systemd, which Strake needs")

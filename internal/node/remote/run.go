@@ -66,7 +66,8 @@ func (c *Conn) notBegun(status int, stderr string) error {
 	user := c.target.User
 	advice := fmt.Sprintf("add `%s ALL=(ALL) NOPASSWD: ALL` to sudoers, or set ssh.user to root", user)
 	switch {
-	case user != "root" && strings.Contains(stderr, "password is required"):
+	// The second wording is that of sudo-rs, which Ubuntu 26.04 has.
+	case user != "root" && (strings.Contains(stderr, "password is required") || strings.Contains(stderr, "authentication is required")):
 		return fmt.Errorf("sudo wants a password from user %q: %s", user, advice)
 	case user != "root" && strings.Contains(stderr, "sudo"):
 		return fmt.Errorf("user %q cannot become root: install sudo and %s", user, advice)

@@ -47,6 +47,8 @@ func official(alias string, arch v1.Arch) string {
 		return "ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-" + word + "-server-*"
 	case "ubuntu-24.04":
 		return "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-" + word + "-server-*"
+	case "ubuntu-26.04":
+		return "ubuntu/images/hvm-ssd-gp3/ubuntu-resolute-26.04-" + word + "-server-*"
 	}
 	return ""
 }

@@ -21,7 +21,7 @@ kubernetes:
   version: 1.37.2
 
 defaults:
-  # debian-13, debian-12, ubuntu-22.04, ubuntu-24.04, an image's id, or a pattern for its name.
+  # debian-13, debian-12, ubuntu-22.04, ubuntu-24.04, ubuntu-26.04, an image's id, or a pattern for its name.
   image: debian-13
 
 pools:

@@ -18,8 +18,10 @@ func Sources(system, arch string) (string, error) {
 		distribution, suite = "ubuntu", "jammy"
 	case "ubuntu-24.04":
 		distribution, suite = "ubuntu", "noble"
+	case "ubuntu-26.04":
+		distribution, suite = "ubuntu", "resolute"
 	default:
-		return "", fmt.Errorf("%q is not a system that Strake knows: use debian-12, debian-13, ubuntu-22.04 or ubuntu-24.04", system)
+		return "", fmt.Errorf("%q is not a system that Strake knows: use debian-12, debian-13, ubuntu-22.04, ubuntu-24.04 or ubuntu-26.04", system)
 	}
 
 	server, security := "http://deb.debian.org/debian", "http://deb.debian.org/debian-security"
