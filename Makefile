@@ -2,13 +2,16 @@ export STRAKE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/strake-tools
 export CGO_ENABLED = 0
 
 .DEFAULT_GOAL = build
-.PHONY: node build demo mirror test test-ha test-long test-cluster test-vm conformance bench bench-clouds bench-scale soak fuzz lint cross dist cache
+.PHONY: node build provider demo mirror test test-ha test-long test-cluster test-vm conformance bench bench-clouds bench-scale soak fuzz lint cross dist cache
 
 node: ## strake-node for both architectures, where Strake embeds it
 	scripts/build-node
 
 build: node ## bin/strake and bin/strake-sandbox
 	go build -o bin/ ./cmd/strake ./cmd/strake-sandbox
+
+provider: node ## bin/terraform-provider-strake
+	go build -o bin/ ./cmd/terraform-provider-strake
 
 demo: build ## a cluster on this computer
 	scripts/demo
@@ -30,7 +33,7 @@ test-ha: mirror ## three control planes on the newest Kubernetes; needs root
 	scripts/install test
 	test/with-mirror scripts/test -tags cluster -p 1 -run 'TestTheTable|TestEachKubeadm|TestThreeControlPlanes' ./internal/node/kubeadm ./test/e2e
 
-test-long: ## the quick tests, with a fault at every call and not at a sample
+test-long: node ## the quick tests, with a fault at every call and not at a sample
 	scripts/install test
 	@scripts/test -tags long -timeout 90m ./...
 
