@@ -17,18 +17,20 @@ import (
 //go:embed receive.sh
 var receiveScript string
 
-// Path is where this Strake's strake-node is on a host that has it.
-func Path() string { return system.Program + "-" + Checksum() }
-
 // Caller calls strake-node on a host. Where the host has the right one, a call is one command. Elsewhere a second
 // command brings it: to stay if the call changes the host, and otherwise for that call alone.
 type Caller struct{ remote.Runner }
 
 // Call implements rpc.Caller.
 func (c Caller) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
-	// A program that is missing, or too damaged to start, never begins the call, and is sent again.
+	return builtIn().call(ctx, c.Runner, call)
+}
+
+func (b *build) call(ctx context.Context, run remote.Runner, call rpc.Outgoing) (json.RawMessage, error) {
+	// A program that is missing, too damaged to start, or not the one that units run never begins the call, and is sent again.
+	script := fmt.Sprintf("[ %[1]s -ef %[2]s ] && %[1]s call || { status=$?; uname -m; exit $status; }", b.path, system.Program)
 	first := rpc.NewExchange(call)
-	result, err := Exchange(ctx, c.Runner, call, first, fmt.Sprintf("%s call || { status=$?; uname -m; exit $status; }", Path()))
+	result, err := Exchange(ctx, run, call, first, script)
 	if _, exited := errors.AsType[*remote.ExitError](err); !exited || first.Begun() || len(first.Other) == 0 {
 		return result, err
 	}
@@ -39,16 +41,16 @@ func (c Caller) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, e
 	if !supported {
 		return nil, fmt.Errorf("%s: its architecture is %q; Strake supports amd64 and arm64", exit.Host, machine)
 	}
-	program, size, err := Open(arch)
+	program, size, err := b.open(arch)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", exit.Host, err)
 	}
 	defer program.Close()
-	line := remote.Call("install_program", Path(), strconv.FormatInt(size, 10))
+	line := remote.Call("install_program", b.path, strconv.FormatInt(size, 10))
 	if call.ReadOnly {
 		line = remote.Call("run_once", strconv.FormatInt(size, 10))
 	}
-	return Exchange(ctx, c.Runner, call, rpc.NewExchange(call).After(program), receiveScript+line)
+	return Exchange(ctx, run, call, rpc.NewExchange(call).After(program), receiveScript+line)
 }
 
 // Exchange makes one attempt at a call, with a script that starts strake-node.

@@ -8,39 +8,45 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"sync"
-)
 
-// FolderVariable names a folder whose amd64.gz and arm64.gz replace the programs that Strake was built with.
-const FolderVariable = "STRAKE_NODE_PROGRAMS"
+	"github.com/strake-k8s/strake/internal/node/system"
+)
 
 //go:embed linux
 var embedded embed.FS
 
-// Open returns strake-node for an architecture, compressed with gzip, and the size of that.
-func Open(arch string) (io.ReadCloser, int64, error) {
-	folder, _ := fs.Sub(embedded, "linux") // The name is valid.
-	if dir := os.Getenv(FolderVariable); dir != "" {
-		folder = os.DirFS(dir)
-	}
-	info, err := fs.Stat(folder, arch+".gz")
-	if err != nil {
-		return nil, 0, fmt.Errorf("this build of Strake has no strake-node for %s: build it with `make build`", arch)
-	}
-	file, err := folder.Open(arch + ".gz")
-	return file, info.Size(), err
+// builtIn is the strake-node that this Strake was built with. Nothing reads it until a host is called.
+var builtIn = sync.OnceValue(func() *build { return newBuild(embedded) })
+
+// build is one version of strake-node, for all architectures.
+type build struct {
+	files fs.FS
+	// path is where a host keeps it. It ends in a checksum, which is the same on all architectures.
+	path string
 }
 
-// Checksum identifies this Strake's strake-node, on all architectures.
-var Checksum = sync.OnceValue(func() string {
-	sum := sha256.New()
+func newBuild(files fs.FS) *build {
+	b, sum := &build{files: files}, sha256.New()
 	for _, arch := range []string{"amd64", "arm64"} {
-		// Whoever needs a program that cannot be read reports that.
-		if file, _, err := Open(arch); err == nil {
-			_, _ = io.Copy(sum, file)
+		// The call that needs a missing program reports it.
+		if file, _, err := b.open(arch); err == nil {
+			_, _ = io.Copy(sum, file) // It is in memory.
 			file.Close()
 		}
 	}
-	return hex.EncodeToString(sum.Sum(nil))[:32]
-})
+	b.path = system.Program + "-" + hex.EncodeToString(sum.Sum(nil))[:32]
+	return b
+}
+
+// open returns the program for an architecture, compressed with gzip, and its compressed size.
+func (b *build) open(arch string) (io.ReadCloser, int64, error) {
+	name := "linux/" + arch + ".gz"
+	info, err := fs.Stat(b.files, name)
+	if err != nil {
+		return nil, 0, fmt.Errorf("this build of Strake has no strake-node for %s: "+
+			"`go build` alone leaves it out, so build with `make build` or `make provider`", arch)
+	}
+	file, err := b.files.Open(name)
+	return file, info.Size(), err
+}

@@ -8,21 +8,19 @@ fail() {
 }
 
 # install_program PATH SIZE leaves no other version. A unit that runs one goes on with it until it is restarted.
+# It takes no lock, which an upload whose connection has died silently would keep from the next apply.
 install_program() {
   local dir=${1%/*}
-  mkdir -p "$dir" || fail "cannot install strake-node in $dir"
-  exec 3<"$dir"
-  flock 3
-  if ! { head -c "$2" | gzip -d >"$dir/.new" && chmod 755 "$dir/.new" && sync "$dir/.new"; }; then
-    rm -f "$dir/.new"
+  { mkdir -p "$dir" && new=$(mktemp "$dir/.new.XXXXXX"); } || fail "cannot install strake-node in $dir"
+  trap 'rm -f "$new" "$new.link"' EXIT
+  { head -c "$2" | gzip -d >"$new" && chmod 755 "$new" && sync "$new"; } ||
     fail "cannot install strake-node in $dir: check that its disk has room"
-  fi
-  [ -x "$dir/.new" ] || { rm "$dir/.new" && fail "cannot run strake-node from $dir: mount that without noexec"; }
-  ln -sfT "${1##*/}" "$dir/.link"
-  mv -fT "$dir/.new" "$1"
-  mv -fT "$dir/.link" "$dir/strake-node"
-  find "$dir" -type f ! -path "$1" -delete
-  exec 3<&-
+  [ -x "$new" ] || fail "cannot run strake-node from $dir: mount that without noexec"
+  ln -s "${1##*/}" "$new.link"
+  mv -fT "$new" "$1"
+  mv -fT "$new.link" "$dir/strake-node"
+  # Other calls may be uploading beside this one, and removing the same files.
+  find "$dir" -type f ! -path "$1" \( ! -name '.new.*' -o -mmin +60 \) -delete 2>/dev/null || true
   echo received
   exec "$1" call
 }
@@ -39,8 +37,10 @@ run_once() {
     # On a noexec mount no file is executable. The program is about three times as large as what is sent.
     if [ ! -x /proc/self/fd/4 ] || (($(stat -f -c '%a*%S' "$dir") < 4 * $1)); then continue; fi
     head -c "$1" | gzip -d >&3 || fail "cannot unpack strake-node in $dir"
+    # The kernel runs no file that is open for writing. Closed on the line that runs it, bash would keep a copy open.
+    exec 3>&-
     echo received
-    exec /proc/self/fd/4 call 3>&-
+    exec /proc/self/fd/4 call
   done
   fail "cannot run strake-node: each of ${places[*]} is full, read-only or mounted noexec"
 }

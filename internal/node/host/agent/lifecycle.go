@@ -107,26 +107,18 @@ func (a agent) stillBooting(ctx context.Context) error {
 	return nil
 }
 
-const self, deletedSuffix = "/proc/self/exe", " (deleted)"
+// deletedSuffix follows the path that /proc shows for a file which has been removed or replaced.
+const deletedSuffix = " (deleted)"
 
-// installedSelf is this program's path, if that is where Strake installs it.
-func installedSelf() (string, bool) {
-	path, _ := os.Readlink(self)
-	return path, sameFile(filepath.Dir(path), system.ProgramDir)
-}
-
+// programMissing reports whether this is a temporary copy of strake-node, which runs from a file that has no name.
 func programMissing() bool {
-	path, installed := installedSelf()
-	return strings.HasSuffix(path, deletedSuffix) || installed && !sameFile(self, system.Program)
+	path, _ := os.Readlink("/proc/self/exe")
+	// An installed one loses its name too when a call beside this one installs it again.
+	return strings.HasSuffix(path, deletedSuffix) && !sameFile(filepath.Dir(path), system.ProgramDir)
 }
 
-// installSelf has only the link to repair, since a call that is not read-only installs the program.
-func installSelf(context.Context, rpc.None) error {
-	if path, installed := installedSelf(); installed {
-		return system.Symlink(filepath.Base(path), system.Program)
-	}
-	return nil
-}
+// installSelf has nothing left to do: any call that is not read-only installs the program before it begins.
+func installSelf(context.Context, rpc.None) error { return nil }
 
 // clean removes the owner's mark last, so that one which was cut off can be finished.
 func clean(context.Context, rpc.None) error {
