@@ -122,9 +122,9 @@ func TestRuntimeKeepsItsDigests(t *testing.T) {
 	bundled := testSpec(true)
 	bundled.Runtime = testRuntime
 	for want, part := range map[string]Part{
-		"DIGEST1": runtimePart(testSpec(true), &Facts{}),
-		"DIGEST2": runtimePart(testSpec(true), &Facts{Container: true, confined: true}),
-		"DIGEST3": runtimePart(bundled, &Facts{}),
+		"487d4aab8708ae6a9d646117c2f7d51ffd41b33c6b5a59f1e63cd4e9158e6bc4": runtimePart(testSpec(true), &Facts{}),
+		"4bc92929ab98de64b93a29dc13a19506e66f02b3b7550d18b9521f9206372a0d": runtimePart(testSpec(true), &Facts{Container: true, confined: true}),
+		"016253d59e8153fc9e2986a65ca6afefac09b6a39aee4b7161b4d8257a12db45": runtimePart(bundled, &Facts{}),
 	} {
 		if got := part.record("n1").Digest; got != want {
 			t.Errorf("%s has the digest %s, want %s", part.Address, got, want)

@@ -1,4 +1,4 @@
-// Package host prepares a machine's operating system: it reads facts with one script, and compares them with the file.
+// Package host prepares a machine's operating system: it reads facts with one call to strake-node, and compares them with the file.
 package host
 
 import (

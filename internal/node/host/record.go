@@ -67,10 +67,20 @@ func (p Part) record(node string) agent.Record {
 	for _, file := range p.Files {
 		r.Files = append(r.Files, file.record())
 	}
-	digest := sha256.New()
-	fmt.Fprintf(digest, "%q %q %q %q %q %q %q %q %q %q", p.Fields, r.Files, p.Packages, p.Units, p.Enable, p.Script, p.Check, p.Setup, p.Verify, p.Teardown)
-	r.Digest = hex.EncodeToString(digest.Sum(nil))
+	r.Digest = p.digest(r.Files)
 	return r
+}
+
+// digest covers the part's settings, and not which of strake-node's methods apply or verify them. So a release that
+// adds or renames a step restarts nothing on running hosts.
+func (p Part) digest(files []agent.FileRecord) string {
+	var requests []json.RawMessage
+	for _, step := range p.Setup {
+		if string(step.Request) != "{}" {
+			requests = append(requests, step.Request)
+		}
+	}
+	return sum(fmt.Appendf(nil, "%q %q %q %q %q %q %q %q", p.Fields, files, p.Packages, p.Units, p.Enable, p.Script, p.Check, requests))
 }
 
 // unfinished is the record for the time in which r takes the place of old. It lists all that either may have left.

@@ -60,6 +60,14 @@ func UnitFailed(ctx context.Context, unit, what string) error {
 	return fmt.Errorf("%s does not %s%s", unit, what, Tail(string(journal)))
 }
 
+// Failed returns the error for a job that failed. A unit that was never running is restarted too, so all but Stop say "start".
+func (v Verb) Failed(ctx context.Context, unit string) error {
+	if v == Stop {
+		return UnitFailed(ctx, unit, "stop")
+	}
+	return UnitFailed(ctx, unit, "start")
+}
+
 // PrivateBus is systemd, reached by its own socket, so that no D-Bus daemon is needed. Only root may use it.
 // Each method connects anew: that is cheap, and a package's installation may have systemd execute itself again.
 type PrivateBus struct{}
@@ -101,7 +109,7 @@ func (PrivateBus) Do(ctx context.Context, verb Verb, unit string) error {
 			case <-time.After(time.Second):
 			case result := <-done:
 				if result != "done" && result != "skipped" {
-					return UnitFailed(ctx, unit, string(verb))
+					return verb.Failed(ctx, unit)
 				}
 				return nil
 			}

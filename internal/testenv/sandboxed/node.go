@@ -50,7 +50,7 @@ func runSystemctl(ctx context.Context, args ...string) error {
 // Do implements system.Systemd.
 func (Systemd) Do(ctx context.Context, verb system.Verb, unit string) error {
 	if runSystemctl(ctx, string(verb), "--", unit) != nil {
-		return system.UnitFailed(ctx, unit, string(verb))
+		return verb.Failed(ctx, unit)
 	}
 	return nil
 }
