@@ -36,7 +36,7 @@ func ecdsaKey(t *testing.T) *ecdsa.PrivateKey {
 	return key
 }
 
-func TestP18AnyOnePinnedKeyTypeIsAccepted(t *testing.T) {
+func TestAnyOnePinnedKeyTypeIsAccepted(t *testing.T) {
 	t.Parallel()
 	keys := []sshd.Key{sshd.NewKey(t), sshd.KeyOf(t, ecdsaKey(t)), sshd.KeyOf(t, rsaKey(t))}
 	server := sshd.Start(t, sshd.Options{HostKeys: [][]byte{keys[0].PEM, keys[1].PEM, keys[2].PEM}})
@@ -47,7 +47,7 @@ func TestP18AnyOnePinnedKeyTypeIsAccepted(t *testing.T) {
 	}
 }
 
-func TestP18ChangedKeyIsRefusedOnceWithBothFingerprints(t *testing.T) {
+func TestChangedKeyIsRefusedOnceWithBothFingerprints(t *testing.T) {
 	t.Parallel()
 	server := sshd.Start(t, sshd.Options{})
 	// The second is of a type that the server does not have at all.
@@ -66,7 +66,7 @@ func TestP18ChangedKeyIsRefusedOnceWithBothFingerprints(t *testing.T) {
 	equal(t, strings.Contains(server.Log(), "publickey"), false)
 }
 
-func TestP18ParallelStepsFitMaxSessions2(t *testing.T) {
+func TestParallelStepsFitMaxSessions2(t *testing.T) {
 	t.Parallel()
 	server := sshd.Start(t, sshd.Options{Config: []string{"MaxSessions 2"}})
 	network := new(sshd.Network)
@@ -91,7 +91,7 @@ func TestServerWithNoSessionsIsNamed(t *testing.T) {
 	testenv.WantError(t, err, "MaxSessions")
 }
 
-func TestP18DroppedHandshakeIsRetried(t *testing.T) {
+func TestDroppedHandshakeIsRetried(t *testing.T) {
 	t.Parallel()
 	server := sshd.Start(t, sshd.Options{Config: []string{"MaxStartups 2"}})
 	others, network := new(sshd.Network), new(sshd.Network)

@@ -102,7 +102,7 @@ func TestScriptCutShortIsNotRun(t *testing.T) {
 	run(t, conn, "test -e "+file)
 }
 
-func TestP20SecretsStayOutOfErrorsAndCommandLines(t *testing.T) {
+func TestSecretsStayOutOfErrorsAndCommandLines(t *testing.T) {
 	t.Parallel()
 	const password = "p@ss/w0rd+planted?"
 	redactor := &secret.Redactor{}

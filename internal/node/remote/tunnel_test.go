@@ -82,9 +82,9 @@ func TestForbiddenForwardingIsNamed(t *testing.T) {
 
 func TestBastionFailuresAreToldFromTheMachines(t *testing.T) {
 	t.Parallel()
-	gate, server := sshd.Start(t, sshd.Options{}), sshd.Start(t, sshd.Options{})
+	bastion, server := sshd.Start(t, sshd.Options{}), sshd.Start(t, sshd.Options{})
 	network := new(sshd.Network)
-	jump := targetOf(gate, sshd.NoLogin)
+	jump := targetOf(bastion, sshd.NoLogin)
 	jump.Name = "the bastion"
 	target := targetOf(server, "root")
 	target.Via = open(t, Options{Dial: network.Dial}, jump)
@@ -99,9 +99,9 @@ func TestBastionFailuresAreToldFromTheMachines(t *testing.T) {
 	err = conn.Ping(t.Context())
 	equal(t, as[*UnreachableError](t, err).Host, "node1")
 
-	gate.Stop()
+	bastion.Stop()
 	err = conn.Ping(t.Context())
 	is[*BastionError](t, err)
 	isNot[*UnreachableError](t, err)
-	testenv.WantError(t, err, "node1: cannot reach the bastion at "+gate.Address())
+	testenv.WantError(t, err, "node1: cannot reach the bastion at "+bastion.Address())
 }

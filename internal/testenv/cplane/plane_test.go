@@ -11,8 +11,8 @@ import (
 
 func TestPlaneAuthorizesAndRunsControllers(t *testing.T) {
 	p := Start(t, WithControllers())
-	stranger := kubernetes.NewForConfigOrDie(p.ConfigFor(t, "stranger"))
-	if _, err := stranger.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) {
+	outsider := kubernetes.NewForConfigOrDie(p.ConfigFor(t, "outsider"))
+	if _, err := outsider.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) {
 		t.Errorf("a user with no role listed nodes: %v", err)
 	}
 	p.APIServer.Await(t, func(ctx context.Context) error {
