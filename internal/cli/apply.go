@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/strake-k8s/strake/internal/app/overwrite"
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/state/atomicfile"
@@ -29,26 +29,23 @@ func requestFlags(command *cobra.Command) func() cluster.Request {
 	}
 }
 
-func (a *app) planCommand() *cobra.Command {
+func (inv *invocation) planCommand() *cobra.Command {
 	command := &cobra.Command{Use: "plan", Short: "Show what would change, and why", Args: cobra.NoArgs}
 	format, request := outputFlag(command, "text", "json"), requestFlags(command)
 	out := command.Flags().String("out", "", "save the plan in this `file`, for apply")
 	detailed := command.Flags().Bool("detailed-exitcode", false, "exit with 2 if changes are pending")
 	command.PreRun = func(*cobra.Command, []string) {
-		// Near this the collector runs more often, where it would let the heap of a very large cluster double. An apply
-		// keeps too much for it, and would spend half its time collecting. So it is not set within another program.
-		if a.in != nil && os.Getenv("GOMEMLIMIT") == "" {
+		// A soft limit keeps the heap of a very large cluster from doubling. Apply holds more than this and would spend
+		// half its time collecting, so the limit is set only when plan is the whole process.
+		if inv.in != nil && os.Getenv("GOMEMLIMIT") == "" {
 			debug.SetMemoryLimit(400 << 20)
 		}
 	}
-	command.RunE = a.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
-		if err := a.checkOutput(*out, "plan", isPlan); err != nil {
+	command.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := inv.checkOutput(*out, overwrite.Plan); err != nil {
 			return err
 		}
-		if err := a.followFile(ctx, c); err != nil {
-			return err
-		}
-		plan, err := a.plan(ctx, c, request())
+		plan, err := inv.app().Plan(cmd.Context(), request())
 		if err != nil {
 			return err
 		}
@@ -58,15 +55,15 @@ func (a *app) planCommand() *cobra.Command {
 			}
 		}
 		if format.value == "json" {
-			err = a.print(toJSON(plan))
+			err = inv.print(toJSON(plan))
 		} else {
-			a.show(plan)
+			inv.ShowPlan(plan)
 		}
 		if err == nil && *detailed && !plan.Empty() {
 			return errPending
 		}
 		return err
-	})
+	}
 	return command
 }
 
@@ -82,87 +79,20 @@ func save(plan *cluster.Plan, request cluster.Request, path string) error {
 	return atomicfile.Write(path, data, 0o600)
 }
 
-func (a *app) show(plan *cluster.Plan) {
-	switch {
-	case !plan.Waiting:
-		a.out.Plan(plan.Plan)
-	case plan.Empty():
-		a.out.Linef("The machines of %s are stopped. Other edits to the file wait until they run again.", plan.Cluster)
-	default:
-		a.out.Plan(plan.Plan)
-		a.out.Linef("With `stopped: true`, other edits to the file wait until the machines run again.")
-	}
-	a.warn(plan)
-}
-
-func (a *app) warn(plan *cluster.Plan) {
-	for _, warning := range plan.Warnings {
-		a.err.Warning(warning)
-	}
-}
-
-func (a *app) applyCommand() *cobra.Command {
-	command := &cobra.Command{Use: "apply [PLAN]", Short: "Make the cluster as the file says", Args: cobra.MaximumNArgs(1)}
-	yes, request := yesFlag(command), requestFlags(command)
+func (inv *invocation) applyCommand() *cobra.Command {
+	command := &cobra.Command{Use: "apply [PLAN]", Short: "Make the cluster match the file", Args: cobra.MaximumNArgs(1)}
+	inv.yesFlag(command)
+	request := requestFlags(command)
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 {
-			return a.applySaved(cmd, args[0], *yes)
+			return inv.applySaved(cmd, args[0])
 		}
-		return a.applyingFile(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
-			return a.converge(ctx, c, request(), *yes)
-		})(cmd, args)
+		return inv.app().Apply(cmd.Context(), request())
 	}
 	return command
 }
 
-// applyingFile is changing for apply, the one command that also changes how the state is stored.
-func (a *app) applyingFile(do use) func(*cobra.Command, []string) error {
-	return a.changing(func(ctx context.Context, c *cluster.Cluster, args []string) error {
-		if err := a.followFile(ctx, c); err != nil {
-			return err
-		}
-		if err := a.draft.CheckKey(); err != nil {
-			return err
-		}
-		return do(ctx, c, args)
-	})
-}
-
-const planning = "observe and plan"
-
-func (a *app) plan(ctx context.Context, c *cluster.Cluster, request cluster.Request) (*cluster.Plan, error) {
-	end := a.trace.Phase(planning)
-	plan, err := c.Plan(ctx, request)
-	end(err)
-	if err == nil {
-		plan.Warnings = append(plan.Warnings, c.PlanWarnings(a.now)...)
-	}
-	return plan, err
-}
-
-// converge plans and applies, and does so again after a plan that could only bring part of the cluster back.
-func (a *app) converge(ctx context.Context, c *cluster.Cluster, request cluster.Request, yes bool) error {
-	request.Patient = true
-	const rounds = 3
-	for range rounds {
-		plan, err := a.plan(ctx, c, request)
-		if err != nil {
-			return err
-		}
-		err = a.carryOut(ctx, plan, yes, "Apply these changes?")
-		if errors.Is(err, errReported) && len(request.Replace) > 0 {
-			a.err.Linef("Leave out --replace for a node whose machine was created above, or it is replaced again.")
-		}
-		if err != nil || !plan.Partial {
-			return err
-		}
-		a.err.Linef("\nPlanning the rest.")
-		request, c.Storage, c.Warnings = plan.Rest(request), nil, nil
-	}
-	return errors.New("part of the cluster comes back and goes away again; `strake status` shows which")
-}
-
-func (a *app) applySaved(cmd *cobra.Command, path string, yes bool) error {
+func (inv *invocation) applySaved(cmd *cobra.Command, path string) error {
 	if slices.ContainsFunc([]string{"until", "replace", "replace-cluster"}, cmd.Flags().Changed) {
 		return errors.New("a saved plan has its own --until, --replace and --replace-cluster: give them to `strake plan`")
 	}
@@ -171,116 +101,20 @@ func (a *app) applySaved(cmd *cobra.Command, path string, yes bool) error {
 		return err
 	}
 	if !cmd.Flags().Changed("file") {
-		a.file = saved.File
+		inv.file = saved.File
 	}
-	return a.applyingFile(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
-		plan, err := a.plan(ctx, c, saved.Request)
-		if err != nil {
-			return err
-		}
-		if err := saved.Check(plan); err != nil {
-			return err
-		}
-		return a.carryOut(ctx, plan, yes, "Apply these changes?")
-	})(cmd, nil)
+	return inv.app().ApplySaved(cmd.Context(), saved)
 }
 
-// carryOut shows a plan, asks, and applies it.
-func (a *app) carryOut(ctx context.Context, plan *cluster.Plan, yes bool, question string) error {
-	a.show(plan)
-	if err := plan.Allowed(); err != nil {
-		return err
-	}
-	if plan.Empty() {
-		return a.applyEmpty(ctx, plan)
-	}
-	// Nobody can agree to a plan that went into a file.
-	if !yes && a.interactive() && !a.out.Terminal() {
-		a.err.Plan(plan.Plan)
-	}
-	if err := a.confirm(ctx, yes, question); err != nil {
-		return err
-	}
-	if err := a.draft.Save(); err != nil {
-		return err
-	}
-	running := &applying{progress: a.err.Progress(plan.Steps(), a.redactor.Redact), stop: make(chan struct{})}
-	a.applying.Store(running)
-	end := a.trace.Phase("apply")
-	progress := watchers{running.progress}
-	if a.traceFile.Load() != nil {
-		progress = watchers{a.trace, running.progress}
-	}
-	result, err := plan.Apply(ctx, progress, running.stop)
-	end(err)
-	if result != nil {
-		a.trace.MarkCritical(result.CriticalPath)
-	}
-	a.applying.Store(nil)
-	running.progress.Close(result)
-	if err != nil {
-		return err
-	}
-	if result.Err() == nil {
-		return nil
-	}
-	for _, failure := range result.Failures {
-		a.fail(failure)
-	}
-	a.err.Linef("\n%d steps done, %d failed, %d not run. The next run goes on from here.",
-		result.Done, len(result.Failures), result.NotRun)
-	return errReported
-}
-
-// applyEmpty brings the state up to date, for a plan with no step.
-func (a *app) applyEmpty(ctx context.Context, plan *cluster.Plan) error {
-	if err := a.draft.Save(); err != nil {
-		return err
-	}
-	_, err := plan.Apply(ctx, nil, nil)
-	return err
-}
-
-// destroyNothing ends a destroy that has found nothing. State that tells of a cluster may have the only keys to it, so
-// deleting that takes a yes too.
-func (a *app) destroyNothing(ctx context.Context, c *cluster.Cluster, plan *cluster.Plan, yes bool) error {
-	a.out.Linef("Nothing of %s exists.", c.File.Name)
-	a.warn(plan)
-	if cluster.Exists(c.Store, c.File.Name) {
-		if err := a.confirm(ctx, yes, "Delete its state?"); err != nil {
-			return err
-		}
-	}
-	return a.applyEmpty(ctx, plan)
-}
-
-func (a *app) destroyCommand() *cobra.Command {
+func (inv *invocation) destroyCommand() *cobra.Command {
 	command := &cobra.Command{Use: "destroy", Short: "Remove what Strake made", Args: cobra.NoArgs}
-	yes := yesFlag(command)
-	command.RunE = a.changing(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
-		c.Warnings = slices.Concat(a.draft.Warnings(), a.renameWarnings(ctx, c))
-		end := a.trace.Phase(planning)
-		plan, kept, err := c.PlanDestroy(ctx)
-		end(err)
-		if err != nil {
-			return err
-		}
-		if plan.Empty() {
-			err = a.destroyNothing(ctx, c, plan, *yes)
-			// Existing hosts are only worth a word if something was taken off them.
-			if c.Provider.Adopts {
-				kept = nil
-			}
-		} else {
-			err = a.carryOut(ctx, plan, *yes, "Destroy "+c.File.Name+"?")
-		}
-		if err != nil {
-			return err
-		}
+	inv.yesFlag(command)
+	command.RunE = func(cmd *cobra.Command, _ []string) error {
+		kept, err := inv.app().Destroy(cmd.Context())
 		for _, thing := range kept {
-			a.out.Linef("Kept: %s", a.redactor.Redact(thing))
+			inv.out.Linef("Kept: %s", thing)
 		}
-		return nil
-	})
+		return err
+	}
 	return command
 }

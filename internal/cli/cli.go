@@ -1,4 +1,4 @@
-// Package cli holds the commands. It parses flags, asks and shows, and decides nothing about a cluster.
+// Package cli holds the commands. It parses flags, prompts and prints; package app does the work.
 package cli
 
 import (
@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -22,7 +21,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/strake-k8s/strake/internal/app/workspace"
+	"github.com/strake-k8s/strake/internal/app"
 	"github.com/strake-k8s/strake/internal/cli/trace"
 	"github.com/strake-k8s/strake/internal/cli/view"
 	"github.com/strake-k8s/strake/internal/config"
@@ -36,18 +35,15 @@ var errPending = errors.New("changes are pending")
 // errReported is a failure that the command has shown already.
 var errReported = errors.New("reported")
 
-// app is one run of the program.
-type app struct {
+// invocation is one run of the program. It is the app.UI of the operations that it calls.
+type invocation struct {
 	providers []provider.Definition
 	file      string
-	content   []byte
 	now       time.Time
 	// files has every -f that was given, and file the last.
 	files *recorded
-
-	// workspace and draft are set once a command has opened the state.
-	workspace *workspace.Workspace
-	draft     *workspace.Draft
+	// yes is set by --yes.
+	yes bool
 
 	// in is nil where there is no input.
 	in *os.File
@@ -61,7 +57,7 @@ type app struct {
 	traceFile atomic.Pointer[string]
 
 	// applying is set while steps run.
-	applying atomic.Pointer[applying]
+	applying atomic.Pointer[runningApply]
 	// askedFor is the key file whose passphrase was asked for last.
 	askedFor string
 	// unechoed is the terminal's state from before a passphrase prompt, during one.
@@ -73,23 +69,21 @@ type app struct {
 type Program struct {
 	Providers []provider.Definition
 	Out, Err  io.Writer
-	// Content, if not nil, stands for that of the file which -f names, and which then need not exist.
-	Content []byte
 	// Now, if set, stands for the time in judging whether a version is still supported.
 	Now time.Time
 }
 
 // Run runs one command, and returns its exit status. Several may run at once.
-func (p Program) Run(ctx context.Context, args ...string) int { return p.app().run(ctx, args) }
+func (p Program) Run(ctx context.Context, args ...string) int { return p.invocation().run(ctx, args) }
 
 //go:generate go run ./gen -reference ../../docs/command-reference.md
 
 // Commands returns the tree of commands, for the manual.
-func (p Program) Commands() *cobra.Command { return p.app().root() }
+func (p Program) Commands() *cobra.Command { return p.invocation().root() }
 
-func (p Program) app() *app {
-	return &app{
-		providers: p.Providers, content: p.Content, now: cmp.Or(p.Now, time.Now()), stdout: p.Out, stderr: p.Err,
+func (p Program) invocation() *invocation {
+	return &invocation{
+		providers: p.Providers, now: cmp.Or(p.Now, time.Now()), stdout: p.Out, stderr: p.Err,
 		out: view.NewScreen(p.Out), err: view.NewScreen(p.Err), trace: trace.New(),
 	}
 }
@@ -102,23 +96,23 @@ func Main(providers ...provider.Definition) int {
 // Main runs the program as the whole process, with its arguments, streams and signals.
 func (p Program) Main() int {
 	p.Out, p.Err = os.Stdout, os.Stderr
-	a := p.app()
-	a.in = os.Stdin
+	inv := p.invocation()
+	inv.in = os.Stdin
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	go a.handleInterrupts(cancel)
+	go inv.handleInterrupts(cancel)
 
 	// A closed pipe then fails a write, where it would end the process in the middle of an apply.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return a.run(ctx, os.Args[1:])
+	return inv.run(ctx, os.Args[1:])
 }
 
-func (a *app) run(ctx context.Context, args []string) int {
-	root := a.root()
+func (inv *invocation) run(ctx context.Context, args []string) int {
+	root := inv.root()
 	// Given nil, cobra would read os.Args.
 	root.SetArgs(append([]string{}, args...))
 	err := root.ExecuteContext(ctx)
-	if lost := a.out.Err(); lost != nil && (err == nil || errors.Is(err, errPending)) {
+	if lost := inv.out.Err(); lost != nil && (err == nil || errors.Is(err, errPending)) {
 		err = lost
 	}
 	switch {
@@ -127,33 +121,33 @@ func (a *app) run(ctx context.Context, args []string) int {
 	case errors.Is(err, errPending):
 		return 2
 	}
-	a.report(err)
+	inv.report(err)
 	return 1
 }
 
 // report shows why a command failed.
-func (a *app) report(err error) {
+func (inv *invocation) report(err error) {
 	if diagnostics, inFile := errors.AsType[config.Diagnostics](err); inFile {
-		a.err.Linef("%s", a.redactor.Redact(strings.TrimRight(diagnostics.Error(), "\n")))
+		inv.err.Linef("%s", inv.redactor.Redact(strings.TrimRight(diagnostics.Error(), "\n")))
 	} else {
-		a.failUnreported(err)
+		inv.failUnreported(err)
 	}
 }
 
 // failUnreported shows what the command has not, such as that the state could not be saved after a failed step.
-func (a *app) failUnreported(err error) {
-	if !errors.Is(err, errReported) {
-		a.fail(err)
+func (inv *invocation) failUnreported(err error) {
+	if _, shown := errors.AsType[*app.StepsError](err); !shown && !errors.Is(err, errReported) {
+		inv.fail(err)
 	} else if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, part := range joined.Unwrap() {
-			a.failUnreported(part)
+			inv.failUnreported(part)
 		}
 	}
 }
 
-func (a *app) fail(err error) { a.err.Error(a.redactor.Redact(err.Error())) }
+func (inv *invocation) fail(err error) { inv.err.Error(inv.redactor.Redact(err.Error())) }
 
-func (a *app) root() *cobra.Command {
+func (inv *invocation) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "strake",
 		Short:         "Take one file to a running Kubernetes cluster, and keep it there",
@@ -161,9 +155,9 @@ func (a *app) root() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetOut(a.out)
-	root.SetErr(a.err)
-	root.PersistentFlags().StringVarP(&a.file, "file", "f", "cluster.yaml", "the cluster file")
+	root.SetOut(inv.out)
+	root.SetErr(inv.err)
+	root.PersistentFlags().StringVarP(&inv.file, "file", "f", "cluster.yaml", "the cluster file")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
@@ -171,13 +165,13 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"The file:", []*cobra.Command{a.initCommand(), a.importCommand(), a.validateCommand(), a.schemaCommand(), a.renderCommand()}},
-		{"Changing the cluster:", []*cobra.Command{a.planCommand(), a.traced(a.applyCommand()), a.traced(a.destroyCommand())}},
+		{"The file:", []*cobra.Command{inv.initCommand(), inv.importCommand(), inv.validateCommand(), inv.schemaCommand(), inv.renderCommand()}},
+		{"Changing the cluster:", []*cobra.Command{inv.planCommand(), inv.traced(inv.applyCommand()), inv.traced(inv.destroyCommand())}},
 		{"Using the cluster:", []*cobra.Command{
-			a.statusCommand(), a.verifyCommand(), a.kubeconfigCommand(), a.tokenCommand(), a.sshCommand(), a.inventoryCommand(),
+			inv.statusCommand(), inv.verifyCommand(), inv.kubeconfigCommand(), inv.tokenCommand(), inv.sshCommand(), inv.inventoryCommand(),
 		}},
 		{"Upkeep:", []*cobra.Command{
-			a.backupCommand(), a.restoreCommand(), a.certsCommand(), a.bundleCommand(), a.stateCommand(), a.doctorCommand(),
+			inv.backupCommand(), inv.restoreCommand(), inv.certsCommand(), inv.bundleCommand(), inv.stateCommand(), inv.doctorCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
@@ -189,16 +183,16 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print Strake's version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
-			a.out.Linef("strake %s %s/%s", Version(), runtime.GOOS, runtime.GOARCH)
+			inv.out.Linef("strake %s %s/%s", Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	})
 	root.InitDefaultCompletionCmd()
 	refuseUnknownTopics(root)
 	for _, command := range root.Commands() {
 		checkArguments(command)
-		a.completeFlags(command)
+		inv.completeFlags(command)
 	}
-	a.refuseRepeatedFlags(root)
+	inv.refuseRepeatedFlags(root)
 	return root
 }
 
@@ -285,23 +279,10 @@ func toJSON[T any](value T) ([]byte, error) {
 	return append(data, '\n'), err
 }
 
-var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-
-// redactJSON works on each string by itself, since escapes would hide a secret.
-func (a *app) redactJSON(data []byte) []byte {
-	return jsonString.ReplaceAllFunc(data, func(literal []byte) []byte {
-		var text string
-		if json.Unmarshal(literal, &text) == nil {
-			literal, _ = json.Marshal(a.redactor.Redact(text))
-		}
-		return literal
-	})
-}
-
 // print writes a result to stdout, unless making it failed.
-func (a *app) print(data []byte, err error) error {
+func (inv *invocation) print(data []byte, err error) error {
 	if err == nil {
-		_, err = a.out.Write(data)
+		_, err = inv.out.Write(data)
 	}
 	return err
 }

@@ -11,12 +11,12 @@ import (
 )
 
 // completeFlags has the shell offer the values of the flags of a command, and of those below it, in place of files.
-func (a *app) completeFlags(command *cobra.Command) {
+func (inv *invocation) completeFlags(command *cobra.Command) {
 	for _, child := range command.Commands() {
-		a.completeFlags(child)
+		inv.completeFlags(child)
 	}
 	// Registering fails only for a flag that the command does not have.
-	_ = command.RegisterFlagCompletionFunc("replace", a.completeNode)
+	_ = command.RegisterFlagCompletionFunc("replace", inv.completeNode)
 	for _, name := range []string{"output", "until"} {
 		if flag := command.Flags().Lookup(name); flag != nil {
 			if words, ok := flag.Value.(*choice); ok {
@@ -31,9 +31,9 @@ func offer(command *cobra.Command, flag string, values ...string) {
 }
 
 // completeNode reads the state too, since nodes keep their names after `state mv`.
-func (a *app) completeNode(command *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+func (inv *invocation) completeNode(command *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	// A file with mistakes offers no names.
-	_ = a.offline(func(_ context.Context, c *cluster.Cluster, _ []string) error {
+	_ = inv.offline(func(_ context.Context, c *cluster.Cluster, _ []string) error {
 		if command.Name() == "user-data" || c.File.Managed {
 			names = slices.Sorted(maps.Keys(c.File.Pools))
 		}
@@ -48,9 +48,9 @@ func (a *app) completeNode(command *cobra.Command, _ []string, _ string) (names 
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-func (a *app) completeNodeArgument(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (inv *invocation) completeNodeArgument(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return a.completeNode(command, args, typed)
+	return inv.completeNode(command, args, typed)
 }

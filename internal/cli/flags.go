@@ -37,17 +37,17 @@ func recordFlags(command *cobra.Command) {
 
 // refuseRepeatedFlags fails a command that would drop one of the values that it was given. Set cannot do so, since
 // completion parses a line twice.
-func (a *app) refuseRepeatedFlags(root *cobra.Command) {
+func (inv *invocation) refuseRepeatedFlags(root *cobra.Command) {
 	file := root.PersistentFlags().Lookup("file")
-	a.files = &recorded{Value: file.Value}
-	file.Value = a.files
+	inv.files = &recorded{Value: file.Value}
+	file.Value = inv.files
 	recordFlags(root)
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if _, many := cmd.Annotations[takesManyFiles]; len(a.files.given) > 1 && !many {
+		if _, many := cmd.Annotations[takesManyFiles]; len(inv.files.given) > 1 && !many {
 			return fmt.Errorf("-f is given more than once, and `%s` works on one file: run it for each", cmd.CommandPath())
 		}
 		cmd.Flags().Visit(func(flag *pflag.Flag) {
-			if r, ok := flag.Value.(*recorded); ok && r != a.files {
+			if r, ok := flag.Value.(*recorded); ok && r != inv.files {
 				if values := slices.Compact(slices.Clone(r.given)); len(values) > 1 {
 					err = fmt.Errorf("--%s takes one value, and is given both %q and %q", flag.Name, values[0], values[1])
 				}

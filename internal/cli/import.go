@@ -12,7 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
-func (a *app) importCommand() *cobra.Command {
+func (inv *invocation) importCommand() *cobra.Command {
 	const short = "Print a cluster file for another tool's configuration"
 	var (
 		all    = formats.All()
@@ -39,18 +39,18 @@ func (a *app) importCommand() *cobra.Command {
 			if len(args) != 2 {
 				return fmt.Errorf("name a format and a path: strake import %s PATH", strings.Join(names, "|"))
 			}
-			result, err := importer.Run(all[slices.Index(names, args[0])], args[1], provider.Rules(a.providers))
+			result, err := importer.Run(all[slices.Index(names, args[0])], args[1], provider.Rules(inv.providers))
 			if err != nil {
 				return err
 			}
 			for _, remark := range slices.Concat(result.Left, result.Guesses) {
-				a.err.Linef("%s", a.redactor.Redact(remark.String()))
+				inv.err.Linef("%s", inv.redactor.Redact(remark.String()))
 			}
 			if strict && len(result.Left) > 0 {
 				return fmt.Errorf("%d of %d fields cannot be imported; without --strict they are left out", result.Fields-result.Mapped, result.Fields)
 			}
-			a.err.Linef("Imported %d of %d fields.", result.Mapped, result.Fields)
-			return a.print(result.File, nil)
+			inv.err.Linef("Imported %d of %d fields.", result.Mapped, result.Fields)
+			return inv.print(result.File, nil)
 		},
 	}
 	command.Flags().BoolVar(&strict, "strict", false, "fail if any field cannot be imported")

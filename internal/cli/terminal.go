@@ -13,71 +13,64 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/strake-k8s/strake/internal/cli/view"
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
-// applying is what an interrupt needs of a running apply.
-type applying struct {
-	progress *view.Progress
-	stop     chan struct{}
-}
-
 // aside runs show with no live lines in its way.
-func (a *app) aside(show func()) {
-	if running := a.applying.Load(); running != nil {
-		running.progress.Aside(show)
+func (inv *invocation) aside(show func()) {
+	if running := inv.applying.Load(); running != nil {
+		running.display.Aside(show)
 		return
 	}
 	show()
 }
 
 // handleInterrupts lets running steps finish at the first signal, and exits at the second, which is as safe as a kill.
-func (a *app) handleInterrupts(cancel context.CancelCauseFunc) {
+func (inv *invocation) handleInterrupts(cancel context.CancelCauseFunc) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	<-signals
 	// A passphrase prompt cannot be called off.
-	if a.unechoed.Load() == nil {
-		if running := a.applying.Load(); running != nil {
+	if inv.unechoed.Load() == nil {
+		if running := inv.applying.Load(); running != nil {
 			close(running.stop)
-			go a.aside(func() { a.err.Warning("letting the running steps finish. Interrupt again to exit at once") })
+			go inv.aside(func() { inv.err.Warning("letting the running steps finish. Interrupt again to exit at once") })
 		} else {
 			cancel(engine.ErrInterrupted)
 		}
 		<-signals
 	}
-	if before := a.unechoed.Load(); before != nil {
-		_ = term.Restore(int(a.in.Fd()), before)
-		a.err.Linef("")
+	if before := inv.unechoed.Load(); before != nil {
+		_ = term.Restore(int(inv.in.Fd()), before)
+		inv.err.Linef("")
 	}
-	if err := a.saveTrace(); err != nil {
-		a.fail(err)
+	if err := inv.saveTrace(); err != nil {
+		inv.fail(err)
 	}
-	a.err.Error("interrupted")
+	inv.err.Error("interrupted")
 	os.Exit(1)
 }
 
-func (a *app) interactive() bool {
-	return a.in != nil && term.IsTerminal(int(a.in.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
+func (inv *invocation) interactive() bool {
+	return inv.in != nil && term.IsTerminal(int(inv.in.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
 }
 
-func yesFlag(command *cobra.Command) *bool {
-	return command.Flags().BoolP("yes", "y", false, "go ahead without asking")
+func (inv *invocation) yesFlag(command *cobra.Command) {
+	command.Flags().BoolVarP(&inv.yes, "yes", "y", false, "go ahead without asking")
 }
 
-// confirm returns nil if the user agrees, by flag or at the prompt.
-func (a *app) confirm(ctx context.Context, yes bool, question string) error {
-	if yes {
+// ask returns nil if the user agrees, by flag or at the prompt.
+func (inv *invocation) ask(ctx context.Context, question string) error {
+	if inv.yes {
 		return nil
 	}
-	if !a.interactive() {
+	if !inv.interactive() {
 		return errors.New("nothing was changed: there is no terminal to ask on, so give --yes")
 	}
-	fmt.Fprintf(a.err, "\n%s [y/N] ", question)
+	fmt.Fprintf(inv.err, "\n%s [y/N] ", question)
 	answer := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(a.in).ReadString('\n')
+		line, _ := bufio.NewReader(inv.in).ReadString('\n')
 		answer <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {
@@ -86,26 +79,23 @@ func (a *app) confirm(ctx context.Context, yes bool, question string) error {
 			return nil
 		}
 	case <-ctx.Done():
-		a.err.Linef("")
+		inv.err.Linef("")
 	}
 	return errors.New("nothing was changed")
 }
 
-func (a *app) askPassphrase(keyFile string) (passphrase []byte, err error) {
-	a.aside(func() {
-		before, _ := term.GetState(int(a.in.Fd()))
-		a.unechoed.Store(before)
-		defer a.unechoed.Store(nil)
-		if a.askedFor == keyFile {
-			a.err.Linef("That is not it.")
+func (inv *invocation) askPassphrase(keyFile string) (passphrase []byte, err error) {
+	inv.aside(func() {
+		before, _ := term.GetState(int(inv.in.Fd()))
+		inv.unechoed.Store(before)
+		defer inv.unechoed.Store(nil)
+		if inv.askedFor == keyFile {
+			inv.err.Linef("That is not it.")
 		}
-		a.askedFor = keyFile
-		fmt.Fprintf(a.err, "Passphrase for %s: ", keyFile)
-		passphrase, err = term.ReadPassword(int(a.in.Fd()))
-		a.err.Linef("")
+		inv.askedFor = keyFile
+		fmt.Fprintf(inv.err, "Passphrase for %s: ", keyFile)
+		passphrase, err = term.ReadPassword(int(inv.in.Fd()))
+		inv.err.Linef("")
 	})
 	return passphrase, err
 }
-
-// note prints a line of progress outside an apply.
-func (a *app) note(text string) { a.err.Linef("%s", view.OneLine(a.redactor.Redact(text))) }

@@ -6,37 +6,39 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/strake-k8s/strake/internal/app/overwrite"
+	"github.com/strake-k8s/strake/internal/cli/trace"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/state/atomicfile"
 )
 
 // traced gives a command --trace.
-func (a *app) traced(command *cobra.Command) *cobra.Command {
+func (inv *invocation) traced(command *cobra.Command) *cobra.Command {
 	path := command.Flags().String("trace", "", "write where the time went to this `file`, in Chrome's trace format")
 	run := command.RunE
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		if *path == "" {
 			return run(cmd, args)
 		}
-		if err := a.checkOutput(*path, "trace", startsWith(`{"traceEvents"`)); err != nil {
+		if err := inv.checkOutput(*path, overwrite.Kind{Name: "trace", Is: trace.Is}); err != nil {
 			return err
 		}
-		a.traceFile.Store(path)
+		inv.traceFile.Store(path)
 		// A path that cannot be written is found before anything changes.
-		if err := a.saveTrace(); err != nil {
+		if err := inv.saveTrace(); err != nil {
 			return err
 		}
-		return errors.Join(run(cmd, args), a.saveTrace())
+		return errors.Join(run(cmd, args), inv.saveTrace())
 	}
 	return command
 }
 
-func (a *app) saveTrace() error {
-	path := a.traceFile.Load()
+func (inv *invocation) saveTrace() error {
+	path := inv.traceFile.Load()
 	if path == nil {
 		return nil
 	}
-	data, err := a.trace.JSON(a.redactor.Redact)
+	data, err := inv.trace.JSON(inv.redactor.Redact)
 	if err == nil {
 		err = atomicfile.Write(*path, data, 0o600)
 	}
@@ -46,22 +48,22 @@ func (a *app) saveTrace() error {
 	return nil
 }
 
-// watchers tells several of each step.
-type watchers []engine.Progress
+// multiProgress reports each step to several listeners.
+type multiProgress []engine.Progress
 
-func (ws watchers) Began(step *engine.Step) {
+func (ws multiProgress) Began(step *engine.Step) {
 	for _, w := range ws {
 		w.Began(step)
 	}
 }
 
-func (ws watchers) Noted(step *engine.Step, note string) {
+func (ws multiProgress) Noted(step *engine.Step, note string) {
 	for _, w := range ws {
 		w.Noted(step, note)
 	}
 }
 
-func (ws watchers) Ended(step *engine.Step, err error) {
+func (ws multiProgress) Ended(step *engine.Step, err error) {
 	for _, w := range ws {
 		w.Ended(step, err)
 	}

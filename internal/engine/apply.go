@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -43,6 +44,11 @@ func (r *Result) Err() error {
 		errs = append(errs, ErrInterrupted)
 	}
 	return errors.Join(errs...)
+}
+
+// Summary counts the steps of an apply that did not finish.
+func (r *Result) Summary() string {
+	return fmt.Sprintf("%d steps done, %d failed, %d not run. The next run goes on from here.", r.Done, len(r.Failures), r.NotRun)
 }
 
 // trail is a finished step with the one that it waited for last.

@@ -14,7 +14,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/state"
@@ -163,14 +162,6 @@ func whyReplaced(plan engine.Plan) string {
 	return ""
 }
 
-// allowing adds to a command the flag that replace_cluster stands for.
-func (m clusterModel) allowing(f file, args ...string) []string {
-	if m.Replace.ValueString() == f.Name {
-		return append(args, "--replace-cluster", f.Name)
-	}
-	return args
-}
-
 func makePlan(ctx context.Context, f file, diags *diag.Diagnostics) (engine.Plan, bool) {
 	plan, err := f.plan(ctx)
 	if err != nil {
@@ -239,7 +230,7 @@ func apply(ctx context.Context, f file, m *clusterModel, diags *diag.Diagnostics
 	if m.Changes.IsUnknown() {
 		m.Changes = lines(nil)
 	}
-	if _, err := f.run(ctx, m.allowing(f, "apply", "--yes")...); err != nil {
+	if err := f.apply(ctx, m.Replace.ValueString() == f.Name); err != nil {
 		diags.AddError("Strake could not apply "+f.Name, err.Error())
 		return false
 	}
@@ -253,7 +244,7 @@ func apply(ctx context.Context, f file, m *clusterModel, diags *diag.Diagnostics
 }
 
 func readOutputs(ctx context.Context, f file, m *clusterModel, diags *diag.Diagnostics) error {
-	status, err := ask[cluster.Status](ctx, f, "status")
+	status, err := f.status(ctx)
 	if err != nil {
 		return err
 	}
@@ -266,9 +257,9 @@ func readOutputs(ctx context.Context, f file, m *clusterModel, diags *diag.Diagn
 	if m.Nodes = list; !f.serves() {
 		return nil
 	}
-	kubeconfig, err := f.run(ctx, "kubeconfig")
+	kubeconfig, err := f.kubeconfig(ctx)
 	if err == nil {
-		m.Kubeconfig = types.StringValue(string(kubeconfig))
+		m.Kubeconfig = types.StringValue(kubeconfig)
 	}
 	return err
 }
@@ -295,11 +286,11 @@ func (r clusterResource) Delete(ctx context.Context, request resource.DeleteRequ
 	if !ok {
 		return
 	}
-	output, err := f.run(ctx, "destroy", "--yes")
+	kept, err := f.destroy(ctx)
 	if err != nil {
 		diags.AddError("Strake could not destroy "+f.Name, err.Error())
 	}
-	if _, kept, found := strings.Cut(string(output), "Kept: "); found {
-		diags.AddWarning("Strake has kept parts of "+f.Name, "Kept: "+kept)
+	if len(kept) > 0 {
+		diags.AddWarning("Strake has kept parts of "+f.Name, "Kept: "+strings.Join(kept, "\nKept: "))
 	}
 }

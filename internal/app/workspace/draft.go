@@ -143,7 +143,7 @@ func (d *Draft) CheckKey() error {
 	return err
 }
 
-// Save writes the changes so far, and has each later one saved as it is made. The draft must come from a Held.
+// Save writes the changes so far, and has each later one saved as it is made. The draft must come from a Locked.
 func (d *Draft) Save() error {
 	if d.saved {
 		return nil

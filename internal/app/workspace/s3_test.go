@@ -157,7 +157,7 @@ func oneOfManyGetsTheLock(t *testing.T, s *server) {
 		ended.Go(func() {
 			done := sync.OnceFunc(tried.Done)
 			defer done()
-			err := u.Hold(t.Context(), "strake apply", func(context.Context, *workspace.Held) error {
+			err := u.WithLock(t.Context(), "strake apply", func(context.Context, *workspace.Locked) error {
 				winners.Add(1)
 				done()
 				tried.Wait()
@@ -260,7 +260,7 @@ func damagedAndNewer(t *testing.T, s *server) {
 	}
 	s.write("state.json", "{half")
 	testenv.WantError(t, ann.put("a"), "damaged", "strake state recover")
-	testenv.Must(t, ann.Hold(t.Context(), "strake state recover", func(_ context.Context, held *workspace.Held) error { return held.SetAside() }))
+	testenv.Must(t, ann.WithLock(t.Context(), "strake state recover", func(_ context.Context, locked *workspace.Locked) error { return locked.SetAside() }))
 	testenv.Must(t, ann.put("a"))
 	if all := s.objects(); len(all) != 2 || !slices.Contains(slices.Collect(maps.Values(all)), "{half") {
 		t.Errorf("the bucket holds %v", all)

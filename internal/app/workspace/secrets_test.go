@@ -16,13 +16,13 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-func (u user) hold(do func(*workspace.Held) error) error {
-	return u.Hold(u.t.Context(), "strake state recover", func(_ context.Context, held *workspace.Held) error { return do(held) })
+func (u user) hold(do func(*workspace.Locked) error) error {
+	return u.WithLock(u.t.Context(), "strake state recover", func(_ context.Context, locked *workspace.Locked) error { return do(locked) })
 }
 
 func (u user) putSecret(key, value string) error {
-	return u.hold(func(held *workspace.Held) error {
-		store, err := held.Open()
+	return u.hold(func(locked *workspace.Locked) error {
+		store, err := locked.Open()
 		if err != nil {
 			return err
 		}
@@ -37,8 +37,8 @@ func TestTheWriteRefusesANewSecretForAClearBucket(t *testing.T) {
 	testenv.Must(t, ann.putSecret("old", "known"))
 	testenv.WantError(t, ann.putSecret("old", "planted"), "in the clear", "recipients: [")
 	testenv.WantError(t, ann.putSecret("new", "planted"), "in the clear", "recipients: [")
-	testenv.WantError(t, ann.hold(func(held *workspace.Held) error {
-		draft, err := held.Draft()
+	testenv.WantError(t, ann.hold(func(locked *workspace.Locked) error {
+		draft, err := locked.Draft()
 		testenv.Must(t, err)
 		testenv.Must(t, access.SecretsTable.Put(draft.Store, "new", "planted"))
 		return draft.Save()
@@ -52,12 +52,12 @@ func TestDamagedStateIsSetAsideWithNoSecretInTheClear(t *testing.T) {
 	s := newServer(t, startSimulator(t).Sandbox.URL)
 	s.write("state.json", `{"formatVersion":1,"journal":"j","snapshot":{"formatVersion":1,"tables":{"secret":{"key":"planted`)
 	before := s.objects()
-	testenv.WantError(t, newUser(t, s.settings("1m")).hold((*workspace.Held).SetAside), "recipients: [")
+	testenv.WantError(t, newUser(t, s.settings("1m")).hold((*workspace.Locked).SetAside), "recipients: [")
 	if !maps.Equal(before, s.objects()) {
 		t.Fatalf("the bucket holds %v", s.objects())
 	}
 	_, recipients := newKey(t)
-	testenv.Must(t, newUser(t, recipients+s.settings("1m")).hold((*workspace.Held).SetAside))
+	testenv.Must(t, newUser(t, recipients+s.settings("1m")).hold((*workspace.Locked).SetAside))
 	if all := fmt.Sprint(s.objects()); strings.Contains(all, "planted") || !strings.Contains(all, "state.json.age:age-encryption.org") {
 		t.Errorf("the bucket holds %s", all)
 	}
@@ -70,8 +70,8 @@ func TestDamagedEncryptedStateIsNotRebuiltInTheClear(t *testing.T) {
 	ann := newUser(t, recipients)
 	testenv.Must(t, ann.put("a"))
 	testenv.Must(t, os.Truncate(ann.Folder.Path("state.json"), 150))
-	testenv.WantError(t, ann.with("").hold((*workspace.Held).SetAside), "was encrypted", "recipients: [")
-	testenv.Must(t, ann.with(recipients).hold((*workspace.Held).SetAside))
+	testenv.WantError(t, ann.with("").hold((*workspace.Locked).SetAside), "was encrypted", "recipients: [")
+	testenv.Must(t, ann.with(recipients).hold((*workspace.Locked).SetAside))
 }
 
 func TestEncryptedStateOfTheFirstReleaseKeepsItsRecipients(t *testing.T) {

@@ -57,8 +57,8 @@ func open(ctx context.Context, path string) (*workspace.Workspace, error) {
 }
 
 func change(ctx context.Context, w *workspace.Workspace, do func(context.Context, *state.Store) error) error {
-	return w.Hold(ctx, "strake apply", func(ctx context.Context, held *workspace.Held) error {
-		draft, err := held.Draft()
+	return w.WithLock(ctx, "strake apply", func(ctx context.Context, locked *workspace.Locked) error {
+		draft, err := locked.Draft()
 		if err == nil {
 			_, err = draft.FollowFile()
 		}

@@ -89,8 +89,8 @@ func (w *Workspace) Read(ctx context.Context) (*state.Store, error) {
 	return draft.Store, nil
 }
 
-// Held is a workspace whose lock is held.
-type Held struct {
+// Locked is a workspace whose lock is held.
+type Locked struct {
 	*Workspace
 
 	// remote is nil where the file names no bucket.
@@ -100,28 +100,28 @@ type Held struct {
 }
 
 // String says where the state is now.
-func (h *Held) String() string {
+func (h *Locked) String() string {
 	if h.inFolder {
 		return string(h.Folder)
 	}
 	return h.Workspace.String()
 }
 
-// Hold runs do with the lock. Its context ends if the lock is lost.
-func (w *Workspace) Hold(ctx context.Context, command string, do func(context.Context, *Held) error) (err error) {
+// WithLock runs do with the lock. Its context ends if the lock is lost.
+func (w *Workspace) WithLock(ctx context.Context, command string, do func(context.Context, *Locked) error) (err error) {
 	unlock, err := w.Folder.Lock(command)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
 	if w.bucket == nil {
-		return do(ctx, &Held{Workspace: w})
+		return do(ctx, &Locked{Workspace: w})
 	}
 	leased, lock, err := w.bucket.Lock(ctx, command)
 	if err != nil {
 		return explain(w, err)
 	}
-	err = do(leased, &Held{Workspace: w, remote: lock.Backend(ctx)})
+	err = do(leased, &Locked{Workspace: w, remote: lock.Backend(ctx)})
 	released := lock.Release(ctx)
 	if errors.Is(released, bucket.ErrLost) {
 		// All else that failed follows from this.
@@ -131,7 +131,7 @@ func (w *Workspace) Hold(ctx context.Context, command string, do func(context.Co
 }
 
 // Draft loads the state for a command that may go on to change it. The caller closes its store.
-func (h *Held) Draft() (*Draft, error) {
+func (h *Locked) Draft() (*Draft, error) {
 	draft, err := h.load(h.remote)
 	if err != nil {
 		return nil, err
@@ -141,7 +141,7 @@ func (h *Held) Draft() (*Draft, error) {
 }
 
 // Open loads the state for writing, where it is and for the recipients that it has. The caller closes the store.
-func (h *Held) Open() (*state.Store, error) {
+func (h *Locked) Open() (*state.Store, error) {
 	draft, err := h.Draft()
 	if err != nil {
 		return nil, err
@@ -150,7 +150,7 @@ func (h *Held) Open() (*state.Store, error) {
 }
 
 // Read loads the state that is to be rebuilt in memory. It fails at once if the outcome could not be saved.
-func (h *Held) Read(ctx context.Context) (*state.Store, error) {
+func (h *Locked) Read(ctx context.Context) (*state.Store, error) {
 	draft, err := h.Load(ctx)
 	if errors.Is(err, state.ErrDamaged) {
 		return nil, cmp.Or(h.blank(h.remote).CheckNewKeys(), err)
@@ -162,7 +162,7 @@ func (h *Held) Read(ctx context.Context) (*state.Store, error) {
 }
 
 // SetAside keeps damaged state under another name, so that new state can take its place.
-func (h *Held) SetAside() error {
+func (h *Locked) SetAside() error {
 	if h.remote != nil {
 		if _, err := read(h, h.remote); errors.Is(err, state.ErrDamaged) {
 			return h.remote.SetAside(h.recipients, func(stored []byte) error {
@@ -185,7 +185,7 @@ func (h *Held) SetAside() error {
 
 // refuseDecrypting keeps encrypted state from being rebuilt in the clear. The recipients that damaged state names cannot
 // be trusted, so the file has to name them.
-func (h *Held) refuseDecrypting(damaged []byte) error {
+func (h *Locked) refuseDecrypting(damaged []byte) error {
 	if len(h.recipients) > 0 || !state.LooksEncrypted(damaged) {
 		return nil
 	}
@@ -197,5 +197,5 @@ func (w *Workspace) Unlock(ctx context.Context, agree func(*state.Holder) error)
 	if w.bucket != nil {
 		return explain(w, w.bucket.Unlock(ctx, agree))
 	}
-	return w.Hold(ctx, "strake state unlock", func(context.Context, *Held) error { return nil })
+	return w.WithLock(ctx, "strake state unlock", func(context.Context, *Locked) error { return nil })
 }

@@ -2,7 +2,9 @@
 package trace
 
 import (
+	"bufio"
 	"encoding/json"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -155,5 +157,14 @@ func (t *Trace) JSON(redact func(string) string) ([]byte, error) {
 		e.Duration = ended.Sub(t.began).Microseconds() - e.Start
 		events = append(events, e)
 	}
-	return json.Marshal(map[string][]event{"traceEvents": events})
+	return json.Marshal(map[string][]event{eventsKey: events})
+}
+
+const eventsKey = "traceEvents"
+
+// Is reports whether r starts as the output of JSON does.
+func Is(r io.Reader) bool {
+	const prefix = `{"` + eventsKey + `"`
+	start, _ := bufio.NewReader(r).Peek(len(prefix))
+	return string(start) == prefix
 }

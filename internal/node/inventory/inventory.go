@@ -2,9 +2,11 @@
 package inventory
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"net/netip"
 	"os"
@@ -112,7 +114,7 @@ func replace(path string, text []byte) error {
 		if err != nil {
 			return err
 		}
-		if len(old) > 0 && !bytes.HasPrefix(old, []byte(signature)) {
+		if len(old) > 0 && !IsGenerated(bytes.NewReader(old)) {
 			return fmt.Errorf("%s was not written by Strake: move it away, or choose another inventory.path", path)
 		}
 	}
@@ -166,4 +168,10 @@ func groups(hosts []Host) []group {
 
 func port(number int) variable {
 	return variable{name: "ansible_port", value: strconv.Itoa(number), number: true}
+}
+
+// IsGenerated reports whether r holds an inventory that Strake wrote.
+func IsGenerated(r io.Reader) bool {
+	start, _ := bufio.NewReader(r).Peek(len(signature))
+	return string(start) == signature
 }

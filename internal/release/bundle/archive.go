@@ -187,3 +187,9 @@ func hexSum(data []byte) string {
 
 // checksumLine is what sha256sum prints for the manifest.
 func checksumLine(manifest []byte) string { return hexSum(manifest) + "  " + manifestEntry + "\n" }
+
+// IsArchive reports whether r starts as a bundle archive does.
+func IsArchive(r io.Reader) bool {
+	first, err := tar.NewReader(r).Next()
+	return err == nil && first.Name == manifestEntry
+}

@@ -1,4 +1,4 @@
-package cli
+package app
 
 import (
 	"context"
@@ -13,15 +13,16 @@ import (
 	"github.com/strake-k8s/strake/internal/config/document"
 )
 
-// renameWarnings names each cluster that the file may have described before its name was edited: one with state where
-// this one has none, and with no file of its own.
-func (a *app) renameWarnings(ctx context.Context, c *cluster.Cluster) (warnings []string) {
-	// A program that holds the file itself may hold the others too, where they cannot be seen.
-	if a.content != nil || cluster.Exists(c.Store, c.File.Name) {
+// renameWarnings catches a file whose name was edited. If this cluster has no state, it names each other cluster that
+// has state in the same place and no file of its own.
+func (s session) renameWarnings(ctx context.Context) (warnings []string) {
+	c := s.cluster
+	// A caller that passes the content may hold the other clusters' files too, where they cannot be seen.
+	if s.Content != nil || cluster.Exists(c.Store, c.File.Name) {
 		return nil
 	}
 	described := sync.OnceValue(func() []string { return clustersIn(filepath.Dir(c.File.Path)) })
-	for _, other := range a.workspace.Neighbours(ctx, func(name string) bool { return !slices.Contains(described(), name) }) {
+	for _, other := range s.workspace.Neighbours(ctx, func(name string) bool { return !slices.Contains(described(), name) }) {
 		runs := "It runs on"
 		if other.Store == nil {
 			runs = "Unless it was destroyed, it runs on"

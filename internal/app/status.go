@@ -1,0 +1,46 @@
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"regexp"
+
+	"github.com/strake-k8s/strake/internal/cluster"
+	"github.com/strake-k8s/strake/internal/provider"
+)
+
+// Status returns the nodes and their health.
+func (a *App) Status(ctx context.Context) (status *cluster.Status, err error) {
+	err = a.Open(ctx, func(c *cluster.Cluster) (err error) {
+		if status, err = c.Status(ctx); err != nil {
+			return err
+		}
+		c.AddSupport(status, a.Now)
+		status.Outputs = a.redactJSON(status.Outputs)
+		return nil
+	})
+	return status, err
+}
+
+// Kubeconfig returns an administrator's kubeconfig, credentials included, and the name of its context.
+func (a *App) Kubeconfig(ctx context.Context, as provider.Identity) (kubeconfig []byte, name string, err error) {
+	err = a.Open(ctx, func(c *cluster.Cluster) (err error) {
+		name = c.File.Name
+		kubeconfig, err = c.Kubeconfig(ctx, as)
+		return err
+	})
+	return kubeconfig, name, err
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// redactJSON decodes each string before redacting it, since JSON escapes would hide a secret from the redactor.
+func (a *App) redactJSON(data []byte) []byte {
+	return jsonString.ReplaceAllFunc(data, func(literal []byte) []byte {
+		var text string
+		if json.Unmarshal(literal, &text) == nil {
+			literal, _ = json.Marshal(a.Redactor.Redact(text))
+		}
+		return literal
+	})
+}
