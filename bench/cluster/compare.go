@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// cost is the time of a run, and the processor time that the whole computer spent in it.
+// cost is the wall time of a run, and the CPU time that the whole computer used during it.
 type cost struct{ wall, busy time.Duration }
 
 // side is one of the two things that are compared.
@@ -18,7 +18,7 @@ type side struct {
 	run  func() (cost, error)
 }
 
-// compare prints the medians and their ratio. The sides alternate, so that a slow spell of this computer falls on both.
+// compare prints the medians and their ratio. The sides alternate, so that background load affects both alike.
 func (b bench) compare(baseline, ours side) error {
 	sides := []side{baseline, ours}
 	var wall, busy [2][]time.Duration

@@ -7,7 +7,7 @@ import (
 	"github.com/strake-k8s/strake/test/lab"
 )
 
-// create starts each clock with no machines.
+// create times the creation of a cluster, starting with no machines.
 func (b bench) create(ctx context.Context, file string) error {
 	fresh := func(name string, create func(context.Context, lab.Lab) error) side {
 		return side{name, func() (took cost, err error) {
@@ -21,7 +21,7 @@ func (b bench) create(ctx context.Context, file string) error {
 	return b.compare(fresh("kubeadm", createWithKubeadm), fresh("Strake", applyToFinish))
 }
 
-// workers adds to one cluster, and takes the new workers away again off the clock.
+// workers times adding workers to one cluster. Removing them again is not timed.
 func (b bench) workers(ctx context.Context) error {
 	return lab.With(ctx, b.strake, "examples/local.yaml", func(l lab.Lab) error {
 		if err := applyToFinish(ctx, l); err != nil {

@@ -19,7 +19,7 @@ import (
 	"github.com/strake-k8s/strake/test/lab"
 )
 
-// initConfig leaves kubeadm's defaults, but for what these machines and images cannot do without.
+// initConfig keeps kubeadm's defaults, except where these machines and images need something else.
 const initConfig = `apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
 localAPIEndpoint: {advertiseAddress: %s}

@@ -23,7 +23,8 @@ func (b bench) largest(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			// New nodes can starve etcd for some seconds after they are Ready, so the checks come after the rest.
+			// New nodes can starve etcd for some seconds after they are Ready, so the checks run once the cluster is
+			// idle.
 			busy, free, err := atRest()
 			if err != nil {
 				return err
@@ -44,7 +45,7 @@ func (b bench) largest(ctx context.Context) error {
 	})
 }
 
-// atRest lets the cluster settle, and returns the share of the processors that it then takes and the bytes that it leaves.
+// atRest waits for the cluster to go idle, and returns its share of the CPUs and the bytes of memory still free.
 func atRest() (busy float64, free int64, err error) {
 	time.Sleep(10 * time.Second)
 	rest, err := timed(func() error { time.Sleep(10 * time.Second); return nil })

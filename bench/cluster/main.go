@@ -56,7 +56,7 @@ func main() {
 	}
 }
 
-// finish is where every clock stops: the stock kubectl sees each node of the file and each system pod Ready.
+// finish ends every timed run: it waits until kubectl shows each node of the file and each system pod as Ready.
 func finish(ctx context.Context, l lab.Lab) error {
 	file, err := l.File()
 	if err != nil {

@@ -30,8 +30,8 @@ func (b bench) availability(ctx context.Context) error {
 	return nil
 }
 
-// underLoad times an upgrade of a cluster that Strake has made, with two clients busy on it. With replace, the first
-// control plane is then replaced too, off the clock.
+// underLoad times an upgrade of a cluster that Strake has made, with two clients busy on it. With replace, it then also
+// replaces the first control plane, which is not timed.
 func (b bench) underLoad(ctx context.Context, name string, upgrade func(context.Context, lab.Lab) error, replace bool) side {
 	return side{name, func() (took cost, err error) {
 		err = lab.With(ctx, b.strake, upgradeFile, func(l lab.Lab) error {

@@ -77,7 +77,7 @@ func run(program, file, only string) (err error) {
 	return err
 }
 
-// folder returns a new one that holds a file.
+// folder returns a new folder that holds one file.
 func (b bench) folder(name, content string) (string, error) {
 	dir, err := os.MkdirTemp(b.dir, "")
 	if err != nil {
@@ -188,7 +188,7 @@ func (b bench) scale(ctx context.Context) error {
 func peak(l life) float64 { return float64(max(l[0].bytes, l[1].bytes, l[2].bytes)) }
 
 func show(title, name string, l life, otherName string, other life) {
-	fmt.Printf("\n%s (%s / %s)\n\n| Phase | Seconds | Processor seconds | Calls | Peak MiB |\n| --- | --: | --: | --: | --: |\n", title, name, otherName)
+	fmt.Printf("\n%s (%s / %s)\n\n| Phase | Seconds | CPU time (s) | Calls | Peak MiB |\n| --- | --: | --: | --: | --: |\n", title, name, otherName)
 	for i, phase := range phases {
 		a, b := l[i], other[i]
 		fmt.Printf("| %s | %.2f / %.2f | %.2f / %.2f | %d / %d | %d / %d |\n",

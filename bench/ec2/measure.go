@@ -16,7 +16,7 @@ import (
 // cost is what one command took.
 type cost struct {
 	time time.Duration
-	// work is the processor time of the command and its cloud, which other load hardly changes.
+	// work is the CPU time of the command and its cloud, which other load hardly changes.
 	work  time.Duration
 	calls int
 	// bytes is the peak of the resident memory of all its processes together.
@@ -36,7 +36,7 @@ type cloud struct {
 	pid   int
 }
 
-// work returns the processor time that its process has used.
+// work returns the CPU time that the server's process has used.
 func (c cloud) work() time.Duration {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.pid))
 	var ticks int

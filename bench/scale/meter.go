@@ -27,7 +27,7 @@ type cost struct {
 	lines                      int
 }
 
-// work is the processor time in units of pace.
+// work is the CPU time in units of pace.
 func (c cost) work() int64 { return int64(c.cpu / c.pace) }
 
 // meter runs Strake in a folder.
@@ -38,7 +38,7 @@ type meter struct {
 	hosts *fleet
 }
 
-// typical runs a plan three times, since it is short and its processor time uneven. It keeps the run in the middle, with
+// typical runs a plan three times, since it is short and its CPU time uneven. It keeps the run in the middle, with
 // the highest peak of memory.
 func (m meter) typical(ctx context.Context, args string) (cost, error) {
 	if !strings.HasPrefix(args, "plan") {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// pace does a small, fixed piece of work again and again until ctx ends, and returns the mean processor time of one.
+// pace does a small, fixed piece of work again and again until ctx ends, and returns the mean CPU time of one.
 // On a shared computer the same work takes half as long again from one minute to the next, so sizes are compared in
 // this unit.
 func pace(ctx context.Context) time.Duration {

@@ -73,7 +73,7 @@ func (p project) start(args ...string) *run {
 	return r
 }
 
-// ends waits for the exit status, and for each of want in the output.
+// ends waits for the run to exit, and checks its status and that the output has each of want.
 func (r *run) ends(status int, want ...string) *run {
 	r.t.Helper()
 	if err := r.Wait(); err != nil && !errors.As(err, new(*exec.ExitError)) {

@@ -69,7 +69,7 @@ func TestLifeOfExistingHosts(t *testing.T) {
 	p.strake(0, "destroy --yes", "Nothing of rack exists")
 }
 
-func TestP19RemovingAHostTouchesNoOther(t *testing.T) {
+func TestRemovingAHostTouchesNoOther(t *testing.T) {
 	p, machines, describe := rack(t)
 	describe(greeting)
 	p.strake(0, "apply --yes")
@@ -120,7 +120,7 @@ func paused(t *testing.T) (project, [2]*machine, *run) {
 	return p, machines, first
 }
 
-func TestP2OneApplyAtATimeAndAKillFreesTheLock(t *testing.T) {
+func TestOneApplyAtATimeAndAKillFreesTheLock(t *testing.T) {
 	p, machines, first := paused(t)
 	holder := fmt.Sprint("process ", first.Process.Pid)
 	p.strake(1, "apply --yes", "`strake apply`", holder)
@@ -153,7 +153,7 @@ func TestTheFirstInterruptLetsStepsFinish(t *testing.T) {
 	p.strake(0, "apply --yes", "2 to create")
 }
 
-func TestP3LostStateIsRecovered(t *testing.T) {
+func TestLostStateIsRecovered(t *testing.T) {
 	p, _, describe := rack(t)
 	describe(greeting)
 	p.strake(1, "state recover --yes", "nothing to recover")
@@ -173,7 +173,7 @@ func TestP3LostStateIsRecovered(t *testing.T) {
 	p.strake(0, "destroy --yes", "2 to delete")
 }
 
-func TestP20APasswordReachesTheHostAndNothingElse(t *testing.T) {
+func TestAPasswordReachesTheHostAndNothingElse(t *testing.T) {
 	const password = "pl4nted-s3cret"
 	p, machines, describe := rack(t)
 	describe(`proxy: {http: "http://bob:` + password + `@proxy.invalid:3128"},

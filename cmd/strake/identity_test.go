@@ -61,7 +61,7 @@ func TestAHostsProtectionOutlivesOlderState(t *testing.T) {
 	}
 }
 
-// dropID makes a state as a Strake from before clusters had ids wrote it.
+// dropID rewrites the state as it was before clusters had ids.
 func dropID(p project) {
 	var snapshot state.Snapshot
 	testenv.Must(p.t, json.Unmarshal([]byte(p.read(rackState)), &snapshot))
@@ -87,7 +87,7 @@ func TestHostsFromBeforeIDsGetOneOnEvidence(t *testing.T) {
 	}
 	b.strake(1, "destroy --yes", "state recover")
 
-	// An apply that contacts no host must not spend the evidence.
+	// An apply that contacts no host must leave the ownership evidence for a later one.
 	a.strake(0, "apply --yes --until infrastructure")
 	a.strake(0, "apply --yes", "identity/rack", "Plan for rack: 1 to update.")
 	a.strake(0, "plan --detailed-exitcode")

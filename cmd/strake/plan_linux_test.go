@@ -22,7 +22,7 @@ kubernetes: {install: false}
 pools: {all: {count: 1, disks: {data: {size: 16Mi}}}}
 `)
 	w.outside = func() string {
-		// What a running machine writes by itself is in its var.
+		// A running machine writes to its own /var, so that is not compared.
 		output, err := exec.CommandContext(w.t.Context(), "sh", "-c", `ip -o -4 address show to 10.77.0.0/16; ip route list root 10.77.0.0/16
 findmnt -rno TARGET | grep -F "$0"; find "$0" -mindepth 1 \( -name var -o -name rootfs -o -name work \) -prune -o -printf '%p %C@\n' | sort`, folder).Output()
 		testenv.Must(w.t, err)

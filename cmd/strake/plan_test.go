@@ -91,7 +91,7 @@ func (w watched) stopped() {
 	w.Strake(0, "apply --yes "+w.flags)
 }
 
-// life takes a cluster through the states that every provider's has, and, while it is whole, through its own.
+// life takes a cluster through the states that all providers share, and through the provider's own while it is intact.
 func (w watched) life(own func()) {
 	w.t.Helper()
 	simulated := w.outside == nil

@@ -33,10 +33,10 @@ func (a *App) Restore(ctx context.Context, path string, identityFiles []string) 
 		if err != nil {
 			return err
 		}
-		if err := s.confirmAndApply(ctx, plan, "Put "+c.File.Name+" back to this backup?"); err != nil {
+		if err := s.confirmAndApply(ctx, plan, "Restore "+c.File.Name+" from this backup?"); err != nil {
 			return err
 		}
-		s.UI.Announce("The data is back. Planning the rest.")
+		s.UI.Announce("The data is restored. Planning the rest.")
 		return s.converge(ctx, cluster.Request{Until: engine.Addons})
 	})
 }

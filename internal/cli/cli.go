@@ -60,7 +60,7 @@ type invocation struct {
 	applying atomic.Pointer[runningApply]
 	// askedFor is the key file whose passphrase was asked for last.
 	askedFor string
-	// unechoed is the terminal's state from before a passphrase prompt, during one.
+	// unechoed holds the terminal's earlier state while a passphrase prompt has turned echo off.
 	unechoed atomic.Pointer[term.State]
 }
 
@@ -69,7 +69,7 @@ type invocation struct {
 type Program struct {
 	Providers []provider.Definition
 	Out, Err  io.Writer
-	// Now, if set, stands for the time in judging whether a version is still supported.
+	// Now, if set, replaces the current time when checking whether a version is still supported.
 	Now time.Time
 }
 
@@ -102,7 +102,7 @@ func (p Program) Main() int {
 	defer cancel(nil)
 	go inv.handleInterrupts(cancel)
 
-	// A closed pipe then fails a write, where it would end the process in the middle of an apply.
+	// With SIGPIPE handled, a closed pipe fails the write instead of killing the process in the middle of an apply.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return inv.run(ctx, os.Args[1:])
 }
@@ -134,7 +134,7 @@ func (inv *invocation) report(err error) {
 	}
 }
 
-// failUnreported shows what the command has not, such as that the state could not be saved after a failed step.
+// failUnreported prints the errors not yet shown, such as a failure to save the state after a failed step.
 func (inv *invocation) failUnreported(err error) {
 	if _, shown := errors.AsType[*app.StepsError](err); !shown && !errors.Is(err, errReported) {
 		inv.fail(err)
@@ -170,7 +170,7 @@ func (inv *invocation) root() *cobra.Command {
 		{"Using the cluster:", []*cobra.Command{
 			inv.statusCommand(), inv.verifyCommand(), inv.kubeconfigCommand(), inv.tokenCommand(), inv.sshCommand(), inv.inventoryCommand(),
 		}},
-		{"Upkeep:", []*cobra.Command{
+		{"Maintenance:", []*cobra.Command{
 			inv.backupCommand(), inv.restoreCommand(), inv.certsCommand(), inv.bundleCommand(), inv.stateCommand(), inv.doctorCommand(),
 		}},
 	} {
@@ -196,8 +196,8 @@ func (inv *invocation) root() *cobra.Command {
 	return root
 }
 
-// checkArguments has a command, and those below it, answer wrong arguments with the right ones. Left to cobra, one
-// that only holds others would print its help for an unknown one, and exit with 0.
+// checkArguments makes a command and its subcommands reject wrong arguments and name the right ones. By default, cobra
+// prints help and exits with 0 for an unknown subcommand.
 func checkArguments(command *cobra.Command) {
 	var names []string
 	for _, child := range command.Commands() {
@@ -219,7 +219,7 @@ func checkArguments(command *cobra.Command) {
 	}
 }
 
-// refuseUnknownTopics fails `help` for a command that there is not, where cobra would exit with 0.
+// refuseUnknownTopics makes `help` fail for an unknown command, where cobra would exit with 0.
 func refuseUnknownTopics(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
@@ -229,7 +229,7 @@ func refuseUnknownTopics(root *cobra.Command) {
 	}
 }
 
-// parent returns a command that only holds others.
+// parent returns a command that only groups subcommands.
 func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{Use: use, Short: short}
 	command.AddCommand(children...)
@@ -239,7 +239,7 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 // release is set by the linker for a package.
 var release string
 
-// Version returns that of the package, or else that of the module.
+// Version returns the version set by the linker, or else the module's.
 func Version() string {
 	if release != "" {
 		return release

@@ -20,7 +20,7 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-// cloud has a network, which a token stands for, and machines that nobody may contact.
+// cloud is a fake provider with a token as its network, and machines that must not be contacted.
 type cloud struct {
 	provider.Provider
 
@@ -94,9 +94,9 @@ func machines(count int) string {
 func TestACloudsNotesOutputsAndTokens(t *testing.T) {
 	c, p := newCloud(t)
 	p.file(machines(2))
-	stranger := p
-	stranger.definition.Open = func(provider.Env) (provider.Provider, error) { return nil, errors.New("no credentials") }
-	stranger.run(0, "render user-data", "demo-a-1 PLACEHOLDER")
+	noCredentials := p
+	noCredentials.definition.Open = func(provider.Env) (provider.Provider, error) { return nil, errors.New("no credentials") }
+	noCredentials.run(0, "render user-data", "demo-a-1 PLACEHOLDER")
 	p.run(0, "render user-data demo-a-2", "demo-a-2")
 	p.run(1, "render user-data b", `no node "b"`)
 	p.run(0, "apply --yes --until infrastructure", "warning: mind the firewall")
@@ -110,7 +110,7 @@ func TestACloudsNotesOutputsAndTokens(t *testing.T) {
 	p.run(0, "destroy --yes", "Kept: a volume")
 }
 
-// Allocation stands for work, since it does not depend on how busy the computer is.
+// Allocations measure the work, since they do not depend on how busy the computer is.
 func TestInfrastructureGrowsWithTheNodeCount(t *testing.T) {
 	perNode := func(count int) float64 {
 		c, p := newCloud(t)

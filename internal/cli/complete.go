@@ -10,7 +10,7 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster"
 )
 
-// completeFlags has the shell offer the values of the flags of a command, and of those below it, in place of files.
+// completeFlags makes the shell complete flag values instead of file names, for a command and its subcommands.
 func (inv *invocation) completeFlags(command *cobra.Command) {
 	for _, child := range command.Commands() {
 		inv.completeFlags(child)

@@ -11,7 +11,7 @@ import (
 // takesManyFiles is the annotation of a command that works on each -f.
 const takesManyFiles = "takes-many-files"
 
-// recorded is a flag for one value that remembers all that it was given, where pflag would keep the last in silence.
+// recorded wraps a single-value flag and remembers every value given, since pflag silently keeps only the last.
 type recorded struct {
 	pflag.Value
 

@@ -121,7 +121,7 @@ func TestAStoppedClusterIsNotSaidToBeAsTheFileSays(t *testing.T) {
 	}
 }
 
-// Allocation stands for work, since it does not depend on how busy the computer is.
+// Allocations measure the work, since they do not depend on how busy the computer is.
 func TestASavedPlanCostsAtMostTwiceAPlainOne(t *testing.T) {
 	const service = "services: {s: {files: {/opt/tool: {source: blob}}}}"
 	var ownPools string

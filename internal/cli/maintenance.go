@@ -40,7 +40,7 @@ func (inv *invocation) backupCommand() *cobra.Command {
 }
 
 func (inv *invocation) restoreCommand() *cobra.Command {
-	command := &cobra.Command{Use: "restore FILE", Short: "Bring the cluster back from a backup", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{Use: "restore FILE", Short: "Restore the cluster from a backup", Args: cobra.ExactArgs(1)}
 	inv.yesFlag(command)
 	identities := command.Flags().StringSliceP("identity", "i", nil, "an age identity `file` that opens the backup, beside the state's key")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
@@ -54,7 +54,7 @@ func (inv *invocation) restoreCommand() *cobra.Command {
 }
 
 func (inv *invocation) certsCommand() *cobra.Command {
-	command := &cobra.Command{Use: "certs", Short: "Show when the certificates end, or renew them", Args: cobra.NoArgs}
+	command := &cobra.Command{Use: "certs", Short: "Show when the certificates expire, or renew them", Args: cobra.NoArgs}
 	format := outputFlag(command, "text", "json")
 	command.RunE = inv.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
 		report, err := c.Certificates(ctx)

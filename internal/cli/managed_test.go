@@ -21,7 +21,7 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
 
-// platform has at most one cluster, which a token stands for.
+// platform is a fake managed provider with at most one cluster, represented by a token.
 type platform struct {
 	api      *rest.Config
 	builtins map[string]provider.Addon

@@ -54,7 +54,7 @@ func (o *output) Write(data []byte) (int, error) {
 	return o.text.Write(data)
 }
 
-// run wants an exit status and parts of what is printed, and returns all of that.
+// run runs a command, checks its exit status and that its output has each of parts, and returns the output.
 func (p project) run(status int, command string, parts ...string) string {
 	p.t.Helper()
 	var out output

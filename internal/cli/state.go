@@ -52,7 +52,7 @@ func (inv *invocation) stateCommand() *cobra.Command {
 func (inv *invocation) unlock(ctx context.Context) error {
 	name, err := inv.app().Unlock(ctx, func(holder *state.Holder) error {
 		inv.err.Warning(view.OneLine("the lease of " + holder.String() + " is still running. If that run is alive, this stops it"))
-		return inv.ask(ctx, "Take its lock away?")
+		return inv.ask(ctx, "Break the lock?")
 	})
 	if err == nil {
 		inv.out.Linef("%s is not locked.", name)

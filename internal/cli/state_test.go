@@ -57,7 +57,7 @@ func TestTwoPeopleShareAClusterThroughS3(t *testing.T) {
 	ann.run(0, "state show", `"tables": {}`)
 }
 
-func TestP2AnApplyWhoseLockIsTakenAwayBeginsNoMoreSteps(t *testing.T) {
+func TestAnApplyWhoseLockIsTakenAwayBeginsNoMoreSteps(t *testing.T) {
 	startBucket(t)
 	s := &scripted{}
 	ann := s.project(t)

@@ -46,7 +46,7 @@ func bucketFor(recipients ...string) string {
 	return strings.Replace(folderFor(recipients...), "{", "{"+s3Settings+", ", 1)
 }
 
-// stored is a project whose state a test reads and writes past Strake's own code.
+// stored is a project whose state the test reads and writes directly, without Strake's code.
 type stored struct {
 	project
 
@@ -93,7 +93,7 @@ func (s stored) put(name, body string) {
 	testenv.Must(s.t, err)
 }
 
-// untouched is run for a command that must leave every byte of the state alone.
+// untouched runs a command and checks that no byte of the state changes.
 func (s stored) untouched(status int, command string, parts ...string) {
 	s.t.Helper()
 	before := s.bytes()

@@ -16,7 +16,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
-// aside runs show with no live lines in its way.
+// aside runs show with the live progress lines cleared.
 func (inv *invocation) aside(show func()) {
 	if running := inv.applying.Load(); running != nil {
 		running.display.Aside(show)
@@ -30,7 +30,7 @@ func (inv *invocation) handleInterrupts(cancel context.CancelCauseFunc) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	<-signals
-	// A passphrase prompt cannot be called off.
+	// A passphrase prompt cannot be cancelled, so during one the first signal exits.
 	if inv.unechoed.Load() == nil {
 		if running := inv.applying.Load(); running != nil {
 			close(running.stop)
@@ -90,7 +90,7 @@ func (inv *invocation) askPassphrase(keyFile string) (passphrase []byte, err err
 		inv.unechoed.Store(before)
 		defer inv.unechoed.Store(nil)
 		if inv.askedFor == keyFile {
-			inv.err.Linef("That is not it.")
+			inv.err.Linef("Wrong passphrase.")
 		}
 		inv.askedFor = keyFile
 		fmt.Fprintf(inv.err, "Passphrase for %s: ", keyFile)

@@ -103,7 +103,7 @@ func TestATraceHasStepsNotesAndTheCriticalPathAlsoAfterAFailure(t *testing.T) {
 	p.run(1, "destroy --yes --trace "+p.path("trace.json"), "permission denied")
 }
 
-func TestP20PlantedSecretsAreInNoOutputPlanOrTrace(t *testing.T) {
+func TestPlantedSecretsAreInNoOutputPlanOrTrace(t *testing.T) {
 	const secret = `planted "pass/word" <&>`
 	forms := []string{secret, url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))}
 	leak := "it says " + strings.Join(forms, " and ") + " at https://me:planted-in-a-url@example.invalid"

@@ -146,7 +146,7 @@ func (f *Field) Note(at At, format string, args ...any) {
 	f.im.Comment(at, "Note: %s.", text)
 }
 
-// validate shows each objection to the output at the input field that has the same value or name, if there is one.
+// validate reports each error in the output at the input field that has the same value or name, if there is one.
 func (im *Import) validate(path string, out *printer, providers []config.Rules) error {
 	_, err := config.Parse("cluster.yaml", []byte(out.text.String()), providers)
 	objections, ok := err.(config.Diagnostics) //nolint:errorlint // Parse does not wrap them.

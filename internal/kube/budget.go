@@ -14,7 +14,7 @@ import (
 // Blocker is a PodDisruptionBudget that allows no disruption.
 type Blocker struct {
 	Namespace, Name string
-	// Pods are those that it holds, and Nodes are where they run, both sorted.
+	// Pods are the pods that it protects, and Nodes are where they run, both sorted.
 	Pods, Nodes []string
 }
 
@@ -56,7 +56,7 @@ func (c *Client) Budgets(ctx context.Context) ([]Blocker, error) {
 	return blockers, err
 }
 
-// holds reports whether an exhausted budget keeps one of its pods from a drain.
+// holds reports whether an exhausted budget blocks the eviction of one of its pods.
 func holds(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
 	if owner := metav1.GetControllerOf(pod); pod.Status.Phase != corev1.PodRunning || leaving(pod) || owner != nil && owner.Kind == "DaemonSet" {
 		return false

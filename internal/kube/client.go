@@ -1,4 +1,4 @@
-// Package kube is what Strake asks of a cluster's API server: nodes, drains, join tokens and health.
+// Package kube talks to a cluster's API server: nodes, drains, join tokens and health.
 package kube
 
 import (
@@ -49,10 +49,11 @@ type Client struct {
 	Config *rest.Config
 
 	http *http.Client
-	// evicting holds a *sync.Mutex for each controller, so that parallel drains do not each take its last but one pod.
+	// evicting holds a *sync.Mutex for each controller, so that parallel drains cannot together evict all of its Ready
+	// pods.
 	evicting sync.Map
-	// patience is how long a replacement pod may find no node before nobody waits for it. The scheduler tries again
-	// within 10 s of a change. It is also how long Verify tries a kubelet again.
+	// patience is how long a drain waits for a replacement pod that is unschedulable. The scheduler retries within 10 s
+	// of a change. It is also how long Verify retries a kubelet.
 	patience time.Duration
 }
 
@@ -109,7 +110,7 @@ func (c *Client) Ping(ctx context.Context) error {
 	return fmt.Errorf("the API server is not ready: %w", err)
 }
 
-// call repeats a request, which must be safe to repeat, until the API server gives a lasting answer.
+// call retries an idempotent request until it succeeds or fails permanently.
 func (c *Client) call(ctx context.Context, what string, try func(context.Context) error) error {
 	return c.until(ctx, nil, what, retryTimeout, wait.Interval, try)
 }
@@ -170,7 +171,7 @@ func some(items []string, separator string) string {
 	return strings.Join(items, separator)
 }
 
-// missing makes one error of all that a wait still lacks, or nil if it lacks nothing.
+// missing returns one error that lists what a wait is still waiting for, or nil if there is nothing.
 func missing(problems []string) error {
 	if len(problems) == 0 {
 		return nil

@@ -32,8 +32,8 @@ func (c *Client) WaitMirrorPods(ctx context.Context, node string, timeout time.D
 	})
 }
 
-// WaitControlPlanePods waits until a node's four static pods are Ready, and those in swapped are from manifests no older
-// than that. It asks the kubelet, since mirror pods lag by up to a minute after the API server has been away.
+// WaitControlPlanePods waits until a node's four static pods are Ready, and those in swapped come from manifests no older
+// than the given time. It asks the kubelet, since mirror pods lag by up to a minute after an API server outage.
 func (c *Client) WaitControlPlanePods(ctx context.Context, step *engine.Step, node string, swapped map[string]time.Time, timeout time.Duration) error {
 	return c.until(ctx, step, "wait for the control plane on "+node, timeout, listInterval, func(ctx context.Context) error {
 		var list corev1.PodList
@@ -54,7 +54,7 @@ func (c *Client) WaitControlPlanePods(ctx context.Context, step *engine.Step, no
 			if i < 0 {
 				problems = append(problems, "the kubelet has not read the manifest of "+component)
 			} else if pod := &list.Items[i]; !serving(pod) {
-				problems = append(problems, fmt.Sprintf("pod %s: %s", pod.Name, trouble(pod)))
+				problems = append(problems, fmt.Sprintf("pod %s: %s", pod.Name, whyNotServing(pod)))
 			}
 		}
 		return missing(problems)

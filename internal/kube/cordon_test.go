@@ -14,7 +14,7 @@ import (
 
 func TestNoPodIsEvictedBeforeTheControllersHaveSeenTheCordon(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, workloadPlane(t), "shop", 2)
+	s := newFixture(t, workloadPlane(t), "shop", 2)
 	s.deploy("web", 1)
 	before := s.serving("web")
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "kube-controller-manager"}}
@@ -36,7 +36,7 @@ func TestNoPodIsEvictedBeforeTheControllersHaveSeenTheCordon(t *testing.T) {
 
 func TestDrainAllEmptiesItsNodesOrLiftsEveryCordon(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, workloadPlane(t), "shop", 3)
+	s := newFixture(t, workloadPlane(t), "shop", 3)
 	s.deploy("web", 1)
 	s.protect("web", "held")
 	leaving := s.nodes[:2]

@@ -27,7 +27,8 @@ func (c *Client) NeedsCoreDNSFix(ctx context.Context, tag string) (bool, error) 
 	return needs, err
 }
 
-// FixCoreDNS makes kubeadm's Corefile fit the CoreDNS of an image tag, and replaces the pods that would sit out a back-off first.
+// FixCoreDNS adapts kubeadm's Corefile to the CoreDNS of an image tag, and replaces the pods so that they skip their
+// crash back-off.
 func (c *Client) FixCoreDNS(ctx context.Context, tag string) error {
 	if tag != oldCoreDNS {
 		return nil
@@ -53,7 +54,7 @@ func (c *Client) FixCoreDNS(ctx context.Context, tag string) error {
 			return err
 		}
 		for _, pod := range list.Items {
-			// One that has a node may hold the old file even if it has not crashed yet.
+			// A pod that is scheduled may have the old file even if it has not crashed yet.
 			if serving(&pod) || pod.Spec.NodeName == "" {
 				continue
 			}

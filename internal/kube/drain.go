@@ -90,18 +90,18 @@ type drainer struct {
 	force  bool
 	// deleting is set when force takes over from eviction.
 	deleting bool
-	// held is set if the last whole pass met pods that only force would move.
+	// held is set if the last complete pass found pods that only force would move.
 	held bool
-	// terminating is set if the last pass was whole and met only pods that have yet to end.
+	// terminating is set if the last pass was complete and found only terminating pods.
 	terminating bool
 	groups      map[string]*group
 }
 
 // A group is the node's pods that have one controller.
 type group struct {
-	workload Workload
-	hope     hope
-	pods     []corev1.Pod
+	workload   Workload
+	stuckTimer stuckTimer
+	pods       []corev1.Pod
 	// problems say why pods were not evicted in this pass.
 	problems []string
 }
@@ -132,9 +132,9 @@ func (d *drainer) run(ctx context.Context, timeout time.Duration) error {
 	return nil
 }
 
-// awaitControllers waits until the controller manager has answered the cordon with its taint. After a control plane has
-// restarted there may be no leader for 15 s, and Services would go on sending calls to the pods that were evicted.
-// If it does not answer in a minute, the drain's own waits will say what is missing.
+// awaitControllers waits until the controller manager has tainted the cordoned node. After a control plane restarts there
+// may be no leader for 15 s, and Services would keep sending traffic to evicted pods. If no taint comes within a minute,
+// the drain's own waits report the problem.
 func (d *drainer) awaitControllers(ctx context.Context) {
 	_ = d.client.until(ctx, d.step, "wait for the controllers", time.Minute, wait.Interval, func(ctx context.Context) error {
 		if _, err := d.client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-controller-manager", metav1.GetOptions{}); err != nil {
@@ -161,7 +161,7 @@ func (d *drainer) helper(ctx context.Context) *drain.Helper {
 
 // pass evicts what it can, and returns nil once the node is empty.
 func (d *drainer) pass(ctx context.Context) error {
-	// A pass that the timeout cuts off says nothing new. One that the API failed proves nothing about the pods.
+	// A pass that timed out keeps the previous result. One that failed on the API says nothing about the pods.
 	terminating := false
 	defer func() { d.terminating = terminating || d.terminating && ctx.Err() != nil }()
 	node, err := d.client.CoreV1().Nodes().Get(ctx, d.node, metav1.GetOptions{})
@@ -203,7 +203,7 @@ func (d *drainer) pass(ctx context.Context) error {
 	return fmt.Errorf("still terminating: %s", some(remaining, ", "))
 }
 
-// evictAll takes the workloads side by side, and returns why pods stay.
+// evictAll evicts from all workloads in parallel, and returns why pods remain.
 func (d *drainer) evictAll(ctx context.Context, pods []corev1.Pod) ([]string, error) {
 	for _, g := range d.groups {
 		g.pods, g.problems = nil, nil
@@ -248,7 +248,7 @@ func (d *drainer) evictGroup(ctx context.Context, g *group) error {
 	held := map[string][]string{}
 	for _, pod := range g.pods {
 		if last := r.wanted > 1 && len(r.ready) == 1 && r.ready[pod.Name]; last && !d.deleting {
-			if g.hope.remains(r, d.client.patience) {
+			if g.stuckTimer.keepWaiting(r, d.client.patience) {
 				g.problems = append(g.problems, fmt.Sprintf("%s is the last Ready pod of %s (%s)", pod.Name, g.workload, r.why))
 				continue
 			}
@@ -270,7 +270,7 @@ func (d *drainer) evictGroup(ctx context.Context, g *group) error {
 	return nil
 }
 
-// evict says what holds a pod, or nothing if the pod is on its way out.
+// evict returns what blocks a pod's eviction, or nothing if the pod is terminating.
 func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) (holder string, err error) {
 	if d.deleting {
 		return "", ignoreNotFound(d.helper(ctx).DeletePod(*pod))
@@ -292,7 +292,7 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) (holder string, er
 	case len(budgets) == 1 && (apierrors.IsTooManyRequests(refusal) || limited.Err() != nil):
 		return "PodDisruptionBudget " + budgets[0], nil
 	case apierrors.IsTooManyRequests(refusal), d.force && isDenial(refusal):
-		// Operators hold their pods in this way, through a webhook.
+		// Operators protect their pods in this way, through a webhook.
 		return fmt.Sprintf("the refusal %q", refusal), nil
 	}
 	return "", fmt.Errorf("evict %s: %w", podName(pod), refusal)

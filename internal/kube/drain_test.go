@@ -25,13 +25,13 @@ func workloadPlane(t *testing.T) *cplane.Plane {
 	return cplane.Start(t, cplane.WithControllers("deployment", "replicaset", "statefulset", "disruption"))
 }
 
-func (s *site) drain(step *engine.Step, node int, options DrainOptions) error {
+func (s *fixture) drain(step *engine.Step, node int, options DrainOptions) error {
 	_, err := s.Drain(s.t.Context(), step, s.nodes[node], options)
 	return err
 }
 
 // protect gives an app a budget of one, and waits until it counts the app's pods.
-func (s *site) protect(app, name string) {
+func (s *fixture) protect(app, name string) {
 	api := s.PolicyV1().PodDisruptionBudgets(s.namespace)
 	must(api.Create(s.t.Context(), &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -43,7 +43,7 @@ func (s *site) protect(app, name string) {
 }
 
 // fewest returns a function that replays every change to an app's pods from now on, and tells the fewest that were Ready.
-func (s *site) fewest(app string) func() int {
+func (s *fixture) fewest(app string) func() int {
 	api, ctx := s.CoreV1().Pods(s.namespace), s.t.Context()
 	from := must(api.List(ctx, metav1.ListOptions{}))(s.t).ResourceVersion
 	ready := s.serving(app)
@@ -67,7 +67,7 @@ func (s *site) fewest(app string) func() int {
 	}
 }
 
-func (s *site) wantAllOn(app string, node int) {
+func (s *fixture) wantAllOn(app string, node int) {
 	s.t.Helper()
 	for pod, on := range s.serving(app) {
 		if on != s.nodes[node] {
@@ -76,9 +76,9 @@ func (s *site) wantAllOn(app string, node int) {
 	}
 }
 
-func TestP8BudgetBlocksTheDrain(t *testing.T) {
+func TestBudgetBlocksTheDrain(t *testing.T) {
 	t.Parallel()
-	s, ctx := newSite(t, workloadPlane(t), "shop", 2), t.Context()
+	s, ctx := newFixture(t, workloadPlane(t), "shop", 2), t.Context()
 	s.deploy("db", 1)
 	s.protect("db", "keep-db")
 	s.deploy("web", 2)
@@ -117,7 +117,7 @@ func TestP8BudgetBlocksTheDrain(t *testing.T) {
 func TestWorkloads(t *testing.T) {
 	t.Parallel()
 	p := workloadPlane(t)
-	for name, test := range map[string]func(*testing.T, *site){
+	for name, test := range map[string]func(*testing.T, *fixture){
 		"keeps-one-replica":        keepsOneReplica,
 		"keeps-one-stateful-pod":   keepsOneStatefulPod,
 		"keeps-one-in-parallel":    keepsOneInParallel,
@@ -137,12 +137,12 @@ func TestWorkloads(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newSite(t, p, name, 3))
+			test(t, newFixture(t, p, name, 3))
 		})
 	}
 }
 
-func keepsOneReplica(t *testing.T, s *site) {
+func keepsOneReplica(t *testing.T, s *fixture) {
 	s.deploy("web", 2)
 	fewest := s.fewest("web")
 	s.broken.Store(true)
@@ -165,7 +165,7 @@ func keepsOneReplica(t *testing.T, s *site) {
 	}
 }
 
-func keepsOneStatefulPod(t *testing.T, s *site) {
+func keepsOneStatefulPod(t *testing.T, s *fixture) {
 	must(s.AppsV1().StatefulSets(s.namespace).Create(t.Context(), &appsv1.StatefulSet{
 		ObjectMeta: metav1.ObjectMeta{Name: "db"},
 		Spec:       appsv1.StatefulSetSpec{Replicas: new(int32(2)), Selector: selector("db"), Template: template("db")},
@@ -179,7 +179,7 @@ func keepsOneStatefulPod(t *testing.T, s *site) {
 	}
 }
 
-func keepsOneInParallel(t *testing.T, s *site) {
+func keepsOneInParallel(t *testing.T, s *fixture) {
 	s.deploy("web", 1)
 	testenv.Must(t, s.Cordon(t.Context(), s.nodes[0]))
 	must(s.AppsV1().Deployments(s.namespace).Patch(t.Context(), "web", "application/merge-patch+json", []byte(`{"spec": {"replicas": 2}}`), metav1.PatchOptions{}))(t)
@@ -194,7 +194,7 @@ func keepsOneInParallel(t *testing.T, s *site) {
 	}
 }
 
-func namesABrokenReplica(t *testing.T, s *site) {
+func namesABrokenReplica(t *testing.T, s *fixture) {
 	s.deploy("solo", 1)
 	s.broken.Store(true)
 	evicted := must(s.Drain(t.Context(), nil, s.nodes[0], DrainOptions{Timeout: long}))(t)
@@ -206,7 +206,7 @@ func namesABrokenReplica(t *testing.T, s *site) {
 	testenv.Must(t, <-done)
 }
 
-func goesOnWithoutRoom(t *testing.T, s *site) {
+func goesOnWithoutRoom(t *testing.T, s *fixture) {
 	s.deploy("web", 2)
 	testenv.Must(t, errors.Join(s.DeleteNode(t.Context(), node(t, s.Client, s.nodes[1])), s.DeleteNode(t.Context(), node(t, s.Client, s.nodes[2]))))
 	s.patience = 200 * time.Millisecond
@@ -218,7 +218,7 @@ func goesOnWithoutRoom(t *testing.T, s *site) {
 	}
 }
 
-func goesOnWithoutQuota(t *testing.T, s *site) {
+func goesOnWithoutQuota(t *testing.T, s *fixture) {
 	s.deploy("web", 2)
 	none := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}
 	quota := must(s.CoreV1().ResourceQuotas(s.namespace).Create(t.Context(),
@@ -240,7 +240,7 @@ func goesOnWithoutQuota(t *testing.T, s *site) {
 
 // With no controller manager, as between two leaders, an evicted pod has no replacement for a while.
 func waitsForControllers(t *testing.T, p *cplane.Plane, _ *Client) {
-	s := newSite(t, p, "leaderless", 2)
+	s := newFixture(t, p, "leaderless", 2)
 	set := must(s.AppsV1().ReplicaSets(s.namespace).Create(t.Context(), &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{Name: "web"},
 		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(2)), Selector: selector("web"), Template: template("web")},
@@ -258,7 +258,7 @@ func waitsForControllers(t *testing.T, p *cplane.Plane, _ *Client) {
 	}
 }
 
-func forcesAfterTimeout(t *testing.T, s *site) {
+func forcesAfterTimeout(t *testing.T, s *fixture) {
 	s.deploy("db", 1)
 	s.protect("db", "keep")
 	var told notes
@@ -270,21 +270,21 @@ func forcesAfterTimeout(t *testing.T, s *site) {
 	}
 }
 
-func namesTwoBudgets(t *testing.T, s *site) {
+func namesTwoBudgets(t *testing.T, s *fixture) {
 	s.deploy("web", 2)
 	s.protect("web", "one")
 	s.protect("web", "two")
 	testenv.WantError(t, s.drain(nil, 0, DrainOptions{Timeout: brief}), "overlap", "/one and ", "/two holds web-")
 }
 
-func (s *site) addPod(name string, meta metav1.ObjectMeta) {
+func (s *fixture) addPod(name string, meta metav1.ObjectMeta) {
 	pod := corev1.Pod{ObjectMeta: meta, Spec: template(name).Spec}
 	pod.Name, pod.Labels, pod.Spec.NodeName = name, template(name).Labels, s.nodes[0]
 	must(s.CoreV1().Pods(s.namespace).Create(s.t.Context(), &pod, metav1.CreateOptions{}))(s.t)
 	s.await(name, 1)
 }
 
-func refusesABarePod(t *testing.T, s *site) {
+func refusesABarePod(t *testing.T, s *fixture) {
 	s.deploy("web", 1)
 	s.addPod("bare", metav1.ObjectMeta{})
 	testenv.WantError(t, s.drain(nil, 0, DrainOptions{Timeout: long}), s.namespace+"/bare", "kubernetes.drain.force")
@@ -296,7 +296,7 @@ func refusesABarePod(t *testing.T, s *site) {
 	s.await("bare", 0)
 }
 
-func leavesNodePods(t *testing.T, s *site) {
+func leavesNodePods(t *testing.T, s *fixture) {
 	set := must(s.AppsV1().DaemonSets(s.namespace).Create(t.Context(), &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Name: "agent"},
 		Spec:       appsv1.DaemonSetSpec{Selector: selector("agent"), Template: template("agent")},
@@ -309,7 +309,7 @@ func leavesNodePods(t *testing.T, s *site) {
 	}
 }
 
-func outlivesADeadNode(t *testing.T, s *site) {
+func outlivesADeadNode(t *testing.T, s *fixture) {
 	s.deploy("web", 2)
 	report(t, s.Client, s.nodes[0], corev1.ConditionUnknown, "v1.33.5")
 	testenv.Must(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
@@ -321,7 +321,7 @@ func outlivesADeadNode(t *testing.T, s *site) {
 	testenv.Must(t, errors.Join(s.drain(nil, 0, DrainOptions{Timeout: long}), s.Uncordon(t.Context(), s.nodes[0]), s.DeleteNode(t.Context(), dead)))
 }
 
-func stopsAtABudgetOnADeadNode(t *testing.T, s *site) {
+func stopsAtABudgetOnADeadNode(t *testing.T, s *fixture) {
 	s.deploy("db", 1)
 	s.protect("db", "keep")
 	report(t, s.Client, s.nodes[0], corev1.ConditionUnknown, "v1.33.5")
@@ -331,7 +331,7 @@ func stopsAtABudgetOnADeadNode(t *testing.T, s *site) {
 	s.wantAllOn("db", 1)
 }
 
-func stopsAtAPodThatDoesNotEnd(t *testing.T, s *site) {
+func stopsAtAPodThatDoesNotEnd(t *testing.T, s *fixture) {
 	owner := metav1.OwnerReference{APIVersion: "batch/v1", Kind: "Job", Name: "slow", UID: "1", Controller: new(true)}
 	s.addPod("slow", metav1.ObjectMeta{Finalizers: []string{"example.invalid/hold"}, OwnerReferences: []metav1.OwnerReference{owner}})
 	testenv.WantError(t, s.drain(nil, 0, DrainOptions{Timeout: 2 * brief}), "still terminating", "kubernetes.drain.force")
@@ -342,7 +342,7 @@ func stopsAtAPodThatDoesNotEnd(t *testing.T, s *site) {
 	}
 }
 
-func keepsAPersonsCordon(t *testing.T, s *site) {
+func keepsAPersonsCordon(t *testing.T, s *fixture) {
 	edit(t, s.Client, s.nodes[0], func(n *corev1.Node) { n.Spec.Unschedulable = true })
 	testenv.Must(t, s.drain(nil, 0, DrainOptions{Timeout: long}))
 	testenv.Must(t, s.Uncordon(t.Context(), s.nodes[0]))
@@ -353,7 +353,7 @@ func keepsAPersonsCordon(t *testing.T, s *site) {
 	}
 }
 
-func undoesAnEarlierCordon(t *testing.T, s *site) {
+func undoesAnEarlierCordon(t *testing.T, s *fixture) {
 	s.deploy("db", 1)
 	s.protect("db", "keep")
 	testenv.Must(t, connectAgain(s).Cordon(t.Context(), s.nodes[0]))
@@ -365,5 +365,5 @@ func undoesAnEarlierCordon(t *testing.T, s *site) {
 	}
 }
 
-// connectAgain stands for another run: it shares nothing with the site's client but the cluster.
-func connectAgain(s *site) *Client { return &Client{Interface: s.Interface} }
+// connectAgain simulates another run: it shares only the cluster with the fixture's client.
+func connectAgain(s *fixture) *Client { return &Client{Interface: s.Interface} }

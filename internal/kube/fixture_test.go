@@ -147,9 +147,9 @@ func waiting(reason string) corev1.PodStatus {
 	}}
 }
 
-// A site is a namespace with nodes of its own, and a stand-in for their kubelets and the scheduler. Pods go to the
-// first node that takes them.
-type site struct {
+// A fixture is a namespace with its own nodes, and fakes of their kubelets and the scheduler. Pods go to the first node
+// that accepts them.
+type fixture struct {
 	*Client
 	t         *testing.T
 	namespace string
@@ -158,8 +158,8 @@ type site struct {
 	broken atomic.Bool
 }
 
-func newSite(t *testing.T, p *cplane.Plane, namespace string, nodes int) *site {
-	s := &site{Client: connect(t, p), t: t, namespace: namespace}
+func newFixture(t *testing.T, p *cplane.Plane, namespace string, nodes int) *fixture {
+	s := &fixture{Client: connect(t, p), t: t, namespace: namespace}
 	testenv.Must(t, create(t.Context(), s.CoreV1().Namespaces().Create, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
 	for i := range nodes {
 		s.nodes = append(s.nodes, fmt.Sprintf("%s-%d", namespace, i))
@@ -170,7 +170,7 @@ func newSite(t *testing.T, p *cplane.Plane, namespace string, nodes int) *site {
 	return s
 }
 
-func (s *site) tend(ctx context.Context) error {
+func (s *fixture) tend(ctx context.Context) error {
 	api := s.CoreV1().Pods(s.namespace)
 	pods, err := api.List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -210,7 +210,7 @@ func (s *site) tend(ctx context.Context) error {
 }
 
 // serving returns the node of each Ready pod of an app, by pod name.
-func (s *site) serving(app string) map[string]string {
+func (s *fixture) serving(app string) map[string]string {
 	s.t.Helper()
 	found := map[string]string{}
 	for _, pod := range must(s.podsOf(s.t.Context(), s.namespace, selector(app)))(s.t) {
@@ -221,12 +221,12 @@ func (s *site) serving(app string) map[string]string {
 	return found
 }
 
-func (s *site) await(app string, ready int) {
+func (s *fixture) await(app string, ready int) {
 	s.t.Helper()
 	eventually(s.t, fmt.Sprintf("%s has %d Ready pods", app, ready), func() bool { return len(s.serving(app)) == ready })
 }
 
-func (s *site) deploy(app string, replicas int32) {
+func (s *fixture) deploy(app string, replicas int32) {
 	s.t.Helper()
 	must(s.AppsV1().Deployments(s.namespace).Create(s.t.Context(), &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: app},

@@ -13,10 +13,10 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// enoughHistory lets a daily job make its calls.
+// enoughHistory is long enough for a daily job to have made its calls.
 const enoughHistory = 24 * time.Hour
 
-// shortHistory returns a warning if no server has counted calls for long, since silence would pass for an all-clear.
+// shortHistory returns a warning if every server started recently, since the absence of calls then proves nothing.
 func shortHistory(ctx context.Context, servers []Server, usages []Usage, target string) []string {
 	oldest := -1
 	for i, usage := range usages {
@@ -50,7 +50,7 @@ func (c *Client) keepsEveryAPI(ctx context.Context, target string) bool {
 			switch {
 			case !scheme.Scheme.IsGroupRegistered(api.Group):
 			case strings.Contains(api.Version, "alpha"):
-				// It may go in any release, unannounced.
+				// It may be removed in any release, without notice.
 				return false
 			case strings.Contains(api.Version, "beta") && !c.keepsBeta(ctx, api, wanted):
 				return false

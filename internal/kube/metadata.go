@@ -62,7 +62,7 @@ func (n Node) Compare(want Metadata) []engine.Field {
 	var fields []engine.Field
 	for _, path := range slices.Compact(paths) {
 		field := engine.Field{Path: path, From: show(have, path), To: show(wanted, path)}
-		// Where only the record of ownership is wrong, it still decides what a later apply removes.
+		// A wrong ownership record is a change too, since it decides what a later apply removes.
 		switch {
 		case field.From != field.To:
 		case field.To == "":

@@ -188,7 +188,7 @@ func nodesReadNodes(t *testing.T, p *cplane.Plane, c *Client) {
 	}
 	testenv.Must(t, c.EnsureNodeReader(ctx))
 	if !must(c.HasNodeReader(ctx))(t) {
-		t.Error("the role was not mended")
+		t.Error("the role was not repaired")
 	}
 	eventually(t, "a node may list and watch nodes", func() bool {
 		_, listErr := kubelet.Nodes().List(ctx, metav1.ListOptions{Limit: 1})
@@ -237,11 +237,11 @@ func fixesCoreDNS(t *testing.T, _ *cplane.Plane, c *Client) {
 }
 
 func reportsRefusals(t *testing.T, p *cplane.Plane, _ *Client) {
-	stranger := p.Kubeconfig(t, "stranger")
-	_, forbidden := must(Connect(stranger, nil))(t).Nodes(t.Context())
+	unauthorized := p.Kubeconfig(t, "unauthorized")
+	_, forbidden := must(Connect(unauthorized, nil))(t).Nodes(t.Context())
 	testenv.WantError(t, forbidden, "list nodes", "forbidden")
 
-	config := must(clientcmd.Load(stranger))(t)
+	config := must(clientcmd.Load(unauthorized))(t)
 	config.Clusters["kubernetes"].CertificateAuthorityData = cplane.NewCA(t).PEM
 	_, untrusted := must(Connect(must(clientcmd.Write(*config))(t), nil))(t).Nodes(t.Context())
 	testenv.WantError(t, untrusted, "unknown authority")

@@ -35,8 +35,8 @@ func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 	return corev1.PodCondition{}
 }
 
-// trouble says why a pod is not serving.
-func trouble(pod *corev1.Pod) string {
+// whyNotServing says why a pod is not serving.
+func whyNotServing(pod *corev1.Pod) string {
 	if unschedulable(pod) {
 		c := condition(pod, corev1.PodScheduled)
 		return explain(c.Reason, c.Message)

@@ -32,7 +32,7 @@ func (c *Client) WaitSystemPods(ctx context.Context, step *engine.Step, timeout 
 		var problems []string
 		for _, pod := range pods.Items {
 			if !serving(&pod) && !finished(&pod) && !leaving(&pod) {
-				problems = append(problems, fmt.Sprintf("pod %s: %s", pod.Name, trouble(&pod)))
+				problems = append(problems, fmt.Sprintf("pod %s: %s", pod.Name, whyNotServing(&pod)))
 			}
 		}
 		for _, d := range daemonSets.Items {

@@ -9,7 +9,7 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-func saysWhatSystemPodsLack(t *testing.T, s *site) {
+func saysWhatSystemPodsLack(t *testing.T, s *fixture) {
 	ctx := t.Context()
 	s.broken.Store(true)
 	s.deploy("coredns", 2)

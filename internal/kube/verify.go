@@ -23,7 +23,7 @@ const (
 	verifySample = 10
 	startTimeout = 2 * time.Minute
 	probeTimeout = time.Minute
-	// verifyLife is longer than any run: what is older belongs to one that was killed.
+	// verifyLife is longer than any run, so anything older was left by a run that was killed.
 	verifyLife = 15 * time.Minute
 )
 
@@ -179,7 +179,7 @@ func (v *verifier) prepare(ctx context.Context) (clusterIP string, err error) {
 	return clusterIP, err
 }
 
-// create can be repeated after a lost reply.
+// create is safe to retry after a lost reply.
 func create[T any](ctx context.Context, call func(context.Context, T, metav1.CreateOptions) (T, error), object T) error {
 	if _, err := call(ctx, object, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 		return err
@@ -211,7 +211,7 @@ func (v *verifier) run(ctx context.Context, role string, timeout time.Duration, 
 			if pods[i] = &list.Items[at]; done(pods[i]) {
 				continue
 			}
-			problem := role + " on " + node + ": " + trouble(pods[i])
+			problem := role + " on " + node + ": " + whyNotServing(pods[i])
 			if finished(pods[i]) {
 				return wait.Final(errors.New(problem))
 			}

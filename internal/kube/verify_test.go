@@ -229,9 +229,9 @@ func TestScriptsInBusybox(t *testing.T) {
 
 	mute := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
 	defer mute.Close()
-	message, err := run("0", "good="+page("server-1"), "stranger="+page("server-2"), "mute=http://"+mute.Addr().String()+"/")
+	message, err := run("0", "good="+page("server-1"), "wrong="+page("server-2"), "mute=http://"+mute.Addr().String()+"/")
 	testenv.WantError(t, err, "exit status 1")
-	if want := "stranger: wget: server returned error: HTTP/1.1 404 Not Found; mute: no answer within 3 s\n"; message != want {
+	if want := "wrong: wget: server returned error: HTTP/1.1 404 Not Found; mute: no answer within 3 s\n"; message != want {
 		t.Errorf("got %q, want %q", message, want)
 	}
 }

@@ -26,7 +26,7 @@ func (v *verifier) checkKubelets(ctx context.Context, servers []Server, pods []*
 	asks := []func(ctx context.Context, client *Client, pod string) (string, error){
 		func(ctx context.Context, client *Client, pod string) (string, error) {
 			result := client.CoreV1().Pods(v.namespace).GetLogs(pod, &corev1.PodLogOptions{}).Do(ctx)
-			// Only Error has the server's own words.
+			// Only Error has the server's message.
 			log, _ := result.Raw()
 			return string(log), result.Error()
 		},
@@ -78,7 +78,7 @@ func (v *verifier) askAll(ctx context.Context, servers []Server, pods []*corev1.
 	return withCause(missing(problems), kubeletCause(problems[0]))
 }
 
-// kubeletCause guesses from an API server's words why it does not reach a kubelet.
+// kubeletCause guesses from an API server's error why it cannot reach a kubelet.
 func kubeletCause(problem string) string {
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(problem, word) })

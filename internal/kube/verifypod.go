@@ -15,8 +15,8 @@ import (
 //go:embed probe.sh
 var probeScript string
 
-// serveScript FOLDER ADDRESS PAGE... serves the pages named, and logs their names. Nothing else has them, so fetching
-// one proves who answered. Each has a twin of 64 KiB, which takes packets of the full size.
+// serveScript FOLDER ADDRESS PAGE... serves the named pages, and logs their names. No other server has them, so fetching
+// one proves who answered. Each page also has a 64 KiB version, which needs full-size packets.
 const serveScript = `cd "$1" && address=$2 && shift 2 && text=x && while [ ${#text} -lt 65536 ]; do text=$text$text; done &&
 for page; do echo ok >"$page" && echo "$text" >"$page` + largeSuffix + `" && echo "$page"; done && exec httpd -f -p "$address" -h .`
 

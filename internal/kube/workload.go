@@ -26,10 +26,10 @@ func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.
 type replicas struct {
 	wanted int
 	ready  map[string]bool
-	// stuck is set if the cluster has no room for the missing pods, and none is on its way. Their mere absence does
-	// not count: the controller manager may be between leaders.
+	// stuck is set if the missing pods are unschedulable and none is starting. Pods that do not exist yet do not count,
+	// since the controller manager may be electing a leader.
 	stuck bool
-	// why says what one of the missing pods lacks.
+	// why says why one of the missing pods is not Ready.
 	why string
 }
 
@@ -38,7 +38,7 @@ func (c *Client) count(ctx context.Context, w Workload) (replicas, error) {
 	var (
 		wanted   *int32
 		selector *metav1.LabelSelector
-		// Why a pod has no room, and what one that is on its way lacks.
+		// Why a pod is unschedulable, and why one that is starting is not Ready.
 		noRoom, coming string
 	)
 	switch w.Kind {
@@ -77,33 +77,33 @@ func (c *Client) count(ctx context.Context, w Workload) (replicas, error) {
 				coming = pod.Name + " is terminating"
 			}
 		case unschedulable(&pod):
-			noRoom = pod.Name + ": " + trouble(&pod)
+			noRoom = pod.Name + ": " + whyNotServing(&pod)
 		default:
-			coming = pod.Name + ": " + trouble(&pod)
+			coming = pod.Name + ": " + whyNotServing(&pod)
 		}
 	}
 	r.stuck, r.why = noRoom != "" && coming == "", cmp.Or(coming, noRoom, "no new pod exists yet")
 	return r, nil
 }
 
-// hope tracks whether a workload's missing pods are worth waiting for.
-type hope struct{ stuck time.Time }
+// stuckTimer tracks how long a workload has been stuck, to decide whether to keep waiting for its pods.
+type stuckTimer struct{ since time.Time }
 
-func (h *hope) remains(r replicas, patience time.Duration) bool {
+func (t *stuckTimer) keepWaiting(r replicas, patience time.Duration) bool {
 	if !r.stuck {
-		h.stuck = time.Time{}
+		t.since = time.Time{}
 		return true
 	}
-	if h.stuck.IsZero() {
-		h.stuck = time.Now()
+	if t.since.IsZero() {
+		t.since = time.Now()
 	}
-	return time.Since(h.stuck) < patience
+	return time.Since(t.since) < patience
 }
 
 // WaitEvictedReady waits until the workloads that a drain returned have as many Ready pods as before it. Call it
 // after Uncordon, since some pods fit nowhere else. Pods for which the cluster has no room are not waited for.
 func (c *Client) WaitEvictedReady(ctx context.Context, step *engine.Step, workloads []Workload, timeout time.Duration) error {
-	hopes, done := make([]hope, len(workloads)), make([]bool, len(workloads))
+	timers, done := make([]stuckTimer, len(workloads)), make([]bool, len(workloads))
 	return c.until(ctx, step, "wait for the evicted pods' replacements", timeout, listInterval, func(ctx context.Context) error {
 		var problems []string
 		for i, w := range workloads {
@@ -117,7 +117,7 @@ func (c *Client) WaitEvictedReady(ctx context.Context, step *engine.Step, worklo
 			switch wanted := min(w.Ready, r.wanted); {
 			case len(r.ready) >= wanted:
 				done[i] = true
-			case hopes[i].remains(r, c.patience):
+			case timers[i].keepWaiting(r, c.patience):
 				problems = append(problems, fmt.Sprintf("%s has %d of %d pods Ready (%s)", w, len(r.ready), wanted, r.why))
 			default:
 				done[i] = true

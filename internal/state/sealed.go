@@ -11,7 +11,7 @@ import (
 	"filippo.io/age"
 )
 
-// sealedFormat marks encrypted state, so that a Strake from before it asks for a newer one and sees no damage.
+// sealedFormat marks encrypted state, so that an older Strake asks to be upgraded instead of reporting damage.
 const sealedFormat = 2
 
 // ErrNoIdentity means that none of the age keys at hand fits.
@@ -149,7 +149,7 @@ func Encrypt(plain []byte, recipients []string) ([]byte, error) {
 	return sealed.Bytes(), nil
 }
 
-// open passes on what is no envelope of this format, for the store to judge.
+// open returns anything that is not an envelope of this format unchanged, for the store to validate.
 func (s *Sealed) open(data []byte) (plain []byte, recipients []string, err error) {
 	var head struct {
 		FormatVersion int

@@ -108,7 +108,7 @@ func TestMain(m *testing.M) {
 	_ = unlock()
 }
 
-func TestP2LockEndsWithItsProcess(t *testing.T) {
+func TestLockEndsWithItsProcess(t *testing.T) {
 	folder := state.Beside(t.TempDir()+"/cluster.yaml", "demo")
 	holder := exec.CommandContext(t.Context(), os.Args[0])
 	holder.Env = append(os.Environ(), "HOLD_LOCK_IN="+string(folder))

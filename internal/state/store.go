@@ -1,4 +1,4 @@
-// Package state keeps the little that the world cannot tell: keys, pinned host keys and unfinished creates.
+// Package state stores what cannot be observed from a cluster: keys, pinned host keys and unfinished creates.
 //
 // State is a snapshot and a journal of the changes since. Each change is one synced append, whatever the size of the
 // cluster, and Close folds the journal into a new snapshot.
@@ -191,7 +191,7 @@ func (s *Store) save(b *batch) {
 }
 
 func (s *Store) append(changes []entry) (err error) {
-	// A journal from a crash or a full disk may end in half an entry, which must not get a successor.
+	// After a crash or a full disk the journal may end in half an entry, and nothing may be appended after that.
 	if !s.fresh {
 		if err := s.compact(); err != nil {
 			return err

@@ -143,7 +143,7 @@ func (r clusterResource) ModifyPlan(ctx context.Context, request resource.Modify
 	}
 }
 
-// leavesState reports whether only the earlier file finds a state. One that cannot be read is for the plan to report.
+// leavesState reports whether only the earlier file finds a state. The plan reports a state that cannot be read.
 func leavesState(ctx context.Context, old, f file) bool {
 	had, _ := old.hasState(ctx)
 	has, err := f.hasState(ctx)
@@ -176,8 +176,8 @@ func makePlan(ctx context.Context, f file, diags *diag.Diagnostics) (engine.Plan
 	return plan, err == nil
 }
 
-// planCreate leaves the changes open where Strake has state already. Terraform does not say whether it will destroy
-// that cluster first, as in a replacement, or take it over as it is.
+// planCreate leaves the changes unknown if Strake already has state. Terraform does not say whether it will destroy that
+// cluster first, as in a replacement, or take it over as it is.
 func planCreate(ctx context.Context, f file, diags *diag.Diagnostics) types.List {
 	if exists, err := f.hasState(ctx); err != nil || !exists {
 		plan, _ := makePlan(ctx, f, diags)
@@ -212,7 +212,7 @@ func (r clusterResource) Create(ctx context.Context, request resource.CreateRequ
 		diags.AddError("Strake cannot read the state of "+f.Name, err.Error())
 		return
 	}
-	// Terraform destroys what a failed create has saved. That must not befall a cluster that was only being taken over.
+	// Terraform later destroys what a failed create has saved, so nothing is saved for a cluster that existed before.
 	if !apply(ctx, f, &m, diags) {
 		if begun, _ := f.hasState(context.WithoutCancel(ctx)); existed || !begun {
 			return
@@ -235,7 +235,7 @@ func apply(ctx context.Context, f file, m *clusterModel, diags *diag.Diagnostics
 		return false
 	}
 	if asked {
-		// The cluster is made, so this is no reason to have it destroyed.
+		// The cluster exists, and an error here would make Terraform replace it, so this only warns.
 		if err := readOutputs(ctx, f, m, diags); err != nil {
 			diags.AddWarning("Strake could not read "+f.Name, err.Error()+"\nThe next apply tries again.")
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-func aClusterFile(t *testing.T, w *world) {
+func aClusterFile(t *testing.T, w *fixture) {
 	w.main = `
 resource "strake_cluster" "main" {
   content = <<-END

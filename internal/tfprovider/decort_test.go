@@ -21,7 +21,7 @@ import (
 	"github.com/strake-k8s/strake/internal/tfprovider/decortk8s"
 )
 
-func theVendorsSample(t *testing.T, w *world) {
+func theVendorsSample(t *testing.T, w *fixture) {
 	sample, err := os.ReadFile(testenv.Shared(t, "data/decort/resource_k8s/main.tf"))
 	testenv.Must(t, err)
 	w.main = regexp.MustCompile(`https://[^"]+`).ReplaceAllString(string(sample), w.URL)
@@ -115,7 +115,7 @@ output "last" {
 }
 `
 
-func everyAttributeAndChange(t *testing.T, w *world) {
+func everyAttributeAndChange(t *testing.T, w *fixture) {
 	w.sim.Speak(decortsim.Dialect{OwnLabel: true, Shuffled: true})
 	w.main = everyAttribute
 	w.edit()
@@ -178,7 +178,7 @@ resource "decort_k8s" "main" {
 }
 `
 
-func importAndTheVendorsState(_ *testing.T, w *world) {
+func importAndTheVendorsState(_ *testing.T, w *fixture) {
 	w.main = everyAttribute
 	w.edit("disk   = 0", "disk = 10")
 	w.Tofu(0, "apply -auto-approve")
@@ -203,7 +203,7 @@ func importAndTheVendorsState(_ *testing.T, w *world) {
 	w.wrote("updateSysctParams", "updateWorkerNodesMetaData")
 }
 
-func failedCreates(_ *testing.T, w *world) {
+func failedCreates(_ *testing.T, w *fixture) {
 	w.main = plain
 	w.edit("k8sci_id       = 1", "k8sci_id = 2")
 	w.Tofu(1, "plan", "no network plugin calico: use flannel")
@@ -227,7 +227,7 @@ func failedCreates(_ *testing.T, w *world) {
 	w.Tofu(0, "show", fmt.Sprintf(`id = "%d"`, w.sim.Clusters()[0].ID))
 }
 
-func secretsStayHidden(t *testing.T, w *world) {
+func secretsStayHidden(t *testing.T, w *fixture) {
 	w.main = plain
 	w.edit("wg_name", "cloud_init = \"password: "+decortsim.Marker+"\"\njoin_config = \""+decortsim.Marker+"\"\nwg_name")
 	w.Tofu(1, "plan", "join_config must be a JSON object")
@@ -242,7 +242,7 @@ func secretsStayHidden(t *testing.T, w *world) {
 	w.NeverPrinted(decortsim.Marker)
 }
 
-func onlyItsOwnClusterIsTouched(t *testing.T, w *world) {
+func onlyItsOwnClusterIsTouched(t *testing.T, w *fixture) {
 	w.main = plain
 	w.edit()
 	w.Tofu(0, "apply -auto-approve")
@@ -271,7 +271,7 @@ func onlyItsOwnClusterIsTouched(t *testing.T, w *world) {
 	w.wrote("create", "update")
 }
 
-func valuesKnownAtApply(_ *testing.T, w *world) {
+func valuesKnownAtApply(_ *testing.T, w *fixture) {
 	w.main = plain + `resource "terraform_data" "late" { input = 1 }`
 	w.edit("wg_name", `labels = ["n=${terraform_data.late.output}"]
 dynamic "workers" {
@@ -296,7 +296,7 @@ type schemaBlock struct {
 	BlockTypes map[string]struct{ Block schemaBlock } `json:"block_types"`
 }
 
-func theSourcesSchema(t *testing.T, w *world) {
+func theSourcesSchema(t *testing.T, w *fixture) {
 	var shown struct {
 		Providers map[string]struct {
 			Resources map[string]struct{ Block schemaBlock } `json:"resource_schemas"`

@@ -30,14 +30,14 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// TestWithOpenTofu holds the others together, so that they share one mirror.
+// TestWithOpenTofu runs the other tests as subtests, so that they share one mirror.
 func TestWithOpenTofu(t *testing.T) {
 	self, err := os.Executable()
 	testenv.Must(t, err)
 	home := tofutest.Install(t, "../../docs/terraform.md", self)
 	for _, test := range []struct {
 		name, provider string
-		run            func(*testing.T, *world)
+		run            func(*testing.T, *fixture)
 	}{
 		{"TheVendorsSample", "decort", theVendorsSample},
 		{"EveryAttributeAndChange", "decort", everyAttributeAndChange},
@@ -55,7 +55,7 @@ func TestWithOpenTofu(t *testing.T) {
 			box, err := sandbox.Start(t.Context(), sandbox.Options{})
 			testenv.Must(t, err)
 			defer box.Close()
-			w := &world{Sandbox: box, sim: decortsim.New(box), t: t}
+			w := &fixture{Sandbox: box, sim: decortsim.New(box), t: t}
 			box.Add(w.sim)
 			w.Module = tofutest.New(t, home, test.provider, append(box.Environ(os.Environ()), "GOGC=400"))
 			test.run(t, w)
@@ -63,7 +63,7 @@ func TestWithOpenTofu(t *testing.T) {
 	}
 }
 
-type world struct {
+type fixture struct {
 	*sandbox.Sandbox
 	*tofutest.Module
 
@@ -73,7 +73,7 @@ type world struct {
 }
 
 // edit takes pairs of an old text of main.tf and a new one.
-func (w *world) edit(pairs ...string) {
+func (w *fixture) edit(pairs ...string) {
 	w.t.Helper()
 	for pair := range slices.Chunk(pairs, 2) {
 		if !strings.Contains(w.main, pair[0]) {
@@ -85,7 +85,7 @@ func (w *world) edit(pairs ...string) {
 }
 
 // wrote checks the writes since it was last called.
-func (w *world) wrote(want ...string) {
+func (w *fixture) wrote(want ...string) {
 	w.t.Helper()
 	var got []string
 	for _, call := range w.Calls().Mutating() {

@@ -157,7 +157,7 @@ spec:
   - id: subnet-1
 `
 
-func theManifest(t *testing.T, w *world) {
+func theManifest(t *testing.T, w *fixture) {
 	w.main = strings.ReplaceAll(manifests, "TYPE", dataSource)
 	w.edit()
 	if output := w.Tofu(0, "apply -auto-approve"); strings.Contains(output, "Warning") {

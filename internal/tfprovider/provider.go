@@ -23,7 +23,7 @@ func Serve(ctx context.Context, definitions []strake.Definition) error {
 		providerserver.ServeOpts{Address: "terraform.local/strake/strake"})
 }
 
-// New returns the provider, whose strake_cluster knows these of Strake's own.
+// New returns the Terraform provider. Its strake_cluster resource supports the given Strake providers.
 func New(definitions []strake.Definition) provider.Provider { return plugin{definitions} }
 
 type plugin struct{ definitions []strake.Definition }

@@ -63,7 +63,7 @@ func (s *soak) check(ctx context.Context) error {
 		return err
 	}
 	if len(all) != len(want) || len(machines) != 2*len(want) || len(members) != s.file.planes {
-		return fmt.Errorf("something is stray: the Nodes are %v, the machines %v, and etcd's members %v", all, machines, members)
+		return fmt.Errorf("the nodes do not match: the Nodes are %v, the machines %v, and etcd's members %v", all, machines, members)
 	}
 	return nil
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/strake-k8s/strake/test/lab"
 )
 
-// applyWithFault starts an apply and does it harm, a while after one of its steps began. How that apply ends does not matter.
+// applyWithFault starts an apply and injects a fault shortly after one of its steps begins. That apply's result is
+// ignored.
 func (s *soak) applyWithFault(ctx context.Context, random *rand.Rand, before file, flags []string) error {
 	fault, node := random.IntN(4), pick(random, before.nodes())
 	step, delay := random.Float64(), time.Duration(math.Pow(random.Float64(), 4)*float64(10*time.Second)).Round(time.Millisecond)

@@ -30,7 +30,7 @@ func main() {
 	}
 }
 
-// soak is one cluster, and what it has to hold.
+// soak is one cluster, and the data that it must keep.
 type soak struct {
 	lab.Lab
 	file file
@@ -68,7 +68,7 @@ func run(ctx context.Context, strake string, first, rounds uint64, hold bool) (e
 		if err := s.round(ctx, rand.New(rand.NewPCG(seed, 0))); err != nil {
 			return fmt.Errorf("\n%w\nTo run this again: -seed %d -rounds %d", err, first, seed-first+1)
 		}
-		fmt.Printf("; sound after %s\n", time.Since(began).Round(time.Second))
+		fmt.Printf("; passed after %s\n", time.Since(began).Round(time.Second))
 	}
 	fmt.Printf("%d rounds, %d with the fault during the apply; %d acknowledged writes, none lost. The next batch: -seed %d\n",
 		rounds, s.midway, len(s.written), first+rounds)
@@ -95,7 +95,7 @@ func (s *soak) round(ctx context.Context, random *rand.Rand) error {
 	return s.check(ctx)
 }
 
-// converge is the one apply that has to do.
+// converge runs the one apply that must leave the cluster healthy.
 func (s *soak) converge(ctx context.Context) error {
 	if err := s.file.write(s.Lab); err != nil {
 		return err

@@ -8,8 +8,8 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
-// FollowFile has Save store the state where and how the file says. It returns that change, if it is one, for the plan
-// to show, and fails if it would put a secret into a bucket in the clear.
+// FollowFile makes Save store the state where and how the file says. It returns that change, if there is one, for the
+// plan to show. It fails if a secret would go into a bucket unencrypted.
 func (d *Draft) FollowFile() ([]engine.Resource, error) {
 	wanted := d.w.wanted()
 	if wanted.clearInBucket() && (d.w.MakesSecrets || len(d.secrets) > 0) {
@@ -20,7 +20,7 @@ func (d *Draft) FollowFile() ([]engine.Resource, error) {
 	}
 	return []engine.Resource{{
 		Address: engine.At("state", d.w.name), Layer: engine.Infrastructure, Diff: d.diff(),
-		// Save has run by then, since every other step needs the state. This one shows the change among the steps.
+		// Save has already run, since every other step needs the state. This step only reports the change.
 		Up: func(context.Context, *engine.Step) error { return d.Save() },
 	}}, nil
 }
@@ -56,7 +56,7 @@ func (d *Draft) diff() engine.Diff {
 	return diff
 }
 
-// Warnings go with each plan.
+// Warnings returns the warnings about the state's storage that every plan shows.
 func (d *Draft) Warnings() []string {
 	if !d.shadowed {
 		return d.exposures()
@@ -65,7 +65,7 @@ func (d *Draft) Warnings() []string {
 		"or if it is the newer, the bucket's state", d.w, d.w.Folder))
 }
 
-// exposures says who can read the state's secrets, or could, although the file does not name them.
+// exposures warns of anyone who can or could read the state's secrets without being a recipient in the file.
 func (d *Draft) exposures() []string {
 	const versions = "a bucket with versioning keeps the earlier state until its old versions are deleted"
 	switch {

@@ -42,7 +42,7 @@ type Draft struct {
 	// secrets are the rows of access.SecretsTable that were found.
 	secrets map[string]json.RawMessage
 	saved   bool
-	// shadowed says that the folder has a copy of the bucket's state, which is not used.
+	// shadowed means that the folder has an unused copy of the state that is in the bucket.
 	shadowed bool
 }
 
@@ -113,7 +113,7 @@ func (d *Draft) CheckNewKeys() error {
 	return nil
 }
 
-// allowInTheClear refuses any secret but those that are in the bucket already, so that such a cluster can be destroyed.
+// allowInTheClear refuses new secrets. It accepts those already in the bucket, so that the cluster can be destroyed.
 func (d *Draft) allowInTheClear(table, key string, value json.RawMessage) error {
 	if table != string(access.SecretsTable) || d.clearInBucket() && bytes.Equal(d.secrets[key], value) {
 		return nil
@@ -143,7 +143,7 @@ func (d *Draft) CheckKey() error {
 	return err
 }
 
-// Save writes the changes so far, and has each later one saved as it is made. The draft must come from a Locked.
+// Save writes the changes so far, and from then on saves each change as it is made. The draft must come from a Locked.
 func (d *Draft) Save() error {
 	if d.saved {
 		return nil
@@ -153,7 +153,7 @@ func (d *Draft) Save() error {
 		return err
 	}
 	if d.clearInBucket() && !d.target.clearInBucket() {
-		// These go first, since the plan of a run that is killed in between then still has the change.
+		// These are encrypted first, so that if the run is killed in between, the next plan still shows the change.
 		if err := d.remote.EncryptDamaged(d.target.recipients); err != nil {
 			return explain(d.w, err)
 		}

@@ -54,7 +54,7 @@ func testEncryption(t *testing.T, ann user, place string, stored func() string) 
 	testenv.Must(t, ann.put("a"))
 	readable(true)
 
-	// Nobody locks themselves out.
+	// Recipients that would lock the user out are refused.
 	ann = ann.with(forOld + place)
 	testenv.WantError(t, ann.put("b"), "would be encrypted", "STRAKE_AGE_KEY")
 	t.Setenv("STRAKE_AGE_KEY", oldKey+" \n")

@@ -18,7 +18,7 @@ const (
 func Identities() ([]age.Identity, error) {
 	text := os.Getenv(keyVariable)
 	if path := os.Getenv(keyFileVariable); path != "" {
-		// An error would repeat the path, which by a slip may be the key itself.
+		// The error would quote the path, which may be the key itself if the user mixed up the variables.
 		if strings.Contains(path, "AGE-SECRET-KEY-") {
 			return nil, fmt.Errorf("%s holds a key, and not a path: use %s", keyFileVariable, keyVariable)
 		}

@@ -30,7 +30,7 @@ import (
 const (
 	snapshotKey = "team/demo/state.json"
 	wentOn      = "may begin a step: true saved: true"
-	// shortLease is waited out, and long enough for a busy computer to renew it.
+	// shortLease is short enough to wait for, and long enough for a busy computer to renew.
 	shortLease = "4s"
 )
 
@@ -63,10 +63,10 @@ func testS3(t *testing.T, endpoint string) {
 		"cost of a write":          costOfAWrite,
 		"lost replies":             lostReplies,
 		"one of many gets it":      oneOfManyGetsTheLock,
-		"P2 killed":                killedHolder,
-		"P2 paused":                pausedHolder,
-		"P2 unlocked":              unlockedHolder,
-		"P2 damaged record":        damagedRecord,
+		"killed holder":            killedHolder,
+		"paused holder":            pausedHolder,
+		"unlocked holder":          unlockedHolder,
+		"damaged record":           damagedRecord,
 		"renewed until S3 is gone": renewedUntilOutOfReach,
 		"damaged and newer":        damagedAndNewer,
 		"moved from the folder":    movedFromTheFolder,
@@ -193,7 +193,7 @@ func killedHolder(t *testing.T, s *server) {
 	bob.sees("a b")
 }
 
-// stops lets a run that has lost its lock go on, and sees that it leaves the state of its successor alone.
+// stops resumes a run that has lost its lock, and checks that it does not touch the next holder's state.
 func stops(t *testing.T, s *server, first apply, says, reason string) {
 	t.Helper()
 	before := s.objects()[snapshotKey]

@@ -194,7 +194,7 @@ func (s *server) settings(lease string) string {
 	return fmt.Sprintf("s3: {bucket: %s, region: us-east-1, prefix: team/, endpoint: %q, lease: %s}", s.name, s.url, lease)
 }
 
-// objects reads the whole bucket, past Strake's own code.
+// objects reads the whole bucket directly, without Strake's code.
 func (s *server) objects() map[string]string {
 	s.t.Helper()
 	list, err := s.client.ListObjectsV2(s.t.Context(), &s3.ListObjectsV2Input{Bucket: &s.name})
@@ -216,7 +216,7 @@ func (s *server) write(name, body string) {
 	testenv.Must(s.t, err)
 }
 
-// onlyCredentials leaves the SDK nothing of this computer's to find.
+// onlyCredentials hides this computer's AWS configuration from the SDK.
 func onlyCredentials(t *testing.T) {
 	t.Helper()
 	for _, variable := range os.Environ() {

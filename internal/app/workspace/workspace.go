@@ -1,4 +1,4 @@
-// Package workspace opens a file's state where the file says that it is: beside it or in S3, encrypted or not.
+// Package workspace opens a cluster's state where its file says: beside the file or in S3, encrypted or not.
 package workspace
 
 import (
@@ -18,9 +18,9 @@ import (
 
 // Workspace is the place of one cluster's state.
 type Workspace struct {
-	// Folder has the state unless the bucket does, and in any case the files that go with it.
+	// Folder holds the state if there is no bucket. It always holds the cluster's other local files.
 	Folder state.Folder
-	// MakesSecrets says that the cluster's provider has Strake make SSH keys, which the state then holds.
+	// MakesSecrets means that Strake generates SSH keys for this provider, which the state then holds.
 	MakesSecrets bool
 
 	name       string
@@ -49,7 +49,7 @@ func (w *Workspace) String() string {
 	return string(w.Folder)
 }
 
-// explain says where the state is, and what to do.
+// explain adds the state's location and a remedy to an error.
 func explain(where any, err error) error {
 	switch {
 	case err == nil:
@@ -100,11 +100,11 @@ type Locked struct {
 }
 
 // String says where the state is now.
-func (h *Locked) String() string {
-	if h.inFolder {
-		return string(h.Folder)
+func (l *Locked) String() string {
+	if l.inFolder {
+		return string(l.Folder)
 	}
-	return h.Workspace.String()
+	return l.Workspace.String()
 }
 
 // WithLock runs do with the lock. Its context ends if the lock is lost.
@@ -124,25 +124,25 @@ func (w *Workspace) WithLock(ctx context.Context, command string, do func(contex
 	err = do(leased, &Locked{Workspace: w, remote: lock.Backend(ctx)})
 	released := lock.Release(ctx)
 	if errors.Is(released, bucket.ErrLost) {
-		// All else that failed follows from this.
+		// Any other error is a consequence of losing the lock.
 		return explain(w, released)
 	}
 	return errors.Join(err, explain(w, released))
 }
 
 // Draft loads the state for a command that may go on to change it. The caller closes its store.
-func (h *Locked) Draft() (*Draft, error) {
-	draft, err := h.load(h.remote)
+func (l *Locked) Draft() (*Draft, error) {
+	draft, err := l.load(l.remote)
 	if err != nil {
 		return nil, err
 	}
-	h.inFolder = !draft.inBucket
+	l.inFolder = !draft.inBucket
 	return draft, nil
 }
 
 // Open loads the state for writing, where it is and for the recipients that it has. The caller closes the store.
-func (h *Locked) Open() (*state.Store, error) {
-	draft, err := h.Draft()
+func (l *Locked) Open() (*state.Store, error) {
+	draft, err := l.Draft()
 	if err != nil {
 		return nil, err
 	}
@@ -150,10 +150,10 @@ func (h *Locked) Open() (*state.Store, error) {
 }
 
 // Read loads the state that is to be rebuilt in memory. It fails at once if the outcome could not be saved.
-func (h *Locked) Read(ctx context.Context) (*state.Store, error) {
-	draft, err := h.Load(ctx)
+func (l *Locked) Read(ctx context.Context) (*state.Store, error) {
+	draft, err := l.Load(ctx)
 	if errors.Is(err, state.ErrDamaged) {
-		return nil, cmp.Or(h.blank(h.remote).CheckNewKeys(), err)
+		return nil, cmp.Or(l.blank(l.remote).CheckNewKeys(), err)
 	}
 	if err != nil {
 		return nil, err
@@ -162,37 +162,38 @@ func (h *Locked) Read(ctx context.Context) (*state.Store, error) {
 }
 
 // SetAside keeps damaged state under another name, so that new state can take its place.
-func (h *Locked) SetAside() error {
-	if h.remote != nil {
-		if _, err := read(h, h.remote); errors.Is(err, state.ErrDamaged) {
-			return h.remote.SetAside(h.recipients, func(stored []byte) error {
+func (l *Locked) SetAside() error {
+	if l.remote != nil {
+		if _, err := read(l, l.remote); errors.Is(err, state.ErrDamaged) {
+			return l.remote.SetAside(l.recipients, func(stored []byte) error {
 				if bytes.Contains(stored, []byte(strconv.Quote(string(access.SecretsTable)))) {
-					return h.errInTheClear()
+					return l.errInTheClear()
 				}
-				return h.refuseDecrypting(stored)
+				return l.refuseDecrypting(stored)
 			})
 		}
 	}
-	snapshot, journal, err := h.Folder.Load()
+	snapshot, journal, err := l.Folder.Load()
 	if err == nil {
-		err = h.refuseDecrypting(bytes.Join(append(journal, snapshot), nil))
+		err = l.refuseDecrypting(bytes.Join(append(journal, snapshot), nil))
 	}
 	if err != nil {
 		return err
 	}
-	return h.Folder.SetAside()
+	return l.Folder.SetAside()
 }
 
 // refuseDecrypting keeps encrypted state from being rebuilt in the clear. The recipients that damaged state names cannot
 // be trusted, so the file has to name them.
-func (h *Locked) refuseDecrypting(damaged []byte) error {
-	if len(h.recipients) > 0 || !state.LooksEncrypted(damaged) {
+func (l *Locked) refuseDecrypting(damaged []byte) error {
+	if len(l.recipients) > 0 || !state.LooksEncrypted(damaged) {
 		return nil
 	}
-	return fmt.Errorf("the damaged state of %s was encrypted, and its replacement would not be. %s", h.name, addRecipients)
+	return fmt.Errorf("the damaged state of %s was encrypted, and its replacement would not be. %s", l.name, addRecipients)
 }
 
-// Unlock frees the lock of a holder that is gone. Only a bucket's can be taken from one that may be alive, if agree does.
+// Unlock frees the lock of a holder that is gone. A lock in a bucket can also be taken from a live holder, if agree
+// returns nil.
 func (w *Workspace) Unlock(ctx context.Context, agree func(*state.Holder) error) error {
 	if w.bucket != nil {
 		return explain(w, w.bucket.Unlock(ctx, agree))

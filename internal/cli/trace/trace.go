@@ -12,7 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
-// The first rows. Steps take those below, and share one where they do not overlap.
+// The fixed rows. Steps use the rows below, and share one if they do not overlap.
 const (
 	commandRow = iota
 	criticalRow
@@ -22,11 +22,11 @@ const (
 type slice struct {
 	name, category string
 	row            int
-	// ended is zero while it lasts.
+	// ended is zero while the slice is open.
 	began, ended time.Time
 	err          error
 	critical     bool
-	// note is a step's latest.
+	// note is the slice of a step's latest note.
 	note *slice
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
-// group is changes that read alike, and so share a line.
+// group holds changes with the same text, which share a line.
 type group struct {
 	engine.Diff
 	kinds, names []string

@@ -59,7 +59,7 @@ func (s Screen) Err() error {
 	return nil
 }
 
-// Terminal reports whether the output is one.
+// Terminal reports whether the output is a terminal.
 func (s Screen) Terminal() bool { return s.fd >= 0 }
 
 func (s Screen) paint(with style, text string) string {
@@ -72,7 +72,7 @@ func (s Screen) paint(with style, text string) string {
 // Linef prints one line.
 func (s Screen) Linef(format string, args ...any) { fmt.Fprintf(s, format+"\n", args...) }
 
-// Passing shows a line that on a terminal gives way to the next such line, or to an empty one.
+// Passing shows a temporary line. On a terminal, the next call replaces it, and empty text erases it.
 func (s Screen) Passing(text string) {
 	if s.Terminal() {
 		width, _, _ := term.GetSize(s.fd)
@@ -82,7 +82,7 @@ func (s Screen) Passing(text string) {
 	}
 }
 
-// Warning prints something that the user should know and that stops nothing.
+// Warning prints a problem that does not stop the command.
 func (s Screen) Warning(text string) { s.Linef("%s %s", s.paint(yellow, "warning:"), text) }
 
 // Error prints a failure, with its further lines indented.

@@ -116,7 +116,7 @@ func (c *config) endpoint(vpc *importer.Field) {
 	}
 }
 
-// place chooses a pool's subnets. eksctl's default is the public ones, and Strake's the private ones.
+// place chooses a pool's subnets. eksctl defaults to the public ones, and Strake to the private ones.
 func (c *config) place(p *toeks.Pool, f *importer.Field) {
 	private := f.Get("privateNetworking").Bool()
 	if c.EKS.VPC == nil {

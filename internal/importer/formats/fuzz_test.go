@@ -10,7 +10,7 @@ import (
 	"github.com/strake-k8s/strake/internal/importer/importertest"
 )
 
-// fuzz holds a format to its two outcomes: a file that is valid, or a refusal with a position.
+// fuzz checks that a format either gives a valid file or fails with a position.
 func fuzz(f *testing.F, name, sample string) {
 	f.Helper()
 	f.Add(read(f, filepath.Join("testdata", sample)))

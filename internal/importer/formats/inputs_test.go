@@ -57,7 +57,8 @@ var samples = map[string]string{
 	"eksctl.yaml": "eksctl", "Pulumi.yaml": "pulumi",
 }
 
-// Each value in turn becomes a credential, which nothing may show, or a value of another kind. A refusal has a position.
+// Each value in turn is replaced by a credential, which no output may show, or by a value of another type. Every error
+// must have a position.
 func TestAnyValueInAnyField(t *testing.T) {
 	value := regexp.MustCompile(`(?m)(?:[=:] *|- |\[)("[^"\n]*"|[\w./-]+)(?:$|[,}\] ])`)
 	for path, name := range samples {

@@ -39,7 +39,7 @@ func format(name string) (i importertest.Importer) {
 	return i
 }
 
-// unknown is the reason for a field that a format has no word of its own for.
+// unknown is the reason given for a field that a format does not recognize.
 const unknown = "knows no such"
 
 func lacks(t *testing.T, text string, unwanted ...string) {
@@ -78,7 +78,7 @@ func read(t testing.TB, path string) string {
 	return string(data)
 }
 
-// imported returns a world whose cluster file is what the command makes of a path.
+// imported returns a sandbox whose cluster file is the result of importing a path.
 func imported(t *testing.T, name, path string) *sandboxtest.World {
 	t.Helper()
 	t.Parallel()

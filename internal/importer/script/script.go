@@ -1,5 +1,5 @@
-// Package script decides whether a script or other user data can be shown to hold no credential. A password is any
-// word at all, so this goes by where a word stands, and doubts all that it does not know.
+// Package script decides whether a script or other user data can be shown to hold no credential. Any word can be a
+// password, so it judges a word by its position, and treats everything that it does not know as suspect.
 package script
 
 import (

@@ -217,7 +217,7 @@ func (m *Module) Skip(block *hclsyntax.Block, reason string) error {
 	return m.skip(block.TypeRange, Address(block), reason)
 }
 
-// SkipUnused lists the variables and locals that no block has needed whose Fields were asked for.
+// SkipUnused lists the variables and locals that no block passed to Fields has used.
 func (m *Module) SkipUnused() error {
 	for name, where := range m.unused {
 		if err := m.skip(where, name, "no part of the cluster refers to it"); err != nil {

@@ -34,7 +34,7 @@ func (m *Module) instances(block *hclsyntax.Block) []instance {
 	body := *block.Body
 	body.Attributes = maps.Clone(body.Attributes)
 	count, each := body.Attributes["count"], body.Attributes["for_each"]
-	// These say how Terraform goes about it, and nothing of what is made.
+	// These arguments control Terraform itself, and do not describe the resource.
 	for _, name := range []string{"count", "for_each", "provider", "depends_on"} {
 		delete(body.Attributes, name)
 	}

@@ -87,7 +87,7 @@ func (p *Pool) Types(types ...string) {
 	}
 }
 
-// Image chooses the kind of image as both tools do: by the system, and the processors of the pool's instance type.
+// Image chooses the kind of image as both tools do: by the system, and the CPU and GPU of the pool's instance type.
 func (p *Pool) Image(bottlerocket, gpu bool) {
 	instanceType := cmp.Or(p.Machine.Type, cmp.Or(p.EKS.InstanceTypes...))
 	system, arch, variant := "AL2023", "_x86_64", ""

@@ -33,7 +33,7 @@ func TestCluster(t *testing.T) {
 	plane := cplane.Start(t, cplane.WithControllers("namespace-controller", "persistentvolumeclaim-protection-controller"))
 	for _, c := range slices.Concat(manifestCases(), helmCases(), killCases()) {
 		t.Run(c.name, func(t *testing.T) {
-			w := &world{t: t, plane: plane, dir: t.TempDir(), cache: t.TempDir()}
+			w := &fixture{t: t, plane: plane, dir: t.TempDir(), cache: t.TempDir()}
 			c.run(w)
 			w.apply("")
 		})
@@ -42,11 +42,11 @@ func TestCluster(t *testing.T) {
 
 type testCase struct {
 	name string
-	run  func(*world)
+	run  func(*fixture)
 }
 
-// world is a user with a folder and a cluster.
-type world struct {
+// fixture is a folder for the user's files, and a cluster.
+type fixture struct {
 	t          *testing.T
 	plane      *cplane.Plane
 	dir, cache string
@@ -63,14 +63,14 @@ type world struct {
 	dead       bool
 }
 
-func (w *world) must(err error) {
+func (w *fixture) must(err error) {
 	w.t.Helper()
 	if err != nil {
 		w.t.Fatal(err)
 	}
 }
 
-func (w *world) write(name, content string) {
+func (w *fixture) write(name, content string) {
 	w.t.Helper()
 	path := filepath.Join(w.dir, name)
 	w.must(os.MkdirAll(filepath.Dir(path), 0o755))
@@ -82,7 +82,7 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 // config names a port that nothing listens on, so that only its Dial reaches the server.
-func (w *world) config() *rest.Config {
+func (w *fixture) config() *rest.Config {
 	cfg := rest.CopyConfig(w.plane.Config)
 	server := strings.TrimPrefix(cfg.Host, "https://")
 	cfg.Host = "https://" + cplane.FreeAddress(w.t)
@@ -106,7 +106,7 @@ func (w *world) config() *rest.Config {
 	return cfg
 }
 
-func (w *world) admit(r *http.Request) (last bool, err error) {
+func (w *fixture) admit(r *http.Request) (last bool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.dead {
@@ -125,7 +125,7 @@ func (w *world) admit(r *http.Request) (last bool, err error) {
 }
 
 // sent returns the requests since it was last called that begin with one of the prefixes.
-func (w *world) sent(prefixes ...string) []string {
+func (w *fixture) sent(prefixes ...string) []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	found := slices.DeleteFunc(w.requests, func(request string) bool {
@@ -135,17 +135,17 @@ func (w *world) sent(prefixes ...string) []string {
 	return found
 }
 
-func (w *world) writes() []string { return w.sent("POST", "PUT", "PATCH", "DELETE") }
+func (w *fixture) writes() []string { return w.sent("POST", "PUT", "PATCH", "DELETE") }
 
 // load takes the addons section of a file, in which ./ stands for its folder.
-func (w *world) load(addons string) (*Set, error) {
+func (w *fixture) load(addons string) (*Set, error) {
 	w.t.Helper()
 	var c config.Cluster
 	w.must(yaml.UnmarshalStrict([]byte(strings.ReplaceAll(addons, "./", w.dir+"/")), &c.Addons))
 	return Load(&c, w.cache)
 }
 
-func (w *world) resources(set *Set) ([]engine.Resource, error) {
+func (w *fixture) resources(set *Set) ([]engine.Resource, error) {
 	w.t.Helper()
 	w.sent()
 	seen, err := set.Observe(w.t.Context(), w.config())
@@ -162,11 +162,11 @@ func (w *world) resources(set *Set) ([]engine.Resource, error) {
 	return set.Resources(seen, w.options())
 }
 
-func (w *world) options() Options {
+func (w *fixture) options() Options {
 	return Options{Connect: func(context.Context) (*rest.Config, error) { return w.config(), nil }}
 }
 
-func (w *world) tryPlan(addons string) (*engine.Plan, error) {
+func (w *fixture) tryPlan(addons string) (*engine.Plan, error) {
 	w.t.Helper()
 	set, err := w.load(addons)
 	if err != nil {
@@ -179,7 +179,7 @@ func (w *world) tryPlan(addons string) (*engine.Plan, error) {
 	return engine.NewPlan("test", resources, engine.Addons)
 }
 
-func (w *world) plan(addons string) *engine.Plan {
+func (w *fixture) plan(addons string) *engine.Plan {
 	w.t.Helper()
 	plan, err := w.tryPlan(addons)
 	w.must(err)
@@ -187,7 +187,7 @@ func (w *world) plan(addons string) *engine.Plan {
 }
 
 // firstPlan is the plan of a file whose cluster does not exist yet.
-func (w *world) firstPlan(addons string) *engine.Plan {
+func (w *fixture) firstPlan(addons string) *engine.Plan {
 	w.t.Helper()
 	set, err := w.load(addons)
 	w.must(err)
@@ -198,15 +198,15 @@ func (w *world) firstPlan(addons string) *engine.Plan {
 	return plan
 }
 
-func (w *world) run(ctx context.Context, plan *engine.Plan) error {
+func (w *fixture) run(ctx context.Context, plan *engine.Plan) error {
 	w.t.Helper()
 	result, err := plan.Apply(ctx, state.Memory(), w, nil)
 	w.must(err)
 	return result.Err()
 }
 
-// apply makes the file true, checks that the next plan is empty, and returns the plan as text.
-func (w *world) apply(addons string) string {
+// apply applies the file, checks that the next plan is empty, and returns the applied plan as text.
+func (w *fixture) apply(addons string) string {
 	w.t.Helper()
 	plan := w.plan(addons)
 	w.must(w.run(w.t.Context(), plan))
@@ -214,12 +214,12 @@ func (w *world) apply(addons string) string {
 	requests := w.requests
 	w.requests = nil
 	w.mu.Unlock()
-	w.settled(addons)
+	w.wantEmptyPlan(addons)
 	w.requests = requests
 	return show(plan)
 }
 
-func (w *world) settled(addons string) {
+func (w *fixture) wantEmptyPlan(addons string) {
 	w.t.Helper()
 	if again := w.plan(addons); !again.Empty() {
 		w.t.Fatalf("the plan is not empty:\n%s", show(again))
@@ -242,14 +242,14 @@ func show(plan *engine.Plan) string {
 }
 
 // same compares lines, whatever their indentation.
-func (w *world) same(got, want string) {
+func (w *fixture) same(got, want string) {
 	w.t.Helper()
 	if !slices.Equal(strings.Fields(got), strings.Fields(want)) {
 		w.t.Fatalf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
 
-func (w *world) has(text string, parts ...string) {
+func (w *fixture) has(text string, parts ...string) {
 	w.t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -258,7 +258,7 @@ func (w *world) has(text string, parts ...string) {
 	}
 }
 
-func (w *world) refuses(addons string, parts ...string) string {
+func (w *fixture) refuses(addons string, parts ...string) string {
 	w.t.Helper()
 	plan, err := w.tryPlan(addons)
 	if err == nil {
@@ -268,7 +268,7 @@ func (w *world) refuses(addons string, parts ...string) string {
 	return err.Error()
 }
 
-func (w *world) eventually(holds func() bool) {
+func (w *fixture) eventually(holds func() bool) {
 	w.t.Helper()
 	w.must(wait.Until(w.t.Context(), 2*time.Minute, wait.Interval, func(context.Context) error {
 		if !holds() {
@@ -278,8 +278,8 @@ func (w *world) eventually(holds func() bool) {
 	}))
 }
 
-// inOrder checks that each part is in a request, and first so after the part before it.
-func (w *world) inOrder(requests []string, parts ...string) {
+// inOrder checks that each part is in a request, and that the parts first appear in the given order.
+func (w *fixture) inOrder(requests []string, parts ...string) {
 	w.t.Helper()
 	last := -1
 	for _, part := range parts {
@@ -292,7 +292,7 @@ func (w *world) inOrder(requests []string, parts ...string) {
 }
 
 // get returns nil if there is nothing at an API path.
-func (w *world) get(path string) *unstructured.Unstructured {
+func (w *fixture) get(path string) *unstructured.Unstructured {
 	w.t.Helper()
 	body, err := w.plane.Client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(w.t.Context())
 	if apierrors.IsNotFound(err) {
@@ -304,7 +304,7 @@ func (w *world) get(path string) *unstructured.Unstructured {
 	return u
 }
 
-func (w *world) field(path string, fields ...string) string {
+func (w *fixture) field(path string, fields ...string) string {
 	w.t.Helper()
 	u := w.get(path)
 	if u == nil {
@@ -314,7 +314,7 @@ func (w *world) field(path string, fields ...string) string {
 	return fmt.Sprint(value)
 }
 
-func (w *world) gone(paths ...string) {
+func (w *fixture) gone(paths ...string) {
 	w.t.Helper()
 	for _, path := range paths {
 		if w.get(path) != nil {
@@ -323,17 +323,17 @@ func (w *world) gone(paths ...string) {
 	}
 }
 
-func (w *world) patchAs(manager, path, patch string) error {
+func (w *fixture) patchAs(manager, path, patch string) error {
 	return w.plane.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath(path).Param("fieldManager", manager).
 		Body([]byte(patch)).Do(w.t.Context()).Error()
 }
 
-func (w *world) edit(path, patch string) {
+func (w *fixture) edit(path, patch string) {
 	w.t.Helper()
 	w.must(w.patchAs("kubectl-edit", path, patch))
 }
 
-func (w *world) create(path, manifest string) {
+func (w *fixture) create(path, manifest string) {
 	w.t.Helper()
 	body, err := yaml.YAMLToJSON([]byte(manifest))
 	w.must(err)
@@ -341,16 +341,16 @@ func (w *world) create(path, manifest string) {
 		Body(body).Do(w.t.Context()).Error())
 }
 
-func (w *world) delete(path string) {
+func (w *fixture) delete(path string) {
 	w.t.Helper()
 	w.must(w.plane.Client.Discovery().RESTClient().Delete().AbsPath(path).Param("propagationPolicy", "Background").Do(w.t.Context()).Error())
 }
 
-func (*world) Began(*engine.Step) {}
+func (*fixture) Began(*engine.Step) {}
 
-func (*world) Ended(*engine.Step, error) {}
+func (*fixture) Ended(*engine.Step, error) {}
 
-func (w *world) Noted(_ *engine.Step, text string) {
+func (w *fixture) Noted(_ *engine.Step, text string) {
 	w.mu.Lock()
 	w.notes = append(w.notes, text)
 	w.mu.Unlock()

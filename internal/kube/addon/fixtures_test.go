@@ -6,16 +6,16 @@ import (
 )
 
 const (
-	configMaps  = "/api/v1/namespaces/default/configmaps/"
-	definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"
+	configMaps = "/api/v1/namespaces/default/configmaps/"
+	crds       = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"
 )
 
 func configMap(name, data string) string {
 	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\ndata: {%s}\n", name, data)
 }
 
-// definition defines KINDs.test.example, whose spec has the fields given.
-func definition(kind, scope string, fields ...string) string {
+// crd returns the CRD of KINDs.test.example, whose spec has the given fields.
+func crd(kind, scope string, fields ...string) string {
 	var properties []string
 	for _, field := range fields {
 		properties = append(properties, field+": {type: string}")
@@ -61,7 +61,7 @@ spec:
 }
 
 // readyOnRequest plays the controller of a Deployment, once a step says that it is waiting for it.
-func (w *world) readyOnRequest(name string) {
+func (w *fixture) readyOnRequest(name string) {
 	path := "/apis/apps/v1/namespaces/default/deployments/" + name
 	w.onNote = func(text string) {
 		if !strings.Contains(text, "Deployment default/"+name+" is not ready") {

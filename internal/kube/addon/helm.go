@@ -71,17 +71,17 @@ func (s *step) configuration(ctx context.Context, namespace string) (*action.Con
 }
 
 // runHelm installs or upgrades. Helm does not upgrade the crds folders, so they are applied here.
-func (s *step) runHelm(ctx context.Context, definitions []object.Object) error {
+func (s *step) runHelm(ctx context.Context, crds []object.Object) error {
 	a := s.addon
 	if err := a.chart.Keep(s.chart); err != nil {
 		return fmt.Errorf("caching the chart: %w", err)
 	}
-	if err := s.writer.Apply(ctx, definitions); err != nil {
+	if err := s.writer.Apply(ctx, crds); err != nil {
 		return err
 	}
-	s.writer.AwaitSchemas(ctx, definitions, s.Objects)
+	s.writer.AwaitSchemas(ctx, crds, s.Objects)
 	cfg, _ := s.configuration(ctx, a.namespace)
-	// Helm refuses a release that a killed run left. The state's lock says that this run is the only one.
+	// Helm refuses a release that a killed run left pending. The state's lock guarantees that no other run is active.
 	if r := s.release; r != nil && (r.Info.Status.IsPending() || r.Info.Status == releasecommon.StatusUninstalling) {
 		r.SetStatus(releasecommon.StatusFailed, "Interrupted")
 		if err := cfg.Releases.Update(r); err != nil {
@@ -96,16 +96,16 @@ func (s *step) runHelm(ctx context.Context, definitions []object.Object) error {
 	if err != nil {
 		return err
 	}
-	s.record.Chart, s.record.Revision, s.record.Definitions = a.chart.Name, made.Version(), nil
-	for _, o := range s.Definitions {
+	s.record.Chart, s.record.Revision, s.record.CRDs = a.chart.Name, made.Version(), nil
+	for _, o := range s.CRDs {
 		if len(o.Defines()) > 0 {
-			s.record.Definitions = append(s.record.Definitions, o.GetName())
+			s.record.CRDs = append(s.record.CRDs, o.GetName())
 		}
 	}
 	return nil
 }
 
-// installOrUpgrade sets TakeOwnership because claim has already judged each object, by rules that also know add-ons.
+// installOrUpgrade sets TakeOwnership because claim has already checked who owns each object, add-ons included.
 func (s *step) installOrUpgrade(ctx context.Context, cfg *action.Configuration) (anyrelease.Releaser, error) {
 	a := s.addon
 	loaded, err := s.chart.Load()

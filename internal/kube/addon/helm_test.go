@@ -30,9 +30,9 @@ func helmCases() []testCase {
 	return []testCase{
 		{"RepositoryChartFollowsTheFile", repositoryChartFollowsTheFile},
 		{"RegistryChart", registryChart},
-		{"ChartDriftIsMended", chartDriftIsMended},
+		{"ChartDriftIsRepaired", chartDriftIsRepaired},
 		{"HooksRunAroundReadiness", hooksRunAroundReadiness},
-		{"ChartDefinitions", chartDefinitions},
+		{"ChartCRDs", chartCRDs},
 		{"ForeignReleasesAreLeftAlone", foreignReleasesAreLeftAlone},
 		{"ChartMayAwaitAnEarlierAddon", chartMayAwaitAnEarlierAddon},
 		{"ReleaseMovesToAnotherNamespace", releaseMovesToAnotherNamespace},
@@ -44,14 +44,14 @@ func helmCases() []testCase {
 
 const oneChart = "app: {helm: {chart: ./chart}}"
 
-func (w *world) chart(name, version, templates string) {
+func (w *fixture) chart(name, version, templates string) {
 	w.write(name+"/Chart.yaml", fmt.Sprintf("apiVersion: v2\nname: %s\nversion: %s\n", name, version))
 	w.write(name+"/templates/all.yaml", templates)
 	w.write(name+"/templates/NOTES.txt", "Thanks: for: installing")
 }
 
 // pack packages a chart into the folder repo, and indexes that.
-func (w *world) pack(name string) string {
+func (w *fixture) pack(name string) string {
 	w.t.Helper()
 	loaded, err := loader.Load(filepath.Join(w.dir, name))
 	w.must(err)
@@ -68,7 +68,7 @@ func (w *world) pack(name string) string {
 const password = "pl@nted-passw0rd"
 
 // serve puts a handler behind a password, and returns its address as USER:PASSWORD@HOST and a count of requests.
-func (w *world) serve(handler http.Handler) (string, *atomic.Int32) {
+func (w *fixture) serve(handler http.Handler) (string, *atomic.Int32) {
 	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		requests.Add(1)
@@ -83,13 +83,13 @@ func (w *world) serve(handler http.Handler) (string, *atomic.Int32) {
 	return url.UserPassword("me", password).String() + "@" + server.Listener.Addr().String(), &requests
 }
 
-func (w *world) serveRepository() (string, *atomic.Int32) {
+func (w *fixture) serveRepository() (string, *atomic.Int32) {
 	address, requests := w.serve(http.StripPrefix("/charts", http.FileServer(http.Dir(filepath.Join(w.dir, "repo")))))
 	return "http://" + address + "/charts", requests
 }
 
 // helm is the configuration that the helm command would have.
-func (w *world) helm(namespace string) *action.Configuration {
+func (w *fixture) helm(namespace string) *action.Configuration {
 	w.t.Helper()
 	c, err := object.Connect(w.t.Context(), w.plane.Config)
 	w.must(err)
@@ -100,7 +100,7 @@ func (w *world) helm(namespace string) *action.Configuration {
 }
 
 // releases is `helm list -A`.
-func (w *world) releases() string {
+func (w *fixture) releases() string {
 	w.t.Helper()
 	list := action.NewList(w.helm(""))
 	list.All, list.AllNamespaces = true, true
@@ -115,7 +115,7 @@ func (w *world) releases() string {
 	return text.String()
 }
 
-func (w *world) empty(folder string) {
+func (w *fixture) empty(folder string) {
 	w.t.Helper()
 	if entries, err := os.ReadDir(folder); err != nil || len(entries) > 0 {
 		w.t.Fatalf("%s holds %v: %v", folder, entries, err)
@@ -123,7 +123,7 @@ func (w *world) empty(folder string) {
 }
 
 // emptyHome gives the test a home folder, with Helm's folders inside it.
-func (w *world) emptyHome() string {
+func (w *fixture) emptyHome() string {
 	home := w.t.TempDir()
 	for _, name := range []string{"HOME", "DOCKER_CONFIG", "HELM_CONFIG_HOME", "HELM_CACHE_HOME", "HELM_DATA_HOME"} {
 		w.t.Setenv(name, home)
@@ -131,7 +131,7 @@ func (w *world) emptyHome() string {
 	return home
 }
 
-func repositoryChartFollowsTheFile(w *world) {
+func repositoryChartFollowsTheFile(w *fixture) {
 	home := w.emptyHome()
 	settings := configMap("settings", `size: "{{ .Values.size }}", color: "{{ .Values.look.color }}"`)
 	w.write("web/values.yaml", "size: 1\nlook: {color: grey}")
@@ -172,7 +172,7 @@ func repositoryChartFollowsTheFile(w *world) {
 	w.has(w.apply(file("1.1.0", "")), "the values changed", "values.size: (old value) > \n")
 	w.same(w.field(shop+"settings", "data"), "map[color:grey size:1]")
 	w.cache = w.t.TempDir()
-	w.settled(file("v1.1.0", ""))
+	w.wantEmptyPlan(file("v1.1.0", ""))
 	w.same(fmt.Sprint(requests.Load()), "0")
 	w.same(w.releases(), "shop/web 3 deployed 1.1.0")
 
@@ -187,7 +187,7 @@ func repositoryChartFollowsTheFile(w *world) {
 	w.empty(home)
 }
 
-func registryChart(w *world) {
+func registryChart(w *fixture) {
 	home := w.emptyHome()
 	w.chart("web", "1.0.0+build", configMap("pulled", "a: b"))
 	archive, err := os.ReadFile(w.pack("web"))
@@ -215,7 +215,7 @@ func registryChart(w *world) {
 	w.has(show(w.plan(file(host, "1.0.0+build"))), "ConfigMap default/pulled")
 }
 
-func (w *world) upgradeByHand(name string, values map[string]any) {
+func (w *fixture) upgradeByHand(name string, values map[string]any) {
 	w.t.Helper()
 	loaded, err := loader.Load(filepath.Join(w.dir, "chart"))
 	w.must(err)
@@ -225,7 +225,7 @@ func (w *world) upgradeByHand(name string, values map[string]any) {
 	w.must(err)
 }
 
-func chartDriftIsMended(w *world) {
+func chartDriftIsRepaired(w *fixture) {
 	w.readyOnRequest("web")
 	w.write("chart/values.yaml", "a: b")
 	w.chart("chart", "1.0.0", configMap("edited", "a: {{ .Values.a }} ")+configMap("deleted", "token: x{{ randAlpha 16 }} ")+deployment("web", "web")+
@@ -264,7 +264,7 @@ func hook(name, events string) string {
 	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, annotations: {helm.sh/hook: %q, helm.sh/hook-delete-policy: 'before-hook-creation,hook-succeeded'}}\n", name, events)
 }
 
-func hooksRunAroundReadiness(w *world) {
+func hooksRunAroundReadiness(w *fixture) {
 	w.chart("chart", "1.0.0", deployment("web", "web")+hook("before", "pre-install,pre-delete")+hook("later", "post-install,post-delete"))
 	w.create(configMaps, configMap("before", ""))
 	w.refuses(oneChart, "ConfigMap default/before exists, and Strake did not make it")
@@ -286,38 +286,38 @@ func hooksRunAroundReadiness(w *world) {
 	w.gone(configMaps+"before", configMaps+"later")
 }
 
-func chartDefinitions(w *world) {
-	w.create(definitions, definition("Shared", "Namespaced", "theirs"))
-	w.write("chart/crds/all.yaml", definition("Widget", "Cluster", "size")+definition("Shared", "Namespaced", "ours"))
+func chartCRDs(w *fixture) {
+	w.create(crds, crd("Shared", "Namespaced", "theirs"))
+	w.write("chart/crds/all.yaml", crd("Widget", "Cluster", "size")+crd("Shared", "Namespaced", "ours"))
 	w.chart("chart", "1.0.0", `{{ if not (.Capabilities.APIVersions.Has "test.example/v1/Widget") }}{{ fail "no widgets" }}{{ end }}`+"\n"+
-		custom("Widget", "w", "size: big")+definition("Owned", "Namespaced"))
+		custom("Widget", "w", "size: big")+crd("Owned", "Namespaced"))
 	w.apply(oneChart)
-	w.has(w.field(definitions+"shareds.test.example", "spec", "versions"), "theirs")
+	w.has(w.field(crds+"shareds.test.example", "spec", "versions"), "theirs")
 
-	w.write("chart/crds/all.yaml", definition("Widget", "Cluster", "size", "color"))
+	w.write("chart/crds/all.yaml", crd("Widget", "Cluster", "size", "color"))
 	w.chart("chart", "1.1.0", custom("Widget", "w", "color: red"))
 	w.has(w.apply(oneChart), "DESTRUCTIVE", "CustomResourceDefinition owneds.test.example: present", "CustomResourceDefinition widgets.test.example: differs")
 	w.same(w.field("/apis/test.example/v1/widgets/w", "spec"), "map[color:red]")
-	w.gone(definitions + "owneds.test.example")
+	w.gone(crds + "owneds.test.example")
 
-	deleteDefinition := func() {
-		w.delete(definitions + "widgets.test.example")
+	deleteCRD := func() {
+		w.delete(crds + "widgets.test.example")
 		w.eventually(func() bool {
-			return w.get(definitions+"widgets.test.example") == nil && strings.Contains(show(w.plan(oneChart)), "a CustomResourceDefinition was deleted")
+			return w.get(crds+"widgets.test.example") == nil && strings.Contains(show(w.plan(oneChart)), "a CustomResourceDefinition was deleted")
 		})
 	}
-	deleteDefinition()
+	deleteCRD()
 	w.apply(oneChart)
 	w.same(w.apply(""), "delete addon/app: the file no longer has it release: default/app > Widget w: present >")
-	w.same(w.field(definitions+"widgets.test.example", "spec", "scope"), "Cluster")
+	w.same(w.field(crds+"widgets.test.example", "spec", "scope"), "Cluster")
 
 	w.apply(oneChart)
-	deleteDefinition()
+	deleteCRD()
 	w.apply("")
 	w.same(w.releases(), "")
 }
 
-func foreignReleasesAreLeftAlone(w *world) {
+func foreignReleasesAreLeftAlone(w *fixture) {
 	w.chart("chart", "1.0.0", configMap("theirs", "a: b"))
 	loaded, err := loader.Load(filepath.Join(w.dir, "chart"))
 	w.must(err)
@@ -326,7 +326,7 @@ func foreignReleasesAreLeftAlone(w *world) {
 	_, err = install.Run(loaded, nil)
 	w.must(err)
 
-	w.settled("")
+	w.wantEmptyPlan("")
 	w.refuses(oneChart, "the Helm release default/app exists, and Strake did not make it", "-l owner=helm,name=app --overwrite strake.dev/addon=app")
 	w.refuses("other: {helm: {chart: ./chart}}", "ConfigMap default/theirs exists, and Strake did not make it")
 	w.same(w.releases(), "default/app 1 deployed 1.0.0")
@@ -343,12 +343,12 @@ func foreignReleasesAreLeftAlone(w *world) {
 	w.delete(configMaps + "theirs")
 }
 
-func chartMayAwaitAnEarlierAddon(w *world) {
+func chartMayAwaitAnEarlierAddon(w *fixture) {
 	needs := func(name string) string {
 		return `{{ if not (lookup "v1" "ConfigMap" "default" "` + name + `") }}{{ fail "install the base first" }}{{ end }}` + "\n"
 	}
 	const file = "base: {manifests: [./base.yaml]}\napp: {after: [base], helm: {chart: ./chart}}"
-	w.chart("chart", "1.0.0", needs("base")+configMap("top", "")+definition("Late", "Cluster"))
+	w.chart("chart", "1.0.0", needs("base")+configMap("top", "")+crd("Late", "Cluster"))
 	w.refuses(oneChart, "addon/app: rendering the chart", "chart/templates/all.yaml:1", "install the base first")
 	w.write("base.yaml", configMap("base", ""))
 	w.has(w.apply(file), "objects:  > "+engine.Unknown)
@@ -359,7 +359,7 @@ func chartMayAwaitAnEarlierAddon(w *world) {
 	w.has(w.apply(file), "DESTRUCTIVE", "ConfigMap default/top: present")
 }
 
-func releaseMovesToAnotherNamespace(w *world) {
+func releaseMovesToAnotherNamespace(w *fixture) {
 	const role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/global"
 	const moved = "app: {namespace: own, helm: {chart: ./chart}}"
 	objects := configMap("local", "") + "---\napiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: global}\n"

@@ -16,8 +16,8 @@ import (
 	"github.com/strake-k8s/strake/internal/kube/addon/object"
 )
 
-// helmClient is Helm's client, except that objects are labelled, pruned and awaited as those of manifests are. Helm's
-// own pruning does not ask whose an object is, and forgets what a failed revision made.
+// helmClient is Helm's client, except that it labels, prunes and awaits objects as for manifests. Helm's own pruning does
+// not check who owns an object, and forgets what a failed revision created.
 type helmClient struct {
 	*kube.Client
 
@@ -60,7 +60,7 @@ func (c *helmClient) Delete(resources kube.ResourceList, _ metav1.DeletionPropag
 	if slices.ContainsFunc(objects, func(o object.Object) bool { return o.GetAnnotations()[release.HookAnnotation] != "" }) {
 		c.undeleted = c.deleteHook(objects)
 	} else {
-		// The release's namespace holds the release, and goes after it.
+		// The release's namespace holds the release's records, so it is deleted afterwards.
 		c.undeleted = c.step.prune(c.ctx, object.Namespace(c.Namespace))
 	}
 	if c.undeleted != nil {
@@ -75,17 +75,17 @@ func (c *helmClient) deleteHook(objects []object.Object) error {
 	if err != nil {
 		return err
 	}
-	var doomed []*unstructured.Unstructured
+	var deletable []*unstructured.Unstructured
 	for _, o := range objects {
 		u := live[o.Ref()]
 		if err := c.step.claim(o, u, c.step.plan.ceded[o.Ref()]); err != nil {
 			return err
 		}
 		if u != nil {
-			doomed = append(doomed, u)
+			deletable = append(deletable, u)
 		}
 	}
-	return c.step.writer.Remove(c.ctx, doomed)
+	return c.step.writer.Remove(c.ctx, deletable)
 }
 
 func (c *helmClient) GetWaiterWithOptions(strategy kube.WaitStrategy, options ...kube.WaitOption) (kube.Waiter, error) {
@@ -102,7 +102,7 @@ type helmWaiter struct {
 
 // WaitWithJobs is called between applying a release's objects and running its last hooks.
 func (w helmWaiter) WaitWithJobs(resources kube.ResourceList, _ time.Duration) error {
-	return w.client.step.settle(w.client.ctx, objectsOf(resources))
+	return w.client.step.pruneAndWait(w.client.ctx, objectsOf(resources))
 }
 
 // WaitForDelete has nothing left to wait for.

@@ -11,7 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/kube/addon/object"
 )
 
-// killCases kill a change after each of its writes in turn, and then ask for the same thing or for another.
+// killCases kill an apply after each of its writes in turn, and then apply the same file or a different one.
 func killCases() []testCase {
 	var cases []testCase
 	for _, kind := range []string{"Manifests", "Chart"} {
@@ -23,7 +23,7 @@ func killCases() []testCase {
 			{"Removal", "ab", "", ""},
 			{"RemovalThenRestored", "ab", "", "ab"},
 		} {
-			cases = append(cases, testCase{"Killed" + kind + c.name, func(w *world) {
+			cases = append(cases, testCase{"Killed" + kind + c.name, func(w *fixture) {
 				for writes, killed := 1, true; killed; writes++ {
 					w.must(w.run(w.t.Context(), w.plan(w.letters(kind, c.from))))
 					killed = w.killAfter(writes, w.letters(kind, c.killed))
@@ -37,7 +37,7 @@ func killCases() []testCase {
 }
 
 // letters returns an add-on with a ConfigMap for each letter, or none if there is no letter.
-func (w *world) letters(kind, letters string) string {
+func (w *fixture) letters(kind, letters string) string {
 	var objects string
 	for _, letter := range letters {
 		objects += configMap("letter-"+string(letter), "of: "+letters)
@@ -53,8 +53,9 @@ func (w *world) letters(kind, letters string) string {
 	return oneAddon
 }
 
-// killAfter lets a write reach the server, loses its reply and sends nothing more. It reports whether there were so many.
-func (w *world) killAfter(writes int, addons string) bool {
+// killAfter lets a write reach the server, drops its reply and sends nothing more. It reports whether the apply made that
+// many writes.
+func (w *fixture) killAfter(writes int, addons string) bool {
 	plan := w.plan(addons)
 	ctx, cancel := context.WithCancel(w.t.Context())
 	defer cancel()
@@ -70,7 +71,7 @@ func (w *world) killAfter(writes int, addons string) bool {
 	return killed
 }
 
-func (w *world) holds(kind, letters string) {
+func (w *fixture) holds(kind, letters string) {
 	w.t.Helper()
 	list, err := w.plane.Client.CoreV1().ConfigMaps("default").List(w.t.Context(), metav1.ListOptions{LabelSelector: object.Owner})
 	w.must(err)

@@ -10,7 +10,7 @@ func manifestCases() []testCase {
 	return []testCase{
 		{"NoAddonsCostTwoLists", noAddonsCostTwoLists},
 		{"ManifestsFollowTheFile", manifestsFollowTheFile},
-		{"ManifestDriftIsMended", manifestDriftIsMended},
+		{"ManifestDriftIsRepaired", manifestDriftIsRepaired},
 		{"OrderAndReadiness", orderAndReadiness},
 		{"UnreadyAddonStaysInThePlan", unreadyAddonStaysInThePlan},
 		{"ForeignObjectsAreLeftAlone", foreignObjectsAreLeftAlone},
@@ -25,12 +25,12 @@ func manifestCases() []testCase {
 
 const oneAddon = "app: {manifests: [./app.yaml]}"
 
-func noAddonsCostTwoLists(w *world) {
-	w.settled("")
+func noAddonsCostTwoLists(w *fixture) {
+	w.wantEmptyPlan("")
 	w.same(strings.Join(slices.Sorted(slices.Values(w.sent(""))), "\n"), "GET /api/v1/namespaces/kube-system/secrets GET /api/v1/secrets")
 }
 
-func manifestsFollowTheFile(w *world) {
+func manifestsFollowTheFile(w *fixture) {
 	const file = "team: {namespace: team, manifests: [./team]}"
 	const namespace = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: team}\n"
 	const claim = `---
@@ -40,13 +40,13 @@ metadata: {name: data}
 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 `
 	w.write("team/a.yaml", custom("Gadget", "g", "size: big")+configMap("one", "a: b, c: d")+configMap("two", "")+claim)
-	w.write("team/z.yaml", definition("Gadget", "Cluster", "size")+namespace)
+	w.write("team/z.yaml", crd("Gadget", "Cluster", "size")+namespace)
 	w.must(w.run(w.t.Context(), w.firstPlan(file)))
 	w.inOrder(w.writes(), "customresourcedefinitions/gadgets.test.example", "team/configmaps/one", "/v1/gadgets/g")
-	w.settled(file)
+	w.wantEmptyPlan(file)
 
 	w.write("team/a.yaml", custom("Gadget", "g", "size: big, color: red")+configMap("one", "a: x")+claim)
-	w.write("team/z.yaml", definition("Gadget", "Cluster", "size", "color"))
+	w.write("team/z.yaml", crd("Gadget", "Cluster", "size", "color"))
 	w.same(w.apply(file), `update addon/team: the manifests changed
 		CustomResourceDefinition gadgets.test.example: differs at spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.color.type > as declared
 		ConfigMap team/one: differs at data.a, data.c > as declared
@@ -57,15 +57,15 @@ spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 	w.gone("/api/v1/namespaces/team/configmaps/two")
 
 	w.write("team/a.yaml", custom("Gadget", "g", "size: big, color: red")+configMap("one", "a: x"))
-	w.write("team/z.yaml", definition("Gadget", "Cluster", "size", "color")+namespace)
+	w.write("team/z.yaml", crd("Gadget", "Cluster", "size", "color")+namespace)
 	w.same(w.apply(file), "update addon/team: the manifests changed DESTRUCTIVE PersistentVolumeClaim team/data: present >")
 
 	w.has(w.apply(""), "delete addon/team: the file no longer has it DESTRUCTIVE", "Namespace team: present")
 	w.inOrder(w.writes(), "/v1/gadgets/g", "team/configmaps/one", "/namespaces/team")
-	w.gone("/api/v1/namespaces/team", definitions+"gadgets.test.example", "/api/v1/namespaces/kube-system/secrets/strake.addon.team")
+	w.gone("/api/v1/namespaces/team", crds+"gadgets.test.example", "/api/v1/namespaces/kube-system/secrets/strake.addon.team")
 }
 
-func manifestDriftIsMended(w *world) {
+func manifestDriftIsRepaired(w *fixture) {
 	const web = "/apis/apps/v1/namespaces/default/deployments/web"
 	w.readyOnRequest("web")
 	w.write("app.yaml", configMap("edited", "a: b, c: d")+configMap("deleted", "")+configMap("free", "a: b")+deployment("web", "web"))
@@ -74,7 +74,7 @@ func manifestDriftIsMended(w *world) {
 	w.edit(configMaps+"edited", `{"metadata": {"labels": {"mine": "yes"}}, "data": {"extra": "kept"}}`)
 	w.edit(configMaps+"free", `{"metadata": {"annotations": {"strake.dev/drift": "ignore"}}, "data": {"a": "mine"}}`)
 	w.must(w.patchAs("kube-controller-manager", web+"/scale", `{"spec": {"replicas": 3}}`))
-	w.settled(oneAddon)
+	w.wantEmptyPlan(oneAddon)
 	w.same(fmt.Sprint(w.sent("GET "+strings.TrimSuffix(configMaps, "/"), "GET /api/v1/configmaps")), "[GET /api/v1/configmaps]")
 
 	w.edit(configMaps+"edited", `{"data": {"a": "x", "c": null}}`)
@@ -91,10 +91,10 @@ func manifestDriftIsMended(w *world) {
 	w.has(w.apply(oneAddon), "create addon/app")
 }
 
-func orderAndReadiness(w *world) {
+func orderAndReadiness(w *fixture) {
 	const base = "zbase: {manifests: [./base.yaml]}\n"
 	const user = "auser: {after: [zbase], manifests: [./user.yaml]}\n"
-	w.write("base.yaml", deployment("operator", "operator")+definition("Order", "Namespaced"))
+	w.write("base.yaml", deployment("operator", "operator")+crd("Order", "Namespaced"))
 	w.write("user.yaml", custom("Order", "o", "")+configMap("user", ""))
 	w.readyOnRequest("operator")
 	ready := w.onNote
@@ -115,7 +115,7 @@ func orderAndReadiness(w *world) {
 	w.inOrder(w.writes(), "orders/o", "deployments/operator")
 }
 
-func unreadyAddonStaysInThePlan(w *world) {
+func unreadyAddonStaysInThePlan(w *fixture) {
 	w.write("app.yaml", deployment("slow", "slow"))
 	err := w.run(w.t.Context(), w.plan("app: {timeout: 1s, manifests: [./app.yaml]}"))
 	w.has(fmt.Sprint(err), "gave up after 1s")
@@ -123,7 +123,7 @@ func unreadyAddonStaysInThePlan(w *world) {
 	w.has(w.apply(oneAddon), "update addon/app: its last change did not finish")
 }
 
-func foreignObjectsAreLeftAlone(w *world) {
+func foreignObjectsAreLeftAlone(w *fixture) {
 	w.write("app.yaml", configMap("ours", "")+configMap("theirs", "a: strake"))
 	early := w.plan(oneAddon)
 	w.create(configMaps, configMap("theirs", "a: theirs"))
@@ -145,7 +145,7 @@ func foreignObjectsAreLeftAlone(w *world) {
 	w.delete(configMaps + "ours")
 }
 
-func objectsMoveWithoutLoss(w *world) {
+func objectsMoveWithoutLoss(w *fixture) {
 	w.write("app.yaml", configMap("moving", "a: b"))
 	w.apply(oneAddon)
 	uid := w.field(configMaps+"moving", "metadata", "uid")
@@ -164,7 +164,7 @@ func objectsMoveWithoutLoss(w *world) {
 	w.gone(configMaps + "moving")
 }
 
-func refusedManifestsFailThePlan(w *world) {
+func refusedManifestsFailThePlan(w *fixture) {
 	w.readyOnRequest("fixed")
 	w.write("app.yaml", deployment("fixed", "one"))
 	w.apply(oneAddon)
@@ -182,7 +182,7 @@ func refusedManifestsFailThePlan(w *world) {
 	w.has(fmt.Sprint(w.run(w.t.Context(), w.plan(oneAddon))), `namespaces "nowhere" not found: declare it`)
 }
 
-func deadWebhookDoesNotStopThePlan(w *world) {
+func deadWebhookDoesNotStopThePlan(w *fixture) {
 	const webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/"
 	w.write("app.yaml", "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: guarded}")
 	w.apply(oneAddon)
@@ -211,7 +211,7 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: 
 `, name, metadata, spec)
 }
 
-func jobs(w *world) {
+func jobs(w *fixture) {
 	const path = "/apis/batch/v1/namespaces/default/jobs/once"
 	const times = `"startTime": "2020-01-01T00:00:00Z", `
 	end := func(status string) func(string) {
@@ -230,10 +230,10 @@ func jobs(w *world) {
 		"conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]`)
 	w.apply(oneAddon)
 	w.delete(path)
-	w.settled(oneAddon)
+	w.wantEmptyPlan(oneAddon)
 }
 
-func orderMeansNothing(w *world) {
+func orderMeansNothing(w *fixture) {
 	w.write("a.yaml", configMap("a", ""))
 	w.write("b.yaml", configMap("b", ""))
 	w.write("c1.yaml", configMap("c1", "")+configMap("c2", ""))
@@ -241,13 +241,13 @@ func orderMeansNothing(w *world) {
 	const first = "a: {manifests: [./a.yaml]}\nb: {manifests: [./b.yaml]}\n"
 	w.apply(first + "c: {after: [a, b], manifests: [./c1.yaml, ./c2.yaml]}")
 	w.write("c1.yaml", "# reordered\n"+configMap("c2", "")+configMap("c1", ""))
-	w.settled("c: {after: [b, a], manifests: [./c2.yaml, ./c1.yaml]}\n" + first)
+	w.wantEmptyPlan("c: {after: [b, a], manifests: [./c2.yaml, ./c1.yaml]}\n" + first)
 	w.same(w.apply(first+"c: {after: [a], manifests: [./c1.yaml, ./c2.yaml]}"), "update addon/c: its order changed after: a, b > a")
 	w.same(w.apply("a: {manifests: [./a.yaml]}\nc: {after: [a], manifests: [./c1.yaml, ./c2.yaml]}"),
 		"delete addon/b: the file no longer has it ConfigMap default/b: present >")
 }
 
-func identityFollowsFilesAndCluster(w *world) {
+func identityFollowsFilesAndCluster(w *fixture) {
 	const file = oneAddon + "\nchart: {helm: {chart: ./chart}}"
 	w.write("app.yaml", configMap("app", "a: one"))
 	w.chart("chart", "1.0.0", configMap("chart", "a: one"))

@@ -84,7 +84,7 @@ func (v *view) masked(err error) error {
 	return maskedError{v.mask(err.Error()), err}
 }
 
-// blame masks an error of planning, and names its add-on.
+// blame masks a planning error, and adds the add-on's name.
 func (v *view) blame(err error) error {
 	if err == nil {
 		return nil

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-func secretsStayOut(w *world) {
+func secretsStayOut(w *fixture) {
 	const planted, number = "planted-value", "918273645"
 	var output []string
 	plan := func(addons string) {

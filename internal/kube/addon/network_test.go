@@ -43,7 +43,7 @@ spec:
 )
 
 // planNetwork puts a chart that writes down its values in the place of each pinned one.
-func (w *world) planNetwork(repository string, cni v1.CNI, version string) (engine.Resource, error) {
+func (w *fixture) planNetwork(repository string, cni v1.CNI, version string) (engine.Resource, error) {
 	w.t.Helper()
 	set, err := Load(withNetwork(cni, version), w.cache)
 	w.must(err)
@@ -73,7 +73,7 @@ func (w *world) planNetwork(repository string, cni v1.CNI, version string) (engi
 	return resources[0], nil
 }
 
-func (w *world) applyNetwork(repository string, cni v1.CNI, version string) engine.Resource {
+func (w *fixture) applyNetwork(repository string, cni v1.CNI, version string) engine.Resource {
 	w.t.Helper()
 	r, err := w.planNetwork(repository, cni, version)
 	w.must(err)
@@ -84,7 +84,7 @@ func (w *world) applyNetwork(repository string, cni v1.CNI, version string) engi
 	return r
 }
 
-func podNetworksAreSentOurRange(w *world) {
+func podNetworksAreSentOurRange(w *fixture) {
 	address, _ := w.serveRepository()
 	for _, c := range []struct {
 		cni                    v1.CNI
@@ -120,7 +120,7 @@ func podNetworksAreSentOurRange(w *world) {
 	w.same(w.field("/api/v1/namespaces/kube-flannel", "metadata", "labels", "pod-security.kubernetes.io/enforce"), "privileged")
 }
 
-func podNetworkChartsMoveByOneMinor(w *world) {
+func podNetworkChartsMoveByOneMinor(w *fixture) {
 	address, _ := w.serveRepository()
 	refuses := func(version string, parts ...string) {
 		w.t.Helper()

@@ -37,7 +37,7 @@ func (s *Set) Observe(ctx context.Context, cfg *rest.Config) (*Observed, error) 
 		return nil, err
 	}
 	defer c.Close()
-	found, err := takeStock(ctx, c)
+	found, err := readInventory(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func (s *Set) Observe(ctx context.Context, cfg *rest.Config) (*Observed, error) 
 
 	seen := &Observed{views: make([]*view, len(names)), wanted: map[string][]object.Ref{}, trials: map[string][]*trial{}}
 	err = object.Each(names, func(i int, name string) (err error) {
-		seen.views[i], err = look(ctx, c, found, name, s.addons[name], nil)
+		seen.views[i], err = readView(ctx, c, found, name, s.addons[name], nil)
 		return seen.views[i].blame(err)
 	})
 	if err != nil {
@@ -69,11 +69,11 @@ func (s *Set) Observe(ctx context.Context, cfg *rest.Config) (*Observed, error) 
 	return seen, s.try(ctx, c, seen)
 }
 
-// try keeps a refusal with its object. A webhook that is down must not stop the plan that would bring it back.
+// try records a dry run's error with its object. A webhook that is down must not block the plan that repairs it.
 func (s *Set) try(ctx context.Context, c *object.Client, seen *Observed) error {
 	var runs []func()
 	for _, v := range seen.views {
-		for _, o := range slices.Concat(v.writableDefinitions(s, seen.live), v.Objects) {
+		for _, o := range slices.Concat(v.writableCRDs(s, seen.live), v.Objects) {
 			t, live := &trial{Object: o}, seen.live[o.Ref()]
 			seen.trials[v.name] = append(seen.trials[v.name], t)
 			if v.stale != "" || live != nil && guarded(live) {

@@ -23,14 +23,14 @@ func (seen *Observed) order(v *view, opts Options) (layer engine.Layer, needs, a
 	if v.addon != nil || !slices.ContainsFunc(seen.views, func(other *view) bool { return len(seen.dependants(other)) > 0 }) {
 		return engine.Addons, needs, nil
 	}
-	// Removals now follow what stays, so they cannot also precede the replacement of anything that stays.
+	// Removals now run after the add-ons that stay, so they cannot also run before the replacement of one that stays.
 	needs = slices.DeleteFunc(needs, func(need engine.Address) bool {
 		return !slices.ContainsFunc(seen.views, func(other *view) bool { return other.addon == nil && address(other.name) == need })
 	})
 	return engine.Addons, needs, slices.Concat(opts.Needs, seen.dependants(v))
 }
 
-// dependants returns the add-ons that stay and came after one that goes. They first drop what they used of it.
+// dependants returns the remaining add-ons that came after a removed one. They are updated first, to stop using it.
 func (seen *Observed) dependants(v *view) []engine.Address {
 	var found []engine.Address
 	for _, other := range seen.views {

@@ -49,7 +49,7 @@ func (p pin) rowsWith(m minor) string {
 	return strings.Join(names, " or ")
 }
 
-// refuseChartJump stops a change of the pod network's version that its makers do not support.
+// refuseChartJump refuses a version change of the pod network that its project does not support.
 func (v *view) refuseChartJump() error {
 	if v.addon.pin == nil || !v.upgrades() {
 		return nil

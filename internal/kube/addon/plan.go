@@ -24,7 +24,7 @@ type Options struct {
 	Needs, PodNetworkNeeds []engine.Address
 }
 
-// What a Field says in place of a value.
+// The texts that a Field shows instead of a value.
 const (
 	declared = "as declared"
 	present  = "present"
@@ -96,7 +96,7 @@ func (s *Set) unseen() *Observed {
 	seen := &Observed{trials: map[string][]*trial{}}
 	for _, name := range slices.Sorted(maps.Keys(s.addons)) {
 		a := s.addons[name]
-		seen.views = append(seen.views, &view{name: name, addon: a, stock: &stock{}, stale: notInstalled})
+		seen.views = append(seen.views, &view{name: name, addon: a, inventory: &inventory{}, stale: notInstalled})
 		for _, o := range a.manifests {
 			seen.trials[name] = append(seen.trials[name], &trial{Object: o})
 		}
@@ -104,25 +104,25 @@ func (s *Set) unseen() *Observed {
 	return seen
 }
 
-// plan is what a step takes from planning. It looks at the cluster afresh for the rest.
+// plan is what a step keeps from planning. The step reads everything else from the cluster again.
 type plan struct {
 	set     *Set
 	name    string
 	connect func(context.Context) (*rest.Config, error)
 	chart   *chart.Chart
-	// others are the objects that the other add-ons want.
+	// others are the objects that the other add-ons declare.
 	others []object.Ref
-	// touched are the objects that the plan shows, and ceded those that it takes from another add-on.
+	// touched are the objects that the plan shows, and ceded those that it takes over from another add-on.
 	touched, ceded map[object.Ref]bool
 }
 
-// vet finds what would make apply fail.
+// vet finds problems that would make the apply fail.
 func (p *plan) vet(v *view, seen *Observed) error {
 	var errs []error
 	for _, o := range slices.Concat(v.Objects, v.Hooks) {
 		live := seen.live[o.Ref()]
 		errs = append(errs, v.claim(o, live, true))
-		p.ceded[o.Ref()] = live != nil && v.stock.owner(live) != v.name
+		p.ceded[o.Ref()] = live != nil && v.inventory.owner(live) != v.name
 	}
 	for _, t := range seen.trials[v.name] {
 		// A custom kind's schema may change in this same apply.
@@ -136,7 +136,7 @@ func (p *plan) vet(v *view, seen *Observed) error {
 func (p *plan) resource(v *view, seen *Observed) engine.Resource {
 	r := engine.Resource{Address: address(v.name), Up: p.up, Down: p.down}
 	objects := p.objectFields(v, seen)
-	for _, u := range v.doomed(seen.live, v.unwanted(p.others, seen.wanted[v.name])) {
+	for _, u := range v.deletable(seen.live, v.unwanted(p.others, seen.wanted[v.name])) {
 		ref := object.RefOf(u)
 		p.touched[ref] = true
 		objects = append(objects, engine.Field{Path: ref.String(), From: present})
@@ -230,8 +230,8 @@ func (p *plan) objectFields(v *view, seen *Observed) []engine.Field {
 			from[ref] = ""
 		case live.GetDeletionTimestamp() != nil:
 			from[ref] = "being deleted"
-		case p.ceded[ref] && v.stock.owner(live) != "":
-			from[ref] = "part of " + v.stock.owner(live)
+		case p.ceded[ref] && v.inventory.owner(live) != "":
+			from[ref] = "part of " + v.inventory.owner(live)
 		case t.err != nil:
 			from[ref] = "not comparable: the cluster refused a dry run"
 		case len(t.paths) > 0:

@@ -21,23 +21,23 @@ const (
 	recordNamespace = metav1.NamespaceSystem
 	recordPrefix    = "strake.addon."
 	recordKey       = "record"
-	// A record is a Secret because its digest covers Secrets.
+	// A record is stored as a Secret because its digest covers the content of Secrets.
 	recordType corev1.SecretType = "strake.dev/addon"
 )
 
-// record is an add-on's inventory. An object is entered before it is made and leaves after it is gone, so that a
-// killed run loses none.
+// record lists an add-on's objects. An object is added before it is created and removed after it is deleted, so that a
+// killed run loses track of none.
 type record struct {
 	Objects []object.Ref `json:"objects"`
-	// After and Timeout serve its removal, when the file no longer tells them.
+	// After and Timeout are kept for the add-on's removal, when the file no longer has them.
 	After   []string      `json:"after,omitempty"`
 	Timeout time.Duration `json:"timeout"`
 	// Done is false from the start of a change to its end. The fields below describe the last change that ended.
-	Done        bool     `json:"done"`
-	Digest      string   `json:"digest,omitempty"`
-	Chart       string   `json:"chart,omitempty"`
-	Revision    int      `json:"revision,omitempty"`
-	Definitions []string `json:"definitions,omitempty"`
+	Done     bool     `json:"done"`
+	Digest   string   `json:"digest,omitempty"`
+	Chart    string   `json:"chart,omitempty"`
+	Revision int      `json:"revision,omitempty"`
+	CRDs     []string `json:"definitions,omitempty"`
 
 	// uid and version are those of the Secret, and empty if there is none.
 	uid, version string
@@ -45,7 +45,7 @@ type record struct {
 
 func (r *record) exists() bool { return r.version != "" }
 
-// save fails if another has written the record since it was read.
+// save fails if someone else has written the record since it was read.
 func (r *record) save(ctx context.Context, c *object.Client, name string) error {
 	data, err := json.Marshal(r)
 	if err != nil {
@@ -85,26 +85,26 @@ type history struct {
 	// owner is the add-on whose label the last revision has, if any.
 	owner string
 	last  int
-	// installed tells that an install once ended and was not undone.
+	// installed means that an install once completed and was not uninstalled.
 	installed bool
 }
 
-// stock is what a cluster says of all add-ons.
-type stock struct {
+// inventory holds the records and Helm releases of all add-ons in a cluster.
+type inventory struct {
 	records  map[string]record
 	releases map[releaseID]history
 }
 
-// takeStock costs two list calls.
-func takeStock(ctx context.Context, c *object.Client) (*stock, error) {
-	s := &stock{records: map[string]record{}, releases: map[releaseID]history{}}
+// readInventory makes two list calls.
+func readInventory(ctx context.Context, c *object.Client) (*inventory, error) {
+	s := &inventory{records: map[string]record{}, releases: map[releaseID]history{}}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.listRecords(ctx, c) })
 	group.Go(func() error { return s.listReleases(ctx, c) })
 	return s, group.Wait()
 }
 
-func (s *stock) listRecords(ctx context.Context, c *object.Client) error {
+func (s *inventory) listRecords(ctx context.Context, c *object.Client) error {
 	list, err := c.Core.Secrets(recordNamespace).List(ctx, metav1.ListOptions{FieldSelector: "type=" + string(recordType)})
 	if err != nil {
 		return fmt.Errorf("listing the add-ons' records: %w", err)
@@ -125,7 +125,7 @@ func (s *stock) listRecords(ctx context.Context, c *object.Client) error {
 }
 
 // listReleases reads only the labels of Helm's Secrets, whose bodies hold whole charts.
-func (s *stock) listReleases(ctx context.Context, c *object.Client) error {
+func (s *inventory) listReleases(ctx context.Context, c *object.Client) error {
 	list, err := c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).
 		List(ctx, metav1.ListOptions{LabelSelector: "owner=helm", FieldSelector: "type=helm.sh/release.v1"})
 	if err != nil {
@@ -145,7 +145,7 @@ func (s *stock) listReleases(ctx context.Context, c *object.Client) error {
 
 // owner returns the add-on that an object belongs to, or "". A `helm upgrade` by hand drops the label and leaves
 // Helm's own marks.
-func (s *stock) owner(live *unstructured.Unstructured) string {
+func (s *inventory) owner(live *unstructured.Unstructured) string {
 	if name := live.GetLabels()[object.Owner]; name != "" {
 		return name
 	}

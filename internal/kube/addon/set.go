@@ -1,6 +1,6 @@
 // Package addon keeps Helm charts and manifests installed in any cluster that a rest.Config reaches.
 //
-// What is Strake's is written in the cluster: a label on each release and object, and a record for each add-on.
+// Ownership is recorded in the cluster: a label on each release and object, and a record for each add-on.
 package addon
 
 import (
@@ -138,8 +138,8 @@ func (a *addon) values() map[string]any {
 	return values
 }
 
-// repeats finds the objects that are declared twice, as far as can be told without knowing which kinds have a
-// namespace. Observe finds the rest.
+// repeats finds the objects that are declared twice, as far as it can without knowing which kinds are namespaced. Observe
+// finds the rest.
 func (s *Set) repeats() error {
 	seen := declarations{}
 	var errs []error

@@ -17,7 +17,7 @@ import (
 )
 
 func TestLoadReportsAllMistakes(t *testing.T) {
-	w := &world{t: t, dir: t.TempDir()}
+	w := &fixture{t: t, dir: t.TempDir()}
 	w.write("empty.yaml", "# nothing\n")
 	w.write("one.yaml", configMap("same", ""))
 	w.write("two.yaml", "\n"+configMap("same", ""))
@@ -46,7 +46,7 @@ library: {helm: {chart: ./library}}`)
 }
 
 func TestFirstPlanCreatesAllInOrder(t *testing.T) {
-	w := &world{t: t, dir: t.TempDir()}
+	w := &fixture{t: t, dir: t.TempDir()}
 	w.write("app.yaml", configMap("app", ""))
 	var c config.Cluster
 	c.Kubernetes.CNI, c.Kubernetes.PodCIDR = v1.CNIFlannel, "10.244.0.0/16"
@@ -74,7 +74,7 @@ func TestFirstPlanCreatesAllInOrder(t *testing.T) {
 }
 
 func TestRemovalAfterAnUpdateMakesNoCycleWithAReplacement(t *testing.T) {
-	w := &world{t: t, dir: t.TempDir()}
+	w := &fixture{t: t, dir: t.TempDir()}
 	w.write("moved.yaml", configMap("moved", ""))
 	w.write("stays.yaml", configMap("stays", ""))
 	set, err := w.load("moved: {manifests: [./moved.yaml]}\nstays: {after: [moved], manifests: [./stays.yaml]}")

@@ -42,11 +42,11 @@ func (p *plan) run(ctx context.Context, progress *engine.Step, act func(*step, c
 		return err
 	}
 	defer c.Close()
-	found, err := takeStock(ctx, c)
+	found, err := readInventory(ctx, c)
 	if err != nil {
 		return err
 	}
-	v, err := look(ctx, c, found, p.name, p.set.addons[p.name], p.chart)
+	v, err := readView(ctx, c, found, p.name, p.set.addons[p.name], p.chart)
 	if err = cmp.Or(err, v.unrendered); err != nil {
 		return v.masked(err)
 	}
@@ -80,7 +80,7 @@ func (s *step) up(ctx context.Context) error {
 		return err
 	}
 	if s.addon.chart != nil && s.stale != "" {
-		err = s.runHelm(ctx, s.writableDefinitions(s.plan.set, live))
+		err = s.runHelm(ctx, s.writableCRDs(s.plan.set, live))
 	} else {
 		err = s.applyObjects(ctx)
 	}
@@ -96,25 +96,25 @@ func (s *step) begin(ctx context.Context) error {
 	return s.record.save(ctx, s.writer.Client, s.name)
 }
 
-// applyObjects applies manifests. It also mends a release's objects, from the text that the release keeps: an upgrade
-// would run the hooks again and roll every password that the chart makes up.
+// applyObjects applies manifests. It also repairs a release's objects from the manifest stored in the release, since an
+// upgrade would run the hooks again and regenerate every password that the chart generates.
 func (s *step) applyObjects(ctx context.Context) error {
 	objects := s.Objects
 	if s.stale == "" {
 		objects = slices.DeleteFunc(slices.Clone(objects), func(o object.Object) bool { return !s.plan.touched[o.Ref()] })
 	}
 	if s.addon.chart == nil {
-		s.record.Chart, s.record.Revision, s.record.Definitions = "", 0, nil
+		s.record.Chart, s.record.Revision, s.record.CRDs = "", 0, nil
 	}
 	if err := s.writer.Apply(ctx, objects); err != nil {
 		return err
 	}
-	return s.settle(ctx, s.Objects)
+	return s.pruneAndWait(ctx, s.Objects)
 }
 
-// settle follows the applying of objects. It prunes first, since a renamed object may need what the old one holds.
-func (s *step) settle(ctx context.Context, applied []object.Object) (err error) {
-	// Only now is the scope of the kinds that this step defined known.
+// pruneAndWait runs after objects are applied. It prunes first, since a renamed object may need what the old one holds.
+func (s *step) pruneAndWait(ctx context.Context, applied []object.Object) (err error) {
+	// The scope of the kinds that this step defined is known only now.
 	if s.Objects, err = s.writer.Place(applied, s.addon.namespace); err != nil {
 		return err
 	}
@@ -125,25 +125,25 @@ func (s *step) settle(ctx context.Context, applied []object.Object) (err error) 
 	return s.writer.Await(ctx, s.Objects)
 }
 
-// prune deletes what is held and no longer wanted, but for what is spared.
-func (s *step) prune(ctx context.Context, spared ...object.Ref) (err error) {
+// prune deletes the add-on's objects that are no longer wanted, except those in keep.
+func (s *step) prune(ctx context.Context, keep ...object.Ref) (err error) {
 	for i, ref := range s.held {
 		if s.held[i], err = s.writer.Scoped(ref); err != nil {
 			return err
 		}
 	}
-	unwanted := s.unwanted(s.plan.others, s.wanted(s.writer.Client), spared)
+	unwanted := s.unwanted(s.plan.others, s.wanted(s.writer.Client), keep)
 	live, err := s.writer.Lookup(ctx, unwanted)
 	if err != nil {
 		return err
 	}
-	doomed := s.doomed(live, unwanted)
-	for _, u := range doomed {
+	deletable := s.deletable(live, unwanted)
+	for _, u := range deletable {
 		if ref := object.RefOf(u); ref.HoldsData() && !s.plan.touched[ref] {
 			return fmt.Errorf("%s is to be deleted, which the plan did not show: plan again", ref)
 		}
 	}
-	return s.writer.Remove(ctx, doomed)
+	return s.writer.Remove(ctx, deletable)
 }
 
 // down removes an add-on, or only the releases of one that is replaced.

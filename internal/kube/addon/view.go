@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// createdLabel marks a namespace that Strake made without its being declared. An add-on may declare it later.
+	// createdLabel marks a namespace that Strake created although no add-on declared it. An add-on may declare it later.
 	createdLabel = "strake.dev/created"
 	// driftAnnotation, set to "ignore", leaves edits of an object alone.
 	driftAnnotation = "strake.dev/drift"
@@ -28,31 +28,31 @@ const (
 	unfinished   = "its last change did not finish"
 )
 
-// view is one add-on as the file and the cluster have it. Planning and applying each take their own.
+// view is one add-on as the file and the cluster have it. Planning and applying each read their own.
 type view struct {
 	name string
 	// addon is nil if the file no longer has it.
-	addon  *addon
-	stock  *stock
-	record record
+	addon     *addon
+	inventory *inventory
+	record    record
 	// release is the last revision of the release that the file asks for. strays are its other releases.
 	release *release.Release
 	strays  []*release.Release
 	// held are the objects that it may have in the cluster.
 	held []object.Ref
 
-	// stale says why all of it must be applied. If it is empty, only objects that drifted are.
+	// stale says why the whole add-on must be applied. If it is empty, only objects that drifted are applied.
 	stale string
-	// chart is set if it is stale.
+	// chart is set only if the add-on is stale.
 	chart *chart.Chart
 	// unrendered is why the chart's objects are not known.
 	unrendered error
 	chart.Rendering
 }
 
-// look takes a view. It gets a stale add-on's chart, unless that is given.
-func look(ctx context.Context, c *object.Client, s *stock, name string, a *addon, given *chart.Chart) (*view, error) {
-	v := &view{name: name, addon: a, stock: s, record: s.records[name], chart: given}
+// readView reads one add-on from the cluster. It fetches a stale add-on's chart, unless that is given.
+func readView(ctx context.Context, c *object.Client, s *inventory, name string, a *addon, given *chart.Chart) (*view, error) {
+	v := &view{name: name, addon: a, inventory: s, record: s.records[name], chart: given}
 	stored, err := v.readReleases(c)
 	if err != nil || a == nil {
 		return v, err
@@ -86,9 +86,9 @@ func (v *view) readReleases(c *object.Client) (stored []object.Object, err error
 		}
 		v.held = append(v.held, ref)
 	}
-	ids := slices.SortedFunc(maps.Keys(v.stock.releases), func(a, b releaseID) int { return cmp.Compare(a.String(), b.String()) })
+	ids := slices.SortedFunc(maps.Keys(v.inventory.releases), func(a, b releaseID) int { return cmp.Compare(a.String(), b.String()) })
 	for _, id := range ids {
-		h := v.stock.releases[id]
+		h := v.inventory.releases[id]
 		wanted := v.addon != nil && v.addon.releaseID() == id
 		if wanted && h.owner != v.name {
 			return nil, fmt.Errorf("the Helm release %s exists, and Strake did not make it for this add-on: uninstall it, or hand it over with "+
@@ -152,7 +152,7 @@ func (v *view) chartStaleness(c *object.Client) (string, error) {
 	case len(v.changedValues()) > 0:
 		return "the values changed", nil
 	}
-	for _, name := range r.Definitions {
+	for _, name := range r.CRDs {
 		if served, err := c.Serves(name); !served {
 			return "a CustomResourceDefinition was deleted", err
 		}
@@ -168,9 +168,9 @@ func (v *view) changedValues() []object.Change {
 	return object.Changes("values", before, v.addon.values())
 }
 
-// upgrades tells Helm's upgrade from its install, which also takes up one that failed or was killed.
+// upgrades reports whether Helm must upgrade rather than install. An install also resumes a failed or killed one.
 func (v *view) upgrades() bool {
-	return v.release != nil && v.release.Info.Status != releasecommon.StatusUninstalled && v.stock.releases[v.addon.releaseID()].installed
+	return v.release != nil && v.release.Info.Status != releasecommon.StatusUninstalled && v.inventory.releases[v.addon.releaseID()].installed
 }
 
 func (v *view) render(ctx context.Context, c *object.Client) (err error) {
@@ -193,9 +193,9 @@ func (v *view) render(ctx context.Context, c *object.Client) (err error) {
 	return nil
 }
 
-// place gives the objects their namespace and their marks.
+// place sets the objects' namespace, labels and annotations.
 func (v *view) place(c *object.Client) (err error) {
-	for _, objects := range []*[]object.Object{&v.Objects, &v.Hooks, &v.Definitions} {
+	for _, objects := range []*[]object.Object{&v.Objects, &v.Hooks, &v.CRDs} {
 		if *objects, err = c.Place(*objects, v.addon.namespace); err != nil {
 			return err
 		}
@@ -219,9 +219,9 @@ func (v *view) manager() string {
 }
 
 // declared returns all that the file asks for.
-func (v *view) declared() []object.Object { return slices.Concat(v.Definitions, v.Objects, v.Hooks) }
+func (v *view) declared() []object.Object { return slices.Concat(v.CRDs, v.Objects, v.Hooks) }
 
-// wanted returns what must not be deleted for this add-on's sake: its objects, and what they stand on.
+// wanted returns what this add-on needs kept: its objects, and their namespaces and CRDs.
 func (v *view) wanted(c *object.Client) []object.Ref {
 	if v.addon == nil {
 		return nil
@@ -231,7 +231,7 @@ func (v *view) wanted(c *object.Client) []object.Ref {
 		refs = slices.Clone(v.held)
 	}
 	for _, ref := range refs {
-		refs = append(refs, c.Foundations(ref)...)
+		refs = append(refs, c.Prerequisites(ref)...)
 	}
 	return append(refs, object.Namespace(v.addon.namespace))
 }
@@ -242,7 +242,7 @@ func (v *view) claim(o object.Object, live *unstructured.Unstructured, ceded boo
 		return nil
 	}
 	ref := o.Ref()
-	switch owner := v.stock.owner(live); {
+	switch owner := v.inventory.owner(live); {
 	case owner == v.name, owner != "" && ceded, owner == "" && ref.IsNamespace() && live.GetLabels()[createdLabel] != "":
 		return nil
 	// Calico makes this one itself, unless its chart does.
@@ -267,26 +267,26 @@ func (v *view) unwanted(lists ...[]object.Ref) []object.Ref {
 	return refs
 }
 
-// doomed returns those of the unwanted objects that exist, are still this add-on's, and do not ask to be kept.
-func (v *view) doomed(live object.Live, unwanted []object.Ref) []*unstructured.Unstructured {
-	var doomed []*unstructured.Unstructured
+// deletable returns the unwanted objects that exist, still belong to this add-on, and have no keep annotation.
+func (v *view) deletable(live object.Live, unwanted []object.Ref) []*unstructured.Unstructured {
+	var deletable []*unstructured.Unstructured
 	for _, ref := range unwanted {
-		if u := live[ref]; u != nil && v.stock.owner(u) == v.name && u.GetAnnotations()[keepAnnotation] != "keep" {
-			doomed = append(doomed, u)
+		if u := live[ref]; u != nil && v.inventory.owner(u) == v.name && u.GetAnnotations()[keepAnnotation] != "keep" {
+			deletable = append(deletable, u)
 		}
 	}
-	return doomed
+	return deletable
 }
 
-// writableDefinitions leaves out those that exist and are another's. Charts often share them, and Helm never counts
-// them as part of a release.
-func (v *view) writableDefinitions(s *Set, live object.Live) []object.Object {
-	return slices.DeleteFunc(slices.Clone(v.Definitions), func(o object.Object) bool {
+// writableCRDs leaves out existing CRDs that belong to someone else. Charts often share CRDs, and Helm never counts them
+// as part of a release.
+func (v *view) writableCRDs(s *Set, live object.Live) []object.Object {
+	return slices.DeleteFunc(slices.Clone(v.CRDs), func(o object.Object) bool {
 		u := live[o.Ref()]
 		if u == nil {
 			return false
 		}
-		owner := v.stock.owner(u)
+		owner := v.inventory.owner(u)
 		return owner == "" || owner != v.name && s.addons[owner] != nil
 	})
 }

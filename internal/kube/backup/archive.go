@@ -1,4 +1,4 @@
-// Package backup writes and reads the archive that brings a cluster back: a snapshot of etcd and the PKI.
+// Package backup writes and reads the archive that restores a cluster: a snapshot of etcd and the PKI.
 //
 // The archive is a gzipped tar, which age may wrap. It holds manifest.json, then snapshot.db, then files/PATH.
 package backup

@@ -66,7 +66,7 @@ func newKey(t *testing.T) (recipient, identityFile string) {
 	return identity.Recipient().String(), save(t, []byte("# a comment\n"+identity.String()+"\n"))
 }
 
-// open fails the test if it is handed anything but what was written.
+// open opens a backup, and fails the test if it yields anything but what was written.
 func open(t *testing.T, path string, identityFiles ...string) error {
 	t.Helper()
 	a, err := Open(path, identityFiles)
@@ -84,15 +84,15 @@ func open(t *testing.T, path string, identityFiles ...string) error {
 func TestEncryption(t *testing.T) {
 	alice, aliceFile := newKey(t)
 	bob, bobFile := newKey(t)
-	_, strangerFile := newKey(t)
+	_, outsiderFile := newKey(t)
 	sealed := save(t, written(t, alice, bob))
 	testenv.Must(t, open(t, sealed, aliceFile))
-	testenv.Must(t, open(t, sealed, strangerFile, bobFile))
+	testenv.Must(t, open(t, sealed, outsiderFile, bobFile))
 	testenv.Must(t, open(t, save(t, written(t)), aliceFile))
 	if err := open(t, sealed); !errors.Is(err, ErrEncrypted) {
 		t.Errorf("with no key: %v", err)
 	}
-	testenv.WantError(t, open(t, sealed, strangerFile), "not encrypted to any key in "+strangerFile)
+	testenv.WantError(t, open(t, sealed, outsiderFile), "not encrypted to any key in "+outsiderFile)
 	testenv.WantError(t, open(t, sealed, save(t, []byte(alice))), "not an age identity file")
 	testenv.WantError(t, open(t, sealed, aliceFile+".missing"), "no such file")
 }
@@ -100,17 +100,17 @@ func TestEncryption(t *testing.T) {
 func TestKeysFromTheEnvironmentOpenABackup(t *testing.T) {
 	ours, err := age.GenerateX25519Identity()
 	testenv.Must(t, err)
-	stranger, strangerFile := newKey(t)
-	a, err := Open(save(t, written(t, stranger, ours.Recipient().String())), nil, ours)
+	outsider, outsiderFile := newKey(t)
+	a, err := Open(save(t, written(t, outsider, ours.Recipient().String())), nil, ours)
 	testenv.Must(t, err)
 	if testenv.Must(t, a.Close()); a.Cluster != "demo" {
 		t.Errorf("opened %+v", a.Contents)
 	}
-	theirs := save(t, written(t, stranger))
+	theirs := save(t, written(t, outsider))
 	if _, err := Open(theirs, nil, ours); !errors.Is(err, ErrEncrypted) {
 		t.Errorf("with a key that does not fit: %v", err)
 	}
-	a, err = Open(theirs, []string{strangerFile}, ours)
+	a, err = Open(theirs, []string{outsiderFile}, ours)
 	testenv.Must(t, err)
 	testenv.Must(t, a.Close())
 }
@@ -155,7 +155,7 @@ func TestExtendKeepsPostQuantumRecipientsApart(t *testing.T) {
 	}
 }
 
-func TestP12EveryCutAndEveryChangedByte(t *testing.T) {
+func TestTruncatedOrAlteredBackupsAreDetected(t *testing.T) {
 	recipient, identityFile := newKey(t)
 	for _, whole := range [][]byte{written(t), written(t, recipient)} {
 		path, temporary := save(t, whole), t.TempDir()

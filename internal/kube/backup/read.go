@@ -166,7 +166,7 @@ func readManifest(archive *tar.Reader) (manifest, error) {
 	if err != nil {
 		return m, damaged(err)
 	}
-	// The header comes alone, since a newer format may have changed the other fields.
+	// The header is decoded first, since a newer format may have changed the other fields.
 	if json.Unmarshal(data, &m.header) != nil || m.Format != format || m.FormatVersion < 1 {
 		return m, errForeign
 	}
@@ -182,7 +182,7 @@ func readManifest(archive *tar.Reader) (manifest, error) {
 	return m, nil
 }
 
-// extract takes the entries that sums lists, each once and none besides.
+// extract reads exactly the entries that sums lists, each once.
 func (a *Archive) extract(archive *tar.Reader, sums map[string]string) error {
 	a.Files = map[string][]byte{}
 	room := int64(maxSmall)

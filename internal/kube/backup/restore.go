@@ -71,8 +71,8 @@ func (a *Archive) restore(member Member) (*io.SectionReader, error) {
 	return io.NewSectionReader(file, 0, size), err
 }
 
-// bump passes every revision that a watcher can have seen since the backup, even in an earlier restore of it, so that
-// all of them list again. It allows for more writes a second than a cluster makes.
+// bump raises the revision past any that a watcher can have seen since the backup, even after an earlier restore of it,
+// so that all watchers list again. It assumes more writes per second than a cluster can make.
 func bump(age time.Duration) uint64 {
 	return 1_000_000_000 + 10*uint64(max(age, 0).Milliseconds())
 }

@@ -66,7 +66,7 @@ func restore(t *testing.T, path string, member Member) string {
 	return data
 }
 
-// Users hold such files, so this one is never made again.
+// Users have backups in this format, so never regenerate this file.
 func TestABackupOfFormat1IsRestored(t *testing.T) {
 	member := newMember(t, "new")
 	restored, _ := serve(t, "etcd", restore(t, "testdata/format1.backup", member), member)
@@ -77,7 +77,7 @@ func TestABackupOfFormat1IsRestored(t *testing.T) {
 }
 
 // STRAKE_TEST_ETCDS lists more etcd programs, oldest first. Each restores its own backup and that of the one before.
-func TestP12RestoreOntoANewMember(t *testing.T) {
+func TestRestoreOntoANewMember(t *testing.T) {
 	programs := append([]string{"etcd"}, filepath.SplitList(os.Getenv("STRAKE_TEST_ETCDS"))...)
 	for i, to := range programs {
 		for _, from := range programs[max(0, i-1) : i+1] {

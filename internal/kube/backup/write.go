@@ -39,7 +39,7 @@ func write(ctx context.Context, path string, contents Contents, recipients []str
 		return err
 	}
 
-	// tar needs the size first. The spool has no name, so that a killed run leaves no secrets in the clear.
+	// tar needs the size first. The temporary file is unlinked, so that a killed run leaves no unencrypted secrets.
 	dir := filepath.Dir(path)
 	spool, err := os.CreateTemp(dir, ".strake-spool-")
 	if err != nil {

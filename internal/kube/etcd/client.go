@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// callTimeout bounds one call. retryTimeout bounds a change that waits for an election or for members to settle.
+	// callTimeout bounds one call. retryTimeout bounds a change that waits for an election or for members to connect.
 	callTimeout  = 10 * time.Second
 	retryTimeout = time.Minute
 	interval     = 250 * time.Millisecond

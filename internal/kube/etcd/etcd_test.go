@@ -132,7 +132,7 @@ func (c *cluster) wantMembersMatch() {
 	}
 }
 
-func TestP6StaleLearner(t *testing.T) {
+func TestAStaleLearnerIsRemoved(t *testing.T) {
 	c, ctx := start(t, 1), t.Context()
 	first, unused := c.members[0], "http://"+cplane.FreeAddress(t)
 	c.add(unused)
@@ -160,7 +160,7 @@ func TestP6StaleLearner(t *testing.T) {
 	c.wantMembersMatch()
 }
 
-func TestP6DeadMember(t *testing.T) {
+func TestADeadMemberIsRemoved(t *testing.T) {
 	for _, address := range []string{"same", "new"} {
 		t.Run("replaced at the "+address+" address", func(t *testing.T) {
 			c, ctx := start(t, 3), t.Context()

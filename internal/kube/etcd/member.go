@@ -75,8 +75,8 @@ func (c *Client) Remove(ctx context.Context, id uint64) error {
 	return nil
 }
 
-// MoveLeaderAway hands the lead to another voter if this member has it, so that stopping it costs no election. With
-// no other voter it does nothing.
+// MoveLeaderAway transfers leadership to another voter if this member is the leader, so that stopping it causes no
+// election. With no other voter it does nothing.
 func (c *Client) MoveLeaderAway(ctx context.Context) error {
 	turn := 0
 	err := wait.Until(ctx, retryTimeout, interval, func(ctx context.Context) error {
@@ -92,7 +92,7 @@ func (c *Client) MoveLeaderAway(ctx context.Context) error {
 		if len(others) == 0 {
 			return nil
 		}
-		// The list does not tell who is alive, so each gets a turn.
+		// The member list does not say who is alive, so each voter is tried.
 		heir := others[turn%len(others)]
 		turn++
 		ctx, cancel := context.WithTimeout(ctx, moveTimeout)

@@ -13,8 +13,8 @@ import (
 // ErrDowngrade means that data would be given to an older etcd than wrote it.
 var ErrDowngrade = errors.New("etcd cannot be downgraded")
 
-// floor returns the release that every member needs before it gets the minor version of a tag, or nil. From below it,
-// removed members can come back in 3.6 and stop the cluster.
+// floor returns the lowest release from which a member may be upgraded to a tag's minor version, or nil. Upgrading from
+// an older one can bring removed members back in 3.6, which stops the cluster.
 func floor(tag string) *version.Version {
 	for _, row := range release.All() {
 		if row.EtcdFloor != "" && SameMinor(row.Etcd, tag) {

@@ -152,7 +152,7 @@ func TestArchive(t *testing.T) {
 	})
 }
 
-// Users hold such files, so this one is never made again.
+// Users have archives in this format, so never regenerate this file.
 func TestAnArchiveOfFormat1Opens(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "bundle.tar")

@@ -54,7 +54,7 @@ func (c cache) find(sum string) (Blob, bool) {
 	return blob, err == nil && blob.SHA256 == sum
 }
 
-// load returns the manifest at key, if all of its blobs are there. Anything less is made again.
+// load returns the manifest at key, if all of its blobs are there. An incomplete entry is built again.
 func (c cache) load(key string) (manifest, bool) {
 	var m manifest
 	data, err := os.ReadFile(c.manifestPath(key))
@@ -92,7 +92,7 @@ func copyHashed(w io.Writer, r io.Reader) (Blob, error) {
 	return Blob{SHA256: hex.EncodeToString(hash.Sum(nil)), Size: size}, err
 }
 
-// workspace is the sole right to fill one key of the cache, with an empty folder to work in.
+// workspace holds the lock on one key of the cache, and an empty folder to work in.
 type workspace struct {
 	cache
 	key, scratch string

@@ -67,7 +67,7 @@ func unpackConda(ctx context.Context, prefix, platform, version string) error {
 	micromamba := tool.Tool{
 		Name:    "micromamba",
 		Install: "install it (https://mamba.readthedocs.io), or set bundle.from to upstream",
-		// The programs run on nodes, so this computer's glibc is beside the point. This is Ubuntu 22.04's, the oldest.
+		// The programs run on nodes, so this computer's glibc does not matter. This is Ubuntu 22.04's, the oldest.
 		Env: []string{"CONDA_OVERRIDE_GLIBC=2.35"},
 	}
 	args := []string{

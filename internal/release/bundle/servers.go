@@ -13,7 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/node/host"
 )
 
-// MirrorVariable names one server that stands for each upstream server for which the file has no mirror.
+// MirrorVariable names one server that replaces every upstream server for which the file has no mirror.
 const MirrorVariable = "STRAKE_MIRROR"
 
 const (

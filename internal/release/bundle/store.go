@@ -117,7 +117,7 @@ func (s *Store) fromSource(ctx context.Context, arch string, note func(string)) 
 		if err != nil {
 			return nil, err
 		}
-		// What one mirror served must not pass for upstream's, or for another mirror's.
+		// A bundle from one mirror must not be mistaken for upstream's, or for another mirror's.
 		origin := hexSum(fmt.Appendln(nil, servers.Binaries.URL, servers.Runtime.URL, servers.Images.Prefix))
 		get, key = servers.download, key+"-"+origin[:12]
 	}

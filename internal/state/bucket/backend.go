@@ -68,7 +68,7 @@ func (b *Backend) Load() (snapshot []byte, journal [][]byte, err error) {
 		if _, journal, err = b.readAll(journals + h.Journal + "/"); err != nil {
 			return nil, nil, err
 		}
-		// A reader has no lock, so the journal may have been folded away as it read.
+		// A reader has no lock, so the journal may have been compacted during the read.
 		if found, err = b.place.get(b.ctx, snapshotName); err == nil && found.etag == b.etag {
 			return h.Snapshot, journal, nil
 		}
@@ -115,7 +115,7 @@ func (b *Backend) Append(entry []byte) error {
 	if _, err := b.place.swap(b.ctx, fmt.Sprintf("%s%s/%010d", journals, b.journal, b.entries), "", entry); err != nil {
 		return err
 	}
-	// With the lock still ours after the write, whoever has it next reads the entry.
+	// If the lock is still ours after the write, the next holder is sure to read the entry.
 	return b.lock.renew(b.ctx)
 }
 
@@ -148,8 +148,8 @@ func (b *Backend) Remove() error {
 	})
 }
 
-// supersede changes the snapshot, and then deletes the journals. They are listed first, so that a run which is paused
-// on the way cannot delete its successor's.
+// supersede changes the snapshot, and then deletes the journals. It lists them first, so that a run that is paused in
+// between cannot delete the next holder's journal.
 func (b *Backend) supersede(change func() error) error {
 	if err := b.lock.renew(b.ctx); err != nil {
 		return err

@@ -73,7 +73,7 @@ func (p Place) Unlock(ctx context.Context, agree func(*state.Holder) error) erro
 		if err := agree(held.Holder); err != nil {
 			return err
 		}
-		// The holder may have renewed it while the user thought.
+		// The holder may have renewed the lease while the prompt was open.
 		var now *LockedError
 		if etag, now, err = p.inspect(ctx); err != nil || etag == "" {
 			return err
@@ -90,7 +90,7 @@ type Lock struct {
 	place Place
 	lose  context.CancelCauseFunc
 	lost  atomic.Pointer[error]
-	// ends is when the lease does, at the earliest.
+	// ends is the earliest time at which the lease can expire.
 	ends atomic.Pointer[time.Time]
 	stop func()
 
@@ -113,7 +113,7 @@ func (p Place) Lock(ctx context.Context, command string) (context.Context, *Lock
 			return nil, nil, held
 		}
 		if err == nil {
-			// An interrupt must not leave behind a lock that nobody knows is theirs.
+			// An interrupt must not cancel this write, or it could leave a lock that this run does not know it holds.
 			err = l.write(context.WithoutCancel(ctx))
 		}
 	}
@@ -144,8 +144,8 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 	}
 }
 
-// leased looks at the clock whenever it is asked. A process that was paused could otherwise begin a step before its
-// timer has fired.
+// leased is a context that checks the clock on every call. Otherwise a process that was paused could begin a step before
+// its timer fires.
 type leased struct {
 	context.Context //nolint:containedctx // It is one.
 
@@ -199,7 +199,7 @@ func (l *Lock) renew(ctx context.Context) error {
 	if err := l.Err(); err != nil {
 		return err
 	}
-	// A call that hangs leaves time for another.
+	// The timeout leaves time for another try if this call hangs.
 	ctx, cancel := context.WithTimeout(ctx, max(l.place.Lease/3, 2*time.Second))
 	defer cancel()
 	err := l.write(ctx)

@@ -48,7 +48,7 @@ func (p Place) Neighbours(ctx context.Context) (map[string]Place, error) {
 	return places, err
 }
 
-// object is one that was read. One that is not there has no etag.
+// object is an object that was read. A missing one has no etag.
 type object struct {
 	body []byte
 	etag string
@@ -99,7 +99,8 @@ func (p Place) get(ctx context.Context, name string) (object, error) {
 	return found, err
 }
 
-// swap writes an object if it still has the etag, or with none if it is not there. No two writes have the same body.
+// swap writes an object if it still has the etag or, with an empty etag, if it does not exist. No two writes have the
+// same body.
 func (p Place) swap(ctx context.Context, name, etag string, body []byte) (newTag string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

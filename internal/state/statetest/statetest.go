@@ -1,4 +1,4 @@
-// Package statetest holds each table's row type to the state that released versions have written.
+// Package statetest checks each table's row type against the state that released versions have written.
 package statetest
 
 import (

@@ -15,7 +15,7 @@ import (
 	"github.com/strake-k8s/strake/internal/secret"
 )
 
-// argument is one of the provider block's that holds text.
+// argument is a text argument of the provider block.
 type argument struct {
 	name, description string
 	sensitive         bool
@@ -39,7 +39,7 @@ func textArguments(s *api.Settings) []argument {
 	}
 }
 
-// Arguments returns those of the provider block.
+// Arguments returns the arguments of the provider block.
 func Arguments() map[string]schema.Attribute {
 	const inMemory = "This has no effect: tokens stay in memory, and are renewed a minute before they end."
 	all := map[string]schema.Attribute{
@@ -54,9 +54,9 @@ func Arguments() map[string]schema.Attribute {
 	return all
 }
 
-// Platform is what a provider block says of DECORT. Nothing is wrong with it until a resource needs it.
+// Platform is the DECORT configuration in a provider block. It is validated only when a resource needs it.
 type Platform struct {
-	// unknown says that only apply will tell some of the arguments.
+	// unknown means that some arguments are not known until apply.
 	unknown bool
 	client  func() (*api.Client, error)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/decort/api"
 )
 
-// model is the resource. Its lists cannot hold what is unknown, so a plan goes through known first.
+// model is the resource's data. Its lists cannot hold unknown values, so a plan is converted by known first.
 type model struct {
 	Name            types.String        `tfsdk:"name"`
 	Description     types.String        `tfsdk:"desc"`
@@ -130,7 +130,7 @@ func (m *model) spec() *decort.Spec {
 			},
 		},
 		Label: m.Name.ValueString(), MastersPool: "masters", DefaultGroup: first, StartsForWorkers: true,
-		// Null is what the vendor's earlier releases left, and they always deleted for good.
+		// The vendor's earlier releases left this null, and always deleted permanently.
 		Stopped: !m.Start.ValueBool(), Permanently: m.Permanently.IsNull() || m.Permanently.ValueBool(),
 		Groups: []decort.Group{{Pool: first, NewGroup: api.NewGroup{Name: first, Size: decort.DefaultWorkers(), UserData: m.CloudInit.ValueString()}}},
 	}
@@ -167,7 +167,7 @@ func (m marks) addTo(group *decort.Group) {
 	add(&group.Annotations, m.Annotations)
 }
 
-// check finds what no single attribute shows.
+// check validates the rules that span several attributes.
 func (m *model) check() error {
 	var errs []error
 	if len(m.Workers) > 0 && m.block(m.FirstGroup.ValueString()) == nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/decort/api"
 )
 
-// place is the key in private state under which the platform that has the cluster is named.
+// place is the key in private state that names the platform on which the cluster runs.
 const place = "place"
 
 // privateState is a resource's private state, whose type the framework does not export.
@@ -24,7 +24,7 @@ func rememberPlace(ctx context.Context, private privateState, manager *decort.Ma
 	return private.SetKey(ctx, place, []byte(strconv.Quote(manager.Place())))
 }
 
-// checkPlatform refuses a platform that is not the cluster's. There its id is free, or is another cluster's.
+// checkPlatform refuses a platform other than the cluster's, where its id is unused or belongs to another cluster.
 func checkPlatform(ctx context.Context, private privateState, prior *model, manager *decort.Manager) error {
 	const advice = "Check controller_url and " + api.ControllerVariable + ". If the cluster is gone for good, take it out of the state"
 	seen, created := manager.Seen(), prior.CreatedTime.ValueInt64()

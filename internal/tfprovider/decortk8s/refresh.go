@@ -13,7 +13,7 @@ import (
 
 func number(n int) types.Int64 { return types.Int64Value(int64(n)) }
 
-// readBack leaves a 0, which asks for whatever the platform chooses.
+// readBack keeps a configured 0, which means the platform's default.
 func readBack(value *types.Int64, actual int) {
 	if value.IsNull() || value.ValueInt64() != 0 {
 		*value = number(actual)

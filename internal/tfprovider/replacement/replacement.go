@@ -18,8 +18,8 @@ func Schema() schema.Attribute {
 	return schema.StringAttribute{Optional: true, Description: "The present name of the cluster, to allow a plan that deletes it and makes another."}
 }
 
-// Check fails a plan that has a cause to replace the cluster, unless value is one of the cluster's names. With no cause,
-// it warns of a value that would let a later plan through.
+// Check fails a plan that would replace the cluster, unless value is one of the cluster's names. If nothing is replaced,
+// it warns that a value left in place would allow a later replacement.
 func Check(value types.String, cause string, diags *diag.Diagnostics, names ...string) {
 	switch allowed := slices.Contains(names, value.ValueString()); {
 	case cause != "" && !allowed:

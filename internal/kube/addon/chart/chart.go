@@ -29,7 +29,7 @@ type Source struct {
 	// Name says which chart it is. It holds no credentials and no path of this computer.
 	Name    string
 	Version string
-	// Digest covers a folder's files. It is empty for other charts, whose version stands for their content.
+	// Digest hashes a local chart's files. It is empty for other charts, whose version identifies their content.
 	Digest string
 	// CRDs, if set, is a second chart, whose objects are treated as if they lay in this one's crds folder.
 	CRDs *Source
@@ -43,7 +43,7 @@ type Source struct {
 	folder   *Chart
 }
 
-// Patch replaces the one place at which a chart's file has a text.
+// Patch replaces a text that occurs exactly once in one of a chart's files.
 type Patch struct{ File, Old, New string }
 
 func (p *Patch) apply(c *Chart) error {
@@ -56,7 +56,7 @@ func (p *Patch) apply(c *Chart) error {
 	return fmt.Errorf("its file %s is not as Strake expects", p.File)
 }
 
-// Open reads a chart that is a folder, and only takes note of any other.
+// Open reads a chart that is a local folder. For any other it only records the location.
 func Open(helm v1.Helm, cacheDir string) (*Source, error) {
 	if helm.Repo == "" && !strings.HasPrefix(helm.Chart, "oci://") {
 		return openFolder(helm.Chart)

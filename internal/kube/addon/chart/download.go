@@ -106,7 +106,7 @@ func (s *Source) pull(ctx context.Context, address *url.URL) ([]byte, error) {
 	options := []registry.ClientOption{
 		registry.ClientOptHTTPClient(&http.Client{Transport: object.Within(ctx, http.DefaultTransport)}),
 		registry.ClientOptBasicAuth(address.User.Username(), password),
-		// This file never exists. It keeps Helm from its own settings, and leaves it Docker's logins.
+		// This file never exists, so Helm ignores its own registry settings and falls back on Docker's logins.
 		registry.ClientOptCredentialsFile(filepath.Join(filepath.Dir(s.cache), "no-logins.json")),
 	}
 	if ip, _ := netip.ParseAddr(address.Hostname()); ip.IsLoopback() || address.Hostname() == "localhost" {

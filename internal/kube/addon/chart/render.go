@@ -17,13 +17,13 @@ import (
 	"github.com/strake-k8s/strake/internal/kube/addon/object"
 )
 
-// Rendering is what a chart makes.
+// Rendering holds the objects that a chart renders.
 type Rendering struct {
 	Objects []object.Object
 	// Hooks are the objects that run around an install or an upgrade.
 	Hooks []object.Object
-	// Definitions come from the crds folders, and from the source's chart of CRDs.
-	Definitions []object.Object
+	// CRDs come from the crds folders, and from the source's chart of CRDs.
+	CRDs []object.Object
 }
 
 // Render renders the chart as an install or an upgrade would, and only reads the cluster. Helm's own dry run cannot
@@ -46,16 +46,16 @@ func (c *Chart) Render(ctx context.Context, cluster *object.Client, values map[s
 		if err != nil {
 			return nil, err
 		}
-		r.Definitions = slices.Concat(crds.Definitions, crds.Objects)
+		r.CRDs = slices.Concat(crds.CRDs, crds.Objects)
 	}
 	for _, file := range loaded.CRDObjects() {
 		found, err := object.Rendered(file.Filename, string(file.File.Data))
 		if err != nil {
 			return nil, err
 		}
-		r.Definitions = append(r.Definitions, found...)
+		r.CRDs = append(r.CRDs, found...)
 	}
-	abilities.APIVersions = append(abilities.APIVersions, versions(r.Definitions)...)
+	abilities.APIVersions = append(abilities.APIVersions, versions(r.CRDs)...)
 	top, err := commonutil.ToRenderValues(loaded, values, options, abilities)
 	if err != nil {
 		return nil, err
@@ -97,11 +97,11 @@ func (r *Rendering) read(files map[string]string) error {
 	return nil
 }
 
-// versions returns what definitions add to .Capabilities.APIVersions, since they are applied before Helm renders.
-func versions(definitions []object.Object) []string {
+// versions returns what CRDs add to .Capabilities.APIVersions, since they are applied before Helm renders.
+func versions(crds []object.Object) []string {
 	var all []string
-	for _, definition := range definitions {
-		for _, kind := range definition.Defines() {
+	for _, crd := range crds {
+		for _, kind := range crd.Defines() {
 			all = append(all, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
 		}
 	}

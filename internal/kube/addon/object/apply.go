@@ -23,7 +23,7 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// schemaLag bounds how long a server goes on with a kind's old schema.
+	// schemaLag bounds how long a server keeps using a kind's old schema.
 	schemaLag = 5 * time.Second
 )
 
@@ -49,7 +49,7 @@ type Writer struct {
 	Manager string
 	// Timeout bounds each wait.
 	Timeout time.Duration
-	// Note hears what it is waiting for.
+	// Note is told what the writer is waiting for.
 	Note func(string)
 }
 
@@ -90,7 +90,7 @@ func (w Writer) Apply(ctx context.Context, objects []Object) error {
 	return nil
 }
 
-// applyOnce leaves an error open to another try if it may pass: a webhook starts, an operator defines a kind.
+// applyOnce treats an error as retryable if it may clear by itself, as when a webhook starts or an operator adds a CRD.
 func (w Writer) applyOnce(ctx context.Context, o Object) error {
 	result, err := w.send(ctx, o, w.Manager)
 	if err == nil && result.GetDeletionTimestamp() != nil {
@@ -114,7 +114,7 @@ func (w Writer) applyOnce(ctx context.Context, o Object) error {
 	return err
 }
 
-// awaitKinds waits until discovery, which lags behind a definition, shows the kinds that these define.
+// awaitKinds waits until discovery, which lags behind a new CRD, shows the kinds that these CRDs define.
 func (w Writer) awaitKinds(ctx context.Context, objects []Object) error {
 	return w.Until(ctx, func(context.Context) error {
 		w.mapper.Reset()
@@ -129,12 +129,12 @@ func (w Writer) awaitKinds(ctx context.Context, objects []Object) error {
 	})
 }
 
-// AwaitSchemas gives the server a moment to take up definitions that have just changed, which nothing announces. An
-// object that it still refuses then is left for its apply to report.
-func (w Writer) AwaitSchemas(ctx context.Context, definitions, objects []Object) {
+// AwaitSchemas gives the server a moment to load CRDs that have just changed, since it does not signal when it has. An
+// object that it still refuses afterwards fails later, when it is applied.
+func (w Writer) AwaitSchemas(ctx context.Context, crds, objects []Object) {
 	var kinds []schema.GroupVersionKind
-	for _, definition := range definitions {
-		kinds = append(kinds, definition.Defines()...)
+	for _, crd := range crds {
+		kinds = append(kinds, crd.Defines()...)
 	}
 	users := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return !slices.Contains(kinds, o.GroupVersionKind()) })
 	_ = wait.Until(ctx, schemaLag, wait.Interval, func(ctx context.Context) error {
@@ -188,7 +188,7 @@ func readiness(o Object, live *unstructured.Unstructured) error {
 	}
 	result, err := status.Compute(live)
 	if err != nil {
-		// The status is in a form of the kind's own, which says nothing that Strake could wait for.
+		// This kind has its own form of status, which has nothing that Strake can wait for.
 		return nil //nolint:nilerr // See above.
 	}
 	completed, _, _ := unstructured.NestedString(live.Object, "status", "completionTime")

@@ -115,7 +115,7 @@ func (c *Client) Scoped(ref Ref) (Ref, error) {
 	return ref, err
 }
 
-// Place returns copies of objects, with namespace given to those that need one and name none.
+// Place returns copies of objects, with namespace set on the namespaced ones that name none.
 func (c *Client) Place(objects []Object, namespace string) ([]Object, error) {
 	placed := make([]Object, len(objects))
 	for i, o := range objects {
@@ -133,21 +133,21 @@ func (c *Client) Place(objects []Object, namespace string) ([]Object, error) {
 	return placed, nil
 }
 
-// Foundations returns the namespace that an object is in and the definition of its kind, where it has them.
-func (c *Client) Foundations(ref Ref) []Ref {
+// Prerequisites returns an object's namespace and the CRD of its kind, where it has them.
+func (c *Client) Prerequisites(ref Ref) []Ref {
 	var refs []Ref
 	if ref.Namespace != "" {
 		refs = append(refs, Namespace(ref.Namespace))
 	}
 	if mapping, err := c.mapper.RESTMapping(ref.groupKind()); err == nil && !ref.Builtin() {
-		refs = append(refs, Ref{Group: definitionGroup, Kind: definitionKind, Name: mapping.Resource.GroupResource().String()})
+		refs = append(refs, Ref{Group: crdGroup, Kind: crdKind, Name: mapping.Resource.GroupResource().String()})
 	}
 	return refs
 }
 
 // Serves reports whether the cluster serves the kind of the CustomResourceDefinition with this name.
-func (c *Client) Serves(definition string) (bool, error) {
-	_, err := c.mapper.KindsFor(schema.ParseGroupResource(definition).WithVersion(""))
+func (c *Client) Serves(crd string) (bool, error) {
+	_, err := c.mapper.KindsFor(schema.ParseGroupResource(crd).WithVersion(""))
 	if meta.IsNoMatchError(err) {
 		return false, nil
 	}

@@ -66,7 +66,7 @@ func Content(live *unstructured.Unstructured) map[string]any {
 // Compare asks the server, in a dry run, which paths of live would change if manager applied o. For an object that
 // does not exist it only finds out whether the server would accept it.
 func (c *Client) Compare(ctx context.Context, o Object, live *unstructured.Unstructured, manager string) ([]string, error) {
-	// The two sides must be of one moment and one API version, so a busy object may take another try.
+	// Both sides must have the same resource version and API version, so an object that changes often may need a retry.
 	for tries := 5; ; tries-- {
 		result, err := c.send(ctx, o, manager, metav1.DryRunAll)
 		if err != nil || live == nil {

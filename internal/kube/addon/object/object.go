@@ -43,13 +43,13 @@ func (r Ref) is(group, kind string) bool { return r.Group == group && r.Kind == 
 // IsNamespace reports whether the object is one.
 func (r Ref) IsNamespace() bool { return r.is("", "Namespace") }
 
-func (r Ref) isDefinition() bool { return r.is(definitionGroup, definitionKind) }
+func (r Ref) isCRD() bool { return r.is(crdGroup, crdKind) }
 
-const definitionGroup, definitionKind = "apiextensions.k8s.io", "CustomResourceDefinition"
+const crdGroup, crdKind = "apiextensions.k8s.io", "CustomResourceDefinition"
 
 // HoldsData reports whether deleting the object loses more than a manifest can bring back.
 func (r Ref) HoldsData() bool {
-	return r.IsNamespace() || r.isDefinition() || r.is("", "PersistentVolumeClaim") || r.is("", "PersistentVolume") ||
+	return r.IsNamespace() || r.isCRD() || r.is("", "PersistentVolumeClaim") || r.is("", "PersistentVolume") ||
 		r.is("karpenter.sh", "NodePool")
 }
 
@@ -60,7 +60,7 @@ func (r Ref) ReplacesNodes(path string) bool {
 }
 
 // Builtin reports whether the kind's group comes with Kubernetes, so that no add-on can define or change it.
-func (r Ref) Builtin() bool { return r.isDefinition() || scheme.Scheme.IsGroupRegistered(r.Group) }
+func (r Ref) Builtin() bool { return r.isCRD() || scheme.Scheme.IsGroupRegistered(r.Group) }
 
 type stage int
 
@@ -69,15 +69,15 @@ const (
 	foundations stage = iota
 	settings
 	workloads
-	// extensions follow the workloads that serve them.
+	// extensions are applied after the workloads that serve them.
 	extensions
-	// customResources go while their operator still runs and can release their finalizers.
+	// customResources are deleted while their operator still runs and can release their finalizers.
 	customResources
 )
 
 func (r Ref) stage() stage {
 	switch {
-	case r.IsNamespace() || r.isDefinition():
+	case r.IsNamespace() || r.isCRD():
 		return foundations
 	case r.Group == "admissionregistration.k8s.io" || r.Group == "apiregistration.k8s.io":
 		return extensions
@@ -151,9 +151,9 @@ func Expires(u *unstructured.Unstructured) bool {
 	return set && RefOf(u).is("batch", "Job")
 }
 
-// Defines returns the kinds that a CustomResourceDefinition has the server serve.
+// Defines returns the kinds that a CRD defines.
 func (o Object) Defines() []schema.GroupVersionKind {
-	if !o.Ref().isDefinition() {
+	if !o.Ref().isCRD() {
 		return nil
 	}
 	group, _, _ := unstructured.NestedString(o.Object, "spec", "group")

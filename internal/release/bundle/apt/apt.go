@@ -41,7 +41,7 @@ func Download(ctx context.Context, dir, sources, arch string, sets ...[]string) 
 	for _, option := range []string{
 		"Dir=" + dir, "Dir::State::status=" + status, "APT::Architecture=" + arch, "APT::Architectures=" + arch,
 		"Acquire::Languages=none", "Acquire::Retries=3", "APT::Update::Error-Mode=any", "APT::Install-Recommends=false",
-		// A name is never a pattern, and what this computer would get of a phased update says nothing of a node.
+		// Package names must not be read as patterns, and this computer's phased updates do not apply to nodes.
 		"APT::Cmd::Pattern-Only=true", "APT::Get::Always-Include-Phased-Updates=true", "Debug::NoLocking=true",
 	} {
 		options = append(options, "-o", option)
