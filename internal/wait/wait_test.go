@@ -3,6 +3,7 @@ package wait_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -36,4 +37,32 @@ func TestUntil(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBackoffSlowsDownAndReportsEachNewReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reported []string
+		var pauses []time.Duration
+		began, last := time.Now(), time.Now()
+		backoff := wait.Backoff{
+			Timeout: time.Hour, Interval: time.Second, MaxPause: 5 * time.Second,
+			Report: func(missing error) { reported = append(reported, missing.Error()) },
+		}
+		err := backoff.Until(t.Context(), func(context.Context) error {
+			pauses, last = append(pauses, time.Since(last)), time.Now()
+			switch waited := time.Since(began); {
+			case waited < 10*time.Second:
+				return errors.New("creating")
+			case waited < time.Minute:
+				return errors.New("starting")
+			}
+			return nil
+		})
+		if err != nil || !slices.Equal(reported, []string{"creating", "starting"}) {
+			t.Errorf("got %v, and the reports %q", err, reported)
+		}
+		if !slices.IsSorted(pauses) || pauses[1] != time.Second || pauses[len(pauses)-1] != 5*time.Second {
+			t.Errorf("the pauses are %v", pauses)
+		}
+	})
 }

@@ -129,9 +129,9 @@ func (h Candidate) container(c *config.Cluster) (found []string) {
 
 func (h Candidate) resources(c *config.Cluster) (found []string) {
 	f := h.Facts
-	ports := []int{6444, 10250}
+	ports := []int{6444, config.KubeletPort}
 	if h.Node.ControlPlane() {
-		ports = append(ports, 2379, 2380, 6443, 10257, 10259)
+		ports = append(ports, config.EtcdClientPort, config.EtcdPeerPort, config.APIPort, config.ControllerManagerPort, config.SchedulerPort)
 		if f.cores < minCores && !ignored(c, "NumCPU") {
 			found = append(found, fmt.Sprintf("it has %d core, and kubeadm needs %d for a control plane", f.cores, minCores))
 		}

@@ -46,14 +46,9 @@ func (f *Facts) compare(p Part, want agent.Record, key string) (diff engine.Diff
 	return diff, unitsOnly
 }
 
+// changedFields takes a missing value for an empty one.
 func changedFields(from, to map[string]string) []engine.Field {
-	var fields []engine.Field
-	for _, path := range sortedSet(slices.Collect(maps.Keys(from)), slices.Collect(maps.Keys(to))) {
-		if from[path] != to[path] {
-			fields = append(fields, engine.Field{Path: path, From: from[path], To: to[path]})
-		}
-	}
-	return fields
+	return engine.Differing(engine.DifferMaps("", from, to)...)
 }
 
 // changes names what differs between two records and does not show in their fields.

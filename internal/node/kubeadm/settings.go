@@ -17,12 +17,12 @@ import (
 
 const (
 	kubeadmAPI   = "kubeadm.k8s.io/v1beta4"
-	etcdPeerPort = 2380
+	etcdPeerPort = config.EtcdPeerPort
 
 	// CRISocket is containerd's.
 	CRISocket = agent.CRISocket
 	// APIPort is the port of each API server.
-	APIPort = 6443
+	APIPort = config.APIPort
 	// Endpoint is where every node finds the API: its own proxy.
 	Endpoint = "127.0.0.1:6444"
 	// LocalEndpoint is where a control plane finds its own API server.

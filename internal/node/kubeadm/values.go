@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -71,13 +70,9 @@ func encode[T any](value T) string {
 
 // Changes lists what differs on the way from v to want, without the values that may be secrets.
 func (v Values) Changes(want Values) []engine.Field {
-	paths := slices.AppendSeq(slices.Collect(maps.Keys(v)), maps.Keys(want))
-	slices.Sort(paths)
 	var fields []engine.Field
-	for _, path := range slices.Compact(paths) {
-		if v[path] != want[path] {
-			fields = append(fields, maskedChange(path, v[path], want[path]))
-		}
+	for _, f := range engine.Differing(engine.DifferMaps("", v, want)...) {
+		fields = append(fields, maskedChange(f.Path, f.From, f.To))
 	}
 	return fields
 }

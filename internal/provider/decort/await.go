@@ -48,7 +48,11 @@ func (m *Manager) await(ctx context.Context, step *engine.Step, patience time.Du
 	ctx, cancel := step.Waiting(ctx)
 	defer cancel()
 	var missing error
-	err = wait.Until(ctx, patience, m.pace.Poll, func(ctx context.Context) (err error) {
+	backoff := wait.Backoff{Timeout: patience, Interval: m.pace.Poll, Report: func(err error) {
+		missing = err
+		step.Note(err.Error())
+	}}
+	err = backoff.Until(ctx, func(ctx context.Context) (err error) {
 		switch now, err = m.look(ctx); {
 		case ctx.Err() != nil && err != nil:
 			return err
@@ -60,10 +64,6 @@ func (m *Manager) await(ctx context.Context, step *engine.Step, patience time.Du
 		default:
 			err = errors.New(now.condition())
 		}
-		if missing == nil || missing.Error() != err.Error() {
-			step.Note(err.Error())
-		}
-		missing = err
 		return err
 	})
 	if errors.Is(err, context.DeadlineExceeded) && missing != nil {

@@ -3,7 +3,6 @@ package decort
 import (
 	"cmp"
 	"crypto/x509"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -19,20 +18,9 @@ import (
 // ShortestGroupName is the fewest characters in the name of a worker group.
 const ShortestGroupName = 3
 
-type problems []config.Problem
-
-// unless notes a problem at a dotted path, in a pool if one is named.
-func (p *problems) unless(ok bool, pool, path, format string, args ...any) {
-	if !ok {
-		*p = append(*p, config.Problem{Pool: pool, Path: strings.Split(path, "."), Message: fmt.Sprintf(format, args...)})
-	}
-}
-
-const own = "provider.decort."
-
 // complete reads the certificates that the file names by path.
 func complete(c *config.Cluster) []config.Problem {
-	var p problems
+	own := config.NewChecker().At("provider", "decort")
 	d := c.Provider.DECORT
 	if d == nil {
 		return nil
@@ -44,100 +32,98 @@ func complete(c *config.Cluster) []config.Problem {
 		} else if *text == "" {
 			continue
 		}
-		p.unless(err == nil, "", own+name, "%s %v", name, err)
-		p.unless(err != nil || x509.NewCertPool().AppendCertsFromPEM([]byte(*text)) && !strings.Contains(*text, "PRIVATE KEY"),
-			"", own+name, "%s must be PEM certificates with no private key, or the path of a file of them", name)
+		own.At(name).Require(err == nil, "%s %v", name, err)
+		own.At(name).Require(err != nil || x509.NewCertPool().AppendCertsFromPEM([]byte(*text)) && !strings.Contains(*text, "PRIVATE KEY"),
+			"%s must be PEM certificates with no private key, or the path of a file of them", name)
 	}
-	return p
+	return own.Problems()
 }
 
 func check(c *config.Cluster) []config.Problem {
-	var p problems
+	root := config.NewChecker()
 	if c.Provider.DECORT == nil {
 		return nil
 	}
-	p.platform(c.Provider.DECORT)
-	p.kubernetes(c.Provider.DECORT, c.Kubernetes)
-	p.pools(c)
-	return p
+	checkPlatform(root.At("provider", "decort"), c.Provider.DECORT)
+	checkKubernetes(root, c.Provider.DECORT, c.Kubernetes)
+	checkPools(root, c)
+	return root.Problems()
 }
 
 var sysctlName = regexp.MustCompile(`^[a-z0-9_]+([./][\w-]+)+$`)
 
-func (p *problems) platform(d *v1.DECORT) {
+func checkPlatform(own config.Checker, d *v1.DECORT) {
 	for name, id := range map[string]int{"resourceGroupID": d.ResourceGroupID, "catalogItemID": d.CatalogItemID} {
-		p.unless(id > 0, "", own+name, "%s must be an id, from 1", name)
+		own.At(name).Require(id > 0, "%s must be an id, from 1", name)
 	}
 	for name, id := range map[string]int{"externalNetworkID": d.ExternalNetworkID, "vinsID": d.VINSID} {
-		p.unless(id >= 0, "", own+name, "%s cannot be negative", name)
+		own.At(name).Require(id >= 0, "%s cannot be negative", name)
 	}
 	for name, url := range map[string]string{"controllerURL": d.ControllerURL, "oauth2URL": d.OAuth2URL} {
-		p.unless(url == "" || api.IsURL(url), "", own+name, "%s %s", name, api.URLRule)
+		own.At(name).Require(url == "" || api.IsURL(url), "%s %s", name, api.URLRule)
 	}
-	p.unless(d.CACertificate == "" || !d.AllowUnverifiedTLS, "", own+"allowUnverifiedTLS",
+	own.At("allowUnverifiedTLS").Require(d.CACertificate == "" || !d.AllowUnverifiedTLS,
 		"allowUnverifiedTLS would make caCertificate meaningless: remove one of them")
-	p.unless(!HasMark(d.Description), "", own+"description", "description %s", MarkRule)
+	own.At("description").Require(!HasMark(d.Description), "description %s", MarkRule)
 	t := d.Timeouts
 	for name, limit := range map[string]v1.Duration{"create": t.Create, "read": t.Read, "update": t.Update, "delete": t.Delete, "default": t.Default} {
-		p.unless(limit == "" || limit.Value() > 0, "", own+"timeouts."+name, "%s must be a length of time, such as 30m", name)
+		own.At("timeouts", name).Require(limit == "" || limit.Value() > 0, "%s must be a length of time, such as 30m", name)
 	}
 	balancer := d.LoadBalancer
 	for name, used := range map[string]bool{"highlyAvailable": balancer.HighlyAvailable, "sysctls": len(balancer.Sysctls) > 0} {
-		p.unless(!used || hasBalancer(d), "", own+"loadBalancer."+name, "%s means nothing with enabled: false; remove it", name)
+		own.At("loadBalancer", name).Require(!used || hasBalancer(d), "%s means nothing with enabled: false; remove it", name)
 	}
 	for name, value := range balancer.Sysctls {
-		if !sysctlName.MatchString(name) || value == "" || strings.ContainsAny(value, "\r\n") {
-			*p = append(*p, config.Problem{Path: []string{"provider", "decort", "loadBalancer", "sysctls", name},
-				Message: "a sysctl has a name such as net.core.somaxconn, and a value of one line"})
-		}
+		own.At("loadBalancer", "sysctls", name).Require(sysctlName.MatchString(name) && value != "" && !strings.ContainsAny(value, "\r\n"),
+			"a sysctl has a name such as net.core.somaxconn, and a value of one line")
 	}
 }
 
-func (p *problems) kubernetes(d *v1.DECORT, k v1.Kubernetes) {
-	p.unless(k.CNI != "" || d.NetworkPlugin != "", "", "kubernetes.cni",
+func checkKubernetes(root config.Checker, d *v1.DECORT, k v1.Kubernetes) {
+	root.At("kubernetes", "cni").Require(k.CNI != "" || d.NetworkPlugin != "",
 		"the decort provider needs kubernetes.cni: calico or flannel, or another of the catalogue item's as provider.decort.networkPlugin")
-	p.unless(k.CNI == "" || d.NetworkPlugin == "", "", own+"networkPlugin", "give networkPlugin or kubernetes.cni, not both")
-	p.unless(k.CNI != v1.CNIVXLAN && k.CNI != v1.CNINone, "", "kubernetes.cni",
+	root.At("provider", "decort", "networkPlugin").Require(k.CNI == "" || d.NetworkPlugin == "", "give networkPlugin or kubernetes.cni, not both")
+	root.At("kubernetes", "cni").Require(k.CNI != v1.CNIVXLAN && k.CNI != v1.CNINone,
 		"the platform installs the pod network, and has no %s: use calico or flannel", k.CNI)
 	const elsewhere = "the decort provider cannot honour %s: set kubernetes.kubeadm.cluster.networking.%s"
-	p.unless(k.PodCIDR == "", "", "kubernetes.podCIDR", elsewhere, "podCIDR", "podSubnet")
-	p.unless(k.ServiceCIDR == "", "", "kubernetes.serviceCIDR", elsewhere, "serviceCIDR", "serviceSubnet")
+	root.At("kubernetes", "podCIDR").Require(k.PodCIDR == "", elsewhere, "podCIDR", "podSubnet")
+	root.At("kubernetes", "serviceCIDR").Require(k.ServiceCIDR == "", elsewhere, "serviceCIDR", "serviceSubnet")
 }
 
-func (p *problems) pools(c *config.Cluster) {
+func checkPools(root config.Checker, c *config.Cluster) {
 	masters, groups := "", map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(c.Pools)) {
-		pool := c.Pools[name]
-		p.unless(pool.DECORT.StorageEndpointID >= 0, name, "decort.storageEndpointID", "storageEndpointID cannot be negative")
-		p.unless(pool.DECORT.StoragePool == "" || pool.DECORT.StorageEndpointID != 0, name, "decort.storagePool",
+		pool, at := c.Pools[name], root.Pool(name)
+		at.At("decort", "storageEndpointID").Require(pool.DECORT.StorageEndpointID >= 0, "storageEndpointID cannot be negative")
+		at.At("decort", "storagePool").Require(pool.DECORT.StoragePool == "" || pool.DECORT.StorageEndpointID != 0,
 			"storagePool needs the storageEndpointID that it belongs to")
 		if pool.Role == v1.RoleControlPlane {
-			p.unless(masters == "", name, "role", "a cluster on DECORT has one control-plane pool, and that is %s", masters)
+			at.At("role").Require(masters == "", "a cluster on DECORT has one control-plane pool, and that is %s", masters)
 			masters = cmp.Or(masters, name)
-			p.masters(name, pool, c.PoolSettings(name))
+			checkMasters(at, pool, c.PoolSettings(name))
 			continue
 		}
 		group := cmp.Or(pool.DECORT.GroupName, name)
-		p.unless(len([]rune(group)) >= ShortestGroupName && group == strings.TrimSpace(group), name, "decort.groupName",
+		at.At("decort", "groupName").Require(len([]rune(group)) >= ShortestGroupName && group == strings.TrimSpace(group),
 			"the platform wants a group's name to have three characters or more, and no space at an end: rename the pool, or set decort.groupName")
-		p.unless(groups[group] == "", name, "decort.groupName", "the pool %s already has the group name %s", groups[group], group)
+		at.At("decort", "groupName").Require(groups[group] == "", "the pool %s already has the group name %s", groups[group], group)
 		groups[group] = name
-		p.unless(pool.Count == nil || *pool.Count != 0, name, "count", "a worker group on DECORT cannot be empty: remove the pool")
+		at.At("count").Require(pool.Count == nil || *pool.Count != 0, "a worker group on DECORT cannot be empty: remove the pool")
 		var cloudConfig map[string]any
-		p.unless(yaml.Unmarshal([]byte(c.PoolSettings(name).UserData), &cloudConfig) == nil, name, "userData",
+		at.At("userData").Require(yaml.Unmarshal([]byte(c.PoolSettings(name).UserData), &cloudConfig) == nil,
 			"on DECORT, userData must be a cloud-config document in YAML: put a script under its runcmd")
 	}
-	p.unless(len(groups) > 0, "", "pools", "a cluster on DECORT needs a pool of workers")
+	root.At("pools").Require(len(groups) > 0, "a cluster on DECORT needs a pool of workers")
 	first := c.Provider.DECORT.FirstPool
-	p.unless(first == "" || slices.Contains(slices.Collect(maps.Values(groups)), first), "", own+"firstPool", "there is no pool of workers called %s", first)
+	root.At("provider", "decort", "firstPool").Require(first == "" || slices.Contains(slices.Collect(maps.Values(groups)), first), "there is no pool of workers called %s", first)
 }
 
-func (p *problems) masters(name string, pool v1.Pool, settings v1.Settings) {
-	p.unless(pool.Count == nil || slices.Contains([]int{1, 3, 5}, *pool.Count), name, "count", "a cluster on DECORT has 1, 3 or 5 control planes")
+func checkMasters(at config.Checker, pool v1.Pool, settings v1.Settings) {
+	at.At("count").Require(pool.Count == nil || slices.Contains([]int{1, 3, 5}, *pool.Count), "a cluster on DECORT has 1, 3 or 5 control planes")
 	for path, used := range map[string]bool{
 		"labels": len(settings.Labels) > 0, "annotations": len(settings.Annotations) > 0, "taints": len(settings.Taints) > 0,
 		"userData": settings.UserData != "", "decort.groupName": pool.DECORT.GroupName != "",
 	} {
-		p.unless(!used, name, path, "on DECORT only workers take %s: set it in their pools alone", path)
+		at.At(strings.Split(path, ".")...).Require(!used, "on DECORT only workers take %s: set it in their pools alone", path)
 	}
 }

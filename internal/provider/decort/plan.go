@@ -18,9 +18,7 @@ import (
 type fields []engine.Field
 
 func (f *fields) text(path, from, to string) {
-	if from != to {
-		*f = append(*f, engine.Field{Path: path, From: from, To: to})
-	}
+	*f = append(*f, engine.Differ(path, from, to)...)
 }
 
 // digest is text for the digests of values that may hold secrets. A short secret could be guessed from its digest.

@@ -2,7 +2,6 @@ package hosts
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"net/netip"
 	"path"
@@ -28,17 +27,15 @@ func endpointOf(address string, port int) endpoint {
 }
 
 func check(c *config.Cluster) []config.Problem {
-	var problems []config.Problem
+	root := config.NewChecker()
 	type route struct{ machine, bastion endpoint }
 	taken := map[route]string{}
 	for _, node := range c.Nodes {
-		problems = append(problems, checkDisks(node)...)
+		at := root.Node(node.Name)
+		checkDisks(at, node)
 		if node.Address == "" {
 			// A pool with a count is refused already, and its nodes have no place for an address.
-			if c.Pools[node.Pool].Count == nil {
-				problems = append(problems, config.Problem{Node: node.Name, Path: []string{"address"},
-					Message: fmt.Sprintf("node %s needs an address: the name or IP address at which SSH reaches it", node.Name)})
-			}
+			at.At("address").FailIf(c.Pools[node.Pool].Count == nil, "node %s needs an address: the name or IP address at which SSH reaches it", node.Name)
 			continue
 		}
 		way := route{machine: endpointOf(node.Address, node.SSH.Port)}
@@ -46,34 +43,26 @@ func check(c *config.Cluster) []config.Problem {
 			way.bastion = endpointOf(bastion.Address, bastion.Port)
 		}
 		if other, ok := taken[way]; ok {
-			problems = append(problems, config.Problem{Node: node.Name, Path: []string{"address"}, Message: fmt.Sprintf(
-				"node %s has the same address and port as node %s: one host can be only one node", node.Name, other)})
+			at.At("address").Failf("node %s has the same address and port as node %s: one host can be only one node", node.Name, other)
 			continue
 		}
 		taken[way] = node.Name
 	}
-	return problems
+	return root.Problems()
 }
 
 // kernelName matches the names that the kernel hands out in the order in which it meets devices.
 var kernelName = regexp.MustCompile(`^/dev/((sd|vd|xvd|hd)[a-z]+\d*|(nvme|mmcblk|loop|nbd|md|dm-|pmem|rbd)\d\w*)$`)
 
-func checkDisks(node config.Node) []config.Problem {
+func checkDisks(at config.Checker, node config.Node) {
 	const advice = "use the disk's path under /dev/disk/by-id, which `ls -l /dev/disk/by-id` on the host shows"
-	var problems []config.Problem
 	for _, name := range slices.Sorted(maps.Keys(node.Disks)) {
 		given := node.Disks[name].Device
-		device := path.Clean(given)
-		var message string
-		switch {
+		switch device, at := path.Clean(given), at.At("disks", name, "device"); {
 		case given == "":
-			message = fmt.Sprintf("disk %s needs a device: %s", name, advice)
+			at.Failf("disk %s needs a device: %s", name, advice)
 		case kernelName.MatchString(device), strings.HasPrefix(device, "/dev/disk/by-diskseq/"):
-			message = fmt.Sprintf("%s may be another disk after a restart: %s", device, advice)
-		default:
-			continue
+			at.Failf("%s may be another disk after a restart: %s", device, advice)
 		}
-		problems = append(problems, config.Problem{Node: node.Name, Path: []string{"disks", name, "device"}, Message: message})
 	}
-	return problems
 }

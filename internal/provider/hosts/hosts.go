@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
@@ -99,18 +100,12 @@ func (h hosts) Compare(node config.Node, _ provider.Machine) (engine.Diff, error
 		return engine.Diff{Action: engine.Create, Reason: "take in the existing host",
 			Fields: []engine.Field{{Path: "address", To: node.Address}}}, nil
 	}
-	var diff engine.Diff
-	for _, field := range []engine.Field{
-		{Path: "address", From: was.Address, To: node.Address},
-		{Path: "privateAddress", From: was.PrivateAddress, To: node.PrivateAddress},
-		{Path: "pool", From: was.Pool, To: node.Pool},
-	} {
-		if field.From != field.To {
-			diff.Action, diff.Reason = engine.Update, "its entry in the file changed"
-			diff.Fields = append(diff.Fields, field)
-		}
+	fields := slices.Concat(engine.Differ("address", was.Address, node.Address),
+		engine.Differ("privateAddress", was.PrivateAddress, node.PrivateAddress), engine.Differ("pool", was.Pool, node.Pool))
+	if len(fields) == 0 {
+		return engine.Diff{}, nil
 	}
-	return diff, nil
+	return engine.Diff{Action: engine.Update, Reason: "its entry in the file changed", Fields: fields}, nil
 }
 
 func (h hosts) Create(_ context.Context, step *engine.Step, node config.Node, _ provider.Boot) (provider.Machine, error) {

@@ -1,7 +1,6 @@
 package local
 
 import (
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -20,34 +19,28 @@ const (
 )
 
 func check(c *config.Cluster) []config.Problem {
-	var problems []config.Problem
-	if len(c.Nodes) > network.MaxMachines {
-		problems = append(problems, config.Problem{Path: []string{"pools"}, Message: fmt.Sprintf(
-			"the local provider has room for %d machines on a bridge, and this is %d", network.MaxMachines, len(c.Nodes))})
-	}
+	root := config.NewChecker()
+	root.At("pools").FailIf(len(c.Nodes) > network.MaxMachines,
+		"the local provider has room for %d machines on a bridge, and this is %d", network.MaxMachines, len(c.Nodes))
 	subnet, _ := netip.ParsePrefix(c.Network.CIDR)
-	if objection := checkSubnet(subnet, c.Nodes); objection != "" {
-		problems = append(problems, config.Problem{Path: []string{"network", "cidr"}, Message: objection})
-	}
+	checkSubnet(root.At("network", "cidr"), subnet, c.Nodes)
 	for _, node := range c.Nodes {
-		problems = append(problems, checkNode(node, c.Network.CIDR)...)
+		checkNode(root.Node(node.Name), node, c.Network.CIDR)
 	}
-	return problems
+	return root.Problems()
 }
 
-func checkSubnet(subnet netip.Prefix, nodes []config.Node) string {
+func checkSubnet(at config.Checker, subnet netip.Prefix, nodes []config.Node) {
 	switch {
 	case !subnet.IsValid():
-		return ""
 	case !subnet.Addr().Is4():
-		return "network.cidr must be IPv4 for the local provider"
+		at.Failf("network.cidr must be IPv4 for the local provider")
 	case subnet.Bits() < 8 || !subnet.Addr().IsGlobalUnicast() || subnet.Addr().As4()[0] == 0:
-		return "network.cidr must be a range that machines can have, such as 10.77.0.0/24"
+		at.Failf("network.cidr must be a range that machines can have, such as 10.77.0.0/24")
 	case !fits(subnet, nodes):
-		return fmt.Sprintf("network.cidr is too small: %s has %d addresses for machines, from .11 upward, and there are %d nodes",
+		at.Failf("network.cidr is too small: %s has %d addresses for machines, from .11 upward, and there are %d nodes",
 			subnet, network.Capacity(subnet), len(nodes))
 	}
-	return ""
 }
 
 // fits reports whether each node can have an address. A fixed one may lie below those that are given out.
@@ -67,37 +60,26 @@ func fixedAddress(node config.Node) netip.Addr {
 	return address
 }
 
-func checkNode(node config.Node, cidr string) []config.Problem {
-	var problems []config.Problem
-	object := func(message string, path ...string) {
-		problems = append(problems, config.Problem{Node: node.Name, Path: path, Message: message})
-	}
-	if node.Image != "" && !slices.Contains(image.Names(), node.Image) {
-		object(fmt.Sprintf("the local provider has no image %q: use one of %s", node.Image, strings.Join(image.Names(), ", ")), "image")
-	}
-	if memory := node.Machine.Memory.Value(); memory > 0 && memory < leastMemory {
-		object("memory must be at least 64Mi for a machine to boot", "machine", "memory")
-	}
+func checkNode(at config.Checker, node config.Node, cidr string) {
+	at.At("image").FailIf(node.Image != "" && !slices.Contains(image.Names(), node.Image),
+		"the local provider has no image %q: use one of %s", node.Image, strings.Join(image.Names(), ", "))
+	memory := node.Machine.Memory.Value()
+	at.At("machine", "memory").FailIf(memory > 0 && memory < leastMemory, "memory must be at least 64Mi for a machine to boot")
 	if address := fixedAddress(node); address.IsValid() {
 		subnet, _ := netip.ParsePrefix(cidr)
 		if cidr == "" {
-			object("privateAddress needs network.cidr, since the local provider would otherwise pick any free range", "privateAddress")
+			at.At("privateAddress").Failf("privateAddress needs network.cidr, since the local provider would otherwise pick any free range")
 		} else if subnet.Contains(address) && !network.Usable(subnet, address) {
-			object(fmt.Sprintf("privateAddress cannot be the first or last address of %s, or %s, which is this computer's",
-				subnet, network.Gateway(subnet)), "privateAddress")
+			at.At("privateAddress").Failf("privateAddress cannot be the first or last address of %s, or %s, which is this computer's",
+				subnet, network.Gateway(subnet))
 		}
 	}
 	const noSwap = "a local machine cannot have swap, which would become this computer's: remove it"
 	for _, name := range slices.Sorted(maps.Keys(node.Disks)) {
-		disk := node.Disks[name]
-		if disk.Filesystem == v1.SwapFS {
-			object(noSwap, "disks", name, "filesystem")
-		}
+		disk, at := node.Disks[name], at.At("disks", name)
+		at.At("filesystem").FailIf(disk.Filesystem == v1.SwapFS, noSwap)
 		for _, part := range slices.Sorted(maps.Keys(disk.Partitions)) {
-			if disk.Partitions[part].Filesystem == v1.SwapFS {
-				object(noSwap, "disks", name, "partitions", part, "filesystem")
-			}
+			at.At("partitions", part, "filesystem").FailIf(disk.Partitions[part].Filesystem == v1.SwapFS, noSwap)
 		}
 	}
-	return problems
 }

@@ -46,24 +46,12 @@ func (l *local) Compare(node config.Node, m provider.Machine) (engine.Diff, erro
 	return compareHardware(node, record, attachedTo(record.ID, seen.volumes)), nil
 }
 
-// differences collects the fields that differ, and what they are about.
-type differences struct {
-	fields   []engine.Field
-	subjects []string
-}
-
-func (d *differences) add(subject, path, from, to string) {
-	if from != to {
-		d.fields, d.subjects = append(d.fields, engine.Field{Path: path, From: from, To: to}), append(d.subjects, subject)
-	}
-}
-
-func (d *differences) diff(action engine.Action) engine.Diff {
-	if len(d.fields) == 0 {
+func diffOf(c engine.Comparison, action engine.Action) engine.Diff {
+	if len(c.Fields) == 0 {
 		return engine.Diff{}
 	}
 	return engine.Diff{
-		Action: action, Reason: strings.Join(slices.Compact(d.subjects), " and ") + " changed", Fields: d.fields,
+		Action: action, Reason: strings.Join(c.Subjects, " and ") + " changed", Fields: c.Fields,
 		Destructive: action == engine.Replace,
 	}
 }
@@ -73,22 +61,22 @@ func compareBirth(node config.Node, have *machineRecord) engine.Diff {
 	if have.Erasing {
 		return engine.Diff{Action: engine.Replace, Reason: "its deletion was cut off"}
 	}
-	var d differences
-	d.add("the image", "image", have.Image, provider.WantedImage(node, have.Image))
+	var d engine.Comparison
+	d.Compare("the image", "image", have.Image, provider.WantedImage(node, have.Image))
 	// Only a new machine can be given an account that Strake can log in to.
-	d.add("the SSH user", "ssh.user", have.User, userOf(node))
+	d.Compare("the SSH user", "ssh.user", have.User, userOf(node))
 	if fixed := fixedAddress(node); fixed.IsValid() {
-		d.add("the address", "privateAddress", have.Address.String(), fixed.String())
+		d.Compare("the address", "privateAddress", have.Address.String(), fixed.String())
 	}
-	return d.diff(engine.Replace)
+	return diffOf(d, engine.Replace)
 }
 
 // compareHardware compares what changes in place. It loses no data: a volume is deleted by a resource of its own.
 func compareHardware(node config.Node, have *machineRecord, attached map[string]*volume) engine.Diff {
-	var d differences
+	var d engine.Comparison
 	want := hardwareOf(node)
-	d.add("the size", "machine.cpu", showCPU(have.MilliCPU), showCPU(want.MilliCPU))
-	d.add("the size", "machine.memory", showBytes(have.Memory), showBytes(want.Memory))
+	d.Compare("the size", "machine.cpu", showCPU(have.MilliCPU), showCPU(want.MilliCPU))
+	d.Compare("the size", "machine.memory", showBytes(have.Memory), showBytes(want.Memory))
 	names := slices.Concat(slices.Collect(maps.Keys(have.Disks)), slices.Collect(maps.Keys(attached)), slices.Collect(maps.Keys(want.Disks)))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		// The record and the volumes disagree after a kill, or where a file was deleted. Either way it is planned again.
@@ -99,12 +87,12 @@ func compareHardware(node config.Node, have *machineRecord, attached map[string]
 		case v != nil && to == 0:
 			from = cmp.Or(from, v.data.Size(), mebibyte)
 		}
-		d.add("the disks", "disks."+name+".size", showBytes(from), showBytes(to))
+		d.Compare("the disks", "disks."+name+".size", showBytes(from), showBytes(to))
 		if v != nil && to > 0 {
-			d.add("the disks", "disks."+name+".keep", strconv.FormatBool(v.Keep), strconv.FormatBool(wantsKeep(node, name)))
+			d.Compare("the disks", "disks."+name+".keep", strconv.FormatBool(v.Keep), strconv.FormatBool(wantsKeep(node, name)))
 		}
 	}
-	return d.diff(engine.Update)
+	return diffOf(d, engine.Update)
 }
 
 func showCPU(milli int64) string {

@@ -110,7 +110,7 @@ func TestP1RuncOutlivesStrake(t *testing.T) {
 
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	c.refused(r.Delete(impatient, nil, m), "a runc that one left")
+	c.refused(r.Delete(impatient, nil, m, provider.Request{}), "a runc that one left")
 	c.must(os.Remove(c.path("bin/gate")))
 	r.apply()
 	equal(t, "it was started again", exists(r.file("a", "upper/halted")), false)

@@ -22,14 +22,14 @@ func (l *local) planVolumes(seen *observed, request provider.Request) (changes p
 		_, listed := node.Disks[v.Disk]
 		reason := "no machine has it, and it does not have keep"
 		switch {
-		case node.Skipped(), stays && listed && (l.keeps(v) || seen.machine(v.Machine) != nil):
+		case node.Skipped(), stays && listed && (l.retention(v).OutlivesMachine() || seen.machine(v.Machine) != nil):
 			continue
 		case v.attached && stays && l.cluster.Stopped:
 			// A stopped machine's changes wait, so it still has the disk after this plan.
 			continue
-		case v.Keep && listed && !wantsKeep(node, v.Disk):
+		case l.retention(v).Lifted():
 			reason = "it was kept, and the file now lifts that with `keep: false`"
-		case l.keeps(v):
+		case l.retention(v).OutlivesMachine():
 			removal := fmt.Sprintf("To delete it and its data, run `rm -r %s`", remote.Quote(v.folder))
 			if request.Destroy {
 				changes.Kept = append(changes.Kept, fmt.Sprintf("%s, which has keep. %s", v, removal))

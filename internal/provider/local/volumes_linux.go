@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/local/lock"
 	"github.com/strake-k8s/strake/internal/provider/local/machine"
 )
@@ -173,11 +174,9 @@ func (v *volume) record(held machine.Held) error {
 
 func wantsKeep(node config.Node, disk string) bool { return *node.Disks[disk].Keep }
 
-// keeps reports whether a volume outlives its machine: it has the mark, or the file is about to give it that.
-func (l *local) keeps(v *volume) bool {
+func (l *local) retention(v *volume) provider.Retention {
 	node, _ := findNode(l.cluster.Nodes, v.Node)
-	_, listed := node.Disks[v.Disk]
-	return v.Keep || listed && wantsKeep(node, v.Disk)
+	return provider.RetentionOf(node, v.Disk, v.Keep)
 }
 
 func findNode(nodes []config.Node, name string) (config.Node, bool) {
@@ -195,7 +194,7 @@ func (l *local) volumeFor(node, disk, machineID string, volumes []*volume) (*vol
 	}
 	var found *volume
 	for _, v := range volumes {
-		if v.Node != node || v.Disk != disk || v.Machine != machineID && !l.keeps(v) {
+		if v.Node != node || v.Disk != disk || v.Machine != machineID && !l.retention(v).OutlivesMachine() {
 			continue
 		}
 		if found != nil {
@@ -238,7 +237,7 @@ func (l *local) releaseVolumes(machineID string, volumes []*volume) error {
 	for _, v := range volumes {
 		switch {
 		case v.Machine != machineID || v.Keep:
-		case l.keeps(v):
+		case l.retention(v).OutlivesMachine():
 			v.Keep = true
 			errs = append(errs, v.write())
 		default:

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
@@ -52,16 +52,16 @@ func (u *upcloud) balancerResources(services map[string]service) []engine.Resour
 }
 
 func (u *upcloud) ownFields(have client.Balancer) []engine.Field {
-	fields := differing(field("plan", have.Plan, u.settings.LoadBalancerPlan), field("status", have.Status, client.Started))
+	fields := engine.Differing(field("plan", have.Plan, u.settings.LoadBalancerPlan), field("status", have.Status, client.Started))
 	return append(fields, tagFields("tags", have.Labels, u.Cluster.Defaults.Tags)...)
 }
 
 func (u *upcloud) compareBalancer(have client.Balancer, want service) engine.Diff {
 	var c changes
-	c.add("its settings", u.ownFields(have)...)
+	c.Add("its settings", u.ownFields(have)...)
 	var disruptions []string
 	for _, e := range u.edits(have, want) {
-		c.add("what it forwards", e.Field)
+		c.Add("what it forwards", e.Field)
 		if e.disruption != "" && !slices.Contains(disruptions, e.disruption) {
 			disruptions = append(disruptions, e.disruption)
 		}
@@ -70,7 +70,7 @@ func (u *upcloud) compareBalancer(have client.Balancer, want service) engine.Dif
 	if len(c.Fields) == 0 && !have.Running() {
 		return engine.Diff{Action: engine.Update, Reason: "it has not finished starting"}
 	}
-	return c.conclude(engine.Update)
+	return c.diff(engine.Update)
 }
 
 func (u *upcloud) balancer(name string) (client.Balancer, bool) {
@@ -206,7 +206,7 @@ func hostOf(b client.Balancer) string {
 
 func (u *upcloud) endpoint() string {
 	if b, ok := u.balancer(apiService); ok && b.Running() {
-		return net.JoinHostPort(hostOf(b), strconv.Itoa(kubeadm.APIPort))
+		return net.JoinHostPort(hostOf(b), strconv.Itoa(config.APIPort))
 	}
 	return ""
 }

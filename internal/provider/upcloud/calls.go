@@ -35,17 +35,14 @@ func full(err error) bool { return strings.Contains(client.Code(err), "_RESOURCE
 // persist runs try until it succeeds, or fails in a way that waiting will not cure. Since a call may have taken effect
 // unseen, try either does no harm twice or looks before it acts.
 func (u *upcloud) persist(ctx context.Context, step *engine.Step, try func(context.Context) error) error {
-	began := time.Now()
-	var due, fullSince time.Time
-	var last error
+	var fullSince time.Time
 	doubts := 0
-	return wait.Until(ctx, u.pace.limit, u.pace.poll, func(ctx context.Context) error {
-		if time.Now().Before(due) {
-			return last
-		}
+	backoff := wait.Backoff{
+		Timeout: u.pace.limit, Interval: u.pace.poll, MaxPause: slowestPoll,
+		Report: func(missing error) { step.Notef("waiting: %v", missing) },
+	}
+	return backoff.Until(ctx, func(ctx context.Context) error {
 		err := try(ctx)
-		// The longer it has taken, the less often it is asked.
-		due = time.Now().Add(min(time.Since(began)/4, slowestPoll))
 		_, waits := errors.AsType[pending](err)
 		switch {
 		case err == nil:
@@ -62,10 +59,6 @@ func (u *upcloud) persist(ctx context.Context, step *engine.Step, try func(conte
 		if !waits && !busy(err) {
 			return wait.Final(explain(err))
 		}
-		if last == nil || last.Error() != err.Error() {
-			step.Notef("waiting: %v", err)
-		}
-		last = err
 		return err
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
@@ -36,7 +37,7 @@ func (u *upcloud) needsCatalog(w *world) bool {
 	}
 	for _, node := range u.Cluster.Nodes {
 		s := byNode[node.Name]
-		if !node.Skipped() && (s == nil || len(differing(imageField(s, node))) > 0 || len(sizeFields(s, node)) > 0) {
+		if !node.Skipped() && (s == nil || len(engine.Differing(imageField(s, node))) > 0 || len(sizeFields(s, node)) > 0) {
 			return true
 		}
 	}

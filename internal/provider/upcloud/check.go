@@ -46,59 +46,54 @@ func complete(c *config.Cluster) []config.Problem {
 	settings.LoadBalancerPlan = cmp.Or(settings.LoadBalancerPlan, "development")
 	settings.Firewall.Enabled = cmp.Or(settings.Firewall.Enabled, new(true))
 	settings.Firewall.DenyInbound = cmp.Or(settings.Firewall.DenyInbound, new(true))
-	k := checker{Cluster: c}
+	k := checker{c, config.NewChecker()}
 	if c.Network.CIDR == "" {
 		k.defaultNetwork()
 	}
 	k.addFilters()
-	return k.problems
+	return k.Problems()
 }
 
 func (k *checker) defaultNetwork() {
 	k.Network.CIDR = defaultCIDR
 	for _, inner := range [][2]string{{"podCIDR", k.Kubernetes.PodCIDR}, {"serviceCIDR", k.Kubernetes.ServiceCIDR}} {
 		if prefix, err := netip.ParsePrefix(inner[1]); err == nil && prefix.Overlaps(netip.MustParsePrefix(defaultCIDR)) {
-			k.fail("", path("kubernetes", inner[0]), "%s overlaps the private network (%s by default): set network.cidr", inner[0], defaultCIDR)
+			k.At("kubernetes", inner[0]).Failf("%s overlaps the private network (%s by default): set network.cidr", inner[0], defaultCIDR)
 		}
 	}
 }
 
 type checker struct {
 	*config.Cluster
-
-	problems []config.Problem
+	config.Checker
 }
 
-func path(keys ...string) []string { return keys }
-
-func own(keys ...string) []string { return append(path("provider", "upcloud"), keys...) }
-
-func (k *checker) fail(node string, at []string, format string, args ...any) {
-	k.problems = append(k.problems, config.Problem{Node: node, Path: at, Message: fmt.Sprintf(format, args...)})
+func (k *checker) inProvider(keys ...string) config.Checker {
+	return k.At("provider", "upcloud").At(keys...)
 }
 
 func check(c *config.Cluster) []config.Problem {
-	k := checker{Cluster: c}
+	k := checker{c, config.NewChecker()}
 	if c.Provider.UpCloud.Zone == "" {
-		k.fail("", own("zone"), "zone is required, such as fi-hel1")
+		k.inProvider("zone").Failf("zone is required, such as fi-hel1")
 	}
 	k.network()
 	k.balancers()
 	k.groups()
-	k.tags("", path("defaults", "tags"), c.Defaults.Tags)
+	checkTags(k.At("defaults", "tags"), c.Defaults.Tags)
 	for _, node := range c.Nodes {
 		k.machine(node)
 		k.disks(node)
 		k.replies(node)
-		k.tags(node.Name, path("tags"), node.Tags)
+		checkTags(k.Node(node.Name).At("tags"), node.Tags)
 		if n := len(rulesOf(c, node)); n > mostRules {
-			k.fail(node.Name, path("firewall"), "access and firewall come to %d rules, and a server takes %d: join sources into ranges", n, mostRules)
+			k.Node(node.Name).At("firewall").Failf("access and firewall come to %d rules, and a server takes %d: join sources into ranges", n, mostRules)
 		}
 		if err := cloudinit.Check(node.UserData, node.SSH.User); err != nil {
-			k.fail(node.Name, path("userData"), "%v", err)
+			k.Node(node.Name).At("userData").Failf("%v", err)
 		}
 	}
-	return k.problems
+	return k.Problems()
 }
 
 func (k *checker) network() {
@@ -108,11 +103,11 @@ func (k *checker) network() {
 	}
 	// The network's own address, its gateway, its broadcast address, and one for a server that replaces another.
 	needed := 4 + len(k.Nodes) + balancerAddresses*len(servicesOf(k.Cluster, k.Nodes))
-	switch at := path("network", "cidr"); {
+	switch at := k.At("network", "cidr"); {
 	case !prefix.Addr().Is4() || prefix.Bits() < 8 || prefix.Bits() > narrowestSubnet:
-		k.fail("", at, "a private network on UpCloud is IPv4, from a /8 to a /%d", narrowestSubnet)
+		at.Failf("a private network on UpCloud is IPv4, from a /8 to a /%d", narrowestSubnet)
 	case 1<<(32-prefix.Bits()) < needed:
-		k.fail("", at, "the private network %s is too small: its servers and load balancers need %d addresses. Set a wider network.cidr", prefix, needed)
+		at.Failf("the private network %s is too small: its servers and load balancers need %d addresses. Set a wider network.cidr", prefix, needed)
 	}
 }
 
@@ -121,23 +116,23 @@ func (k *checker) balancers() {
 	for _, name := range slices.Sorted(maps.Keys(k.LoadBalancers)) {
 		balancer := k.LoadBalancers[name]
 		if other, taken := ports[balancer.Port]; taken {
-			k.fail("", path("loadBalancers", name, "port"), "%s has port %d too: on UpCloud they share one address", other, balancer.Port)
+			k.At("loadBalancers", name, "port").Failf("%s has port %d too: on UpCloud they share one address", other, balancer.Port)
 		}
 		ports[balancer.Port] = name
 	}
 	for i, name := range k.Provider.UpCloud.ProxyProtocol {
 		if _, ok := k.LoadBalancers[name]; !ok {
-			k.fail("", own("proxyProtocol", strconv.Itoa(i)), "there is no load balancer %q%s", name, nearest(name, slices.Collect(maps.Keys(k.LoadBalancers))))
+			k.inProvider("proxyProtocol", strconv.Itoa(i)).Failf("there is no load balancer %q%s", name, nearest(name, slices.Collect(maps.Keys(k.LoadBalancers))))
 		}
 	}
 	services := servicesOf(k.Cluster, k.Nodes)
 	tooMany := func(r route) bool { return len(r.sources) > mostMatchers }
 	const limit = "more than %d CIDRs, which is all that a load balancer takes: use fewer, wider ones"
 	if slices.ContainsFunc(services[apiService], tooMany) {
-		k.fail("", path("access", "api"), "access.api comes to "+limit, mostMatchers)
+		k.At("access", "api").Failf("access.api comes to "+limit, mostMatchers)
 	}
 	for _, r := range only(services[fileService], tooMany) {
-		k.fail("", path("loadBalancers", r.name), "the sources that its nodes admit at port %d come to "+limit, r.targetPort, mostMatchers)
+		k.At("loadBalancers", r.name).Failf("the sources that its nodes admit at port %d come to "+limit, r.targetPort, mostMatchers)
 	}
 }
 
@@ -151,20 +146,21 @@ func (k *checker) replies(node config.Node) {
 		if closed[f.protocol] += f.local.last - f.local.first + 1; closed[f.protocol] <= mostClosedOutgoing {
 			continue
 		}
-		who, at, what := node.Name, strings.Split(f.comment, "."), f.comment
+		keys := strings.Split(f.comment, ".")
+		at, what := k.At(keys...), f.comment
 		if f.comment == nodePortsComment {
-			who, at, what = "", path("kubernetes", "kubeadm", "cluster", "apiServer", "extraArgs"), "service-node-port-range"
-		} else if at[0] != "firewall" {
-			who = ""
+			at, what = k.At("kubernetes", "kubeadm", "cluster", "apiServer", "extraArgs"), "service-node-port-range"
+		} else if keys[0] == "firewall" {
+			at = k.Node(node.Name).At(keys...)
 		}
-		k.fail(who, at, "%s takes ports from %d to %d, where replies to outbound calls arrive, and UpCloud's firewall cannot tell the two apart: "+
+		at.Failf("%s takes ports from %d to %d, where replies to outbound calls arrive, and UpCloud's firewall cannot tell the two apart: "+
 			"use ports outside that range", what, outgoingPorts.first, outgoingPorts.last)
 		break
 	}
 	const sysctl = "net.ipv4.ip_local_port_range"
 	var first int
 	if _, err := fmt.Sscan(node.Sysctls[sysctl], &first); err == nil && first < replyPorts.first {
-		k.fail(node.Name, path("sysctls", sysctl), "UpCloud's firewall admits replies only to ports from %d up, so calls from lower ones would hang: "+
+		k.Node(node.Name).At("sysctls", sysctl).Failf("UpCloud's firewall admits replies only to ports from %d up, so calls from lower ones would hang: "+
 			"start the range there", replyPorts.first)
 	}
 }
@@ -177,21 +173,21 @@ func (k *checker) groups() {
 	}
 	first := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		group, at := groups[name], own("serverGroups", name)
+		group, at := groups[name], k.inProvider("serverGroups", name)
 		if !groupName.MatchString(name) {
-			k.fail("", at, "a server group's name has up to 63 lower-case letters, digits and hyphens")
+			at.Failf("a server group's name has up to 63 lower-case letters, digits and hyphens")
 		}
 		if len(group.Pools)+len(group.Nodes) == 0 && name != controlPlaneGroup {
-			k.fail("", at, "the server group needs pools or nodes")
+			at.Failf("the server group needs pools or nodes")
 		}
-		k.exist(own("serverGroups", name, "pools"), "pool", group.Pools, slices.Collect(maps.Keys(k.Pools)))
-		k.exist(own("serverGroups", name, "nodes"), "node", group.Nodes, nodes)
+		checkExist(k.inProvider("serverGroups", name, "pools"), "pool", group.Pools, slices.Collect(maps.Keys(k.Pools)))
+		checkExist(k.inProvider("serverGroups", name, "nodes"), "node", group.Nodes, nodes)
 		for _, node := range k.Nodes {
 			if !selects(group.Pools, group.Nodes, node) {
 				continue
 			}
 			if other, taken := first[node.Name]; taken {
-				k.fail("", at, "%s is in the server group %s too, and a server can be in one", node.Name, other)
+				at.Failf("%s is in the server group %s too, and a server can be in one", node.Name, other)
 				break
 			}
 			first[node.Name] = name
@@ -199,10 +195,10 @@ func (k *checker) groups() {
 	}
 }
 
-func (k *checker) exist(at []string, what string, names, known []string) {
+func checkExist(at config.Checker, what string, names, known []string) {
 	for i, name := range names {
 		if !slices.Contains(known, name) {
-			k.fail("", append(slices.Clip(at), strconv.Itoa(i)), "there is no %s %q%s", what, name, nearest(name, known))
+			at.At(strconv.Itoa(i)).Failf("there is no %s %q%s", what, name, nearest(name, known))
 		}
 	}
 }
@@ -211,53 +207,53 @@ func (k *checker) machine(node config.Node) {
 	m := node.Machine
 	switch {
 	case m.Type == "custom":
-		k.fail(node.Name, path("machine", "type"), "for a custom size, give cpu and memory in place of type")
+		k.Node(node.Name).At("machine", "type").Failf("for a custom size, give cpu and memory in place of type")
 	case m.CPU != "" && m.Memory == "":
-		k.fail(node.Name, path("machine", "cpu"), "cpu needs memory beside it; or give a type, such as 2xCPU-4GB")
+		k.Node(node.Name).At("machine", "cpu").Failf("cpu needs memory beside it; or give a type, such as 2xCPU-4GB")
 	case m.CPU == "" && m.Memory != "":
-		k.fail(node.Name, path("machine", "memory"), "memory needs cpu beside it; or give a type, such as 2xCPU-4GB")
+		k.Node(node.Name).At("machine", "memory").Failf("memory needs cpu beside it; or give a type, such as 2xCPU-4GB")
 	}
 	if size := gibibytes(m.RootDisk); m.RootDisk != "" && (size < smallestRoot || size > largestDisk) {
-		k.fail(node.Name, path("machine", "rootDisk"), "a root disk on UpCloud has from %dGi to %dGi", smallestRoot, largestDisk)
+		k.Node(node.Name).At("machine", "rootDisk").Failf("a root disk on UpCloud has from %dGi to %dGi", smallestRoot, largestDisk)
 	}
 	if len(node.Image) > longestValue {
-		k.fail(node.Name, path("image"), "no template has so long a title")
+		k.Node(node.Name).At("image").Failf("no template has so long a title")
 	}
 }
 
 func (k *checker) disks(node config.Node) {
 	if len(node.Disks) > mostDataDisks {
-		k.fail(node.Name, path("disks"), "a server on UpCloud takes %d data disks", mostDataDisks)
+		k.Node(node.Name).At("disks").Failf("a server on UpCloud takes %d data disks", mostDataDisks)
 	}
 	for _, name := range slices.Sorted(maps.Keys(node.Disks)) {
 		disk := node.Disks[name]
 		if !slices.Contains([]string{"", "maxiops", "standard", "hdd"}, disk.Type) {
-			k.fail(node.Name, path("disks", name, "type"), "%q is not a tier of UpCloud's: use maxiops, standard or hdd", disk.Type)
+			k.Node(node.Name).At("disks", name, "type").Failf("%q is not a tier of UpCloud's: use maxiops, standard or hdd", disk.Type)
 		}
 		if gibibytes(disk.Size) > largestDisk {
-			k.fail(node.Name, path("disks", name, "size"), "a disk on UpCloud has at most %dGi", largestDisk)
+			k.Node(node.Name).At("disks", name, "size").Failf("a disk on UpCloud has at most %dGi", largestDisk)
 		}
 	}
 }
 
-func (k *checker) tags(node string, at []string, tags map[string]string) {
+func checkTags(at config.Checker, tags map[string]string) {
 	seen := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		folded, tag := strings.ToLower(key), append(slices.Clip(at), key)
+		folded, tag := strings.ToLower(key), at.At(key)
 		switch {
 		case !labelKey.MatchString(key) || strings.Contains(key, ","):
-			k.fail(node, tag, "on UpCloud a tag's key has 2 to 32 printable ASCII characters, no comma, and no _ first")
+			tag.Failf("on UpCloud a tag's key has 2 to 32 printable ASCII characters, no comma, and no _ first")
 		case strings.HasPrefix(folded, labelPrefix):
-			k.fail(node, tag, "keys that start with %s are Strake's own: choose another", labelPrefix)
+			tag.Failf("keys that start with %s are Strake's own: choose another", labelPrefix)
 		case seen[folded] != "":
-			k.fail(node, tag, "UpCloud does not tell %s from %s: keep one", key, seen[folded])
+			tag.Failf("UpCloud does not tell %s from %s: keep one", key, seen[folded])
 		case len([]rune(tags[key])) > longestValue:
-			k.fail(node, tag, "on UpCloud a tag's value has at most %d characters", longestValue)
+			tag.Failf("on UpCloud a tag's value has at most %d characters", longestValue)
 		}
 		seen[folded] = key
 	}
 	if len(joinKeys(tags)) > longestValue {
-		k.fail(node, at, "the tags' keys have to fit in one label of %d characters, with commas between: use fewer or shorter ones", longestValue)
+		at.Failf("the tags' keys have to fit in one label of %d characters, with commas between: use fewer or shorter ones", longestValue)
 	}
 }
 

@@ -20,33 +20,22 @@ const (
 
 // changes collects an update.
 type changes struct {
-	engine.Diff
+	engine.Comparison
 
-	what []string
+	Disruption  string
+	Destructive bool
 }
 
-// add notes those of fields whose sides differ, and reports whether any do.
-func (c *changes) add(what string, fields ...engine.Field) bool {
-	fields = differing(fields...)
-	if len(fields) > 0 && !slices.Contains(c.what, what) {
-		c.what = append(c.what, what)
-	}
-	c.Fields = append(c.Fields, fields...)
-	return len(fields) > 0
-}
-
-func (c *changes) conclude(action engine.Action) engine.Diff {
+// diff has no action if no field differs.
+func (c *changes) diff(action engine.Action) engine.Diff {
+	diff := engine.Diff{Fields: c.Fields, Disruption: c.Disruption, Destructive: c.Destructive}
 	if len(c.Fields) > 0 {
-		c.Action, c.Reason = action, phrase(c.what)+" changed"
+		diff.Action, diff.Reason = action, phrase(c.Subjects)+" changed"
 	}
-	return c.Diff
+	return diff
 }
 
 func field(path, from, to string) engine.Field { return engine.Field{Path: path, From: from, To: to} }
-
-func differing(fields ...engine.Field) []engine.Field {
-	return slices.DeleteFunc(fields, func(f engine.Field) bool { return f.From == f.To })
-}
 
 // Compare leaves refusals to Plan.
 func (u *upcloud) Compare(node config.Node, m provider.Machine) (engine.Diff, error) {
@@ -56,28 +45,29 @@ func (u *upcloud) Compare(node config.Node, m provider.Machine) (engine.Diff, er
 	}
 	var c changes
 	for _, f := range u.birthFields(s, node) {
-		c.add(map[string]string{
+		c.Add(map[string]string{
 			"image": "the image", "ssh.user": "the SSH user", "userData": "the user data", rootEncryptionPath: "the root disk's encryption",
 		}[f.Path], f)
 	}
 	if len(c.Fields) > 0 {
-		return c.conclude(engine.Replace), nil
+		return c.diff(engine.Replace), nil
 	}
 
-	c.add("the template's name", imageField(s, node))
-	if c.add("the size", sizeFields(s, node)...) {
+	c.Add("the template's name", imageField(s, node))
+	if c.Add("the size", sizeFields(s, node)...) {
 		c.Disruption = stopsServer
 	}
 	u.compareDisks(&c, s, node)
 	if s.unbooted() {
-		c.Action, c.Reason = engine.Update, "its creation was cut off"
-		return c.Diff, nil
+		diff := c.diff(engine.Update)
+		diff.Action, diff.Reason = engine.Update, "its creation was cut off"
+		return diff, nil
 	}
-	c.add("the firewall", field("firewall.enabled", strconv.FormatBool(s.Firewall == client.On), strconv.FormatBool(*u.settings.Firewall.Enabled)))
-	c.add("the firewall", ruleFields(s.rules, rulesOf(u.Cluster, node))...)
-	c.add("the server group", field("serverGroup", u.groupNamed(s.Group), groupOf(u.settings, node)))
-	c.add("the tags", tagFields("tags", s.Labels.Labels, node.Tags)...)
-	return c.conclude(engine.Update), nil
+	c.Add("the firewall", field("firewall.enabled", strconv.FormatBool(s.Firewall == client.On), strconv.FormatBool(*u.settings.Firewall.Enabled)))
+	c.Add("the firewall", ruleFields(s.rules, rulesOf(u.Cluster, node))...)
+	c.Add("the server group", field("serverGroup", u.groupNamed(s.Group), groupOf(u.settings, node)))
+	c.Add("the tags", tagFields("tags", s.Labels.Labels, node.Tags)...)
+	return c.diff(engine.Update), nil
 }
 
 func imageField(s *server, node config.Node) engine.Field {
@@ -98,7 +88,7 @@ func (u *upcloud) birthFields(s *server, node config.Node) []engine.Field {
 			fields = append(fields, field(rootEncryptionPath, strconv.FormatBool(root.Encrypted == client.Yes), strconv.FormatBool(*want)))
 		}
 	}
-	return differing(fields...)
+	return engine.Differing(fields...)
 }
 
 func sizeFields(s *server, node config.Node) []engine.Field {
@@ -108,7 +98,7 @@ func sizeFields(s *server, node config.Node) []engine.Field {
 			field("machine.cpu", strconv.Itoa(int(s.Cores)), strconv.Itoa(int(want.Cores))),
 			field("machine.memory", showGi(s.Memory/1024), showGi(want.Memory/1024)))
 	}
-	return differing(fields...)
+	return engine.Differing(fields...)
 }
 
 func (u *upcloud) compareDisks(c *changes, s *server, node config.Node) {
@@ -120,17 +110,17 @@ func (u *upcloud) compareDisks(c *changes, s *server, node config.Node) {
 		at := diskPath(name)
 		switch {
 		case !wanted:
-			c.add("the disks", field(sizePath(name), showGi(storage.Size), ""))
-			c.Destructive = c.Destructive || !u.keeps(storage)
+			c.Add("the disks", field(sizePath(name), showGi(storage.Size), ""))
+			c.Destructive = c.Destructive || !u.retention(storage).Keep()
 		case !exists || !s.holds(storage):
-			c.add("the disks", field(sizePath(name), "", showGi(max(size, storage.Size))))
+			c.Add("the disks", field(sizePath(name), "", showGi(max(size, storage.Size))))
 		default:
-			c.add("the disks", field(sizePath(name), showGi(storage.Size), showGi(max(size, storage.Size))))
-			c.add("the disks", field(at+".keep", strconv.FormatBool(markedKeep(storage)), strconv.FormatBool(u.keeps(storage))))
-			c.add("the disks", field(at+".server", storage.Labels.Get(serverLabel), s.label(tokenLabel)))
+			c.Add("the disks", field(sizePath(name), showGi(storage.Size), showGi(max(size, storage.Size))))
+			c.Add("the disks", field(at+".keep", strconv.FormatBool(markedKeep(storage)), strconv.FormatBool(u.retention(storage).Keep())))
+			c.Add("the disks", field(at+".server", storage.Labels.Get(serverLabel), s.label(tokenLabel)))
 			// A disk's tags are shown only where they are not those of its server.
 			if len(tagFields("tags", s.Labels.Labels, node.Tags)) == 0 {
-				c.add("the tags", tagFields(at+".tags", storage.Labels, node.Tags)...)
+				c.Add("the tags", tagFields(at+".tags", storage.Labels, node.Tags)...)
 			}
 		}
 		if exists && s.needsStop(node, name, storage) {

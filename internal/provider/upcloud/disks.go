@@ -32,20 +32,14 @@ func describeVolume(s client.Storage) string {
 
 func markedKeep(s client.Storage) bool { return s.Labels.Get(keepLabel) == client.Yes }
 
-// keeps reports whether a storage is to be kept. The file decides while it has that very node and disk, and then the mark.
-func (u *upcloud) keeps(s client.Storage) bool {
-	name := s.Labels.Get(nameLabel)
-	node := u.node(s.Labels.Get(nodeLabel))
-	if disk, ok := node.Disks[name]; ok {
-		return *disk.Keep
-	}
-	return markedKeep(s)
+func (u *upcloud) retention(s client.Storage) provider.Retention {
+	return provider.RetentionOf(u.node(s.Labels.Get(nodeLabel)), s.Labels.Get(nameLabel), markedKeep(s))
 }
 
 // markKept labels those of storages that only the file keeps so far. Once their node is gone, only the label can say so.
 func (u *upcloud) markKept(ctx context.Context, step *engine.Step, storages []client.Storage) error {
 	for _, storage := range storages {
-		if !u.keeps(storage) || markedKeep(storage) {
+		if !u.retention(storage).Keep() || markedKeep(storage) {
 			continue
 		}
 		mark := func(ctx context.Context) error { return u.markStorage(ctx, storage.UUID, marks{keepLabel: client.Yes}) }
@@ -63,9 +57,6 @@ func (u *upcloud) markStorage(ctx context.Context, uuid string, own marks) error
 	}
 	return u.api.ChangeStorage(ctx, uuid, client.StorageSpec{Labels: withMarks(now.Labels, own)})
 }
-
-// outlivesServer also holds for a storage whose mark the file lifts: only a step that names it may delete that one.
-func (u *upcloud) outlivesServer(s client.Storage) bool { return markedKeep(s) || u.keeps(s) }
 
 // encryption is the API's word for what a new disk gets.
 func encryption(inFile *bool) string {
@@ -130,7 +121,7 @@ func (w *world) loose() []client.Storage {
 // is not to be kept again, and if the node is protected.
 func (u *upcloud) heirloom(s client.Storage, node config.Node) bool {
 	_, wanted := node.Disks[s.Labels.Get(nameLabel)]
-	return wanted && s.Labels.Get(nodeLabel) == node.Name && (u.outlivesServer(s) || node.Protected())
+	return wanted && s.Labels.Get(nodeLabel) == node.Name && (u.retention(s).OutlivesMachine() || node.Protected())
 }
 
 // refuseDisks objects to what cannot be done to a disk that stays.
@@ -144,7 +135,7 @@ func (u *upcloud) refuseDisks(nodes []config.Node) error {
 		staying := map[string]client.Storage{}
 		if s := u.serverOf(node.Name); s != nil {
 			if staying = s.disks(u.storages); len(u.birthFields(s, node)) > 0 {
-				maps.DeleteFunc(staying, func(_ string, storage client.Storage) bool { return !u.outlivesServer(storage) })
+				maps.DeleteFunc(staying, func(_ string, storage client.Storage) bool { return !u.retention(storage).OutlivesMachine() })
 			}
 		}
 		inherited := map[string]client.Storage{}
@@ -219,7 +210,7 @@ func (u *upcloud) volumeResources(nodes []config.Node) []engine.Resource {
 
 // doomed reports whether a storage gets a step that deletes it, in a plan that leaves nodes.
 func (u *upcloud) doomed(storage client.Storage, loose bool, nodes []config.Node) bool {
-	if u.keeps(storage) || !loose && !markedKeep(storage) {
+	if u.retention(storage).Keep() || !loose && !markedKeep(storage) {
 		return false
 	}
 	node, stays := nodeOf(storage, nodes)
@@ -288,7 +279,7 @@ func (u *upcloud) obtainDisk(ctx context.Context, step *engine.Step, s *server, 
 		switch storage, err := u.readDisk(ctx, step, storage.UUID); {
 		case err != nil || len(storage.Servers.UUIDs) == 0:
 			return storage, err
-		case u.keeps(storage):
+		case u.retention(storage).Keep():
 			return storage, fmt.Errorf("its disk %s, the volume %s, is attached to the server %s: detach it there, and apply again",
 				name, storage.UUID, storage.Servers.UUIDs[0])
 		}
@@ -365,7 +356,7 @@ func (u *upcloud) fitDisk(ctx context.Context, step *engine.Step, s *server, nod
 		}
 	}
 	return storage, u.labelDisk(ctx, step, storage, node, marks{
-		serverLabel: s.label(tokenLabel), keepLabel: yesOrNone(u.keeps(storage)),
+		serverLabel: s.label(tokenLabel), keepLabel: yesOrNone(u.retention(storage).Keep()),
 	})
 }
 
@@ -376,7 +367,7 @@ func (u *upcloud) releaseDisk(ctx context.Context, step *engine.Step, s *server,
 	}); err != nil {
 		return err
 	}
-	if !u.keeps(storage) {
+	if !u.retention(storage).Keep() {
 		return u.deleteDisk(ctx, step, storage)
 	}
 	return u.labelDisk(ctx, step, storage, node, marks{serverLabel: ""})

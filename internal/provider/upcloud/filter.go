@@ -42,7 +42,7 @@ func (k *checker) addFilters() {
 	}
 	for i, node := range k.Nodes {
 		if _, taken := node.Services[filterService]; taken {
-			k.fail(node.Name, path("services", filterService), "%s is the name of a service that Strake adds on UpCloud: choose another", filterService)
+			k.Node(node.Name).At("services", filterService).Failf("%s is the name of a service that Strake adds on UpCloud: choose another", filterService)
 		}
 		// Nodes of one pool may share a map.
 		services := map[string]v1.Service{filterService: {

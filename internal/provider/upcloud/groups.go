@@ -98,11 +98,11 @@ func (u *upcloud) groupResource(name string, wanted bool) engine.Resource {
 		var c changes
 		for option, word := range toAPI {
 			if word == have.AntiAffinity {
-				c.add("the anti-affinity", field("antiAffinity", string(option), string(policy)))
+				c.Add("the anti-affinity", field("antiAffinity", string(option), string(policy)))
 			}
 		}
-		c.add("the tags", tagFields("tags", have.Labels.Labels, tags)...)
-		r.Diff = c.conclude(engine.Update)
+		c.Add("the tags", tagFields("tags", have.Labels.Labels, tags)...)
+		r.Diff = c.diff(engine.Update)
 		want.Labels.Labels = u.relabel(have.Labels.Labels, nil, tags)
 		r.Up = func(ctx context.Context, step *engine.Step) error {
 			return u.persist(ctx, step, func(ctx context.Context) error { return u.api.ChangeGroup(ctx, have.UUID, want) })

@@ -56,8 +56,8 @@ func (u *upcloud) networkResource(wanted bool) engine.Resource {
 		r.Up = u.createNetwork
 	case wanted:
 		var c changes
-		c.add("the tags", tagFields("tags", have.Labels, tags)...)
-		r.Diff = c.conclude(engine.Update)
+		c.Add("the tags", tagFields("tags", have.Labels, tags)...)
+		r.Diff = c.diff(engine.Update)
 		r.Up = func(ctx context.Context, step *engine.Step) error {
 			return u.persist(ctx, step, func(ctx context.Context) error {
 				return u.api.ChangeNetwork(ctx, have.UUID, client.Network{Labels: u.relabel(have.Labels, nil, tags)})

@@ -50,7 +50,7 @@ func (u *upcloud) volumeWarnings(nodes []config.Node) (warnings []string) {
 		}
 	}
 	for _, storage := range u.storages {
-		if markedKeep(storage) && !u.keeps(storage) {
+		if u.retention(storage).Lifted() {
 			warnings = append(warnings, describeVolume(storage)+" was kept, and the file now lifts that with `keep: false`: "+
 				"the node has it with its data after this apply, and loses it when its server is next deleted")
 		}
@@ -99,7 +99,7 @@ func (u *upcloud) replyWarnings(nodes []config.Node) (warnings []string) {
 func (u *upcloud) kept() (kept []string) {
 	made := map[string]bool{}
 	for _, storage := range u.storages {
-		if made[storage.UUID] = true; u.keeps(storage) {
+		if made[storage.UUID] = true; u.retention(storage).Keep() {
 			kept = append(kept, describeVolume(storage)+", which has keep")
 		}
 	}

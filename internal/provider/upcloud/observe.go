@@ -145,8 +145,10 @@ func (w *world) observation() provider.Observation {
 		note(balancer.Labels)
 	}
 	for _, storage := range w.storages {
-		note(storage.Labels)
+		// A root disk has its server's token, and may be listed before the server is. It must not pass for the server,
+		// or the plan would make a second one.
 		if name := storage.Labels.Get(nameLabel); name != rootDisk {
+			note(storage.Labels)
 			seen.Volumes = append(seen.Volumes, provider.Volume{
 				ID: storage.UUID, Node: storage.Labels.Get(nodeLabel), Disk: name, Keep: markedKeep(storage), Machine: holders[storage.UUID],
 			})

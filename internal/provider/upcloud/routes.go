@@ -15,7 +15,6 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
@@ -53,7 +52,7 @@ func servicesOf(c *config.Cluster, nodes []config.Node) map[string]service {
 	if len(nodes) == 0 {
 		return services
 	}
-	api := newRoute(apiService, kubeadm.APIPort, kubeadm.APIPort, only(nodes, config.Node.ControlPlane), c.Access.API)
+	api := newRoute(apiService, config.APIPort, config.APIPort, only(nodes, config.Node.ControlPlane), c.Access.API)
 	if c.InstallsKubernetes() && len(api.nodes) > 1 && len(c.Access.API) > 0 {
 		services[apiService] = service{api}
 	}
@@ -103,7 +102,7 @@ func sourceSet(sources []string) *netipx.IPSet {
 }
 
 func (r route) idle() int {
-	if r.targetPort == kubeadm.APIPort {
+	if r.targetPort == config.APIPort {
 		return apiIdle
 	}
 	return otherIdle

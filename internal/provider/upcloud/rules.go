@@ -11,7 +11,6 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
@@ -124,7 +123,7 @@ func rulesOf(c *config.Cluster, node config.Node) []client.Rule {
 func served(c *config.Cluster, node config.Node) []flow {
 	flows := []flow{{comment: sshComment, protocol: tcp, local: port(sshPort), peers: c.Access.SSH}}
 	if node.ControlPlane() {
-		flows = append(flows, flow{comment: "access.api", protocol: tcp, local: port(kubeadm.APIPort), peers: c.Access.API})
+		flows = append(flows, flow{comment: "access.api", protocol: tcp, local: port(config.APIPort), peers: c.Access.API})
 	}
 	return slices.DeleteFunc(append(flows, opened(node)...), func(f flow) bool { return len(f.peers) == 0 })
 }
@@ -149,16 +148,17 @@ func opened(node config.Node) (flows []flow) {
 
 // guarded is what stays closed to all others.
 func guarded(c *config.Cluster) []flow {
+	usualVXLAN := v1.VXLAN{}.UDPPort()
 	flows := []flow{
 		{comment: "SSH", protocol: tcp, local: port(sshPort)},
-		{comment: "etcd", protocol: tcp, local: ports{2379, 2381}},
-		{comment: "the API", protocol: tcp, local: port(kubeadm.APIPort)},
-		{comment: "Kubernetes", protocol: tcp, local: ports{10248, 10259}},
-		{comment: "VXLAN", protocol: udp, local: port(4789)},
-		{comment: "VXLAN", protocol: udp, local: port(8472)},
+		{comment: "etcd", protocol: tcp, local: ports{config.EtcdClientPort, config.EtcdMetricsPort}},
+		{comment: "the API", protocol: tcp, local: port(config.APIPort)},
+		{comment: "Kubernetes", protocol: tcp, local: ports{config.KubeletHealthPort, config.SchedulerPort}},
+		{comment: "VXLAN", protocol: udp, local: port(config.CalicoVXLANPort)},
+		{comment: "VXLAN", protocol: udp, local: port(usualVXLAN)},
 	}
 	// The usual ports stay closed too, since nodes listen there until the change of port has reached them.
-	if own := c.Kubernetes.VXLAN.UDPPort(); own != 4789 && own != 8472 {
+	if own := c.Kubernetes.VXLAN.UDPPort(); own != config.CalicoVXLANPort && own != usualVXLAN {
 		flows = append(flows, flow{comment: "VXLAN", protocol: udp, local: port(own)})
 	}
 	return flows

@@ -323,7 +323,7 @@ func (u *upcloud) Delete(ctx context.Context, step *engine.Step, m provider.Mach
 		return err
 	}
 	for _, storage := range disks {
-		if !u.outlivesServer(storage) {
+		if !u.retention(storage).OutlivesMachine() {
 			if err := u.deleteDisk(ctx, step, storage); err != nil {
 				return err
 			}

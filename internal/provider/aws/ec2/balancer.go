@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider/aws"
 	"github.com/strake-k8s/strake/internal/provider/aws/vpc"
 	"github.com/strake-k8s/strake/internal/wait"
@@ -74,12 +74,12 @@ func (c *cloud) balancesAPI() bool {
 	return planes > 1 && len(c.file.Access.API) > 0
 }
 
-func (c *cloud) forwards(wants []*want, subnets []vpc.Subnet) (all []forward) {
-	if c.balancesAPI() {
-		all = append(all, forward{name: apiBalancer, port: kubeadm.APIPort, targetPort: kubeadm.APIPort, admits: vpc.Port(kubeadm.APIPort, c.file.Access.API)})
+func (p *planner) forwards(wants []*want, subnets []vpc.Subnet) (all []forward) {
+	if p.balancesAPI() {
+		all = append(all, forward{name: apiBalancer, port: config.APIPort, targetPort: config.APIPort, admits: vpc.Port(config.APIPort, p.file.Access.API)})
 	}
-	for _, name := range sorted(c.file.LoadBalancers) {
-		all = append(all, forward{name: name, port: c.file.LoadBalancers[name].Port, targetPort: c.file.LoadBalancers[name].TargetPort})
+	for _, name := range sorted(p.file.LoadBalancers) {
+		all = append(all, forward{name: name, port: p.file.LoadBalancers[name].Port, targetPort: p.file.LoadBalancers[name].TargetPort})
 	}
 	var kept []forward
 	for _, f := range all {
@@ -89,16 +89,16 @@ func (c *cloud) forwards(wants []*want, subnets []vpc.Subnet) (all []forward) {
 			continue
 		}
 		if f.name != apiBalancer {
-			f.admits = c.admitted(f, targets)
+			f.admits = p.admitted(f, targets)
 		}
-		f.subnets, f.internal = c.balancerSubnets(f.name, targets, subnets)
+		f.subnets, f.internal = p.balancerSubnets(f.name, targets, subnets)
 		kept = append(kept, f)
 	}
 	return kept
 }
 
 // admitted returns the rules of a balancer: it lets in those whom its nodes' firewall lets in at the target port.
-func (c *cloud) admitted(f forward, targets []*want) (rules []vpc.Rule) {
+func (p *planner) admitted(f forward, targets []*want) (rules []vpc.Rule) {
 	for _, w := range targets {
 		for _, rule := range vpc.Rules(w.Firewall) {
 			outer := vpc.Rule{Protocol: v1.TCP, First: f.port, Last: f.port, From: rule.From}
@@ -108,7 +108,7 @@ func (c *cloud) admitted(f forward, targets []*want) (rules []vpc.Rule) {
 		}
 	}
 	if len(rules) == 0 && len(targets) > 0 {
-		c.warnf("the load balancer %s admits nobody: give its nodes a firewall rule for port %d, whose sources it then admits", f.name, f.targetPort)
+		p.Warnf("the load balancer %s admits nobody: give its nodes a firewall rule for port %d, whose sources it then admits", f.name, f.targetPort)
 	}
 	return rules
 }

@@ -40,20 +40,17 @@ func complete(file *config.Cluster) []config.Problem {
 
 // checker collects the problems of a file.
 type checker struct {
+	config.Checker
+
 	file     *config.Cluster
 	settings *v1.EC2
 	byName   map[string]*config.Node
-	problems []config.Problem
-	// node is the one that paths are relative to, or "".
+	// node is the one being checked, or "".
 	node string
 	// claims holds the first node to use each thing that only one can.
 	claims map[string]string
 	// verdicts holds the outcome of checks that are too slow to repeat for each node of a pool.
 	verdicts map[string]error
-}
-
-func (k *checker) fail(path []string, format string, args ...any) {
-	k.problems = append(k.problems, config.Problem{Node: k.node, Path: path, Message: fmt.Sprintf(format, args...)})
 }
 
 func (k *checker) once(key string, check func() error) error {
@@ -63,66 +60,69 @@ func (k *checker) once(key string, check func() error) error {
 	return k.verdicts[key]
 }
 
-func at(path ...string) []string { return path }
-
-func own(path ...string) []string { return append([]string{"provider", "ec2"}, path...) }
+func (k *checker) inProvider(keys ...string) config.Checker {
+	return k.At("provider", "ec2").At(keys...)
+}
 
 func check(file *config.Cluster) []config.Problem {
 	if file.Provider.EC2 == nil {
 		return nil
 	}
-	k := &checker{file: file, settings: file.Provider.EC2, claims: map[string]string{}, verdicts: map[string]error{}, byName: map[string]*config.Node{}}
+	k := &checker{
+		Checker: config.NewChecker(), file: file, settings: file.Provider.EC2,
+		claims: map[string]string{}, verdicts: map[string]error{}, byName: map[string]*config.Node{},
+	}
 	k.account()
 	k.vpc()
 	k.privateNetwork()
 	if _, taken := file.LoadBalancers[apiBalancer]; taken {
-		k.fail(at("loadBalancers", apiBalancer), "%s is the name of the API's own load balancer: choose another", apiBalancer)
+		k.At("loadBalancers", apiBalancer).Failf("%s is the name of the API's own load balancer: choose another", apiBalancer)
 	}
-	k.tags(at("defaults", "tags"), file.Defaults.Tags)
+	k.tags(k.At("defaults", "tags"), file.Defaults.Tags)
 	for i, node := range file.Nodes {
 		k.byName[node.Name] = &file.Nodes[i]
 	}
 	for _, node := range file.Nodes {
-		k.node = node.Name
+		k.Checker, k.node = k.Node(node.Name), node.Name
 		k.placement(node)
 		k.bastion(node)
 		k.machine(node)
 		k.identity(node)
 		k.disks(node)
 	}
-	return k.problems
+	return k.Problems()
 }
 
 func (k *checker) account() {
 	if region := k.settings.Region; region != "" && !regionShape.MatchString(region) {
-		k.fail(own("region"), "%q is not a region, such as eu-west-1", region)
+		k.inProvider("region").Failf("%q is not a region, such as eu-west-1", region)
 	}
 	if role := k.settings.Role; role != "" && !roleShape.MatchString(role) {
-		k.fail(own("role"), "role must be an ARN, such as arn:aws:iam::123456789012:role/deploy")
+		k.inProvider("role").Failf("role must be an ARN, such as arn:aws:iam::123456789012:role/deploy")
 	}
 	for i, zone := range k.settings.Zones {
-		k.zone(own("zones", strconv.Itoa(i)), zone)
+		k.zone(k.inProvider("zones", strconv.Itoa(i)), zone)
 		if slices.Index(k.settings.Zones, zone) < i {
-			k.fail(own("zones", strconv.Itoa(i)), "%s is listed twice", zone)
+			k.inProvider("zones", strconv.Itoa(i)).Failf("%s is listed twice", zone)
 		}
 	}
-	k.group(own("securityGroup"), k.settings.SecurityGroup)
+	k.group(k.inProvider("securityGroup"), k.settings.SecurityGroup)
 }
 
-func (k *checker) zone(path []string, zone string) {
+func (k *checker) zone(at config.Checker, zone string) {
 	region := k.settings.Region
 	if letter, ok := strings.CutPrefix(zone, region); regionShape.MatchString(region) && (!ok || len(letter) != 1) {
-		k.fail(path, "%q is not a zone of %s, such as %[2]sa", zone, region)
+		at.Failf("%q is not a zone of %s, such as %[2]sa", zone, region)
 	}
 }
 
-func (k *checker) group(path []string, id string) {
+func (k *checker) group(at config.Checker, id string) {
 	switch {
 	case id == "":
 	case !aws.IsID(id, "sg"):
-		k.fail(path, "%q is not the id of a security group, such as sg-0123456789abcdef0", id)
+		at.Failf("%q is not the id of a security group, such as sg-0123456789abcdef0", id)
 	case k.settings.VPC == nil:
-		k.fail(path, "a security group that exists belongs to a VPC that exists: name that under provider.ec2.vpc")
+		at.Failf("a security group that exists belongs to a VPC that exists: name that under provider.ec2.vpc")
 	}
 }
 
@@ -146,16 +146,16 @@ func (k *checker) vpc() {
 	given, cidr := k.settings.VPC, mainRange(k.file)
 	switch {
 	case given == nil && cidr.IsValid() && (!cidr.Addr().Is4() || cidr.Bits() < 16 || cidr.Bits() > 25):
-		k.fail(at("network", "cidr"), "a VPC's range must be IPv4, from a /16 to a /25")
+		k.At("network", "cidr").Failf("a VPC's range must be IPv4, from a /16 to a /25")
 	case given == nil && k.file.Network.CIDR == "" && clash(k.file, cidr) != "":
-		k.fail(own(), "the VPC's default range, %s, overlaps %s: set network.cidr", cidr, clash(k.file, cidr))
+		k.inProvider().Failf("the VPC's default range, %s, overlaps %s: set network.cidr", cidr, clash(k.file, cidr))
 	case given == nil:
 	case k.file.Network.CIDR != "":
-		k.fail(at("network", "cidr"), "a VPC that exists has its own range: remove network.cidr, or provider.ec2.vpc")
+		k.At("network", "cidr").Failf("a VPC that exists has its own range: remove network.cidr, or provider.ec2.vpc")
 	case (given.ID == "") == (given.Name == ""):
-		k.fail(own("vpc"), "vpc needs an id or a name, and not both")
+		k.inProvider("vpc").Failf("vpc needs an id or a name, and not both")
 	case given.ID != "" && given.ID != "default" && !aws.IsID(given.ID, "vpc"):
-		k.fail(own("vpc", "id"), "%q is not default, or the id of a VPC such as vpc-0123456789abcdef0", given.ID)
+		k.inProvider("vpc", "id").Failf("%q is not default, or the id of a VPC such as vpc-0123456789abcdef0", given.ID)
 	}
 }
 
@@ -165,27 +165,27 @@ func (k *checker) privateNetwork() {
 		return
 	}
 	cidr, _ := netip.ParsePrefix(second.CIDR)
-	switch path := own("privateNetwork", "cidr"); {
+	switch at := k.inProvider("privateNetwork", "cidr"); {
 	case k.settings.VPC != nil && (second.CIDR != "" || len(second.Subnets) == 0):
-		k.fail(path, "in a VPC that exists, privateNetwork has subnets and no cidr")
+		at.Failf("in a VPC that exists, privateNetwork has subnets and no cidr")
 	case k.settings.VPC != nil:
 	case len(second.Subnets) > 0:
-		k.fail(own("privateNetwork", "subnets"), "subnets that exist belong to a VPC that exists: name that under provider.ec2.vpc, or give a cidr")
+		k.inProvider("privateNetwork", "subnets").Failf("subnets that exist belong to a VPC that exists: name that under provider.ec2.vpc, or give a cidr")
 	case !cidr.Addr().Is4() || cidr != cidr.Masked() || cidr.Bits() < 16 || cidr.Bits() > 28:
-		k.fail(path, "privateNetwork needs a cidr from a /16 to a /28, such as 10.1.0.0/24")
+		at.Failf("privateNetwork needs a cidr from a /16 to a /28, such as 10.1.0.0/24")
 	case cidr.Overlaps(mainRange(k.file)):
-		k.fail(path, "%s overlaps network.cidr (%s): each needs a range of its own", cidr, mainRange(k.file))
+		at.Failf("%s overlaps network.cidr (%s): each needs a range of its own", cidr, mainRange(k.file))
 	case !joins(mainRange(k.file), cidr):
-		k.fail(path, "AWS does not let %s join a VPC in %s: take a range from the same private block, or from 100.64.0.0/10", cidr, mainRange(k.file))
+		at.Failf("AWS does not let %s join a VPC in %s: take a range from the same private block, or from 100.64.0.0/10", cidr, mainRange(k.file))
 	case clash(k.file, cidr) != "":
-		k.fail(path, "%s overlaps %s: each needs a range of its own", cidr, clash(k.file, cidr))
+		at.Failf("%s overlaps %s: each needs a range of its own", cidr, clash(k.file, cidr))
 	}
-	k.group(own("privateNetwork", "securityGroup"), second.SecurityGroup)
+	k.group(k.inProvider("privateNetwork", "securityGroup"), second.SecurityGroup)
 	if second.SecurityGroup != "" && len(second.Firewall) > 0 {
-		k.fail(own("privateNetwork", "firewall"), "a group that exists is never changed: remove firewall, or securityGroup")
+		k.inProvider("privateNetwork", "firewall").Failf("a group that exists is never changed: remove firewall, or securityGroup")
 	}
 	for _, name := range slices.Sorted(maps.Keys(second.Firewall)) {
-		k.rule(own("privateNetwork", "firewall", name), second.Firewall[name])
+		k.rule(k.inProvider("privateNetwork", "firewall", name), second.Firewall[name])
 	}
 }
 
@@ -200,22 +200,22 @@ func joins(first, second netip.Prefix) bool {
 	return !in(second, "172.31.0.0/16") && !in(second, "198.19.0.0/16") && (!in(first, "10.0.0.0/15") || !in(second, "10.0.0.0/16"))
 }
 
-func (k *checker) rule(path []string, rule v1.Rule) {
+func (k *checker) rule(at config.Checker, rule v1.Rule) {
 	_, last, err := rule.Ports.Range()
 	switch portless := rule.Protocol == v1.ICMP || rule.Protocol == v1.AnyProtocol; {
 	case portless && rule.Ports != "":
-		k.fail(append(path, "ports"), "ports are for tcp and udp, not for %s", rule.Protocol)
+		at.At("ports").Failf("ports are for tcp and udp, not for %s", rule.Protocol)
 	case !portless && (err != nil || last == 0):
-		k.fail(append(path, "ports"), "the rule needs ports, such as 443 or 30000-32767")
+		at.At("ports").Failf("the rule needs ports, such as 443 or 30000-32767")
 	case len(rule.From) == 0:
-		k.fail(append(path, "from"), "from needs at least one source")
+		at.At("from").Failf("from needs at least one source")
 	}
 	for i, source := range rule.From {
 		prefix, _ := netip.ParsePrefix(source)
 		if _, _, err := v1.ParseSource(source); err != nil {
-			k.fail(slices.Concat(path, at("from", strconv.Itoa(i))), "%v", err)
+			at.At("from", strconv.Itoa(i)).Failf("%v", err)
 		} else if prefix != prefix.Masked() {
-			k.fail(slices.Concat(path, at("from", strconv.Itoa(i))), "%s does not start at the first address of its range; did you mean %s?", source, prefix.Masked())
+			at.At("from", strconv.Itoa(i)).Failf("%s does not start at the first address of its range; did you mean %s?", source, prefix.Masked())
 		}
 	}
 }
@@ -223,10 +223,10 @@ func (k *checker) rule(path []string, rule v1.Rule) {
 // mostTags leaves room for Strake's own among EC2's 50. Each disk takes one more.
 const mostTags = 34
 
-func (k *checker) tags(path []string, tags map[string]string) {
+func (k *checker) tags(at config.Checker, tags map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
 		if objection := aws.CheckTag(key, tags[key]); objection != "" {
-			k.fail(slices.Concat(path, at(key)), "%s", objection)
+			at.At(key).Failf("%s", objection)
 		}
 	}
 }

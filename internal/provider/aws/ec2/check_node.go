@@ -25,7 +25,7 @@ var (
 
 func (k *checker) claim(key, value string) {
 	if other, taken := k.claims[value]; taken && value != "" {
-		k.fail(at("ec2", key), "%s is for one node, and %s has %s already", key, other, value)
+		k.At("ec2", key).Failf("%s is for one node, and %s has %s already", key, other, value)
 	} else {
 		k.claims[value] = k.node
 	}
@@ -34,27 +34,27 @@ func (k *checker) claim(key, value string) {
 func (k *checker) placement(node config.Node) {
 	own := node.EC2
 	if own.Zone != "" {
-		k.zone(at("ec2", "zone"), own.Zone)
+		k.zone(k.At("ec2", "zone"), own.Zone)
 	}
 	if own.Subnet != "" && k.settings.VPC == nil {
-		k.fail(at("ec2", "subnet"), "a subnet that exists belongs to a VPC that exists: name that under provider.ec2.vpc, or give a zone")
+		k.At("ec2", "subnet").Failf("a subnet that exists belongs to a VPC that exists: name that under provider.ec2.vpc, or give a zone")
 	}
 	address, err := netip.ParseAddr(node.PrivateAddress)
 	if cidr := mainRange(k.file); err == nil && (address.Is6() || k.settings.VPC == nil && cidr.IsValid() && !cidr.Contains(address)) {
-		k.fail(at("privateAddress"), "privateAddress %s is outside the VPC's IPv4 range", address)
+		k.At("privateAddress").Failf("privateAddress %s is outside the VPC's IPv4 range", address)
 	}
 	switch elastic, _ := netip.ParseAddr(own.ElasticIP); {
 	case own.ElasticIP == "":
 	case !elastic.Is4() && !aws.IsID(own.ElasticIP, "eipalloc"):
-		k.fail(at("ec2", "elasticIP"), "%q is not an IPv4 address or an allocation id", own.ElasticIP)
+		k.At("ec2", "elasticIP").Failf("%q is not an IPv4 address or an allocation id", own.ElasticIP)
 	case isNot(own.PublicIPv4):
-		k.fail(at("ec2", "elasticIP"), "an Elastic IP is a public address: remove it, or publicIPv4: false")
+		k.At("ec2", "elasticIP").Failf("an Elastic IP is a public address: remove it, or publicIPv4: false")
 	default:
 		k.claim("elasticIP", own.ElasticIP)
 	}
 	k.secondAddress(own.PrivateNetworkAddress)
 	for i, id := range own.SecurityGroups {
-		k.group(at("ec2", "securityGroups", strconv.Itoa(i)), id)
+		k.group(k.At("ec2", "securityGroups", strconv.Itoa(i)), id)
 	}
 }
 
@@ -63,22 +63,22 @@ func (k *checker) bastion(node config.Node) {
 		return
 	}
 	if gate := k.byName[node.SSH.Bastion.Address]; gate != nil && (gate.SSH.Bastion != nil || isNot(gate.EC2.PublicIPv4)) {
-		k.fail(at("ssh", "bastion", "address"), "the node %s can be a bastion only if it has a public address, and no bastion itself", gate.Name)
+		k.At("ssh", "bastion", "address").Failf("the node %s can be a bastion only if it has a public address, and no bastion itself", gate.Name)
 	}
 }
 
 func (k *checker) secondAddress(given string) {
 	address, _ := netip.ParseAddr(given)
-	path, second := at("ec2", "privateNetworkAddress"), k.settings.PrivateNetwork
+	at, second := k.At("ec2", "privateNetworkAddress"), k.settings.PrivateNetwork
 	switch {
 	case given == "":
 	case second == nil:
-		k.fail(path, "there is no provider.ec2.privateNetwork: add it, or use privateAddress for the main network")
+		at.Failf("there is no provider.ec2.privateNetwork: add it, or use privateAddress for the main network")
 	case !address.Is4():
-		k.fail(path, "%q is not an IPv4 address", given)
+		at.Failf("%q is not an IPv4 address", given)
 	default:
 		if cidr, err := netip.ParsePrefix(second.CIDR); err == nil && !cidr.Contains(address) {
-			k.fail(path, "%s is outside privateNetwork.cidr (%s)", address, cidr)
+			at.Failf("%s is outside privateNetwork.cidr (%s)", address, cidr)
 		}
 		k.claim("privateNetworkAddress", given)
 	}
@@ -88,34 +88,34 @@ func (k *checker) machine(node config.Node) {
 	own, needs := node.EC2, node.EC2.Requirements
 	switch named := node.Machine.Type; {
 	case named != "" && !typeShape.MatchString(named):
-		k.fail(at("machine", "type"), "%q is not an instance type, such as t3.medium", named)
+		k.At("machine", "type").Failf("%q is not an instance type, such as t3.medium", named)
 	case needs.Interfaces < 0:
-		k.fail(at("ec2", "requirements", "interfaces"), "interfaces cannot be negative")
+		k.At("ec2", "requirements", "interfaces").Failf("interfaces cannot be negative")
 	}
 	if aliases := config.Systems(); aliasShape.MatchString(node.Image) && !slices.Contains(aliases, node.Image) {
-		k.fail(at("image"), "there is no alias %s: use %s, an image's id, or a pattern for its name", node.Image, strings.Join(aliases, ", "))
+		k.At("image").Failf("there is no alias %s: use %s, an image's id, or a pattern for its name", node.Image, strings.Join(aliases, ", "))
 	} else if len(node.Image) > 128 {
-		k.fail(at("image"), "an image's name has at most 128 characters")
+		k.At("image").Failf("an image's name has at most 128 characters")
 	}
 	for i, owner := range own.ImageOwners {
 		if !ownerShape.MatchString(owner) {
-			k.fail(at("ec2", "imageOwners", strconv.Itoa(i)), "%q is not an account's id of 12 digits, self, amazon or aws-marketplace", owner)
+			k.At("ec2", "imageOwners", strconv.Itoa(i)).Failf("%q is not an account's id of 12 digits, self, amazon or aws-marketplace", owner)
 		}
 	}
 	switch spot := is(node.Machine.Spot); {
 	case spot && (is(own.StopProtection) || is(own.TerminationProtection)):
-		k.fail(at("machine", "spot"), "EC2 protects no Spot instance: remove spot, or stopProtection and terminationProtection")
+		k.At("machine", "spot").Failf("EC2 protects no Spot instance: remove spot, or stopProtection and terminationProtection")
 	case spot && k.file.Stopped:
-		k.fail(at("machine", "spot"), "a Spot instance cannot be stopped: remove stopped, or scale its pool to 0")
+		k.At("machine", "spot").Failf("a Spot instance cannot be stopped: remove stopped, or scale its pool to 0")
 	case is(own.TerminationProtection) && isNot(node.Protect):
-		k.fail(at("ec2", "terminationProtection"), "terminationProtection implies protect: remove it, or protect: false")
+		k.At("ec2", "terminationProtection").Failf("terminationProtection implies protect: remove it, or protect: false")
 	}
 	if own.MetadataHopLimit < 0 || own.MetadataHopLimit > 64 {
-		k.fail(at("ec2", "metadataHopLimit"), "metadataHopLimit must be from 1 to 64")
+		k.At("ec2", "metadataHopLimit").Failf("metadataHopLimit must be from 1 to 64")
 	}
-	k.tags(at("tags"), node.Tags)
+	k.tags(k.At("tags"), node.Tags)
 	if len(node.Tags)+len(node.Disks) > mostTags {
-		k.fail(at("tags"), "a node has room for %d tags and disks together, since Strake needs the rest of EC2's 50 tags", mostTags)
+		k.At("tags").Failf("a node has room for %d tags and disks together, since Strake needs the rest of EC2's 50 tags", mostTags)
 	}
 	if node.UserData != "" {
 		err := k.once(node.SSH.User+"\n"+node.UserData, func() error {
@@ -124,7 +124,7 @@ func (k *checker) machine(node config.Node) {
 			return err
 		})
 		if err != nil {
-			k.fail(at("userData"), "%v", err)
+			k.At("userData").Failf("%v", err)
 		}
 	}
 }
@@ -140,50 +140,50 @@ func noise(length int) (text string) {
 func (k *checker) identity(node config.Node) {
 	own := node.EC2
 	if own.KeyPair != "" && own.KeyPairFile != "" {
-		k.fail(at("ec2", "keyPairFile"), "a node has keyPair or keyPairFile, not both")
+		k.At("ec2", "keyPairFile").Failf("a node has keyPair or keyPairFile, not both")
 	} else if own.KeyPairFile != "" {
 		if err := k.once(own.KeyPairFile, func() error { return aws.Failed(publicKey(k.file, own.KeyPairFile)) }); err != nil {
-			k.fail(at("ec2", "keyPairFile"), "%v", err)
+			k.At("ec2", "keyPairFile").Failf("%v", err)
 		}
 	}
 	if own.InstanceProfile != "" && len(own.Policies) > 0 {
-		k.fail(at("ec2", "policies"), "a profile that exists is never changed: remove policies, or instanceProfile")
+		k.At("ec2", "policies").Failf("a profile that exists is never changed: remove policies, or instanceProfile")
 	}
 }
 
 func (k *checker) disks(node config.Node) {
 	root := node.EC2.RootVolume
-	k.volume(rootDisk(node), func(key string) []string {
+	k.volume(rootDisk(node), func(key string) config.Checker {
 		if key == "size" {
-			return at("machine", "rootDisk")
+			return k.At("machine", "rootDisk")
 		}
-		return at("ec2", "rootVolume", key)
+		return k.At("ec2", "rootVolume", key)
 	})
 	if root.Type == "st1" || root.Type == "sc1" {
-		k.fail(at("ec2", "rootVolume", "type"), "no machine boots from %s: choose gp3", root.Type)
+		k.At("ec2", "rootVolume", "type").Failf("no machine boots from %s: choose gp3", root.Type)
 	}
 	if len(node.Disks) > len(deviceLetters) {
-		k.fail(at("disks"), "a node has at most %d disks", len(deviceLetters))
+		k.At("disks").Failf("a node has at most %d disks", len(deviceLetters))
 	}
 	devices := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(node.Disks)) {
 		disk := node.Disks[name]
-		k.volume(disk, func(key string) []string {
+		k.volume(disk, func(key string) config.Checker {
 			if key == "size" || key == "type" {
-				return at("disks", name, key)
+				return k.At("disks", name, key)
 			}
-			return at("disks", name, "ec2", key)
+			return k.At("disks", name, "ec2", key)
 		})
-		k.tags(at("disks", name, "ec2", "tags"), disk.EC2.Tags)
+		k.tags(k.At("disks", name, "ec2", "tags"), disk.EC2.Tags)
 		if len(disk.EC2.Tags) > 0 && len(disk.EC2.Tags)+len(node.Tags)+len(node.Disks) > mostTags {
-			k.fail(at("disks", name, "ec2", "tags"), "with the node's tags and disks, a volume has room for %d", mostTags)
+			k.At("disks", name, "ec2", "tags").Failf("with the node's tags and disks, a volume has room for %d", mostTags)
 		}
-		switch device, path := disk.EC2.DeviceName, at("disks", name, "ec2", "deviceName"); {
+		switch device, at := disk.EC2.DeviceName, k.At("disks", name, "ec2", "deviceName"); {
 		case device == "":
 		case !deviceShape.MatchString(device):
-			k.fail(path, "%q is not a device name from sdb to sdz", device)
+			at.Failf("%q is not a device name from sdb to sdz", device)
 		case devices[letter(device)] != "":
-			k.fail(path, "the disk %s has that device already", devices[letter(device)])
+			at.Failf("the disk %s has that device already", devices[letter(device)])
 		default:
 			devices[letter(device)] = name
 		}
@@ -193,7 +193,7 @@ func (k *checker) disks(node config.Node) {
 // limits are those of a type of volume. A zero most means that it has no such setting.
 type limits struct{ leastGiB, mostGiB, leastIOPS, mostIOPS, iopsPerGiB int }
 
-func (k *checker) volume(disk v1.Disk, path func(key string) []string) {
+func (k *checker) volume(disk v1.Disk, at func(key string) config.Checker) {
 	kind := string(volumeType(disk.Type))
 	l, known := map[string]limits{
 		"gp3": {1, 65536, 3000, 80000, 500}, "gp2": {1, 16384, 0, 0, 0}, "io1": {4, 16384, 100, 64000, 50},
@@ -202,22 +202,22 @@ func (k *checker) volume(disk v1.Disk, path func(key string) []string) {
 	size, iops, throughput := int(gib(disk.Size)), disk.EC2.IOPS, disk.EC2.Throughput
 	switch {
 	case !known:
-		k.fail(path("type"), "%q is not a type of EBS volume: use %s", kind, strings.Join(v1.EBSType("").Options(), ", "))
+		at("type").Failf("%q is not a type of EBS volume: use %s", kind, strings.Join(v1.EBSType("").Options(), ", "))
 	case size > 0 && (size < l.leastGiB || size > l.mostGiB):
-		k.fail(path("size"), "a volume of type %s has from %dGi to %dGi", kind, l.leastGiB, l.mostGiB)
+		at("size").Failf("a volume of type %s has from %dGi to %dGi", kind, l.leastGiB, l.mostGiB)
 	case iops != 0 && l.mostIOPS == 0:
-		k.fail(path("iops"), "iops is for gp3, io1 and io2, not for %s", kind)
+		at("iops").Failf("iops is for gp3, io1 and io2, not for %s", kind)
 	case iops == 0 && strings.HasPrefix(kind, "io"):
-		k.fail(path("type"), "a volume of type %s needs iops", kind)
+		at("type").Failf("a volume of type %s needs iops", kind)
 	case iops != 0 && (iops < l.leastIOPS || iops > l.mostIOPS):
-		k.fail(path("iops"), "a volume of type %s has from %d to %d iops", kind, l.leastIOPS, l.mostIOPS)
+		at("iops").Failf("a volume of type %s has from %d to %d iops", kind, l.leastIOPS, l.mostIOPS)
 	case size > 0 && iops > max(l.leastIOPS, size*l.iopsPerGiB):
-		k.fail(path("iops"), "a volume of type %s has at most %d iops for each GiB", kind, l.iopsPerGiB)
+		at("iops").Failf("a volume of type %s has at most %d iops for each GiB", kind, l.iopsPerGiB)
 	case throughput != 0 && kind != "gp3":
-		k.fail(path("throughput"), "throughput is for gp3, not for %s", kind)
+		at("throughput").Failf("throughput is for gp3, not for %s", kind)
 	case throughput != 0 && (throughput < 125 || throughput > min(2000, max(iops, 3000)/4)):
-		k.fail(path("throughput"), "throughput must be from 125 to 2000, and at most a quarter of iops, whose default is 3000")
+		at("throughput").Failf("throughput must be from 125 to 2000, and at most a quarter of iops, whose default is 3000")
 	case disk.EC2.KMSKey != "" && isNot(disk.Encrypted):
-		k.fail(path("kmsKey"), "a KMS key encrypts the volume: remove it, or encrypted: false")
+		at("kmsKey").Failf("a KMS key encrypts the volume: remove it, or encrypted: false")
 	}
 }

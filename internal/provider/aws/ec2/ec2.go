@@ -66,13 +66,10 @@ type cloud struct {
 	network  *vpc.Network
 	roles    *role.Set
 
-	// Observe sets these, and Resources the next. Steps only read them.
+	// Observe sets these. Plans and steps only read them.
 	seen *observed
 	// wants has what was chosen for each node of the file.
 	wants map[string]*want
-
-	notes      provider.Changes
-	destroying bool
 
 	// mu guards what steps share: the spare interfaces and the target groups in seen, and registering.
 	mu      sync.Mutex

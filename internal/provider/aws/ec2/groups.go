@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider/aws/vpc"
 )
 
@@ -83,7 +83,7 @@ func (c *cloud) groups(wants []*want, balancers []forward) []vpc.Group {
 			ports[w.Liveness.Port], rules[nodesGroup] = true, append(rules[nodesGroup], vpc.Port(w.Liveness.Port, c.file.Access.SSH)...)
 		}
 	}
-	rules[controlGroup] = append(rules[controlGroup], vpc.Port(kubeadm.APIPort, c.file.Access.API)...)
+	rules[controlGroup] = append(rules[controlGroup], vpc.Port(config.APIPort, c.file.Access.API)...)
 	listed := map[string]bool{}
 	for _, w := range wants {
 		for _, name := range w.groups {
@@ -100,16 +100,16 @@ func (c *cloud) groups(wants []*want, balancers []forward) []vpc.Group {
 }
 
 // checkGivenGroups refuses a group that does not exist, and warns of what the one in place of Strake's own lacks.
-func (c *cloud) checkGivenGroups(wants []*want, balancers []forward) error {
-	ids := map[string]bool{c.settings.SecurityGroup: true}
-	if second := c.settings.PrivateNetwork; second != nil {
+func (p *planner) checkGivenGroups(wants []*want, balancers []forward) error {
+	ids := map[string]bool{p.settings.SecurityGroup: true}
+	if second := p.settings.PrivateNetwork; second != nil {
 		ids[second.SecurityGroup] = true
 	}
-	needed := map[vpc.Rule]bool{{Protocol: v1.AnyProtocol, From: c.settings.SecurityGroup}: true}
+	needed := map[vpc.Rule]bool{{Protocol: v1.AnyProtocol, From: p.settings.SecurityGroup}: true}
 	for _, w := range wants {
-		rules := append(vpc.Port(w.SSH.Port, c.file.Access.SSH), vpc.Rules(w.Firewall)...)
+		rules := append(vpc.Port(w.SSH.Port, p.file.Access.SSH), vpc.Rules(w.Firewall)...)
 		if w.ControlPlane() {
-			rules = append(rules, vpc.Port(kubeadm.APIPort, c.file.Access.API)...)
+			rules = append(rules, vpc.Port(config.APIPort, p.file.Access.API)...)
 		}
 		for _, rule := range rules {
 			needed[rule] = true
@@ -125,18 +125,18 @@ func (c *cloud) checkGivenGroups(wants []*want, balancers []forward) error {
 	}
 	delete(ids, "")
 	for _, id := range sorted(ids) {
-		granted, err := c.network.Granted(id)
+		granted, err := p.network.Granted(id)
 		if err != nil {
 			return err
 		}
-		if id == c.settings.SecurityGroup {
-			c.warnOfMissing(id, granted, needed)
+		if id == p.settings.SecurityGroup {
+			p.warnOfMissing(id, granted, needed)
 		}
 	}
 	return nil
 }
 
-func (c *cloud) warnOfMissing(id string, granted []vpc.Rule, needed map[vpc.Rule]bool) {
+func (p *planner) warnOfMissing(id string, granted []vpc.Rule, needed map[vpc.Rule]bool) {
 	var missing []string
 	for rule := range needed {
 		if !slices.ContainsFunc(granted, func(g vpc.Rule) bool { return g.Covers(rule) }) {
@@ -144,5 +144,5 @@ func (c *cloud) warnOfMissing(id string, granted []vpc.Rule, needed map[vpc.Rule
 		}
 	}
 	slices.Sort(missing)
-	c.notes.Warnings = append(c.notes.Warnings, missing...)
+	p.Warnings = append(p.Warnings, missing...)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider/aws"
@@ -27,7 +26,6 @@ func (k *chooser) keyPair(w *want) (err error) {
 func keyAddress(name string) engine.Address { return engine.At("key-pair", name) }
 
 func (c *cloud) keyResources(wants []*want) []engine.Resource {
-	client := c.session.EC2
 	wanted := map[engine.Address]*want{}
 	for _, w := range wants {
 		if w.publicKey != nil {
@@ -36,29 +34,18 @@ func (c *cloud) keyResources(wants []*want) []engine.Resource {
 	}
 	var resources []engine.Resource
 	for _, address := range sorted(wanted) {
-		r, tags := engine.Resource{Address: address, Layer: engine.Infrastructure}, c.owner.Tags(address)
-		have, exists := c.seen.keys[address]
-		if drift := aws.FromEC2(have.Tags).Drift(tags); exists && !drift.Empty() {
-			r.Diff = engine.Diff{Action: engine.Update, Reason: drifted, Fields: drift.Fields}
-			r.Up = func(ctx context.Context, _ *engine.Step) error { return c.session.Retag(ctx, drift, *have.KeyPairId) }
-		} else if !exists {
-			r.Diff = engine.Diff{Action: engine.Create, Reason: needed}
-			r.Up = aws.Refusable(func(ctx context.Context, step *engine.Step) error {
-				return aws.Failed(c.session.Create(ctx, step.Token, func(ctx context.Context) (string, error) {
-					return "", aws.Failed(client.ImportKeyPair(ctx, &ec2.ImportKeyPairInput{
-						KeyName: new(address.Name()), PublicKeyMaterial: wanted[address].publicKey,
-						TagSpecifications: tags.Born(step).On(types.ResourceTypeKeyPair),
-					}, aws.Once))
-				}))
-			})
-		}
+		pair := aws.KeyPair{Address: address, Name: address.Name(), PublicKey: wanted[address].publicKey, Tags: c.owner.Tags(address)}
+		r := c.session.PlanKeyPair(pair, c.seen.keys[address], aws.Refusable(func(ctx context.Context, step *engine.Step) error {
+			return aws.Failed(c.session.Create(ctx, step.Token, func(ctx context.Context) (string, error) {
+				return "", c.session.ImportKeyPair(ctx, step, pair, aws.Once)
+			}))
+		}))
+		r.Reason = map[engine.Action]string{engine.Create: needed, engine.Update: drifted}[r.Action]
 		resources = append(resources, r)
 	}
 	for _, address := range sorted(c.seen.keys) {
 		if key := c.seen.keys[address]; wanted[address] == nil {
-			resources = append(resources, deletion(address, *key.KeyPairId, func(ctx context.Context, _ *engine.Step) error {
-				return aws.Gone(aws.Failed(client.DeleteKeyPair(ctx, &ec2.DeleteKeyPairInput{KeyName: key.KeyName})))
-			}))
+			resources = append(resources, deletion(address, *key.KeyPairId, c.session.DeleteKeyPair(&ec2.DeleteKeyPairInput{KeyName: key.KeyName})))
 		}
 	}
 	return resources

@@ -31,7 +31,7 @@ type observed struct {
 	// spare holds the second interfaces that are attached to nothing.
 	spare     []types.NetworkInterface
 	addresses []types.Address
-	keys      map[engine.Address]types.KeyPairInfo
+	keys      map[engine.Address]*types.KeyPairInfo
 	balancers map[engine.Address]*balancer
 	targets   map[engine.Address]*targetGroup
 	// keyNames has those of all the region's key pairs, if the file names one.
@@ -247,19 +247,19 @@ func (c *cloud) addMachines(o *observed, instances []types.Instance, volumes map
 }
 
 func (c *cloud) readKeys(ctx context.Context, seen *observed) error {
-	input := &ec2.DescribeKeyPairsInput{}
+	var filters []types.Filter
 	if !slices.ContainsFunc(c.file.Nodes, func(n config.Node) bool { return n.EC2.KeyPair != "" }) {
-		input.Filters = c.owner.Filter()
+		filters = c.owner.Filter()
 	}
-	out, err := c.session.EC2.DescribeKeyPairs(ctx, input)
+	keys, err := c.session.KeyPairs(ctx, filters)
 	if err != nil {
 		return err
 	}
-	seen.keys = map[engine.Address]types.KeyPairInfo{}
-	for _, key := range out.KeyPairs {
+	seen.keys = map[engine.Address]*types.KeyPairInfo{}
+	for _, key := range keys {
 		seen.keyNames = append(seen.keyNames, sdk.ToString(key.KeyName))
 		if tags := aws.FromEC2(key.Tags); c.owner.Claim(c.session.EC2Object("key pair", sdk.ToString(key.KeyPairId), tags)) {
-			seen.keys[tags.Address()] = key
+			seen.keys[tags.Address()] = &key
 		}
 	}
 	return nil

@@ -178,11 +178,11 @@ func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provide
 	}
 	for _, v := range m.disks {
 		// A volume whose keep the file lifts passes to a replacement, or a destroy deletes it in a step of its own.
-		if c.lifts(v) {
+		if c.retention(v).Lifted() {
 			continue
 		}
 		// The file's keep holds even if it was never applied.
-		if fixes = append(fixes, c.keepFixes(m, v)...); c.keeps(v) {
+		if fixes = append(fixes, c.keepFixes(m, v)...); c.retention(v).Keep() {
 			if err := c.label(ctx, v); err != nil {
 				return err
 			}

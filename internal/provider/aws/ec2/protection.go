@@ -74,10 +74,10 @@ func (c *cloud) protectionFixes(w *want, m *machine) []fix {
 }
 
 // warnOfForeignFlags names the flags that the file has as false, and that someone else has set.
-func (c *cloud) warnOfForeignFlags(w *want, m *machine) {
+func (p *planner) warnOfForeignFlags(w *want, m *machine) {
 	warn := func(kind string, wanted, have *bool) {
 		if isNot(wanted) && is(have) && !m.guarded(kind) {
-			c.warnf("%s has %s protection, which Strake did not set and so does not lift: lift it in EC2, or set ec2.%[2]sProtection", w.Name, kind)
+			p.Warnf("%s has %s protection, which Strake did not set and so does not lift: lift it in EC2, or set ec2.%[2]sProtection", w.Name, kind)
 		}
 	}
 	warn("stop", w.EC2.StopProtection, m.noStop)

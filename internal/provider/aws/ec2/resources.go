@@ -29,41 +29,45 @@ func deletion(address engine.Address, id string, down engine.Act) engine.Resourc
 	}
 }
 
-func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
-	c.notes, c.destroying = provider.Changes{}, request.NothingStays()
-	resources, err := c.resources(request.Nodes)
-	if err != nil {
-		return provider.Changes{}, err
-	}
-	changes := c.notes
-	changes.Resources = resources
-	changes.Machines = request.EachMachine(func(node config.Node) provider.MachinePlan {
-		return provider.MachinePlan{Needs: c.needs(node), Fields: c.chosenFields(node), Exclusive: exclusive(node)}
-	})
-	return changes, nil
+// planner makes one plan.
+type planner struct {
+	*cloud
+	provider.Request
+	provider.Changes
 }
 
-func (c *cloud) resources(nodes []config.Node) ([]engine.Resource, error) {
-	wants, err := c.wanted(nodes)
+func (c *cloud) Plan(request provider.Request) (_ provider.Changes, err error) {
+	p := &planner{cloud: c, Request: request}
+	if p.Resources, err = p.resources(request.Nodes); err != nil {
+		return provider.Changes{}, err
+	}
+	p.Machines = request.EachMachine(func(node config.Node) provider.MachinePlan {
+		return provider.MachinePlan{Needs: p.needs(node), Fields: p.chosenFields(node), Exclusive: exclusive(node)}
+	})
+	return p.Changes, nil
+}
+
+func (p *planner) resources(nodes []config.Node) ([]engine.Resource, error) {
+	wants, err := p.wanted(nodes)
 	if err != nil {
 		return nil, err
 	}
 	var machines []engine.Address
-	for _, node := range sorted(c.seen.byNode) {
+	for _, node := range sorted(p.seen.byNode) {
 		machines = append(machines, provider.MachineAddress(node))
 	}
-	network, forwards, err := c.networkResources(wants)
+	network, forwards, err := p.networkResources(wants)
 	if err != nil {
 		return nil, err
 	}
-	if c.destroying {
+	if p.NothingStays() {
 		var leftovers []engine.Resource
-		leftovers, c.notes.Kept = c.network.Leftovers(machines)
+		leftovers, p.Kept = p.network.Leftovers(machines)
 		network = append(network, leftovers...)
 	}
-	balancers := c.balancerResources(forwards)
-	spares := c.spareResources(wants)
-	resources := slices.Concat(network, c.roles.Plan(roles(wants)), c.keyResources(wants), spares)
+	balancers := p.balancerResources(forwards)
+	spares := p.spareResources(wants)
+	resources := slices.Concat(network, p.roles.Plan(roles(wants)), p.keyResources(wants), spares)
 
 	// Whatever a machine or a balancer may still use goes when those have gone, or have moved off it.
 	users := machines
@@ -79,25 +83,25 @@ func (c *cloud) resources(nodes []config.Node) ([]engine.Resource, error) {
 }
 
 // wanted returns the choices for nodes, or the reason why one cannot be.
-func (c *cloud) wanted(nodes []config.Node) ([]*want, error) {
+func (p *planner) wanted(nodes []config.Node) ([]*want, error) {
 	var wants []*want
 	stranded := map[string]bool{}
 	for _, node := range nodes {
-		w, m := c.wants[node.Name], c.current(node.Name)
+		w, m := p.wants[node.Name], p.current(node.Name)
 		switch {
 		case node.Skipped() && m == nil:
 			continue
 		case node.Skipped():
-			w = c.asItIs(w, m)
+			w = p.asItIs(w, m)
 		case w.err != nil:
 			return nil, fmt.Errorf("%s: %w", provider.MachineAddress(node.Name), w.err)
 		case m == nil:
-			if err := c.canLaunch(w); err != nil {
+			if err := p.canLaunch(w); err != nil {
 				return nil, fmt.Errorf("%s: %w", provider.MachineAddress(node.Name), err)
 			}
 		case w.imageErr != nil && !stranded[w.Image]:
 			stranded[w.Image] = true
-			c.warnf("no machine with the image %s could be replaced: %v", w.Image, w.imageErr)
+			p.Warnf("no machine with the image %s could be replaced: %v", w.Image, w.imageErr)
 		}
 		wants = append(wants, w)
 	}
@@ -116,27 +120,23 @@ func (c *cloud) asItIs(w *want, m *machine) *want {
 	return &frozen
 }
 
-func (c *cloud) warnf(format string, args ...any) {
-	c.notes.Warnings = append(c.notes.Warnings, fmt.Sprintf(format, args...))
-}
-
-func (c *cloud) networkResources(wants []*want) (resources []engine.Resource, forwards []forward, err error) {
-	if c.destroying {
-		return c.network.Destroy(), nil, nil
+func (p *planner) networkResources(wants []*want) (resources []engine.Resource, forwards []forward, err error) {
+	if p.NothingStays() {
+		return p.network.Destroy(), nil, nil
 	}
-	for _, m := range c.seen.machines {
-		if m.VpcId != nil && *m.VpcId != c.network.ID(vpc.Address) {
+	for _, m := range p.seen.machines {
+		if m.VpcId != nil && *m.VpcId != p.network.ID(vpc.Address) {
 			return nil, nil, fmt.Errorf("the cluster is in %s, and cannot move: put that back in the file, or destroy it first", *m.VpcId)
 		}
 	}
 	subnets := []vpc.Subnet(nil)
-	if c.settings.VPC == nil {
-		if resources, err = c.network.Plan(c.spec(wants)); err == nil {
-			subnets, err = c.network.Subnets(), c.checkFixedAddresses(wants)
+	if p.settings.VPC == nil {
+		if resources, subnets, err = p.network.Plan(p.spec(wants)); err == nil {
+			err = checkFixedAddresses(wants, subnets)
 		}
-	} else if subnets, err = c.mainSubnets(); err == nil {
-		for _, cidr := range c.network.CIDRs() {
-			if other := clash(c.file, cidr); other != "" {
+	} else if subnets, err = p.mainSubnets(); err == nil {
+		for _, cidr := range p.network.CIDRs() {
+			if other := clash(p.file, cidr); other != "" {
 				err = fmt.Errorf("the VPC's range %s overlaps %s: choose another for Kubernetes", cidr, other)
 			}
 		}
@@ -144,57 +144,57 @@ func (c *cloud) networkResources(wants []*want) (resources []engine.Resource, fo
 	if err != nil {
 		return nil, nil, err
 	}
-	forwards = c.forwards(wants, subnets)
-	if c.settings.VPC != nil {
-		err = c.checkGivenGroups(wants, forwards)
+	forwards = p.forwards(wants, subnets)
+	if p.settings.VPC != nil {
+		err = p.checkGivenGroups(wants, forwards)
 	}
-	c.warnOfUnreachable(wants)
-	c.warnOfNoHotplug(wants)
-	c.warnOfMachines(wants)
-	resources = append(resources, c.network.Groups(c.groups(wants, forwards))...)
-	c.notes.Warnings = append(c.notes.Warnings, c.network.Warnings()...)
-	return resources, forwards, err
+	p.warnOfUnreachable(wants)
+	p.warnOfNoHotplug(wants)
+	p.warnOfMachines(wants)
+	groups, warnings := p.network.Groups(p.groups(wants, forwards))
+	p.Warnings = append(p.Warnings, warnings...)
+	return append(resources, groups...), forwards, err
 }
 
 // groupQuota is how many security groups AWS allows an interface by default.
 const groupQuota = 5
 
 // warnOfMachines tells of what was done to machines by hand and is left so, and of a quota that they may pass.
-func (c *cloud) warnOfMachines(wants []*want) {
+func (p *planner) warnOfMachines(wants []*want) {
 	crowded := false
 	for _, w := range wants {
 		held := groupQuota
-		if m := c.current(w.Name); m != nil {
+		if m := p.current(w.Name); m != nil {
 			held = max(held, len(m.primary().Groups))
-			c.warnOfForeignFlags(w, m)
+			p.warnOfForeignFlags(w, m)
 			if !m.public() && !w.public && m.PublicIpAddress != nil {
-				c.warnf("%s has the public address %s, which Strake did not give it: disassociate that in EC2", w.Name, *m.PublicIpAddress)
+				p.Warnf("%s has the public address %s, which Strake did not give it: disassociate that in EC2", w.Name, *m.PublicIpAddress)
 			}
 		}
 		if len(w.groups) > held && !crowded {
 			crowded = true
-			c.warnf("%s needs %d security groups, and AWS's default quota is %d. Unless the account's is higher, apply fails there: "+
+			p.Warnf("%s needs %d security groups, and AWS's default quota is %d. Unless the account's is higher, apply fails there: "+
 				"shorten ec2.securityGroups, or raise \"Security groups per network interface\" in Service Quotas", w.Name, len(w.groups), groupQuota)
 		}
 	}
 }
 
-func (c *cloud) warnOfUnreachable(wants []*want) {
+func (p *planner) warnOfUnreachable(wants []*want) {
 	var hidden []string
 	for _, w := range wants {
-		if !w.public && w.SSH.Bastion == nil && !w.Skipped() && c.current(w.Name) == nil {
+		if !w.public && w.SSH.Bastion == nil && !w.Skipped() && p.current(w.Name) == nil {
 			hidden = append(hidden, w.Name)
 		}
 	}
 	if len(hidden) > 0 {
-		c.warnf("%s will have no public address and has no ssh.bastion, so this computer needs a route into the VPC", hidden[0])
+		p.Warnf("%s will have no public address and has no ssh.bastion, so this computer needs a route into the VPC", hidden[0])
 	}
 }
 
-func (c *cloud) warnOfNoHotplug(wants []*want) {
+func (p *planner) warnOfNoHotplug(wants []*want) {
 	for _, w := range wants {
-		if m := c.current(w.Name); m != nil && w.second.Address != "" && m.second == nil && m.born("hotplug") != "true" {
-			c.warnf("%s was made without the second network, so its cloud-init may leave the new interface down. "+
+		if m := p.current(w.Name); m != nil && w.second.Address != "" && m.second == nil && m.born("hotplug") != "true" {
+			p.Warnf("%s was made without the second network, so its cloud-init may leave the new interface down. "+
 				"`strake apply --replace NODE` makes a machine that brings it up", w.Name)
 			return
 		}
@@ -231,9 +231,9 @@ func (c *cloud) spec(wants []*want) vpc.Spec {
 	return spec
 }
 
-func (c *cloud) checkFixedAddresses(wants []*want) error {
+func checkFixedAddresses(wants []*want, subnets []vpc.Subnet) error {
 	for _, w := range wants {
-		for _, subnet := range c.network.Subnets() {
+		for _, subnet := range subnets {
 			fixed := map[engine.Address]string{w.subnet.Address: w.PrivateAddress, w.second.Address: w.EC2.PrivateNetworkAddress}[subnet.Address]
 			if address, err := netip.ParseAddr(fixed); err == nil && !subnet.Usable(address) {
 				return fmt.Errorf("%s: %s is %s, and cannot give out %s; AWS keeps its first four addresses and its last. "+
@@ -254,9 +254,9 @@ func roles(wants []*want) []role.Role {
 	return all
 }
 
-func (c *cloud) needs(node config.Node) []engine.Address {
-	w := c.wants[node.Name]
-	if w == nil || c.destroying {
+func (p *planner) needs(node config.Node) []engine.Address {
+	w := p.wants[node.Name]
+	if w == nil || p.NothingStays() {
 		return nil
 	}
 	needs := []engine.Address{w.subnet.Address, w.second.Address, role.Address(w.role), keyAddress(w.keyPair), vpc.GroupAddress(secondGroup)}
@@ -266,22 +266,22 @@ func (c *cloud) needs(node config.Node) []engine.Address {
 	for _, group := range w.groups {
 		needs = append(needs, vpc.GroupAddress(group))
 	}
-	return append(needs, c.targetAddresses(w)...)
+	return append(needs, p.targetAddresses(w)...)
 }
 
 // spareResources deletes the volumes and interfaces that no node will take and no machine takes along.
-func (c *cloud) spareResources(wants []*want) []engine.Resource {
+func (p *planner) spareResources(wants []*want) []engine.Resource {
 	staying := map[string]*want{}
 	for _, w := range wants {
 		staying[w.Name] = w
 	}
-	resources := c.volumeResources(staying)
-	for _, nic := range c.seen.spare {
-		if w := staying[holderOf(nic)]; w == nil || !w.Skipped() && !c.suits(w, &nic) {
+	resources := p.volumeResources(staying)
+	for _, nic := range p.seen.spare {
+		if w := staying[holderOf(nic)]; w == nil || !w.Skipped() && !p.suits(w, &nic) {
 			r := deletion(engine.At("interface", *nic.NetworkInterfaceId), *nic.NetworkInterfaceId, func(ctx context.Context, _ *engine.Step) error {
-				return c.deleteInterface(ctx, nic.NetworkInterfaceId)
+				return p.deleteInterface(ctx, nic.NetworkInterfaceId)
 			})
-			r.Needs = c.network.Addresses()
+			r.Needs = p.network.Addresses()
 			resources = append(resources, r)
 		}
 	}
@@ -289,36 +289,36 @@ func (c *cloud) spareResources(wants []*want) []engine.Resource {
 }
 
 // volumeResources also notes the volumes that stay, and those that the file keeps no longer.
-func (c *cloud) volumeResources(staying map[string]*want) (resources []engine.Resource) {
+func (p *planner) volumeResources(staying map[string]*want) (resources []engine.Resource) {
 	var idle []string
-	for _, node := range sorted(c.seen.volumes) {
+	for _, node := range sorted(p.seen.volumes) {
 		w := staying[node]
-		for _, v := range c.seen.volumes[node] {
-			name, attached := fmt.Sprintf("the volume %s, the disk %s of %s", v.id(), v.disk, node), c.seen.byID[v.holder] != nil
+		for _, v := range p.seen.volumes[node] {
+			name, attached := fmt.Sprintf("the volume %s, the disk %s of %s", v.id(), v.disk, node), p.seen.byID[v.holder] != nil
 			switch {
 			case w != nil && w.Skipped():
 			case w != nil && w.Disks[v.disk].Size != "":
-				if c.lifts(v) {
-					c.warnf("%s, was kept, and the file now lifts that: it serves the node with its data, and is deleted "+
+				if p.retention(v).Lifted() {
+					p.Warnf("%s, was kept, and the file now lifts that: it serves the node with its data, and is deleted "+
 						"when a later plan replaces or deletes the node's machine", name)
 				}
-			case c.keeps(v):
-				c.notes.Kept = append(c.notes.Kept, name+", which has keep")
+			case p.retention(v).Keep():
+				p.Kept = append(p.Kept, name+", which has keep")
 				idle = append(idle, fmt.Sprintf("%s (the disk %s of %s)", v.id(), v.disk, node))
 				if !attached && !v.marked() {
-					resources = append(resources, c.keepMarking(v))
+					resources = append(resources, p.keepMarking(v))
 				}
-			case !attached || c.lifts(v):
-				resources = append(resources, c.volumeDeletion(v))
+			case !attached || p.retention(v).Lifted():
+				resources = append(resources, p.volumeDeletion(v))
 			}
 		}
 	}
-	for _, v := range c.seen.loose {
-		c.notes.Kept = append(c.notes.Kept, "the volume "+v.id()+", which was detached outside Strake")
+	for _, v := range p.seen.loose {
+		p.Kept = append(p.Kept, "the volume "+v.id()+", which was detached outside Strake")
 		idle = append(idle, v.id())
 	}
-	if len(idle) > 0 && !c.destroying {
-		c.warnf("these volumes are no disk of the file, and stay in EC2, detached and billed: %s", strings.Join(idle, ", "))
+	if len(idle) > 0 && !p.NothingStays() {
+		p.Warnf("these volumes are no disk of the file, and stay in EC2, detached and billed: %s", strings.Join(idle, ", "))
 	}
 	return resources
 }
@@ -327,7 +327,7 @@ func (c *cloud) volumeDeletion(v *volume) engine.Resource {
 	r := deletion(engine.At("volume", v.node, v.disk, v.id()), v.id(), func(ctx context.Context, _ *engine.Step) error {
 		return c.deleteVolume(ctx, v)
 	})
-	if r.Destructive = true; c.lifts(v) {
+	if r.Destructive = true; c.retention(v).Lifted() {
 		r.Reason = "it was kept, and the file now lifts that with keep: false"
 	}
 	return r

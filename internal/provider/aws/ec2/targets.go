@@ -11,8 +11,8 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider/aws"
 	"github.com/strake-k8s/strake/internal/provider/aws/vpc"
 )
@@ -38,7 +38,7 @@ func (c *cloud) targetAddresses(w *want) (addresses []engine.Address) {
 		if name != apiBalancer {
 			addresses = append(addresses, targetAddress(name, c.file.LoadBalancers[name].TargetPort))
 		} else if c.balancesAPI() {
-			addresses = append(addresses, targetAddress(name, kubeadm.APIPort))
+			addresses = append(addresses, targetAddress(name, config.APIPort))
 		}
 	}
 	return addresses

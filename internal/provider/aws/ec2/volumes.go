@@ -18,6 +18,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/aws"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -57,21 +58,17 @@ func indexVolumes(listed []types.Volume) map[string]*volume {
 // marked reports whether it carries the mark of keep.
 func (v *volume) marked() bool { return v.tags[tagKeep] == "true" }
 
-// keeps reports whether a data volume is to outlive its machine: as the file says of that very node and disk, or else
-// as its mark says.
-func (c *cloud) keeps(v *volume) bool {
-	if w := c.wants[v.node]; w != nil && w.Disks[v.disk].Keep != nil {
-		return *w.Disks[v.disk].Keep
+func (c *cloud) retention(v *volume) provider.Retention {
+	var node config.Node
+	if w := c.wants[v.node]; w != nil {
+		node = w.Node
 	}
-	return v.marked()
+	return provider.RetentionOf(node, v.disk, v.marked())
 }
 
-// lifts reports whether a volume was kept, and the file now says otherwise.
-func (c *cloud) lifts(v *volume) bool { return v.marked() && !c.keeps(v) }
-
-// passesOn reports whether a volume goes to its node's next machine. A replacement never deletes one that is marked.
+// passesOn reports whether a volume goes to its node's next machine.
 func (c *cloud) passesOn(v *volume) bool {
-	return c.seen.byID[v.holder] == nil || v.marked() || c.keeps(v)
+	return c.seen.byID[v.holder] == nil || c.retention(v).OutlivesMachine()
 }
 
 // spareVolume returns the volume that waits for a node's disk, or that its old machine will leave, or nil.
@@ -172,7 +169,7 @@ func (c *cloud) twin(v *volume) *volume {
 		return nil
 	}
 	for _, other := range c.seen.volumes[v.node] {
-		if other != v && other.disk == v.disk && c.keeps(v) {
+		if other != v && other.disk == v.disk && c.retention(v).Keep() {
 			return other
 		}
 	}
@@ -195,7 +192,7 @@ func (c *cloud) volumeFixes(w *want, m *machine) (fixes []fix) {
 		case !stays:
 			v := m.disks[name]
 			f := offline(field("disks."+name, v.id(), ""), func(ctx context.Context) error { return c.removeVolume(ctx, m, v) })
-			f.destructive = !c.keeps(v)
+			f.destructive = !c.retention(v).Keep()
 			fixes = append(fixes, f)
 		case letter(devices[name]) != letter(m.disks[name].device):
 			fixes = append(fixes, offline(field("disks."+name+".ec2.deviceName", m.disks[name].device, devices[name]), func(ctx context.Context) error {
@@ -212,7 +209,7 @@ func (c *cloud) volumeFixes(w *want, m *machine) (fixes []fix) {
 		// The plan names a kept volume that a node inherits, on every provider alike.
 		if spare := c.spareVolume(w, name); spare == nil {
 			added.fields = []engine.Field{field("disks."+name, "", fmt.Sprint(gib(w.Disks[name].Size), "Gi"))}
-		} else if !c.keeps(spare) {
+		} else if !c.retention(spare).Keep() {
 			added.fields = []engine.Field{field("disks."+name, "", spare.id())}
 		}
 		fixes = append(fixes, added)
@@ -288,7 +285,7 @@ func (c *cloud) lifeFixes(m *machine) (fixes []fix) {
 }
 
 func (c *cloud) keepFixes(m *machine, v *volume) []fix {
-	keep := c.keeps(v)
+	keep := c.retention(v).Keep()
 	if v.dies != keep {
 		return nil
 	}
@@ -310,7 +307,7 @@ func (c *cloud) tieVolume(ctx context.Context, m *machine, v *volume, dies bool)
 
 // label gives a volume the tags by which it is known once it is attached to nothing.
 func (c *cloud) label(ctx context.Context, v *volume) error {
-	change := aws.TagChange{Set: aws.Tags{aws.TagAddress: string(engine.At("machine", v.node)), tagDisk: v.disk, tagKeep: strconv.FormatBool(c.keeps(v))}}
+	change := aws.TagChange{Set: aws.Tags{aws.TagAddress: string(engine.At("machine", v.node)), tagDisk: v.disk, tagKeep: strconv.FormatBool(c.retention(v).Keep())}}
 	maps.DeleteFunc(change.Set, func(key, value string) bool { return v.tags[key] == value })
 	maps.Copy(v.tags, change.Set)
 	return c.session.Retag(ctx, change, v.id())
@@ -401,7 +398,7 @@ func (c *cloud) detachVolume(ctx context.Context, m *machine, v *volume) error {
 }
 
 func (c *cloud) removeVolume(ctx context.Context, m *machine, v *volume) error {
-	if err := c.detachVolume(ctx, m, v); err != nil || c.keeps(v) {
+	if err := c.detachVolume(ctx, m, v); err != nil || c.retention(v).Keep() {
 		return err
 	}
 	return c.deleteVolume(ctx, v)

@@ -170,14 +170,14 @@ func (e principal) changes() []change[accessEntry] {
 	return []change[accessEntry]{
 		{func(have *accessEntry) []engine.Field {
 			want := e.target(have)
-			return slices.Concat(differ("username", have.Username, want.Username), differSets("groups", have.Groups, want.Groups))
+			return slices.Concat(engine.Differ("username", have.Username, want.Username), engine.DifferSets("groups", have.Groups, want.Groups))
 		}, func(ctx context.Context, have *accessEntry) (*types.Update, error) {
 			want := e.target(have)
 			in := &eks.UpdateAccessEntryInput{ClusterName: &e.Name, PrincipalArn: &e.arn, KubernetesGroups: append([]string{}, want.Groups...), Username: &want.Username}
 			return nil, aws.Failed(e.api.UpdateAccessEntry(ctx, in))
 		}},
 		{func(have *accessEntry) []engine.Field {
-			return differMaps("policies.", have.scopes(), e.target(have).scopes())
+			return engine.DifferMaps("policies.", have.scopes(), e.target(have).scopes())
 		}, e.sendPolicies},
 		{func(have *accessEntry) []engine.Field {
 			if !e.owns(have.tags) {
@@ -193,7 +193,7 @@ func (e principal) tagARN() string { return e.arn[:min(len(e.arn), 240)] }
 
 func (e principal) sendPolicies(ctx context.Context, have *accessEntry) (_ *types.Update, err error) {
 	want := e.target(have)
-	for _, field := range differMaps("", have.scopes(), want.scopes()) {
+	for _, field := range engine.DifferMaps("", have.scopes(), want.scopes()) {
 		policy := "arn:" + aws.Partition(e.eks.Region) + ":eks::aws:cluster-access-policy/" + field.Path
 		if namespaces, wanted := want.Policies[field.Path]; wanted {
 			scope := &types.AccessScope{Type: types.AccessScopeTypeCluster}
@@ -271,7 +271,7 @@ func (p *planner) accessEntries() {
 		_, touched := adopted.Get(p.store, arn)
 		switch ours := have != nil && p.owns(have.tags); {
 		case have == nil:
-			r.Diff = creating(differ("type", "", e.kind()), fieldsOf(e.changes(), &accessEntry{tags: p.tags(principalAddress(e.tagARN()))}))
+			r.Diff = creating(engine.Differ("type", "", e.kind()), fieldsOf(e.changes(), &accessEntry{tags: p.tags(principalAddress(e.tagARN()))}))
 		case !kept && ours && !p.managesNodesOf(arn):
 			r.Diff, r.Needs = engine.Diff{Action: engine.Delete, Reason: p.unwanted()}, nil
 		case !kept && touched:
@@ -281,11 +281,11 @@ func (p *planner) accessEntries() {
 		case have.kind != e.kind() && !ours:
 			p.refuse("%s has an access entry of type %s that Strake did not make, and needs one of type %s: delete it first", arn, have.kind, e.kind())
 		case have.kind != e.kind():
-			r.Diff = engine.Diff{Action: engine.Replace, Reason: "an entry's type cannot change", Fields: differ("type", have.kind, e.kind())}
+			r.Diff = engine.Diff{Action: engine.Replace, Reason: "an entry's type cannot change", Fields: engine.Differ("type", have.kind, e.kind())}
 		case newRole:
 			r.Diff = engine.Diff{Action: engine.Replace, Reason: "its role is made anew"}
 		case ours && !spec.Node && spec.Username == "" && !strings.HasPrefix(have.Username, "arn:"):
-			r.Diff = engine.Diff{Action: engine.Replace, Reason: "only a new entry gets EKS's own username", Fields: differ("username", have.Username, "")}
+			r.Diff = engine.Diff{Action: engine.Replace, Reason: "only a new entry gets EKS's own username", Fields: engine.Differ("username", have.Username, "")}
 		default:
 			r.Diff, r.Up = updating(fieldsOf(e.changes(), have)), e.update
 		}

@@ -55,7 +55,7 @@ func (p *planner) managedAddons(compute []engine.Address) (updated []engine.Addr
 		}
 		seen := p.seen.addons[name]
 		if seen == nil {
-			r.Diff, r.Up = creating(differ("version", "", a.Version)), a.create
+			r.Diff, r.Up = creating(engine.Differ("version", "", a.Version)), a.create
 			p.add(r)
 			continue
 		}
@@ -140,7 +140,7 @@ func (a managedAddon) ownTags() aws.Tags {
 }
 
 func (a managedAddon) fields(seen *types.Addon) []engine.Field {
-	fields := slices.Concat(differ("version", sdk.ToString(seen.AddonVersion), a.Version), differ("role", sdk.ToString(seen.ServiceAccountRoleArn), a.Role))
+	fields := slices.Concat(engine.Differ("version", sdk.ToString(seen.AddonVersion), a.Version), engine.Differ("role", sdk.ToString(seen.ServiceAccountRoleArn), a.Role))
 	var before, after map[string]any
 	// Values that cannot be read count as none, and so are written anew.
 	_ = yaml.Unmarshal([]byte(cmp.Or(sdk.ToString(seen.ConfigurationValues), "{}")), &before)
@@ -167,7 +167,7 @@ func (a managedAddon) changes() []change[types.Addon] {
 				if sdk.ToString(seen.AddonVersion) == hop {
 					return nil
 				}
-				return differ("through", "", hop)
+				return engine.Differ("through", "", hop)
 			},
 			func(ctx context.Context, _ *types.Addon) (*types.Update, error) {
 				out, err := a.api.UpdateAddon(ctx, &eks.UpdateAddonInput{

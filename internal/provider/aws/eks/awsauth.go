@@ -125,7 +125,7 @@ func (c *cloud) mergeAuth(have *corev1.ConfigMap, keepNodes bool) (*corev1.Confi
 	if metav1.SetMetaDataAnnotation(&merged.ObjectMeta, rowsAnnotation, string(list)); len(listed) == 0 {
 		delete(merged.Annotations, rowsAnnotation)
 	}
-	return merged, differMaps("", before, after), err
+	return merged, engine.DifferMaps("", before, after), err
 }
 
 // writeAuth reads again whenever EKS has written in between, as it does for each managed group.

@@ -69,7 +69,7 @@ func (p *planner) cluster() {
 	if seen == nil {
 		if !p.Destroy {
 			p.warnOfExamples()
-			r.Diff = creating(differ("version", "", p.Kubernetes.Version))
+			r.Diff = creating(engine.Differ("version", "", p.Kubernetes.Version))
 			p.add(r)
 		}
 		return
@@ -192,85 +192,85 @@ func (c *cloud) configure(in eks.UpdateClusterConfigInput, fields func(*types.Cl
 	}}
 }
 
-func (c *cloud) clusterChanges() []change[types.Cluster] {
-	endpoints := c.endpoints()
-	placement := &types.VpcConfigRequest{SubnetIds: c.controlPlaneSubnets(), SecurityGroupIds: []string{c.clusterGroupID()}}
+func (p *planner) clusterChanges() []change[types.Cluster] {
+	endpoints := p.endpoints()
+	placement := &types.VpcConfigRequest{SubnetIds: p.controlPlaneSubnets(), SecurityGroupIds: []string{p.clusterGroupID()}}
 	changes := []change[types.Cluster]{
-		retag(c, c.tags(c.clusterAddress(), c.eks.ClusterTags), func(k *types.Cluster) (*string, aws.Tags) { return k.Arn, k.Tags }),
-		c.configure(eks.UpdateClusterConfigInput{DeletionProtection: &c.eks.DeletionProtection}, func(k *types.Cluster) []engine.Field {
-			return differ("deletionProtection", sdk.ToBool(k.DeletionProtection), c.eks.DeletionProtection)
+		retag(p.cloud, p.tags(p.clusterAddress(), p.eks.ClusterTags), func(k *types.Cluster) (*string, aws.Tags) { return k.Arn, k.Tags }),
+		p.configure(eks.UpdateClusterConfigInput{DeletionProtection: &p.eks.DeletionProtection}, func(k *types.Cluster) []engine.Field {
+			return engine.Differ("deletionProtection", sdk.ToBool(k.DeletionProtection), p.eks.DeletionProtection)
 		}),
-		c.configure(eks.UpdateClusterConfigInput{ResourcesVpcConfig: endpoints}, func(k *types.Cluster) []engine.Field {
+		p.configure(eks.UpdateClusterConfigInput{ResourcesVpcConfig: endpoints}, func(k *types.Cluster) []engine.Field {
 			have := k.ResourcesVpcConfig
-			fields := slices.Concat(differ("endpoint.public", have.EndpointPublicAccess, *endpoints.EndpointPublicAccess),
-				differ("endpoint.private", have.EndpointPrivateAccess, *endpoints.EndpointPrivateAccess))
+			fields := slices.Concat(engine.Differ("endpoint.public", have.EndpointPublicAccess, *endpoints.EndpointPublicAccess),
+				engine.Differ("endpoint.private", have.EndpointPrivateAccess, *endpoints.EndpointPrivateAccess))
 			if *endpoints.EndpointPublicAccess {
-				fields = append(fields, differSets("access.api", have.PublicAccessCidrs, endpoints.PublicAccessCidrs)...)
+				fields = append(fields, engine.DifferSets("access.api", have.PublicAccessCidrs, endpoints.PublicAccessCidrs)...)
 			}
 			return fields
 		}),
-		c.configure(eks.UpdateClusterConfigInput{ResourcesVpcConfig: placement}, func(k *types.Cluster) []engine.Field {
-			return slices.Concat(differSets("subnets", k.ResourcesVpcConfig.SubnetIds, placement.SubnetIds),
-				differSets("securityGroups", k.ResourcesVpcConfig.SecurityGroupIds, placement.SecurityGroupIds))
+		p.configure(eks.UpdateClusterConfigInput{ResourcesVpcConfig: placement}, func(k *types.Cluster) []engine.Field {
+			return slices.Concat(engine.DifferSets("subnets", k.ResourcesVpcConfig.SubnetIds, placement.SubnetIds),
+				engine.DifferSets("securityGroups", k.ResourcesVpcConfig.SecurityGroupIds, placement.SecurityGroupIds))
 		}),
-		c.configure(eks.UpdateClusterConfigInput{Logging: c.logging()}, func(k *types.Cluster) []engine.Field {
-			return differSets("logs", logsOf(k), texts(c.eks.Logs))
+		p.configure(eks.UpdateClusterConfigInput{Logging: p.logging()}, func(k *types.Cluster) []engine.Field {
+			return engine.DifferSets("logs", logsOf(k), texts(p.eks.Logs))
 		}),
 	}
-	names := c.authentication().Options()
-	for mode := 1; mode <= c.mode(); mode++ {
+	names := p.authentication().Options()
+	for mode := 1; mode <= p.mode(); mode++ {
 		in := eks.UpdateClusterConfigInput{AccessConfig: &types.UpdateAccessConfigRequest{AuthenticationMode: modes[mode]}}
-		changes = append(changes, c.configure(in, func(k *types.Cluster) []engine.Field {
+		changes = append(changes, p.configure(in, func(k *types.Cluster) []engine.Field {
 			if modeOf(k) >= mode {
 				return nil
 			}
-			return differ("authentication", names[mode-1], names[mode])
+			return engine.Differ("authentication", names[mode-1], names[mode])
 		}))
 	}
 	return append(changes, change[types.Cluster]{
 		func(k *types.Cluster) []engine.Field {
-			return differ("secretsKey", secretsKeyOf(k), c.secretsKeyFor(k))
+			return engine.Differ("secretsKey", secretsKeyOf(k), p.secretsKeyFor(k))
 		},
 		func(ctx context.Context, _ *types.Cluster) (*types.Update, error) {
-			out, err := c.api.AssociateEncryptionConfig(ctx, &eks.AssociateEncryptionConfigInput{ClusterName: &c.Name, EncryptionConfig: c.encryption()})
+			out, err := p.api.AssociateEncryptionConfig(ctx, &eks.AssociateEncryptionConfigInput{ClusterName: &p.Name, EncryptionConfig: p.encryption()})
 			return cmp.Or(out, &eks.AssociateEncryptionConfigOutput{}).Update, err
 		},
 	}, change[types.Cluster]{
 		func(k *types.Cluster) []engine.Field {
-			return differ("version", sdk.ToString(k.Version), c.Kubernetes.Version)
+			return engine.Differ("version", sdk.ToString(k.Version), p.Kubernetes.Version)
 		},
 		func(ctx context.Context, _ *types.Cluster) (*types.Update, error) {
-			out, err := c.api.UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &c.Name, Version: &c.Kubernetes.Version})
+			out, err := p.api.UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &p.Name, Version: &p.Kubernetes.Version})
 			return cmp.Or(out, &eks.UpdateClusterVersionOutput{}).Update, err
 		},
 	})
 }
 
-func (c *cloud) upCluster(ctx context.Context, step *engine.Step) error {
+func (p *planner) upCluster(ctx context.Context, step *engine.Step) error {
 	if step.Action == engine.Update {
-		return converge(ctx, c, step, eks.DescribeUpdateInput{Name: &c.Name}, c.idleCluster, c.clusterChanges())
+		return converge(ctx, p.cloud, step, eks.DescribeUpdateInput{Name: &p.Name}, p.idleCluster, p.clusterChanges())
 	}
-	network := c.endpoints()
-	network.SubnetIds, network.SecurityGroupIds = c.controlPlaneSubnets(), []string{c.clusterGroupID()}
+	network := p.endpoints()
+	network.SubnetIds, network.SecurityGroupIds = p.controlPlaneSubnets(), []string{p.clusterGroupID()}
 	in := &eks.CreateClusterInput{
-		Name: &c.Name, Version: &c.Kubernetes.Version, RoleArn: new(c.clusterRoleARN()), ResourcesVpcConfig: network,
-		Logging: c.logging(), EncryptionConfig: c.encryption(), DeletionProtection: &c.eks.DeletionProtection,
-		AccessConfig: &types.CreateAccessConfigRequest{AuthenticationMode: modes[c.mode()], BootstrapClusterCreatorAdminPermissions: new(true)},
+		Name: &p.Name, Version: &p.Kubernetes.Version, RoleArn: new(p.clusterRoleARN()), ResourcesVpcConfig: network,
+		Logging: p.logging(), EncryptionConfig: p.encryption(), DeletionProtection: &p.eks.DeletionProtection,
+		AccessConfig: &types.CreateAccessConfigRequest{AuthenticationMode: modes[p.mode()], BootstrapClusterCreatorAdminPermissions: new(true)},
 		KubernetesNetworkConfig: &types.KubernetesNetworkConfigRequest{
-			IpFamily: c.ipFamily(), ServiceIpv4Cidr: optional(c.Kubernetes.ServiceCIDR),
+			IpFamily: p.ipFamily(), ServiceIpv4Cidr: optional(p.Kubernetes.ServiceCIDR),
 		},
 		// The managed add-ons take the place of the copies that EKS would install and never upgrade.
 		BootstrapSelfManagedAddons: new(false),
-		ClientRequestToken:         requestToken(step), Tags: c.tags(step.Address, c.eks.ClusterTags).Born(step),
+		ClientRequestToken:         requestToken(step), Tags: p.tags(step.Address, p.eks.ClusterTags).Born(step),
 	}
-	err := c.persist(ctx, step, func(ctx context.Context) error {
-		return aws.Ignore(aws.Failed(c.api.CreateCluster(ctx, in)), inUse)
+	err := p.persist(ctx, step, func(ctx context.Context) error {
+		return aws.Ignore(aws.Failed(p.api.CreateCluster(ctx, in)), inUse)
 	})
 	if err != nil {
 		return err
 	}
-	return c.await(ctx, step, workTimeout, func(ctx context.Context) error {
-		_, err := c.idleCluster(ctx)
+	return p.await(ctx, step, workTimeout, func(ctx context.Context) error {
+		_, err := p.idleCluster(ctx)
 		return unlisted(err)
 	})
 }

@@ -70,8 +70,6 @@ type cloud struct {
 
 	account string
 	seen    *world
-	// subnets are the cluster's, as the last plan has them.
-	subnets []vpc.Subnet
 
 	// live is the cluster as it was last seen, and made, under mu, has a template for each pool whose step has changed it.
 	live atomic.Pointer[types.Cluster]

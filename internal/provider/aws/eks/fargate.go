@@ -57,13 +57,14 @@ func (p *planner) fargateProfiles() (all []engine.Address) {
 // fargateProfile plans one that the file has, and returns the name of the profile that stands for it now.
 func (p *planner) fargateProfile(key string) (r engine.Resource, current string) {
 	f := fargate{cloud: p.cloud, EKSFargate: p.eks.Fargate[key], key: key, name: key}
+	f.subnets = func() []string { return p.fargateSubnets(p.eks.Fargate[key]) }
 	if len(f.subnets()) == 0 || slices.ContainsFunc(f.subnets(), p.isPublic) {
 		p.refuse("the Fargate profile %s needs private subnets, and can have no others", key)
 	}
 	if seen := p.seen.profiles[key]; seen != nil && !p.owns(seen.Tags) {
 		p.refuse("the cluster has a Fargate profile %s that Strake did not make: delete it first", key)
 	}
-	r = engine.Resource{Address: fargateAddress(key), Diff: creating(differSets("selectors", nil, selectorTexts(f.selectors()))), UpFirst: true}
+	r = engine.Resource{Address: fargateAddress(key), Diff: creating(engine.DifferSets("selectors", nil, selectorTexts(f.selectors()))), UpFirst: true}
 	for _, name := range sortedKeys(p.seen.profiles) {
 		if seen := p.seen.profiles[name]; p.owns(seen.Tags) && aws.Tags(seen.Tags).Address() == r.Address {
 			current, r.Identity, r.Diff = name, sdk.ToString(seen.FargateProfileArn), f.compare(seen)
@@ -89,13 +90,15 @@ type fargate struct {
 
 	// key is its name in the file, and name that in EKS.
 	key, name string
+	// subnets is a function, since a new subnet has no id until its step has run.
+	subnets func() []string
 }
 
-func (f fargate) subnets() []string {
+func (p *planner) fargateSubnets(f v1.EKSFargate) []string {
 	if len(f.Subnets) > 0 {
 		return f.Subnets
 	}
-	return f.subnetIDs(vpc.Private)
+	return p.subnetIDs(vpc.Private)
 }
 
 func (f fargate) role() string { return cmp.Or(f.Role, f.roleARN(fargateRole)) }
@@ -122,8 +125,8 @@ func (f fargate) changes() []change[types.FargateProfile] {
 }
 
 func (f fargate) compare(seen *types.FargateProfile) engine.Diff {
-	fixed := slices.Concat(differSets("selectors", selectorTexts(seen.Selectors), selectorTexts(f.selectors())),
-		differSets("subnets", seen.Subnets, f.subnets()), differ("role", sdk.ToString(seen.PodExecutionRoleArn), f.role()))
+	fixed := slices.Concat(engine.DifferSets("selectors", selectorTexts(seen.Selectors), selectorTexts(f.selectors())),
+		engine.DifferSets("subnets", seen.Subnets, f.subnets()), engine.Differ("role", sdk.ToString(seen.PodExecutionRoleArn), f.role()))
 	diff := updating(fieldsOf(f.changes(), seen))
 	switch {
 	case len(fixed) > 0:

@@ -139,7 +139,7 @@ func (p *planner) podIdentities() {
 		r := engine.Resource{Address: identityAddress(key), Needs: []engine.Address{p.clusterAddress(), role.Address(accountRole(key))}}
 		switch {
 		case seen == nil && wanted:
-			r.Diff, r.Up = creating(differ("role", "", arn)), func(ctx context.Context, step *engine.Step) error { return p.associate(ctx, step, key, arn) }
+			r.Diff, r.Up = creating(engine.Differ("role", "", arn)), func(ctx context.Context, step *engine.Step) error { return p.associate(ctx, step, key, arn) }
 			if key == addonAccounts()[vpcCNI] && p.seen.addons[vpcCNI] != nil {
 				p.warn("the CNI's running pods lose the nodes' permissions, and get their own only when they start: " +
 					"run `kubectl -n kube-system rollout restart daemonset aws-node` after this")
@@ -169,7 +169,7 @@ func (c *cloud) identityChanges(key, arn string) []change[types.PodIdentityAssoc
 	return []change[types.PodIdentityAssociation]{
 		{
 			func(a *types.PodIdentityAssociation) []engine.Field {
-				return differ("role", sdk.ToString(a.RoleArn), arn)
+				return engine.Differ("role", sdk.ToString(a.RoleArn), arn)
 			},
 			func(ctx context.Context, a *types.PodIdentityAssociation) (*types.Update, error) {
 				in := &eks.UpdatePodIdentityAssociationInput{ClusterName: &c.Name, AssociationId: a.AssociationId, RoleArn: &arn}

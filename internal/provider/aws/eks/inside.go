@@ -79,7 +79,7 @@ func (p *planner) insideCluster() {
 	}
 	if wanted, ok := edits[privilegedAddress]; ok {
 		// An update of the add-on may undo the patch, which the next plan then shows.
-		p.edit(privilegedAddress, differ("privileged", seen.privileged, wanted), p.patchCNI, []engine.Address{addonAddress(vpcCNI)})
+		p.edit(privilegedAddress, engine.Differ("privileged", seen.privileged, wanted), p.patchCNI, []engine.Address{addonAddress(vpcCNI)})
 	}
 }
 

@@ -54,10 +54,10 @@ func (p *planner) instances(pool pool, g group) {
 		in := &ec2.ModifyInstanceMetadataOptionsInput{InstanceId: &id}
 		var fields []engine.Field
 		if hops := sdk.ToInt32(have.HttpPutResponseHopLimit); hops > *want.HttpPutResponseHopLimit {
-			in.HttpPutResponseHopLimit, fields = want.HttpPutResponseHopLimit, differ("eks.metadata.hopLimit", hops, *want.HttpPutResponseHopLimit)
+			in.HttpPutResponseHopLimit, fields = want.HttpPutResponseHopLimit, engine.Differ("eks.metadata.hopLimit", hops, *want.HttpPutResponseHopLimit)
 		}
 		if have.HttpTokens == ec2types.HttpTokensStateOptional && !pool.Metadata.AllowV1 {
-			in.HttpTokens, fields = ec2types.HttpTokensStateRequired, append(fields, differ("eks.metadata.allowV1", true, false)...)
+			in.HttpTokens, fields = ec2types.HttpTokensStateRequired, append(fields, engine.Differ("eks.metadata.allowV1", true, false)...)
 		}
 		if len(fields) > 0 {
 			p.add(engine.Resource{

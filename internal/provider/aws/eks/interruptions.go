@@ -224,7 +224,7 @@ func (c *cloud) queueUpdate(seen *queue) engine.Resource {
 	for name := range want {
 		have[name] = role.Canonical(seen.attributes[name])
 	}
-	return engine.Resource{Address: queueAddress, Diff: updating(append(differMaps("", have, want), drift.Fields...)), Up: func(ctx context.Context, _ *engine.Step) error {
+	return engine.Resource{Address: queueAddress, Diff: updating(append(engine.DifferMaps("", have, want), drift.Fields...)), Up: func(ctx context.Context, _ *engine.Step) error {
 		if _, err := c.queues.SetQueueAttributes(ctx, &sqs.SetQueueAttributesInput{QueueUrl: seen.url, Attributes: want}); err != nil {
 			return err
 		}
@@ -262,8 +262,8 @@ func (p *planner) eventRule(kind string, wanted bool) {
 			target = sdk.ToString(seen.targets[at].Arn)
 		}
 		drift = seen.tags.Drift(p.tags(r.Address))
-		r.Diff = updating(slices.Concat(differ("pattern", role.Canonical(sdk.ToString(seen.EventPattern)), role.Canonical(string(pattern))),
-			differ("state", seen.State, eventtypes.RuleStateEnabled), differ("target", target, p.queueARN()), drift.Fields))
+		r.Diff = updating(slices.Concat(engine.Differ("pattern", role.Canonical(sdk.ToString(seen.EventPattern)), role.Canonical(string(pattern))),
+			engine.Differ("state", seen.State, eventtypes.RuleStateEnabled), engine.Differ("target", target, p.queueARN()), drift.Fields))
 	}
 	r.Up = func(ctx context.Context, step *engine.Step) error {
 		if err := p.mayPutRule(ctx, name); err != nil {

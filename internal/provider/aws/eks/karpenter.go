@@ -58,17 +58,15 @@ func (f file) offlineDefaults() karpenter.Defaults {
 	return f.classDefaults([]string{"subnet-knownafterplan"})
 }
 
-func (f file) checkKarpenter(at spot) []config.Problem {
+func (f file) checkKarpenter(at config.Checker) {
 	if f.eks.Karpenter == nil {
-		return nil
+		return
 	}
 	hosted := f.accounts()[karpenterAccount].IRSA || slices.ContainsFunc(f.pools(), func(p pool) bool { return p.systemNodes() > 0 })
-	at.refuse(!hosted, "Karpenter cannot run on its own nodes: add a pool that has nodes and no taint, or a Fargate profile for kube-system")
-	problems := karpenter.Check(*f.eks.Karpenter, f.offlineDefaults())
-	for i := range problems {
-		problems[i].Path = slices.Concat(at.path, problems[i].Path)
+	at.FailIf(!hosted, "Karpenter cannot run on its own nodes: add a pool that has nodes and no taint, or a Fargate profile for kube-system")
+	for _, problem := range karpenter.Check(*f.eks.Karpenter, f.offlineDefaults()) {
+		at.At(problem.Path...).Failf("%s", problem.Message)
 	}
-	return problems
 }
 
 func renderKarpenter(env provider.Env) ([]byte, error) {
@@ -81,21 +79,21 @@ func renderKarpenter(env provider.Env) ([]byte, error) {
 
 // karpenterAddons are installed in this order and removed in the reverse, so that the controller outlives its nodes.
 // The CRDs are apart from the chart, since Helm never upgrades those that a chart brings.
-func (c *cloud) karpenterAddons() map[string]provider.Addon {
-	all, k := map[string]provider.Addon{}, c.eks.Karpenter
+func (p *planner) karpenterAddons() map[string]provider.Addon {
+	all, k := map[string]provider.Addon{}, p.eks.Karpenter
 	if k == nil {
 		return all
 	}
-	values := map[string]any{"settings": map[string]any{"clusterName": c.Name, "interruptionQueue": c.queueName(), "eksControlPlane": true}}
-	if c.accounts()[karpenterAccount].IRSA {
-		values["serviceAccount"] = map[string]any{"annotations": map[string]any{roleAnnotation: c.accountRoleARN(karpenterAccount)}}
+	values := map[string]any{"settings": map[string]any{"clusterName": p.Name, "interruptionQueue": p.queueName(), "eksControlPlane": true}}
+	if p.accounts()[karpenterAccount].IRSA {
+		values["serviceAccount"] = map[string]any{"annotations": map[string]any{roleAnnotation: p.accountRoleARN(karpenterAccount)}}
 	}
 	nodes := int32(0)
-	for _, p := range c.pools() {
-		nodes += p.systemNodes()
+	for _, pool := range p.pools() {
+		nodes += pool.systemNodes()
 	}
 	// Its two replicas refuse to share a node.
-	if nodes == 1 && !c.accounts()[karpenterAccount].IRSA {
+	if nodes == 1 && !p.accounts()[karpenterAccount].IRSA {
 		values["replicas"] = 1
 	}
 	spec := func(after ...string) v1.Addon {
@@ -104,10 +102,10 @@ func (c *cloud) karpenterAddons() map[string]provider.Addon {
 	controller := spec("karpenter-crds")
 	controller.Helm = new(karpenter.Chart(k.Chart, node.Merge(values, k.Values)))
 	all["karpenter-crds"], all["karpenter"] = provider.Addon{Addon: spec(), Objects: karpenter.CRDs()}, provider.Addon{Addon: controller}
-	defaults := c.classDefaults(c.poolSubnets(pool{}))
-	defaults.Existing = c.seen.classes.nodes
+	defaults := p.classDefaults(p.poolSubnets(pool{}))
+	defaults.Existing = p.seen.classes.nodes
 	if objects := karpenter.Objects(*k, defaults); len(objects) > 0 {
-		all[nodesAddon] = provider.Addon{Addon: spec("karpenter"), Objects: objects, Stamp: c.stampClass}
+		all[nodesAddon] = provider.Addon{Addon: spec("karpenter"), Objects: objects, Stamp: p.stampClass}
 	}
 	return all
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider/aws"
@@ -42,33 +41,24 @@ func (p *planner) keyPairs(pools []pool) {
 		}
 	}
 	for _, name := range sortedKeys(wanted) {
-		r, tags := engine.Resource{Address: keyAddress(wanted[name])}, p.tags(keyAddress(wanted[name]))
-		if seen, ok := p.seen.keys[name]; ok {
-			have := aws.FromEC2(seen.Tags)
-			r.Diff = updating(have.Drift(tags).Fields)
-			r.Up = func(ctx context.Context, _ *engine.Step) error {
-				return p.session.Retag(ctx, have.Drift(tags), *seen.KeyPairId)
+		address := keyAddress(wanted[name])
+		pair := aws.KeyPair{Address: address, Name: name, PublicKey: []byte(wanted[name]), Tags: p.tags(address)}
+		r := p.session.PlanKeyPair(pair, p.seen.keys[name], func(ctx context.Context, step *engine.Step) error {
+			if err := p.session.ImportKeyPair(ctx, step, pair); !aws.Is(err, "InvalidKeyPair.Duplicate") {
+				return err
 			}
+			return p.session.Retry(ctx, func(ctx context.Context) error { return p.ownKey(ctx, name) })
+		})
+		if r.Action == engine.Create {
+			r.Diff = creating()
 		} else {
-			r.Diff, r.Up = creating(), func(ctx context.Context, step *engine.Step) error {
-				_, err := p.session.EC2.ImportKeyPair(ctx, &ec2.ImportKeyPairInput{
-					KeyName: &name, PublicKeyMaterial: []byte(wanted[name]),
-					TagSpecifications: tags.Born(step).On(ec2types.ResourceTypeKeyPair),
-				})
-				if !aws.Is(err, "InvalidKeyPair.Duplicate") {
-					return err
-				}
-				return p.session.Retry(ctx, func(ctx context.Context) error { return p.ownKey(ctx, name) })
-			}
+			r.Diff = updating(r.Fields)
 		}
 		p.add(r)
 	}
 	for _, name := range sortedKeys(p.seen.keys) {
-		if wanted[name] == "" {
-			p.remove(engine.Resource{Address: aws.FromEC2(p.seen.keys[name].Tags).Address(), Down: func(ctx context.Context, _ *engine.Step) error {
-				_, err := p.session.EC2.DeleteKeyPair(ctx, &ec2.DeleteKeyPairInput{KeyPairId: p.seen.keys[name].KeyPairId})
-				return aws.Gone(err)
-			}})
+		if key := p.seen.keys[name]; wanted[name] == "" {
+			p.remove(engine.Resource{Address: aws.FromEC2(key.Tags).Address(), Down: p.session.DeleteKeyPair(&ec2.DeleteKeyPairInput{KeyPairId: key.KeyPairId})})
 		}
 	}
 }

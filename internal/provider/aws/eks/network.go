@@ -42,11 +42,11 @@ func (c *cloud) clusterGroupID() string {
 
 func (c *cloud) nodeGroupID() string { return c.groupID(cmp.Or(c.eks.NodeSecurityGroup.ID, nodeGroup)) }
 
-func (c *cloud) subnetIDs(tier vpc.Tier) []string {
+func (p *planner) subnetIDs(tier vpc.Tier) []string {
 	var ids []string
-	for _, s := range c.subnets {
+	for _, s := range p.subnets {
 		if s.Tier == tier {
-			ids = append(ids, cmp.Or(c.net.ID(s.Address), engine.Unknown))
+			ids = append(ids, cmp.Or(p.net.ID(s.Address), engine.Unknown))
 		}
 	}
 	return ids
@@ -56,8 +56,8 @@ func (c *cloud) isPublic(id string) bool {
 	return slices.ContainsFunc(c.net.Observed(), func(s vpc.Subnet) bool { return s.Tier == vpc.Public && c.net.ID(s.Address) == id })
 }
 
-func (c *cloud) controlPlaneSubnets() []string {
-	return slices.Concat(c.subnetIDs(vpc.Private), c.subnetIDs(vpc.Public))
+func (p *planner) controlPlaneSubnets() []string {
+	return slices.Concat(p.subnetIDs(vpc.Private), p.subnetIDs(vpc.Public))
 }
 
 // subnetAddresses are what the control plane needs of the network.
@@ -126,9 +126,9 @@ func (p *planner) ownNetwork() error {
 			vpc.SubnetSpec{Tier: vpc.Public, Zone: zone, MapPublicIP: true, Tags: map[string]string{"kubernetes.io/role/elb": "1"}},
 			vpc.SubnetSpec{Tier: vpc.Private, Zone: zone, Tags: private})
 	}
-	resources, err := p.net.Plan(spec)
+	resources, subnets, err := p.net.Plan(spec)
 	p.add(resources...)
-	p.subnets = p.net.Subnets()
+	p.subnets = subnets
 	return err
 }
 
@@ -213,8 +213,9 @@ func (p *planner) securityGroups() {
 			groups = append(groups, vpc.Group{Name: poolGroup(pool.name), Rules: rules})
 		}
 	}
-	p.add(p.net.Groups(groups)...)
-	p.notes.Warnings = append(p.notes.Warnings, p.net.Warnings()...)
+	resources, warnings := p.net.Groups(groups)
+	p.add(resources...)
+	p.result.Warnings = append(p.result.Warnings, warnings...)
 	if public, _ := p.apiSources(); !orTrue(p.eks.Endpoint.Private) && !slices.Contains(public, "0.0.0.0/0") {
 		p.warn("with the private endpoint off, nodes can only join if access.api holds their public addresses, or their NAT gateway's")
 	}

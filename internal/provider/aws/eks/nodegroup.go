@@ -26,6 +26,8 @@ type managedPool struct {
 	// newTemplate says that the plan gives its launch template a new version.
 	newTemplate bool
 	drains      bool
+	// subnets is a function, since a new subnet has no id until its step has run.
+	subnets func() []string
 }
 
 func (m managedPool) amiType() types.AMITypes {
@@ -79,7 +81,7 @@ func taintTexts(taints []types.Taint) []string {
 func (m managedPool) misfit(g group) engine.Diff {
 	diff, have := engine.Diff{Action: engine.Replace, Reason: "a managed group cannot change this"}, g.managed
 	if have == nil {
-		diff.Reason, diff.Fields = "it becomes a managed group", differ("eks.managed", false, true)
+		diff.Reason, diff.Fields = "it becomes a managed group", engine.Differ("eks.managed", false, true)
 		return diff
 	}
 	if slices.Contains([]types.NodegroupStatus{types.NodegroupStatusCreateFailed, types.NodegroupStatusDeleting, types.NodegroupStatusDeleteFailed}, have.Status) {
@@ -88,15 +90,15 @@ func (m managedPool) misfit(g group) engine.Diff {
 	}
 	template, wanted := cmp.Or(have.LaunchTemplate, &types.LaunchTemplateSpecification{}), m.template()
 	diff.Fields = slices.Concat(
-		differ("eks.role", sdk.ToString(have.NodeRole), m.poolRoleARN(m.pool)),
-		differSets("eks.subnets", have.Subnets, m.poolSubnets(m.pool)),
-		differ("eks.amiType", have.AmiType, cmp.Or(m.amiType(), have.AmiType)),
-		differ("capacity", have.CapacityType, m.capacity()),
-		differ("eks.launchTemplate", sdk.ToString(template.Id), sdk.ToString(cmp.Or(wanted.Id, template.Id))),
-		differ("eks.launchTemplate", sdk.ToString(template.Name), sdk.ToString(cmp.Or(wanted.Name, template.Name))),
+		engine.Differ("eks.role", sdk.ToString(have.NodeRole), m.poolRoleARN(m.pool)),
+		engine.DifferSets("eks.subnets", have.Subnets, m.subnets()),
+		engine.Differ("eks.amiType", have.AmiType, cmp.Or(m.amiType(), have.AmiType)),
+		engine.Differ("capacity", have.CapacityType, m.capacity()),
+		engine.Differ("eks.launchTemplate", sdk.ToString(template.Id), sdk.ToString(cmp.Or(wanted.Id, template.Id))),
+		engine.Differ("eks.launchTemplate", sdk.ToString(template.Name), sdk.ToString(cmp.Or(wanted.Name, template.Name))),
 	)
 	if len(m.pool.types) > 0 {
-		diff.Fields = append(diff.Fields, differSets("machine.type", have.InstanceTypes, m.pool.types)...)
+		diff.Fields = append(diff.Fields, engine.DifferSets("machine.type", have.InstanceTypes, m.pool.types)...)
 	}
 	if release := sdk.ToString(have.ReleaseVersion); have.AmiType != types.AMITypesCustom &&
 		(minor(m.pool.Version) < minor(sdk.ToString(have.Version)) || m.pool.Release != "" && semantic(m.pool.Release).LessThan(semantic(release))) {
@@ -114,7 +116,7 @@ func (m managedPool) compare(g group) engine.Diff {
 	roll := m.rollFields(have)
 	if m.newTemplate {
 		roll = slices.DeleteFunc(roll, func(f engine.Field) bool { return f.Path == templateVersion })
-		roll = append(roll, differ(templateVersion, sdk.ToString(have.LaunchTemplate.Version), engine.Unknown)...)
+		roll = append(roll, engine.Differ(templateVersion, sdk.ToString(have.LaunchTemplate.Version), engine.Unknown)...)
 	}
 	diff := updating(append(fields, roll...))
 	if have.Status == types.NodegroupStatusCreating || have.Status == types.NodegroupStatusUpdating {
@@ -159,7 +161,7 @@ func (m managedPool) shrink(ctx context.Context, step *engine.Step, name string)
 	return m.withNodes(ctx, step, func(n nodes) error {
 		if err := m.converge(ctx, step, name, change[types.Nodegroup]{
 			func(have *types.Nodegroup) []engine.Field {
-				return differ("scale.min", *have.ScalingConfig.MinSize, min(*have.ScalingConfig.MinSize, want.min))
+				return engine.Differ("scale.min", *have.ScalingConfig.MinSize, min(*have.ScalingConfig.MinSize, want.min))
 			},
 			func(ctx context.Context, _ *types.Nodegroup) (*types.Update, error) {
 				out, err := m.api.UpdateNodegroupConfig(ctx, &eks.UpdateNodegroupConfigInput{
@@ -194,17 +196,17 @@ const templateVersion = "launchTemplate.version"
 func (m managedPool) configFields(have *types.Nodegroup) []engine.Field {
 	g := group{tags: have.Tags, managed: have}
 	unavailable := sdk.ToInt32(cmp.Or(have.UpdateConfig, &types.NodegroupUpdateConfig{MaxUnavailable: new(int32(1))}).MaxUnavailable)
-	return slices.Concat(g.size().fields(m.pool.sizeFor(g)), differMaps("labels.", have.Labels, m.pool.settings.Labels),
-		differSets("taints", taintTexts(have.Taints), taintTexts(m.taints())), differ("maxUnavailable", int(unavailable), m.pool.maxUnavailable))
+	return slices.Concat(g.size().fields(m.pool.sizeFor(g)), engine.DifferMaps("labels.", have.Labels, m.pool.settings.Labels),
+		engine.DifferSets("taints", taintTexts(have.Taints), taintTexts(m.taints())), engine.Differ("maxUnavailable", int(unavailable), m.pool.maxUnavailable))
 }
 
 func (m managedPool) rollFields(have *types.Nodegroup) []engine.Field {
-	fields := differ(templateVersion, sdk.ToString(have.LaunchTemplate.Version), *m.template().Version)
+	fields := engine.Differ(templateVersion, sdk.ToString(have.LaunchTemplate.Version), *m.template().Version)
 	if have.AmiType == types.AMITypesCustom {
 		return fields
 	}
 	release := sdk.ToString(have.ReleaseVersion)
-	return slices.Concat(fields, differ("version", sdk.ToString(have.Version), m.pool.Version), differ("eks.release", release, cmp.Or(m.pool.Release, release)))
+	return slices.Concat(fields, engine.Differ("version", sdk.ToString(have.Version), m.pool.Version), engine.Differ("eks.release", release, cmp.Or(m.pool.Release, release)))
 }
 
 func (m managedPool) sendConfig(ctx context.Context, have *types.Nodegroup) (*types.Update, error) {
@@ -219,7 +221,7 @@ func (m managedPool) sendConfig(ctx context.Context, have *types.Nodegroup) (*ty
 			in.ScalingConfig.DesiredSize = &want.count
 		}
 	}
-	if labels := m.pool.settings.Labels; len(differMaps("", have.Labels, labels)) > 0 {
+	if labels := m.pool.settings.Labels; len(engine.DifferMaps("", have.Labels, labels)) > 0 {
 		in.Labels = &types.UpdateLabelsPayload{AddOrUpdateLabels: labels}
 		for _, key := range sortedKeys(have.Labels) {
 			if _, kept := labels[key]; !kept {
@@ -227,7 +229,7 @@ func (m managedPool) sendConfig(ctx context.Context, have *types.Nodegroup) (*ty
 			}
 		}
 	}
-	if taints := m.taints(); len(differSets("", taintTexts(have.Taints), taintTexts(taints))) > 0 {
+	if taints := m.taints(); len(engine.DifferSets("", taintTexts(have.Taints), taintTexts(taints))) > 0 {
 		in.Taints = &types.UpdateTaintsPayload{AddOrUpdateTaints: taints}
 		for _, t := range have.Taints {
 			if !slices.ContainsFunc(taints, func(kept types.Taint) bool { return *kept.Key == sdk.ToString(t.Key) && kept.Effect == t.Effect }) {
@@ -274,7 +276,7 @@ func (m managedPool) create(ctx context.Context, step *engine.Step, generation i
 	p := m.pool
 	name := fmt.Sprintf("%s-%d", p.name, generation)
 	in := &eks.CreateNodegroupInput{
-		ClusterName: &m.Name, NodegroupName: &name, NodeRole: new(m.poolRoleARN(p)), Subnets: m.poolSubnets(p),
+		ClusterName: &m.Name, NodegroupName: &name, NodeRole: new(m.poolRoleARN(p)), Subnets: m.subnets(),
 		InstanceTypes: p.types, CapacityType: m.capacity(), LaunchTemplate: m.template(), Labels: p.settings.Labels, Taints: m.taints(),
 		ScalingConfig:      &types.NodegroupScalingConfig{DesiredSize: &s.count, MinSize: &s.min, MaxSize: &s.max},
 		UpdateConfig:       &types.NodegroupUpdateConfig{MaxUnavailable: new(int32(p.maxUnavailable))},

@@ -20,30 +20,30 @@ import (
 const roleAnnotation = "eks.amazonaws.com/role-arn"
 
 // ownAddons returns the add-ons that the provider brings.
-func (c *cloud) ownAddons() (map[string]provider.Addon, error) {
-	if err := c.seen.classes.err; err != nil {
+func (p *planner) ownAddons() (map[string]provider.Addon, error) {
+	if err := p.seen.classes.err; err != nil {
 		return nil, fmt.Errorf("the add-ons cannot be planned, since the API does not answer: %w. `--until infrastructure` does without it", err)
 	}
-	all := c.karpenterAddons()
+	all := p.karpenterAddons()
 	add := func(name, namespace string, typed runtime.Object) error {
 		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 		all[name] = provider.Addon{Addon: v1.Addon{Namespace: namespace}, Objects: append(all[name].Objects, object)}
 		return err
 	}
-	for _, name := range sortedKeys(c.eks.StorageClasses) {
-		if err := add("eks-storage-classes", metav1.NamespaceSystem, c.storageClass(name)); err != nil {
+	for _, name := range sortedKeys(p.eks.StorageClasses) {
+		if err := add("eks-storage-classes", metav1.NamespaceSystem, p.storageClass(name)); err != nil {
 			return nil, err
 		}
 	}
-	for _, key := range sortedKeys(c.eks.ServiceAccounts) {
-		spec := c.eks.ServiceAccounts[key]
-		if !*cmp.Or(spec.Create, &spec.IRSA) || c.bringsAccount(key) {
+	for _, key := range sortedKeys(p.eks.ServiceAccounts) {
+		spec := p.eks.ServiceAccounts[key]
+		if !*cmp.Or(spec.Create, &spec.IRSA) || p.bringsAccount(key) {
 			continue
 		}
 		namespace, name, _ := strings.Cut(key, "/")
 		account := &corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
 		if spec.IRSA {
-			account.Annotations = map[string]string{roleAnnotation: c.accountRoleARN(key)}
+			account.Annotations = map[string]string{roleAnnotation: p.accountRoleARN(key)}
 		}
 		if err := add("eks-accounts-"+namespace[:min(len(namespace), 50)], namespace, account); err != nil {
 			return nil, err

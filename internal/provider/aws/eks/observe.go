@@ -279,12 +279,12 @@ func (c *cloud) readTemplates(ctx context.Context, w *world) error {
 }
 
 func (c *cloud) readKeys(ctx context.Context, w *world) error {
-	out, err := c.session.EC2.DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{Filters: c.owner().Filter()})
+	keys, err := c.session.KeyPairs(ctx, c.owner().Filter())
 	if err != nil {
 		return err
 	}
 	w.keys = map[string]*ec2types.KeyPairInfo{}
-	for _, key := range out.KeyPairs {
+	for _, key := range keys {
 		if c.own(w, c.session.EC2Object("key pair", *key.KeyPairId, aws.FromEC2(key.Tags))) {
 			w.keys[*key.KeyName] = &key
 		}

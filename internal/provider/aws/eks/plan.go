@@ -10,6 +10,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/aws"
 	"github.com/strake-k8s/strake/internal/provider/aws/role"
+	"github.com/strake-k8s/strake/internal/provider/aws/vpc"
 )
 
 // planner compares what was observed with the file.
@@ -18,8 +19,10 @@ type planner struct {
 	provider.Request
 
 	resources []engine.Resource
-	notes     provider.Changes
+	result    provider.Changes
 	refusals  []error
+	// subnets are those that the cluster has after this plan.
+	subnets []vpc.Subnet
 	// openPools are those whose inherited hop limit this plan tells of.
 	openPools []string
 }
@@ -51,7 +54,7 @@ func (p *planner) refuse(format string, args ...any) {
 }
 
 func (p *planner) warn(format string, args ...any) {
-	p.notes.Warnings = append(p.notes.Warnings, fmt.Sprintf(format, args...))
+	p.result.Warnf(format, args...)
 }
 
 // addresses returns those of the resources of some kinds, or with no kinds of all.
@@ -114,7 +117,7 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 	if partial {
 		p.warn("the add-ons are planned after this, since the API does not answer: %v", c.seen.classes.err)
 	}
-	changes := p.notes
+	changes := p.result
 	changes.Resources, changes.Serving, changes.Fresh, changes.Partial = p.resources, serving, c.seen.fresh(), partial
 	err := errors.Join(p.refusals...)
 	if err == nil && p.Until.Reaches(engine.Addons) && !p.Destroy && !partial {

@@ -70,7 +70,7 @@ func (p pool) sizeFor(g group) size {
 }
 
 func (s size) fields(to size) []engine.Field {
-	return slices.Concat(differ("count", s.count, to.count), differ("scale.min", s.min, to.min), differ("scale.max", s.max, to.max))
+	return slices.Concat(engine.Differ("count", s.count, to.count), engine.Differ("scale.min", s.min, to.min), engine.Differ("scale.max", s.max, to.max))
 }
 
 func poolAddress(name string) engine.Address { return engine.At("pool", name) }
@@ -80,14 +80,14 @@ func (c *cloud) groupTags(p pool, more ...map[string]string) aws.Tags {
 }
 
 // poolSubnets returns the subnets of a pool's nodes.
-func (c *cloud) poolSubnets(p pool) []string {
-	if len(p.Subnets) > 0 {
-		return p.Subnets
+func (p *planner) poolSubnets(pool pool) []string {
+	if len(pool.Subnets) > 0 {
+		return pool.Subnets
 	}
-	if private := c.subnetIDs(vpc.Private); len(private) > 0 && !p.Public {
+	if private := p.subnetIDs(vpc.Private); len(private) > 0 && !pool.Public {
 		return private
 	}
-	return c.subnetIDs(vpc.Public)
+	return p.subnetIDs(vpc.Public)
 }
 
 // groupKind is what differs between managed and self-managed pools.
@@ -121,9 +121,10 @@ func (p *planner) pool(pool pool) []engine.Resource {
 		p.refuse("pool %s asks for public subnets, and the cluster has none", pool.name)
 	}
 	newTemplate := pool.LaunchTemplate == nil && p.launchTemplate(pool)
-	var kind groupKind = managedPool{p.cloud, pool, newTemplate, p.drains()}
+	subnets := func() []string { return p.poolSubnets(pool) }
+	var kind groupKind = managedPool{p.cloud, pool, newTemplate, p.drains(), subnets}
 	if !pool.managed {
-		kind = scalingPool{p.cloud, pool, newTemplate, p.drains()}
+		kind = scalingPool{p.cloud, pool, newTemplate, p.drains(), subnets}
 	}
 	groups := slices.DeleteFunc(slices.Clone(p.seen.groups), func(g group) bool { return g.pool != pool.name })
 	fit := slices.IndexFunc(groups, func(g group) bool { return kind.misfit(g).Action == engine.None })
@@ -137,7 +138,7 @@ func (p *planner) pool(pool pool) []engine.Resource {
 	var current group
 	switch {
 	case len(groups) == 0:
-		r.Diff = creating(differ("count", "", strconv.Itoa(int(pool.size.count))), differSets("machine.type", nil, pool.types))
+		r.Diff = creating(engine.Differ("count", "", strconv.Itoa(int(pool.size.count))), engine.DifferSets("machine.type", nil, pool.types))
 		r.Up = func(ctx context.Context, step *engine.Step) error { return kind.create(ctx, step, 1, pool.size) }
 	case fit < 0 || forced:
 		current = groups[0]

@@ -96,7 +96,7 @@ func (c *cloud) readGivenProfiles(ctx context.Context, w *world) (err error) {
 // instanceProfile plans one that holds a role, or with no role its deletion.
 func (p *planner) instanceProfile(name, roleName string) {
 	seen, client := p.seen.instanceProfiles[name], p.session.IAM
-	r := engine.Resource{Address: profileAddress(name), Diff: creating(differ("role", "", roleName))}
+	r := engine.Resource{Address: profileAddress(name), Diff: creating(engine.Differ("role", "", roleName))}
 	if roleName == "" {
 		r.Down = func(ctx context.Context, _ *engine.Step) error { return p.deleteProfile(ctx, name, seen) }
 		p.remove(r)
@@ -105,7 +105,7 @@ func (p *planner) instanceProfile(name, roleName string) {
 	var drift aws.TagChange
 	if seen != nil {
 		drift = seen.tags.Drift(p.tags(r.Address))
-		r.Diff = updating(slices.Concat(differSets("role", seen.roleNames(), []string{roleName}), drift.Fields))
+		r.Diff = updating(slices.Concat(engine.DifferSets("role", seen.roleNames(), []string{roleName}), drift.Fields))
 	}
 	r.Up = func(ctx context.Context, step *engine.Step) (err error) {
 		if seen == nil {

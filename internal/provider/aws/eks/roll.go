@@ -44,7 +44,7 @@ func (s scalingPool) rollResource(g group) engine.Resource {
 	}
 	if len(old) > 0 {
 		r.Diff = engine.Diff{
-			Action: engine.Update, Reason: "they come from an earlier launch template", Fields: differ("outdated", len(old), 0),
+			Action: engine.Update, Reason: "they come from an earlier launch template", Fields: engine.Differ("outdated", len(old), 0),
 			Destructive: true, Disruption: fmt.Sprintf("drains and replaces them, %d at a time", s.pool.maxUnavailable),
 		}
 		if s.pool.sizeFor(g).count == 1 {

@@ -23,6 +23,8 @@ type scalingPool struct {
 	// newTemplate says that the plan gives its launch template a new version.
 	newTemplate bool
 	drains      bool
+	// subnets is a function, since a new subnet has no id until its step has run.
+	subnets func() []string
 }
 
 // ownTags include those by which Kubernetes and Cluster Autoscaler find the group.
@@ -70,7 +72,7 @@ func templateText(t *astypes.LaunchTemplateSpecification) string {
 func (s scalingPool) misfit(g group) engine.Diff {
 	switch {
 	case g.scaling == nil:
-		return engine.Diff{Action: engine.Replace, Reason: "it becomes a self-managed group", Fields: differ("eks.managed", true, false)}
+		return engine.Diff{Action: engine.Replace, Reason: "it becomes a self-managed group", Fields: engine.Differ("eks.managed", true, false)}
 	case g.scaling.Status != nil:
 		return engine.Diff{Action: engine.Replace, Reason: "its group is being deleted"}
 	}
@@ -82,9 +84,9 @@ func (s scalingPool) compare(g group) engine.Diff {
 	if s.newTemplate {
 		template = engine.Unknown
 	}
-	diff := updating(slices.Concat(g.size().fields(want), differ("launchTemplate", templateText(g.scaling.LaunchTemplate), template),
-		differSets("eks.subnets", strings.Split(sdk.ToString(g.scaling.VPCZoneIdentifier), ","), s.poolSubnets(s.pool)),
-		differ(rebalancing, rebalances(g), false), g.tags.Drift(s.ownTags()).Fields))
+	diff := updating(slices.Concat(g.size().fields(want), engine.Differ("launchTemplate", templateText(g.scaling.LaunchTemplate), template),
+		engine.DifferSets("eks.subnets", strings.Split(sdk.ToString(g.scaling.VPCZoneIdentifier), ","), s.subnets()),
+		engine.Differ(rebalancing, rebalances(g), false), g.tags.Drift(s.ownTags()).Fields))
 	switch surplus := g.size().count - want.count; {
 	case surplus > 0 && s.drains:
 		diff.Disruption = fmt.Sprintf("drains and ends %d of its nodes", surplus)
@@ -97,9 +99,9 @@ func (s scalingPool) compare(g group) engine.Diff {
 
 func (s scalingPool) create(ctx context.Context, step *engine.Step, generation int, size size) error {
 	name := s.resourceName(fmt.Sprintf("%s-%d", s.pool.name, generation))
-	err := s.persist(ctx, step, func(ctx context.Context) error {
+	err := s.retry(ctx, step, func(ctx context.Context) error {
 		_, err := s.scaling.CreateAutoScalingGroup(ctx, &autoscaling.CreateAutoScalingGroupInput{
-			AutoScalingGroupName: &name, LaunchTemplate: s.template(), VPCZoneIdentifier: new(strings.Join(s.poolSubnets(s.pool), ",")),
+			AutoScalingGroupName: &name, LaunchTemplate: s.template(), VPCZoneIdentifier: new(strings.Join(s.subnets(), ",")),
 			DesiredCapacity: &size.count, MinSize: &size.min, MaxSize: &size.max, Tags: s.scalingTags(name, s.ownTags().Born(step)),
 		})
 		return aws.Ignore(err, "AlreadyExists")
@@ -142,13 +144,13 @@ func (s scalingPool) update(ctx context.Context, step *engine.Step, g group) err
 		}
 	}
 	in := &autoscaling.UpdateAutoScalingGroupInput{
-		AutoScalingGroupName: &g.name, LaunchTemplate: s.template(), VPCZoneIdentifier: new(strings.Join(s.poolSubnets(s.pool), ",")),
+		AutoScalingGroupName: &g.name, LaunchTemplate: s.template(), VPCZoneIdentifier: new(strings.Join(s.subnets(), ",")),
 		MinSize: &want.min, MaxSize: &want.max,
 	}
 	if want.count != g.size().count {
 		in.DesiredCapacity = &want.count
 	}
-	err = s.persist(ctx, step, func(ctx context.Context) error {
+	err = s.retry(ctx, step, func(ctx context.Context) error {
 		return aws.Failed(s.scaling.UpdateAutoScalingGroup(ctx, in))
 	})
 	if err != nil {

@@ -29,13 +29,13 @@ func (p *planner) teardown() {
 	}
 	if p.seen.foreign != nil {
 		// What Kubernetes has made under this name is the other cluster's.
-		p.notes.Kept = []string{fmt.Sprintf("the EKS cluster %s, which is another of that name", p.Name)}
+		p.result.Kept = []string{fmt.Sprintf("the EKS cluster %s, which is another of that name", p.Name)}
 		return
 	}
 	stopped := p.addresses("cluster", "pool", "fargate-profile", fleetAddress.Kind())
 	leftovers, kept := p.net.Leftovers(stopped)
 	p.add(leftovers...)
-	p.notes.Kept = kept
+	p.result.Kept = kept
 	for _, g := range p.seen.namedGroups {
 		if id := *g.GroupId; slices.Contains(p.seen.eksGroups, id) {
 			// EKS leaves its group behind where an interface that the CNI has leaked holds it.
@@ -44,14 +44,14 @@ func (p *planner) teardown() {
 				Down: func(ctx context.Context, step *engine.Step) error { return p.net.RemoveGroup(ctx, step, id) },
 			})
 		} else {
-			p.notes.Kept = append(p.notes.Kept, fmt.Sprintf("the security group %s, which EKS made and nothing shows to be this cluster's", id))
+			p.result.Kept = append(p.result.Kept, fmt.Sprintf("the security group %s, which EKS made and nothing shows to be this cluster's", id))
 		}
 	}
 	if cluster == nil {
 		return
 	}
 	if len(logsOf(cluster)) > 0 {
-		p.notes.Kept = append(p.notes.Kept, fmt.Sprintf("the log group /aws/eks/%s/cluster, which EKS made", p.Name))
+		p.result.Kept = append(p.result.Kept, fmt.Sprintf("the log group /aws/eks/%s/cluster, which EKS made", p.Name))
 	}
 	if cluster.Status != types.ClusterStatusActive && cluster.Status != types.ClusterStatusUpdating {
 		return

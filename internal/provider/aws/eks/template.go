@@ -69,6 +69,7 @@ func (p *planner) image(pool pool, seen *template) string {
 func (p *planner) launchTemplate(pool pool) (changes bool) {
 	seen := p.seen.templates[pool.name]
 	t := launchTemplate{cloud: p.cloud, pool: pool, seen: seen, ami: p.image(pool, seen)}
+	t.subnets = func() []string { return p.poolSubnets(pool) }
 	t.forced = !pool.managed && slices.Contains(p.Replace, pool.name)
 	r := engine.Resource{Address: templateAddress(pool.name), Up: t.up, Needs: []engine.Address{
 		p.clusterAddress(), vpc.GroupAddress(nodeGroup), vpc.GroupAddress(poolGroup(pool.name)), role.Address(selfManagedRole),
@@ -79,9 +80,9 @@ func (p *planner) launchTemplate(pool pool) (changes bool) {
 	case err != nil:
 		p.refuse("pool %s: %v", pool.name, err)
 	case seen == nil:
-		r.Diff, changes = creating(differ("image", "", t.ami)), true
+		r.Diff, changes = creating(engine.Differ("image", "", t.ami)), true
 	case mark != seen.mark || t.forced:
-		r.Diff = engine.Diff{Action: engine.Update, Reason: "it gets a new version", Fields: differMaps("", flatten(seen.data), flatten(data))}
+		r.Diff = engine.Diff{Action: engine.Update, Reason: "it gets a new version", Fields: engine.DifferMaps("", flatten(seen.data), flatten(data))}
 		changes = true
 	default:
 		r.Diff = updating(seen.tags.Drift(t.ownTags()).Fields)
@@ -105,6 +106,8 @@ type launchTemplate struct {
 	ami  string
 	// forced asks for a new version even if it is like the last, so that the nodes are replaced.
 	forced bool
+	// subnets is a function, since a new subnet has no id until its step has run.
+	subnets func() []string
 }
 
 func (t launchTemplate) ownTags() aws.Tags {
@@ -162,7 +165,7 @@ func (t launchTemplate) data() (*ec2types.RequestLaunchTemplateData, string, err
 			}
 		}
 		// A template holds no subnets, but a new version is what moves the nodes to new ones.
-		subnets = set(t.poolSubnets(p))
+		subnets = set(t.subnets())
 	}
 	flat, err := json.Marshal(flatten(data))
 	// Bottlerocket's system volume stays out of the digest, so that a pool which lacks the entry is not rolled for it.

@@ -28,15 +28,11 @@ const (
 
 // until polls, and tells the user what is missing whenever that changes.
 func (c *cloud) until(ctx context.Context, step *engine.Step, timeout time.Duration, try func(context.Context) error) error {
-	last := ""
-	return wait.Until(ctx, timeout, c.session.Poll, func(ctx context.Context) error {
+	backoff := wait.Backoff{Timeout: timeout, Interval: c.session.Poll, Report: func(missing error) { step.Notef("waiting: %v", missing) }}
+	return backoff.Until(ctx, func(ctx context.Context) error {
 		err := try(ctx)
 		if err != nil && !isPending(err) {
 			return wait.Final(err)
-		}
-		if err != nil && err.Error() != last {
-			last = err.Error()
-			step.Note("waiting: " + last)
 		}
 		return err
 	})
@@ -168,31 +164,6 @@ func retag[T any](c *cloud, want aws.Tags, of func(*T) (arn *string, tags aws.Ta
 			}, func(tags aws.Tags) error { return c.tagEKS(arn)(ctx, tags) })
 		},
 	}
-}
-
-// differ returns the field if its sides differ.
-func differ[T comparable](path string, from, to T) []engine.Field {
-	if from == to {
-		return nil
-	}
-	return []engine.Field{{Path: path, From: fmt.Sprint(from), To: fmt.Sprint(to)}}
-}
-
-// differSets is differ for lists whose order means nothing.
-func differSets(path string, from, to []string) []engine.Field {
-	return differ(path, strings.Join(set(from), ", "), strings.Join(set(to), ", "))
-}
-
-// differMaps returns a field for each key that differs.
-func differMaps(prefix string, from, to map[string]string) []engine.Field {
-	var fields []engine.Field
-	for _, key := range set(slices.Concat(sortedKeys(from), sortedKeys(to))) {
-		before, had := from[key]
-		if after, has := to[key]; had != has || before != after {
-			fields = append(fields, engine.Field{Path: prefix + key, From: before, To: after})
-		}
-	}
-	return fields
 }
 
 // updating returns the diff for fields that change in place, which is none if there are none.

@@ -20,9 +20,6 @@ const (
 	tooManyRules = "RulesPerSecurityGroupLimitExceeded"
 )
 
-// Warnings returns what the user should know of the last Groups.
-func (n *Network) Warnings() []string { return n.warnings }
-
 // countRules counts as the quota does, in which a rule that names a group is of both families.
 func countRules(rules []Rule) int {
 	var ipv4, ipv6 int
@@ -38,8 +35,8 @@ func countRules(rules []Rule) int {
 	return max(ipv4, ipv6)
 }
 
-// warnOfQuota is silent about a group that does not grow, since that shows that the account allows its size.
-func (n *Network) warnOfQuota(group string, have []granted, missing []Rule, surplus []granted) {
+// quotaWarnings is silent about a group that does not grow, since that shows that the account allows its size.
+func quotaWarnings(group string, have []granted, missing []Rule, surplus []granted) []string {
 	var before []Rule
 	after := slices.Clone(missing)
 	for _, rule := range have {
@@ -48,10 +45,11 @@ func (n *Network) warnOfQuota(group string, have []granted, missing []Rule, surp
 		}
 	}
 	if count := countRules(after); count > max(ruleQuota, countRules(before)) {
-		n.warnings = append(n.warnings, fmt.Sprintf("the security group %s needs %d rules, one for each port range and source, and AWS's "+
+		return []string{fmt.Sprintf("the security group %s needs %d rules, one for each port range and source, and AWS's "+
 			"default quota is %d. Unless the account's is higher, apply fails there: join sources into ranges, or raise "+
-			"\"Inbound or outbound rules per security group\" in Service Quotas", group, count, ruleQuota))
+			"\"Inbound or outbound rules per security group\" in Service Quotas", group, count, ruleQuota)}
 	}
+	return nil
 }
 
 // ruleFixes returns a fix for each rule that a group gains or loses, of which the first makes the whole change.

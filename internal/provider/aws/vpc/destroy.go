@@ -39,7 +39,6 @@ func (n *Network) Addresses() []engine.Address { return slices.Sorted(maps.Keys(
 
 // Destroy deletes all that Strake made of the network, security groups too. It takes the place of Plan and Groups.
 func (n *Network) Destroy() []engine.Resource {
-	n.planned = nil
 	return append(n.surplus(nil, true), n.surplus(nil, false)...)
 }
 

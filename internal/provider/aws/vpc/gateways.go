@@ -154,8 +154,8 @@ func (n *Network) NATZone() string {
 	return ""
 }
 
-func (n *Network) natPart() part {
-	home := n.planned[slices.IndexFunc(n.planned, func(s Subnet) bool { return s.Tier == Public })].Address
+func (n *Network) natPart(subnets []Subnet) part {
+	home := subnets[slices.IndexFunc(subnets, func(s Subnet) bool { return s.Tier == Public })].Address
 	p := part{address: NATAddress, needs: []engine.Address{home, elasticAddress, routesAddress(Private)}}
 	p.create = func(ctx context.Context, step *engine.Step, tags aws.Tags) (id string, err error) {
 		err = n.session.Retry(ctx, func(ctx context.Context) error {

@@ -51,10 +51,9 @@ func (n *Network) Granted(id string) ([]Rule, error) {
 
 // Groups compares the cluster's security groups with those that are wanted, and deletes the others. Groups may refer
 // to one another: a rule that names a new group later in the list is added by that group's step.
-func (n *Network) Groups(groups []Group) []engine.Resource {
+func (n *Network) Groups(groups []Group) (resources []engine.Resource, warnings []string) {
 	parts := make([]part, len(groups))
 	position := map[string]int{}
-	n.warnings = nil
 	for i, group := range groups {
 		parts[i], position[group.Name] = n.groupPart(group), i
 	}
@@ -65,7 +64,7 @@ func (n *Network) Groups(groups []Group) []engine.Resource {
 			parts[i].fixes = append(parts[i].fixes, n.egressFixes(have)...)
 		}
 		missing, surplus := n.compareRules(group, have)
-		n.warnOfQuota(group.Name, flatten(have.IpPermissions), missing, surplus)
+		warnings = append(warnings, quotaWarnings(group.Name, flatten(have.IpPermissions), missing, surplus)...)
 		var now []Rule
 		for _, rule := range missing {
 			j, own := position[rule.From]
@@ -81,11 +80,10 @@ func (n *Network) Groups(groups []Group) []engine.Resource {
 		}
 		parts[i].fixes = append(parts[i].fixes, n.ruleFixes(group.Name, "rule", now, surplus)...)
 	}
-	var resources []engine.Resource
 	for _, p := range parts {
 		resources = append(resources, n.resource(p))
 	}
-	return append(resources, n.surplus(resources, true)...)
+	return append(resources, n.surplus(resources, true)...), warnings
 }
 
 func (n *Network) groupPart(group Group) part {

@@ -49,17 +49,13 @@ type Subnet struct {
 	IPv6 bool
 }
 
-// Network is one cluster's network. Observe comes first; then Plan or Destroy, and Groups. Their steps keep ID current.
+// Network is one cluster's network. Plan, Groups and Destroy work from the latest Observe, and their steps keep ID current.
 type Network struct {
 	session  *aws.Session
 	owner    aws.Owner
 	existing *Existing
 
 	seen *observed
-	// planned are the subnets of the last Plan.
-	planned []Subnet
-	// warnings are those of the last Groups.
-	warnings []string
 
 	mu  sync.Mutex
 	ids map[engine.Address]string

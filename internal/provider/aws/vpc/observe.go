@@ -305,9 +305,6 @@ func (o *observed) tableOf(subnet string) (found types.RouteTable, association s
 	return found, ""
 }
 
-// Subnets returns the subnets of the last Plan.
-func (n *Network) Subnets() []Subnet { return n.planned }
-
 // Select returns the subnets of an existing VPC that are named, by id or Name tag, or with no names all of them.
 func (n *Network) Select(names []string) ([]Subnet, error) {
 	if len(names) == 0 {

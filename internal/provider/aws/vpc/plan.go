@@ -36,30 +36,30 @@ type SubnetSpec struct {
 	Holds []netip.Addr
 }
 
-// Plan compares a VPC of Strake's own with a spec. For an existing VPC it is not called.
-func (n *Network) Plan(spec Spec) ([]engine.Resource, error) {
+// Plan compares a VPC of Strake's own with a spec, and also returns the subnets that it is to have. For an existing VPC it is not called.
+func (n *Network) Plan(spec Spec) ([]engine.Resource, []Subnet, error) {
 	if err := n.refuseMoves(spec); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var err error
-	if n.planned, err = n.layOut(spec); err != nil {
-		return nil, err
+	subnets, err := n.layOut(spec)
+	if err != nil {
+		return nil, nil, err
 	}
 	parts := []part{n.vpcPart(spec), n.internetPart(), n.routesPart(Public, spec.IPv6)}
-	if slices.ContainsFunc(n.planned, func(s Subnet) bool { return s.Tier == Private }) {
-		parts = append(parts, n.routesPart(Private, spec.IPv6), n.elasticPart(), n.natPart())
+	if slices.ContainsFunc(subnets, func(s Subnet) bool { return s.Tier == Private }) {
+		parts = append(parts, n.routesPart(Private, spec.IPv6), n.elasticPart(), n.natPart(subnets))
 		if spec.IPv6 {
 			parts = append(parts, n.egressPart())
 		}
 	}
-	for i, subnet := range n.planned {
+	for i, subnet := range subnets {
 		parts = append(parts, n.subnetPart(spec, spec.Subnets[i], subnet))
 	}
 	var resources []engine.Resource
 	for _, p := range parts {
 		resources = append(resources, n.resource(p))
 	}
-	return append(resources, n.surplus(resources, false)...), nil
+	return append(resources, n.surplus(resources, false)...), subnets, nil
 }
 
 func (n *Network) refuseMoves(spec Spec) error {
