@@ -33,7 +33,7 @@ func mainWithoutLag() {
 
 // watched is a cluster whose plans are checked.
 type watched struct {
-	*sandboxtest.World
+	*sandboxtest.Fixture
 
 	t     *testing.T
 	flags string
@@ -139,7 +139,7 @@ func TestPlanChangesNothingInAnyState(t *testing.T) {
 		t.Run(definition.Name, func(t *testing.T) {
 			t.Parallel()
 			// No machine stands behind a simulated server, so none may be contacted.
-			w := watched{World: sandboxtest.Start(t, sandbox.Options{}), t: t, flags: "--until infrastructure"}
+			w := watched{Fixture: sandboxtest.Start(t, sandbox.Options{}), t: t, flags: "--until infrastructure"}
 			w.Env = []string{"BE_STRAKE=" + withoutLag}
 			lives[definition.Name](w)
 		})

@@ -8,7 +8,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 )
 
-// bundle leaves a source that is not written empty: it is then the cluster's own, which the file does not tell.
+// bundle leaves an unset source empty. It then means the source that the cluster already uses, which is not in the file.
 func (l *loader) bundle() {
 	if l.Managed {
 		return

@@ -12,7 +12,7 @@ func sourceRule(text string) string {
 	if _, _, err := v1.ParseSource(text); err != nil {
 		return "is not an address, a CIDR or a range such as 192.0.2.1-192.0.2.20"
 	}
-	// 192.0.2.7/24 would let in far more than it seems to.
+	// A prefix with host bits set, such as 192.0.2.7/24, admits far more than it seems to.
 	if _, err := netip.ParsePrefix(text); err == nil {
 		return cidrRule(text)
 	}
@@ -28,7 +28,7 @@ func (l *loader) access() {
 	at := l.root.at("access")
 	at.at("api").mustEach(sourceRule)
 	at.at("ssh").mustEach(sourceRule)
-	// This is the way by which Strake itself gets in.
+	// Strake itself connects over SSH.
 	feature, what := FeatureAccessSSH, "sshd"
 	if l.Managed {
 		feature, what = FeatureAccessAPI, "the API"

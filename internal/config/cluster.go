@@ -40,7 +40,7 @@ func (c *Cluster) PoolSettings(pool string) v1.Settings {
 	return inherit(c.Pools[pool].Settings, c.Defaults)
 }
 
-// ControlPlane reports whether the node is one.
+// ControlPlane reports whether the node is a control plane.
 func (n Node) ControlPlane() bool { return n.Role == v1.RoleControlPlane }
 
 // Protected reports whether the node may be neither deleted nor replaced.

@@ -90,7 +90,7 @@ func (d decoder) value(at location, into reflect.Value, multiline bool) {
 	}
 }
 
-// null reads a key with no value: as an empty section where its presence alone says something, else as not written.
+// null reads a key with no value. It counts as an empty section where the key alone has a meaning, and otherwise as unset.
 func (d decoder) null(at location, into reflect.Value) {
 	switch t := into.Type(); {
 	case t.Kind() == reflect.Struct:
@@ -231,8 +231,8 @@ func integer(at location) int64 {
 	return int64(n)
 }
 
-// wholeNumber reads 22 or, as some programs write JSON, 22.0. One out of range becomes the largest there is, and so
-// meets the field's own limit.
+// wholeNumber reads 22 or, as some programs write JSON, 22.0. A number out of range is clamped, so that the field's own
+// range check reports it.
 func wholeNumber(text string) (int, bool) {
 	n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
 	return n, err == nil || errors.Is(err, strconv.ErrRange)

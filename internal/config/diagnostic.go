@@ -15,8 +15,8 @@ type Diagnostic struct {
 	File         string
 	Line, Column int
 	Message      string
-	// Source is the line, or the part of a long line around the mistake, with all masked that is not known to be
-	// harmless. Caret is the mistake's column in Source.
+	// Source is the line, or the part of a long line around the mistake. Anything that may be a secret is masked. Caret is
+	// the mistake's column in Source.
 	Source string
 	Caret  int
 }
@@ -58,7 +58,7 @@ var credentials = []*regexp.Regexp{
 
 var assignment = regexp.MustCompile(`([\w-]+)["']?(?: *=|: )`)
 
-// withoutCredentials returns a value of a field that is not meant for secrets, without any that it has all the same.
+// withoutCredentials strips credentials from the value of a field that is not meant to hold any.
 func withoutCredentials(value string) string {
 	// With a ? before an @, nothing tells where a password ends or a query starts.
 	if query := strings.IndexAny(value, "?#"); query >= 0 && strings.Contains(value[query:], "@") {

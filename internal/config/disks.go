@@ -10,7 +10,7 @@ import (
 
 const (
 	mebibyte = 1 << 20
-	// longestPartitionName is what a GPT entry holds.
+	// longestPartitionName is the longest name that fits a GPT entry.
 	longestPartitionName = 36
 )
 

@@ -108,7 +108,7 @@ func exposedInCluster(word document.Word) bool {
 		inText := at.private && (kind == reflect.String || slices.Contains(path, document.Continued))
 		return !inText && (document.IsName(word.Text) || kind == reflect.Map && !at.private)
 	case kind == reflect.String && namesFile(path):
-		// What is no plain path is most likely the content.
+		// A value that is not a plain path is most likely the file's content, pasted by mistake.
 		return word.Role == document.RoleValue && document.IsName(strings.TrimPrefix(word.Text, "~"))
 	case at.private:
 		return false

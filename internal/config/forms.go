@@ -22,7 +22,7 @@ import (
 // rule says what is wrong with a text, as the rest of a sentence about it, or returns "".
 type rule func(text string) string
 
-// must checks the value, if there is one, and reports whether there is a good one.
+// must checks the value if it is set, and reports whether it is set and valid.
 func (s location) must(r rule) bool {
 	if !s.ok() {
 		return false

@@ -25,7 +25,7 @@ func versionRule(text string) string {
 
 func (l *loader) forbidWithoutKubernetes() {
 	if l.root.at("kubernetes", "install").broken {
-		// Read as false, it would forbid most of the file.
+		// If an unreadable value counted as false, most of the file would be reported as forbidden.
 		l.Kubernetes.Install = nil
 	}
 	if l.InstallsKubernetes() {
@@ -150,7 +150,7 @@ func certificatesRule(text string) string {
 	return unless(found > 0 && found == strings.Count(text, "-----BEGIN"), "must be whole PEM certificates, or the path of a file of them")
 }
 
-// owned are the fields of kubeadm's configuration that Strake sets itself, and what to do about each.
+// owned are the fields of kubeadm's configuration that Strake sets itself, each with advice for a user who sets it.
 var owned = []struct{ section, path, advice string }{
 	{"cluster", "kubernetesVersion", "use kubernetes.version"},
 	{"cluster", "controlPlaneEndpoint", "each node reaches the API through its own proxy; for another name, use kubernetes.apiServer.extraSANs"},

@@ -20,7 +20,7 @@ func Load(path string, providers []Rules) (*Cluster, error) {
 	return Parse(path, data, providers)
 }
 
-// Read returns a file's bytes, up to one more than the limit.
+// Read returns a file's bytes. It stops one byte past the size limit, so that Parse can tell that a file is too large.
 func Read(path string) ([]byte, error) {
 	data, err := readAtMost(path, document.MaxBytes+1)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -128,7 +128,7 @@ func (l *loader) checkPrivateAddress(at location, nodes addressRange, inner []ad
 	switch {
 	case err != nil:
 	case nodes.IsValid():
-		// Whatever is wrong with the range itself is said once, there.
+		// A mistake in the range itself is reported once, at the range.
 		if !nodes.Contains(ip) {
 			at.fail("privateAddress %s is outside %s", ip, nodes)
 		}

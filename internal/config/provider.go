@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// features are all that there are. Those of a node can be written at every level that a node inherits from.
+// features lists every Feature. Those of a node can be written at every level that a node inherits from.
 var features = []Feature{
 	FeatureImage, FeatureCPU, FeatureMemory, FeatureCount, FeatureAddress, FeaturePrivateAddress, FeatureDiskSize,
 	FeatureDiskDevice, FeatureSSHPort, FeatureHostKeys, FeatureKnownHosts, FeatureBastion, FeatureInstallerUser,
@@ -55,7 +55,7 @@ func (l *loader) levels() []location {
 	return levels
 }
 
-// find returns the spots that a path such as disks.*.size names.
+// find returns the locations that a path such as disks.*.size names.
 func (s location) find(path string) []location {
 	key, rest, deeper := strings.Cut(path, ".")
 	next := []location{s.at(key)}
@@ -105,7 +105,7 @@ func (l *loader) askProvider() {
 			problems = append(problems, ask(l.Cluster)...)
 		}
 	}
-	raisedBy := map[site]string{}
+	raisedBy := map[locationID]string{}
 	for _, problem := range problems {
 		at := l.root.at(problem.Path...)
 		if from, ok := l.origins[problem.Node]; ok {
@@ -114,10 +114,10 @@ func (l *loader) askProvider() {
 			at = origin{node: pool, pool: pool, root: l.root}.locate(problem.Path...)
 		}
 		// A place that is known to be wrong gets no more messages, even if they are worded anew for each node.
-		if node, ok := raisedBy[at.site()]; at.report.blamed[at.site()] && (!ok || node != problem.Node+problem.Pool) {
+		if node, ok := raisedBy[at.locationID()]; at.report.reported[at.locationID()] && (!ok || node != problem.Node+problem.Pool) {
 			continue
 		}
-		raisedBy[at.site()] = problem.Node + problem.Pool
+		raisedBy[at.locationID()] = problem.Node + problem.Pool
 		at.add(at.position(), problem.Message, func() string { return problem.Message })
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/strake-k8s/strake/internal/config/document"
 )
 
-// maxDiagnostics keeps a file that is wrong throughout from costing more than one that is right.
+// maxDiagnostics caps the time and memory spent on a file that is full of mistakes.
 const maxDiagnostics = 1000
 
 // report collects the mistakes in one file.
@@ -19,30 +19,30 @@ type report struct {
 	more     bool
 	// exposes says which words of the file a diagnostic may show.
 	exposes func(document.Word) bool
-	seen    map[sighting]bool
+	seen    map[mistakeID]bool
 	// broken values could not be read or may not be there, so nothing more is said about them or what they hold.
 	broken map[*document.Value]bool
-	// blamed holds the places that have a diagnostic.
-	blamed map[site]bool
+	// reported holds the places that have a diagnostic.
+	reported map[locationID]bool
 	// unknown holds the entries whose key means nothing where it stands.
 	unknown map[*document.Entry]bool
 	// meant holds the entries that are read under the key that they misspell.
 	meant map[field]*document.Entry
 }
 
-// sighting identifies a mistake, however many nodes inherit it and however many aliases repeat it.
-type sighting struct {
+// mistakeID identifies a mistake, however many nodes inherit it and however many aliases repeat it.
+type mistakeID struct {
 	at           document.Position
 	name, format string
 }
 
-// site identifies a location, written or not.
-type site struct {
+// locationID identifies a location, written or not.
+type locationID struct {
 	key  document.Position
 	name string
 }
 
-func (s location) site() site { return site{s.key, s.name} }
+func (s location) locationID() locationID { return locationID{s.key, s.name} }
 
 type field struct {
 	of  *document.Value
@@ -54,9 +54,9 @@ func newReport(mistakes []document.Mistake) *report {
 		mistakes: mistakes[:min(len(mistakes), maxDiagnostics)],
 		more:     len(mistakes) > maxDiagnostics,
 		exposes:  exposedInCluster,
-		seen:     map[sighting]bool{},
+		seen:     map[mistakeID]bool{},
 		broken:   map[*document.Value]bool{},
-		blamed:   map[site]bool{},
+		reported: map[locationID]bool{},
 		unknown:  map[*document.Entry]bool{},
 		meant:    map[field]*document.Entry{},
 	}
@@ -197,7 +197,7 @@ func (s location) discard() {
 }
 
 func (s location) add(at document.Position, kind string, message func() string) {
-	r, id := s.report, sighting{at, s.name, kind}
+	r, id := s.report, mistakeID{at, s.name, kind}
 	if s.broken || r.seen[id] {
 		return
 	}
@@ -206,7 +206,7 @@ func (s location) add(at document.Position, kind string, message func() string) 
 		return
 	}
 	r.seen[id] = true
-	r.blamed[s.site()] = true
+	r.reported[s.locationID()] = true
 	text := message()
 	r.mistakes = append(r.mistakes, document.Mistake{Position: s.quotedItem(text, at), Message: text})
 }

@@ -57,7 +57,7 @@ type Rules struct {
 	// Complete fills in the provider's other defaults and reads the local files that its fields name, in place, just
 	// before Check. Cluster.LocalPath and Cluster.ReadLocal are for that.
 	Complete func(*Cluster) []Problem
-	// Check finds the provider's own objections. It works offline, and also sees files that have other mistakes.
+	// Check returns the provider's own validation problems. It works offline, and also sees files that have other mistakes.
 	Check func(*Cluster) []Problem
 }
 

@@ -28,7 +28,7 @@ func leaseRule(text string) string {
 func (l *loader) state() {
 	l.root.at("state", "recipients").mustEach(recipientRule)
 	at, s3 := l.root.at("state", "s3"), l.State.S3
-	// Read as local state, a key with nothing under it would go unnoticed.
+	// A key with nothing under it would otherwise silently mean local state.
 	if l.root.at("state").entry("s3") != nil && !at.written() {
 		at.failKey("s3 needs a bucket and a region")
 	}

@@ -147,7 +147,7 @@ func newWalk(graph []*vertex) *walk {
 	return w
 }
 
-// reach takes up a vertex that waits for nothing any more.
+// reach handles a vertex whose dependencies have all finished.
 func (w *walk) reach(v *vertex, by *trail) {
 	if v.act == nil {
 		w.release(v, by)
@@ -184,8 +184,8 @@ func run(ctx context.Context, v *vertex, store *state.Store, progress Progress, 
 	return outcome{vertex: v, step: step, err: err}
 }
 
-// create runs an act that makes an object in the world, with its intent in the journal. The higher layers need none:
-// what they make lives on a machine, at a known path or name.
+// create runs an act that creates an infrastructure object, after writing its intent to the journal. The higher layers need
+// no intent: what they make lives on a machine, at a known path or name.
 func create(ctx context.Context, act Act, step *Step, store *state.Store) (err error) {
 	var resumed bool
 	if step.Token, resumed, err = intend(store, step.Address); err != nil {

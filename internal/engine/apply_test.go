@@ -172,21 +172,21 @@ func TestPlanJSONAndUntil(t *testing.T) {
 	}
 }
 
-func TestSavedPlanIsRefusedOnceTheWorldChanged(t *testing.T) {
-	world := func(id string, a, b engine.Action) *engine.Plan {
+func TestSavedPlanIsRefusedOnceItsObjectsChanged(t *testing.T) {
+	simulation := func(id string, a, b engine.Action) *engine.Plan {
 		return mustPlan(t,
 			engine.Resource{Address: "machine/a", Layer: engine.Infrastructure, Identity: id, Diff: engine.Diff{Action: a}},
 			engine.Resource{Address: "machine/b", Layer: engine.Infrastructure, Diff: engine.Diff{Action: b}})
 	}
-	saved := world("i-1", engine.None, engine.Create)
-	if err := world("i-1", engine.None, engine.Create).Matches(saved.Changes, saved.Identities()); err != nil {
+	saved := simulation("i-1", engine.None, engine.Create)
+	if err := simulation("i-1", engine.None, engine.Create).Matches(saved.Changes, saved.Identities()); err != nil {
 		t.Fatal(err)
 	}
 	for want, now := range map[string]*engine.Plan{
-		"machine/a is not as it was":         world("i-2", engine.None, engine.Create),
-		"machine/a now needs a change too":   world("i-1", engine.Update, engine.Create),
-		"machine/b now needs another change": world("i-1", engine.None, engine.Replace),
-		"machine/b no longer needs":          world("i-1", engine.None, engine.None),
+		"machine/a is not as it was":         simulation("i-2", engine.None, engine.Create),
+		"machine/a now needs a change too":   simulation("i-1", engine.Update, engine.Create),
+		"machine/b now needs another change": simulation("i-1", engine.None, engine.Replace),
+		"machine/b no longer needs":          simulation("i-1", engine.None, engine.None),
 	} {
 		if err := now.Matches(saved.Changes, saved.Identities()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

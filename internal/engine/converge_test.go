@@ -84,7 +84,7 @@ func TestApplyConvergesAfterAnyCrash(t *testing.T) {
 	})
 }
 
-func TestP1KillAroundEveryCallWhileListingsLag(t *testing.T) {
+func TestKillAroundEveryCallWhileListingsLag(t *testing.T) {
 	f := file{
 		"network/a": {},
 		"machine/a": {needs: []engine.Address{"network/a"}},

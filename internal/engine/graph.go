@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// vertex is one half of a resource. Each resource has both, also where it needs no work, so that order carries
-// through the resources that stay as they are.
+// vertex is the delete half or the create half of a resource. Unchanged resources have both too, so that ordering passes
+// through them.
 type vertex struct {
 	resource *Resource
 	action   Action // None for a half that does nothing
@@ -83,8 +83,8 @@ func buildGraph(resources []Resource) ([]*vertex, error) {
 	return vertices, refuseCycle(vertices)
 }
 
-// hasGap reports whether a resource, or anything that it stands on, is deleted before it is made again. Across such a
-// gap, old and new cannot exist side by side.
+// hasGap reports whether a resource, or anything that it depends on, is deleted before it is made again. In that case the
+// old and the new object cannot exist side by side.
 func hasGap(address Address, all map[Address]halves, known map[Address]bool) bool {
 	h, ok := all[address]
 	if gap, seen := known[address]; seen || !ok {

@@ -9,8 +9,8 @@ import (
 	"github.com/strake-k8s/strake/internal/state"
 )
 
-// Intent is the journal's word that a create began. It stands until a listing has shown the object, since until then
-// a listing without it proves nothing.
+// Intent records in the journal that a create began. It is kept until a listing has shown the object: listings lag, so until
+// then a missing object may still exist.
 type Intent struct {
 	Token string `json:"token"`
 	// Ended is when the create was seen to succeed.
@@ -35,7 +35,7 @@ type NothingMade struct{ Err error }
 func (e NothingMade) Error() string { return e.Err.Error() }
 func (e NothingMade) Unwrap() error { return e.Err }
 
-// Observe calls list, which returns the tokens that the listed objects were born with, until it accounts for every
+// Observe calls list, which returns the tokens that the listed objects were created with, until it accounts for every
 // create in the journal or lag has passed. lag is the longest that a new object stays out of listings. What the last
 // call saw is then safe to plan on: it hides nothing that an earlier run made.
 func Observe(ctx context.Context, store *state.Store, lag time.Duration, list func(context.Context) ([]string, error)) error {
@@ -46,7 +46,7 @@ func Observe(ctx context.Context, store *state.Store, lag time.Duration, list fu
 		if err != nil {
 			return err
 		}
-		waiting, err := settle(store, tokens, began, asked.Add(-lag))
+		waiting, err := pruneIntents(store, tokens, began, asked.Add(-lag))
 		if err != nil || !waiting {
 			return err
 		}
@@ -58,29 +58,30 @@ func Observe(ctx context.Context, store *state.Store, lag time.Duration, list fu
 	}
 }
 
-// settle drops the intents that a listing accounts for, and reports whether any object may still be hidden.
-// The listing shows all that was made up to horizon; a create that was cut off ended before began.
-func settle(store *state.Store, tokens []string, began, horizon time.Time) (waiting bool, err error) {
+// pruneIntents drops the intents that a listing accounts for, and reports whether any object may still be unlisted. The
+// listing shows everything created up to horizon. An interrupted create is taken to have ended at began.
+func pruneIntents(store *state.Store, tokens []string, began, horizon time.Time) (waiting bool, err error) {
 	seen := make(map[string]bool, len(tokens))
 	for _, token := range tokens {
 		seen[token] = true
 	}
-	var settled []string
+	var accounted []string
 	for _, address := range Intents.Keys(store) {
 		intent, _ := Intents.Get(store, address)
 		// A clock that was set back must not make for a long wait.
 		ended := !intent.Ended.IsZero() && intent.Ended.Before(began)
 		switch {
 		case seen[intent.Token], ended && !intent.Ended.After(horizon):
-			settled = append(settled, address)
+			accounted = append(accounted, address)
 		case ended, began.After(horizon):
 			waiting = true
 		}
 	}
-	return waiting, Intents.Delete(store, settled...)
+	return waiting, Intents.Delete(store, accounted...)
 }
 
-// dropStaleIntents forgets the cut-off creates that the plan does not take up, so that no later one gets their token.
+// dropStaleIntents forgets the interrupted creates that the plan does not resume, so that no later create reuses their
+// token.
 func (p *Plan) dropStaleIntents(store *state.Store) error {
 	creates := map[string]bool{}
 	for _, change := range p.Changes {

@@ -72,13 +72,13 @@ func NewPlan(cluster string, resources []Resource, until Layer) (*Plan, error) {
 	return plan, nil
 }
 
-// Empty reports whether the world is as the file says.
+// Empty reports whether there is nothing to change.
 func (p *Plan) Empty() bool { return len(p.Changes) == 0 }
 
 // Identities returns the identity of each object that the plan observed, to be saved with it.
 func (p *Plan) Identities() map[Address]string { return p.identities }
 
-// Matches returns an error unless this plan, made just now, is the saved one and rests on the same objects.
+// Matches returns an error unless this fresh plan has the same changes as the saved one, on the same objects.
 func (p *Plan) Matches(saved []Change, identities map[Address]string) error {
 	before := map[Address]Diff{}
 	for _, change := range saved {

@@ -1,6 +1,6 @@
 // Package engine turns resources into a plan and applies it. It knows no cloud and no Kubernetes.
 //
-// Whoever contributes resources observes the world first, in bulk and read only, and then compares it with the file
+// Whoever contributes resources observes what exists first, in bulk and read only, and then compares it with the file
 // in a pure function. Each Resource is the outcome of that comparison, with the means to act on it.
 package engine
 
@@ -98,7 +98,7 @@ type Diff struct {
 // Act does one step. It must be safe to run again after it was killed at any point.
 type Act func(ctx context.Context, step *Step) error
 
-// Resource is one thing that the file asks for, or that the world holds and the file no longer asks for.
+// Resource is one thing that the file asks for, or that exists and the file no longer asks for.
 type Resource struct {
 	Address Address
 	Layer   Layer
@@ -106,8 +106,8 @@ type Resource struct {
 	Needs []Address
 	// After orders changes whatever they are: this resource's begins when theirs have ended.
 	After []Address
-	// Barrier marks a resource with no change of its own, which stands in another's After for all in its own.
-	// Through it, many wait for many with one edge each.
+	// Barrier marks a resource with no change of its own. Waiting for it means waiting for everything in its After, so that
+	// N changes can wait for M others with N+M edges.
 	Barrier bool
 	// Identity tells the observed object from any other at this address. A saved plan is refused once it differs.
 	Identity string

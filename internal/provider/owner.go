@@ -38,7 +38,7 @@ type Object struct {
 	Token   string
 	// Made, if known, is when it was created. A state that was last written before then is not its own.
 	Made time.Time
-	// Kept says that it is a volume with the mark of keep.
+	// Kept says that it is a volume marked keep.
 	Kept bool
 	// Recorded says that a table of the provider's own in the state names this very object.
 	Recorded bool

@@ -148,7 +148,7 @@ type Volume struct {
 	Machine string
 }
 
-// MachineAddress is that of a node's machine, for resources that stand on it.
+// MachineAddress returns the address of a node's machine, for resources that depend on it.
 func MachineAddress(node string) engine.Address { return engine.At("machine", node) }
 
 // Status is the condition of a machine.

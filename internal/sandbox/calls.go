@@ -70,8 +70,8 @@ type armed struct {
 	seen int
 }
 
-// strikes counts a call, and reports whether it is one to go wrong.
-func (a *armed) strikes(call Call) bool {
+// triggers counts a call, and reports whether it is one to go wrong.
+func (a *armed) triggers(call Call) bool {
 	named := a.Action == "" || a.Action == call.Action || strings.HasSuffix(call.Action, ":"+a.Action)
 	if !named || a.Mutating && !call.Mutates {
 		return false
@@ -135,7 +135,7 @@ func (s *Sandbox) begin(call Call) (fault Fault) {
 	s.active++
 	s.calls = append(s.calls, call)
 	for _, a := range s.faults {
-		if a.strikes(call) && fault.Kind == "" {
+		if a.triggers(call) && fault.Kind == "" {
 			fault = a.Fault
 		}
 	}

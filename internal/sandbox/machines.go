@@ -6,10 +6,10 @@ import (
 )
 
 // The addresses of the sandbox's command, as machines see it. Its connections come from Client unless they are bound
-// to Stranger, which no example allows.
+// to Outsider, which no example allows.
 const (
 	Client   = "198.51.100.7"
-	Stranger = "192.0.2.5"
+	Outsider = "192.0.2.5"
 )
 
 // ErrPending means that what was asked for is under way.
@@ -26,9 +26,9 @@ type Machines interface {
 	RemoveServer(id string)
 	// RemoveDisk erases a disk that no server has any more.
 	RemoveDisk(id string)
-	// Settled returns nil once a server is as it was last set, or gone; until then ErrPending, or what went wrong.
+	// Converged returns nil once a server is as it was last set, or gone; until then ErrPending, or what went wrong.
 	// A server counts as started before its cloud-init has run, as on a cloud.
-	Settled(id string) error
+	Converged(id string) error
 
 	SetBalancer(Balancer)
 	RemoveBalancer(id string)
@@ -129,7 +129,7 @@ func (noMachines) Real() bool                          { return false }
 func (noMachines) SetServer(Server)                    {}
 func (noMachines) RemoveServer(string)                 {}
 func (noMachines) RemoveDisk(string)                   {}
-func (noMachines) Settled(string) error                { return nil }
+func (noMachines) Converged(string) error              { return nil }
 func (noMachines) SetBalancer(Balancer)                {}
 func (noMachines) RemoveBalancer(string)               {}
 func (noMachines) Healthy(string, netip.AddrPort) bool { return true }

@@ -138,7 +138,7 @@ func TestEnvironLeavesNoWayToARealAccount(t *testing.T) {
 }
 
 func TestPublicAddressesAreUniqueAndNotRouted(t *testing.T) {
-	c, seen := newToy(t), map[string]bool{Client: true, Stranger: true}
+	c, seen := newToy(t), map[string]bool{Client: true, Outsider: true}
 	for range 20_000 {
 		address := c.PublicAddress()
 		reserved := slices.ContainsFunc([]string{"203.0.113.0/24", "192.0.2.0/24", "198.18.0.0/15"}, func(prefix string) bool {

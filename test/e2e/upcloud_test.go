@@ -82,7 +82,7 @@ func TestUpCloudThreeControlPlanes(t *testing.T) {
 }
 
 func connectsAsStranger(ctx context.Context, port int, address string) error {
-	dialer := net.Dialer{Timeout: 3 * time.Second, LocalAddr: &net.TCPAddr{IP: net.ParseIP(sandbox.Stranger), Port: port}}
+	dialer := net.Dialer{Timeout: 3 * time.Second, LocalAddr: &net.TCPAddr{IP: net.ParseIP(sandbox.Outsider), Port: port}}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return err
@@ -144,9 +144,9 @@ func upcloudServes(c cluster, control, worker, balancer, outbound string) {
 	c.on(worker, "sudo systemctl stop high-port")
 	// The firewall keeps no state, so a server hears back only by the rules for replies.
 	for port, want := range map[int]string{443: "answered", 4443: outbound} {
-		listener, err := new(net.ListenConfig).Listen(c.t.Context(), "tcp", fmt.Sprintf("%s:%d", sandbox.Stranger, port))
+		listener, err := new(net.ListenConfig).Listen(c.t.Context(), "tcp", fmt.Sprintf("%s:%d", sandbox.Outsider, port))
 		c.must(err)
-		got := c.on(worker, fmt.Sprintf("timeout 3 bash -c '</dev/tcp/%s/%d' && echo answered || echo dropped", sandbox.Stranger, port))
+		got := c.on(worker, fmt.Sprintf("timeout 3 bash -c '</dev/tcp/%s/%d' && echo answered || echo dropped", sandbox.Outsider, port))
 		if c.must(listener.Close()); got != want {
 			c.t.Errorf("a connection out to port %d is %s", port, got)
 		}

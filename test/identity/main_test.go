@@ -52,7 +52,7 @@ func TestMain(m *testing.M) { sandboxtest.Main(m, definitions()...) }
 
 // account is all the simulated clouds. It points the whole process at them, so its test cannot be parallel.
 type account struct {
-	*sandboxtest.World
+	*sandboxtest.Fixture
 
 	t       *testing.T
 	upcloud *upcloudsim.Sim
@@ -66,7 +66,7 @@ func newAccount(t *testing.T) *account {
 
 func newAccountBehind(t *testing.T, wrap func(*sandbox.Sandbox, sandbox.Simulator) sandbox.Simulator) *account {
 	t.Helper()
-	a := &account{World: sandboxtest.Start(t, sandbox.Options{}), t: t}
+	a := &account{Fixture: sandboxtest.Start(t, sandbox.Options{}), t: t}
 	amazon := awssim.New(a.Sandbox)
 	ekssim.New(t.Context(), amazon)
 	a.upcloud, a.decort = upcloudsim.New(a.Sandbox), decortsim.New(a.Sandbox)

@@ -14,7 +14,7 @@ import (
 // exponent matches numbers such as 1e3, which JSON and YAML have and the scanner takes for text.
 var exponent = regexp.MustCompile(`^[-+]?[0-9]+[eE][-+]?[0-9]{1,2}$`)
 
-// weight is what a value counts against the limits.
+// weight is how much a value counts towards the file's size limits.
 type weight struct{ values, text int }
 
 // anchor is a named value. Its value is nil while it is being built.

@@ -103,7 +103,7 @@ func (o *outline) add(t *token.Token) string {
 	}
 	switch t.Type {
 	case token.LiteralType, token.FoldedType:
-		// lift has taken all that stand where one may.
+		// lift has already removed every block scalar that is in a valid position.
 		return "not valid YAML: | and > cannot start a text here: put it in quotes"
 	case token.StringType, token.DoubleQuoteType, token.IntegerType, token.FloatType:
 		// The scanner drops such a tab, or the character after the closing quote.

@@ -57,7 +57,7 @@ func schema(r *jsonschema.Reflector) ([]byte, error) {
 
 	provider := s.Definitions["Provider"]
 	provider.MinProperties, provider.MaxProperties = new(uint64(1)), new(uint64(1))
-	// For these a key alone says enough.
+	// These sections may be written as a key with no value.
 	bare := []string{"Node"}
 	for pair := provider.Properties.Oldest(); pair != nil; pair = pair.Next() {
 		bare = append(bare, strings.TrimPrefix(pair.Value.Ref, "#/$defs/"))

@@ -80,7 +80,7 @@ func TestDECORTHoldsWhatTheConfigurationSays(t *testing.T) {
 		"batch 1 2 2048 10", "extra-0 1 1 1024")
 }
 
-func awsConfig(w *sandboxtest.World) aws.Config {
+func awsConfig(w *sandboxtest.Fixture) aws.Config {
 	return aws.Config{
 		Region: "eu-west-1", BaseEndpoint: &w.URL, Credentials: credentials.NewStaticCredentialsProvider(awssim.AccessKey, awssim.SecretKey, ""),
 	}

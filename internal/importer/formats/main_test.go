@@ -79,7 +79,7 @@ func read(t testing.TB, path string) string {
 }
 
 // imported returns a sandbox whose cluster file is the result of importing a path.
-func imported(t *testing.T, name, path string) *sandboxtest.World {
+func imported(t *testing.T, name, path string) *sandboxtest.Fixture {
 	t.Helper()
 	t.Parallel()
 	w := sandboxtest.Start(t, sandbox.Options{})

@@ -79,7 +79,7 @@ func (s *Session) Await(ctx context.Context, try func(context.Context) error) er
 
 // Retry makes a call again while AWS does not know of something that was just done, or refuses with one of the codes.
 func (s *Session) Retry(ctx context.Context, call func(context.Context) error, codes ...string) error {
-	// An object that stays unknown is more likely gone than slow.
+	// An object that is still not found has more likely been deleted than is slow to appear.
 	patience := s.Patience
 	if len(codes) == 0 {
 		patience = min(patience, 15*s.Lag)
@@ -99,12 +99,12 @@ func Once(options *ec2.Options) { options.Retryer = onlyThrottled(options.Retrye
 
 // onlyThrottled returns a retryer that repeats no call which may have had its effect.
 func onlyThrottled(retryer sdk.Retryer) sdk.Retryer {
-	return cautious{retry.AddWithMaxAttempts(retryer, retryer.MaxAttempts()).(sdk.RetryerV2)}
+	return throttleRetryer{retry.AddWithMaxAttempts(retryer, retryer.MaxAttempts()).(sdk.RetryerV2)}
 }
 
-type cautious struct{ sdk.RetryerV2 }
+type throttleRetryer struct{ sdk.RetryerV2 }
 
-func (cautious) IsErrorRetryable(err error) bool { return throttled(err) }
+func (throttleRetryer) IsErrorRetryable(err error) bool { return throttled(err) }
 
 // isUnsure reports whether a call that failed may have had its effect all the same.
 func isUnsure(err error) bool {

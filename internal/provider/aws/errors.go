@@ -64,8 +64,8 @@ type credentialsError struct{ error }
 
 func (e credentialsError) Unwrap() error { return e.error }
 
-// hopeless keeps the SDK from retrying what it takes for a passing fault, since it comes with status 500.
-func hopeless(err error) sdk.Ternary {
+// permanentFailure keeps the SDK from retrying a permanent error that looks temporary because its status is 500.
+func permanentFailure(err error) sdk.Ternary {
 	if _, none := errors.AsType[credentialsError](err); none || lacksCapacity(Code(err)) {
 		return sdk.FalseTernary
 	}

@@ -29,7 +29,7 @@ func (s *Session) KeyPairs(ctx context.Context, filters []types.Filter) ([]types
 // ImportKeyPair makes a key pair that carries the step's token.
 func (s *Session) ImportKeyPair(ctx context.Context, step *engine.Step, pair KeyPair, options ...func(*ec2.Options)) error {
 	return Failed(s.EC2.ImportKeyPair(ctx, &ec2.ImportKeyPairInput{
-		KeyName: &pair.Name, PublicKeyMaterial: pair.PublicKey, TagSpecifications: pair.Tags.Born(step).On(types.ResourceTypeKeyPair),
+		KeyName: &pair.Name, PublicKeyMaterial: pair.PublicKey, TagSpecifications: pair.Tags.WithToken(step).On(types.ResourceTypeKeyPair),
 	}, options...))
 }
 

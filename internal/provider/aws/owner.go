@@ -68,7 +68,7 @@ func (o Owner) Claim(object Object) bool {
 // Names reports whether tags carry the cluster's name. They may be another cluster's.
 func (o Owner) Names(tags Tags) bool { return tags[TagCluster] == o.Cluster }
 
-// Owns reports whether tags carry the cluster's id, from birth or from Claim.
+// Owns reports whether tags carry the cluster's id, from creation or from Claim.
 func (o Owner) Owns(tags Tags) bool {
 	return o.Names(tags) && (o.Identity == nil || tags[TagID] == o.Identity.ID)
 }

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// pacer slows an action down to the rate at which AWS refills its bucket, once AWS has said that it is empty. Nothing
-// else tells how full a bucket is: the whole account shares it, and its size can be raised.
+// pacer slows an action to the refill rate of AWS's token bucket, once AWS has throttled it. The bucket's level cannot be
+// known before that: the whole account shares it, and its size can be raised.
 type pacer struct{ limiters sync.Map }
 
 func (p *pacer) install(stack *middleware.Stack) error {

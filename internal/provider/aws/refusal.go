@@ -20,7 +20,7 @@ type effectKey struct{}
 // call that could have changed anything. The act has to make all such calls with the context that it is given.
 func Refusable(act engine.Act) engine.Act {
 	return func(ctx context.Context, step *engine.Step) error {
-		// Inside another such act, that one has to hear of the calls.
+		// If this act runs inside another Refusable, the outer one has to learn of its calls too.
 		if ctx.Value(effectKey{}) != nil {
 			return act(ctx, step)
 		}

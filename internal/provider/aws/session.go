@@ -124,7 +124,7 @@ func (o Options) retryer() sdk.Retryer {
 		// The SDK's budget of retries would run out in one burst of throttled calls.
 		s.MaxAttempts, s.RateLimiter = 6, ratelimit.None
 		s.MaxBackoff, s.Backoff = longest, backoff(longest)
-		s.Retryables = append([]retry.IsErrorRetryable{retry.IsErrorRetryableFunc(hopeless)}, s.Retryables...)
+		s.Retryables = append([]retry.IsErrorRetryable{retry.IsErrorRetryableFunc(permanentFailure)}, s.Retryables...)
 	})
 }
 

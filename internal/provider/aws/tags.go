@@ -20,7 +20,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
-// The tags that everything is born with. A file cannot set any that begins with TagPrefix.
+// The tags that everything is created with. A file cannot set any that begins with TagPrefix.
 const (
 	TagPrefix  = "strake:"
 	TagCluster = TagPrefix + "cluster"
@@ -103,8 +103,8 @@ func (t Tags) With(key, value string) Tags {
 	return more
 }
 
-// Born returns a copy with the token of the step that makes the object.
-func (t Tags) Born(step *engine.Step) Tags { return t.With(TagToken, step.Token) }
+// WithToken returns a copy with the token of the step that makes the object.
+func (t Tags) WithToken(step *engine.Step) Tags { return t.With(TagToken, step.Token) }
 
 // List returns tags in the form of one of the SDK's services, sorted by key.
 func List[T any](tags Tags, form func(key, value *string) T) []T {
@@ -146,8 +146,8 @@ type TagChange struct {
 // Empty reports whether there is nothing to do.
 func (c TagChange) Empty() bool { return len(c.Set)+len(c.Remove) == 0 }
 
-// Drift compares tags with those from Owner.Tags. It leaves alone those that someone else added, and the id, which
-// an object gets at birth or through Claim and no plan shows.
+// Drift compares tags with those from Owner.Tags. It ignores those that someone else added. It also ignores the id, which an
+// object gets at creation or through Claim, and which no plan shows.
 func (t Tags) Drift(want Tags) TagChange {
 	change := TagChange{Set: Tags{}}
 	var own []engine.Field

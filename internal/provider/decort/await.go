@@ -44,7 +44,7 @@ func (m *Manager) deleting(acts ...engine.Act) engine.Act {
 const untilLimit = time.Duration(math.MaxInt64)
 
 // await looks at the cluster until a condition holds.
-func (m *Manager) await(ctx context.Context, step *engine.Step, patience time.Duration, holds func(sight) bool) (now sight, err error) {
+func (m *Manager) await(ctx context.Context, step *engine.Step, patience time.Duration, holds func(snapshot) bool) (now snapshot, err error) {
 	ctx, cancel := step.Waiting(ctx)
 	defer cancel()
 	var missing error
@@ -56,7 +56,7 @@ func (m *Manager) await(ctx context.Context, step *engine.Step, patience time.Du
 		switch now, err = m.look(ctx); {
 		case ctx.Err() != nil && err != nil:
 			return err
-		case api.InDoubt(err), api.Is(err, http.StatusServiceUnavailable, http.StatusTooManyRequests):
+		case api.Uncertain(err), api.Is(err, http.StatusServiceUnavailable, http.StatusTooManyRequests):
 		case err != nil:
 			return wait.Final(err)
 		case holds(now):
@@ -88,12 +88,13 @@ func (m *Manager) sending(change func(*api.Cluster) api.Change) func(context.Con
 
 // ensure makes a change unless it has been made, and returns the cluster after it.
 func (m *Manager) ensure(ctx context.Context, step *engine.Step, change api.Change, done func(*api.Cluster) bool) (*api.Cluster, error) {
-	return m.carry(ctx, step, write{done: done, send: m.sending(func(*api.Cluster) api.Change { return change })})
+	return m.sendWrite(ctx, step, write{done: done, send: m.sending(func(*api.Cluster) api.Change { return change })})
 }
 
-// carry sends a write once the cluster is at rest, and waits for its effect. It never repeats one that may have had any.
-func (m *Manager) carry(ctx context.Context, step *engine.Step, w write) (*api.Cluster, error) {
-	now, err := m.await(ctx, step, untilLimit, sight.settled)
+// sendWrite sends a write once the cluster is idle, and waits for its effect. It never repeats a write that may have taken
+// effect.
+func (m *Manager) sendWrite(ctx context.Context, step *engine.Step, w write) (*api.Cluster, error) {
+	now, err := m.await(ctx, step, untilLimit, snapshot.idle)
 	switch {
 	case err != nil, w.done != nil && w.done(now.Cluster):
 		return now.Cluster, err
@@ -102,12 +103,12 @@ func (m *Manager) carry(ctx context.Context, step *engine.Step, w write) (*api.C
 	}
 	task, err := w.send(ctx, now.Cluster)
 	if api.Is(err, http.StatusConflict) {
-		if now, lookErr := m.look(ctx); lookErr == nil && !now.settled() {
-			return m.carry(ctx, step, w)
+		if now, lookErr := m.look(ctx); lookErr == nil && !now.idle() {
+			return m.sendWrite(ctx, step, w)
 		}
 	}
-	if api.InDoubt(err) && w.done != nil {
-		if _, unseen := m.await(ctx, step, m.pace.Lag, func(s sight) bool { return !s.settled() || w.done(s.Cluster) }); unseen == nil {
+	if api.Uncertain(err) && w.done != nil {
+		if _, unseen := m.await(ctx, step, m.pace.Lag, func(s snapshot) bool { return !s.idle() || w.done(s.Cluster) }); unseen == nil {
 			err = nil
 		}
 	}
@@ -122,8 +123,8 @@ func (m *Manager) outcome(ctx context.Context, step *engine.Step, task api.TaskI
 	if err := m.amend(func(r *record) { r.Task = task }); err != nil {
 		return nil, err
 	}
-	now, err := m.await(ctx, step, untilLimit, func(s sight) bool {
-		return task != "" && s.failure != "" || s.settled() && (done == nil || done(s.Cluster))
+	now, err := m.await(ctx, step, untilLimit, func(s snapshot) bool {
+		return task != "" && s.failure != "" || s.idle() && (done == nil || done(s.Cluster))
 	})
 	if err == nil && task != "" && now.failure != "" {
 		err = taskFailed(now)
@@ -131,6 +132,6 @@ func (m *Manager) outcome(ctx context.Context, step *engine.Step, task api.TaskI
 	return now.Cluster, err
 }
 
-func taskFailed(now sight) error {
+func taskFailed(now snapshot) error {
 	return fmt.Errorf("the platform's task failed: %s. Fix the cause, then apply again", now.failure)
 }

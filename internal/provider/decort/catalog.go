@@ -20,7 +20,7 @@ func usable(item api.CatalogItem) bool {
 	return item.ID != 0 && !slices.Contains([]string{api.Disabled, api.Deleted, api.Destroyed}, item.Status)
 }
 
-// checkItem holds a new cluster to what its catalogue item offers.
+// checkItem checks a new cluster against what its catalogue item offers.
 func (p *planner) checkItem() {
 	item := p.item()
 	if !usable(item) {
@@ -51,7 +51,7 @@ func (p *planner) checkVersion() {
 	}
 }
 
-// checkWorkers holds the workers to the item's limit, together with those of groups that are not in the spec and stay.
+// checkWorkers checks the number of workers against the item's limit. Groups that are not in the spec and stay count too.
 func (p *planner) checkWorkers(others int) {
 	if item, total := p.item(), p.workers()+others; item.MaxWorkers > 0 && total > item.MaxWorkers {
 		p.refusef("catalogue item %d (%s) limits workers to %d, and the cluster would have %d: use fewer, or another item",

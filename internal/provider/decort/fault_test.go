@@ -19,7 +19,7 @@ func TestACreateAndADestroySurviveLostRepliesAndKills(t *testing.T) {
 	t.Parallel()
 	sandboxtest.Interrupt(t, sandboxtest.Interruptions{
 		Lag: lag / 2,
-		Setup: func(_ *testing.T, w *sandboxtest.World) {
+		Setup: func(_ *testing.T, w *sandboxtest.Fixture) {
 			w.Add(decortsim.New(w.Sandbox))
 			w.Write("cluster.yaml", threeGroups)
 		},
@@ -27,7 +27,7 @@ func TestACreateAndADestroySurviveLostRepliesAndKills(t *testing.T) {
 }
 
 // interrupted runs an apply, of which one call is carried out and gets no reply.
-func (w *world) interrupted(fault sandbox.Fault, kill bool) sandboxtest.Result {
+func (w *fixture) interrupted(fault sandbox.Fault, kill bool) sandboxtest.Result {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	defer cancel()
 	ended := make(chan struct{})
@@ -45,7 +45,7 @@ func (w *world) interrupted(fault sandbox.Fault, kill bool) sandboxtest.Result {
 
 func TestEveryOtherWriteSurvivesALostReplyAndAKill(t *testing.T) {
 	t.Parallel()
-	everything := func(w *world) {
+	everything := func(w *fixture) {
 		w.sim.Force(decortsim.State{Status: "DELETED", TechStatus: "STOPPED"})
 		w.edit("alpha: {count: 1", "alpha: {userData: 'a: b', count: 3", "beta: {count: 2", "beta: {count: 1", "cpu: 2", "cpu: 4")
 		w.set("description: changed")
@@ -54,15 +54,15 @@ func TestEveryOtherWriteSurvivesALostReplyAndAKill(t *testing.T) {
 	for _, scene := range []struct {
 		name, file string
 		dialect    decortsim.Dialect
-		change     func(*world)
+		change     func(*fixture)
 		writes     int
 	}{
 		{"everything", threeGroups, decortsim.Dialect{Async: true}, everything, 12},
-		{"stop", oneGroup(), decortsim.Dialect{}, func(w *world) { w.edit("pools:", "stopped: true\npools:") }, 1},
-		{"stand-in", oneGroup(), decortsim.Dialect{Terse: true}, func(w *world) { w.edit("tier: web", "tier: db") }, 4},
-		{"replacement", oneGroup(), decortsim.Dialect{Lingering: 2}, func(w *world) { w.edit("calico", "flannel") }, 2},
+		{"stop", oneGroup(), decortsim.Dialect{}, func(w *fixture) { w.edit("pools:", "stopped: true\npools:") }, 1},
+		{"stand-in", oneGroup(), decortsim.Dialect{Terse: true}, func(w *fixture) { w.edit("tier: web", "tier: db") }, 4},
+		{"replacement", oneGroup(), decortsim.Dialect{Lingering: 2}, func(w *fixture) { w.edit("calico", "flannel") }, 2},
 	} {
-		prepare := func(t *testing.T) *world {
+		prepare := func(t *testing.T) *fixture {
 			w := startWith(t, sandbox.Options{}, scene.file)
 			w.sim.Speak(scene.dialect)
 			w.create()

@@ -25,7 +25,7 @@ func (m *Manager) addGroup(ctx context.Context, step *engine.Step, group Group) 
 }
 
 func (m *Manager) dropGroup(ctx context.Context, step *engine.Step, name string) error {
-	now, err := m.await(ctx, step, untilLimit, sight.settled)
+	now, err := m.await(ctx, step, untilLimit, snapshot.idle)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (m *Manager) dropGroup(ctx context.Context, step *engine.Step, name string)
 // record owns it like any other group, so a later run removes it if this one is cut off. With deleteFirst only a
 // cluster's last group gets one, as the platform may refuse to delete that.
 func (m *Manager) replaceGroup(ctx context.Context, step *engine.Step, group Group, deleteFirst bool) error {
-	now, err := m.await(ctx, step, untilLimit, sight.settled)
+	now, err := m.await(ctx, step, untilLimit, snapshot.idle)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (m *Manager) updateGroup(ctx context.Context, step *engine.Step, group Grou
 
 	// How many to add is worked out from what is there at the moment, since the call is relative.
 	most := group.Num + len(named)
-	now, err := m.carry(ctx, step, write{
+	now, err := m.sendWrite(ctx, step, write{
 		done: func(c *api.Cluster) bool { return c.Group(group.Name) == nil || c.Group(group.Name).Num >= most },
 		send: m.sending(func(c *api.Cluster) api.Change { return api.AddWorkers(id, most-c.Group(group.Name).Num) }),
 	})

@@ -25,7 +25,7 @@ func placeOf(controller string) string {
 type unrecorded struct {
 	// own and foreign are outside the recycle bin.
 	own, foreign []api.Listing
-	// binned hold nobody up, so the owner is not asked about them.
+	// binned are in the recycle bin. They block nothing, so their ownership is not checked.
 	binned []api.Listing
 }
 
@@ -37,7 +37,7 @@ func (m *managed) claim(all []api.Listing) {
 	m.others = unrecorded{}
 	if !m.seen.gone() && !m.ownsRecorded(r) {
 		m.others.foreign = append(m.others.foreign, api.Listing{ID: recorded})
-		m.seen.sight = sight{Cluster: &api.Cluster{Status: api.Destroyed}}
+		m.seen.snapshot = snapshot{Cluster: &api.Cluster{Status: api.Destroyed}}
 	}
 	// The task of a create has yet to say which cluster it is making.
 	if recorded == 0 && m.seen.task != nil {
@@ -61,7 +61,7 @@ func (m *managed) claim(all []api.Listing) {
 	}
 }
 
-// refuseMark is for a cluster that has only its name to go by.
+// refuseMark is the Mark of a cluster that only its name ties to this one, which is not enough to take it over.
 func refuseMark(context.Context) error {
 	return errors.New("the state does not name it: `strake state recover` takes it over")
 }
@@ -86,7 +86,7 @@ func (m *managed) ownsRecorded(r record) bool {
 func (m *managed) putMark(ctx context.Context) error {
 	return m.updating(func(ctx context.Context, step *engine.Step) error {
 		now, err := m.look(ctx)
-		if err == nil && now.settled() && m.seen.listed() && now.Status == api.Enabled {
+		if err == nil && now.idle() && m.seen.listed() && now.Status == api.Enabled {
 			err = m.describe(ctx, step, m.seen.Name, m.seen.mark, func(text string) string { return text })
 		}
 		if err != nil {

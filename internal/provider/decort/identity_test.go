@@ -22,13 +22,13 @@ func unmarked(description string) string {
 	return markedID.ReplaceAllString(description, "[strake:id=ID")
 }
 
-func (w *world) loseState() {
+func (w *fixture) loseState() {
 	w.t.Helper()
 	testenv.Must(w.t, os.RemoveAll(filepath.Join(w.Dir, ".strake")))
 }
 
 // copyState returns a function that puts the present state back.
-func (w *world) copyState() (restore func()) {
+func (w *fixture) copyState() (restore func()) {
 	w.t.Helper()
 	copied := w.t.TempDir()
 	testenv.Must(w.t, os.CopyFS(copied, os.DirFS(filepath.Join(w.Dir, ".strake"))))
@@ -39,7 +39,7 @@ func (w *world) copyState() (restore func()) {
 }
 
 // refuses checks that neither an apply nor a destroy writes anything.
-func (w *world) refuses(want ...string) {
+func (w *fixture) refuses(want ...string) {
 	w.t.Helper()
 	for _, command := range []string{"apply --yes " + replaceCluster, "destroy --yes"} {
 		same(w.t, len(w.Strake(1, command, want...).Calls.Mutating()), 0)
@@ -47,7 +47,7 @@ func (w *world) refuses(want ...string) {
 }
 
 // removeIDs makes the state and the cluster what a release without ids left.
-func (w *world) removeIDs(description string) {
+func (w *fixture) removeIDs(description string) {
 	w.t.Helper()
 	data, err := os.ReadFile(filepath.Join(w.Dir, ".strake/shop/state.json"))
 	testenv.Must(w.t, err)
@@ -78,7 +78,7 @@ func TestLeftoverStateDoesNotTouchAnotherClusterOfTheName(t *testing.T) {
 	}
 }
 
-func TestStateOlderThanTheClusterMakesNoTwin(t *testing.T) {
+func TestStateOlderThanTheClusterMakesNoDuplicate(t *testing.T) {
 	for name, edits := range map[string][]string{
 		"replaced":                 {"calico", "flannel"},
 		"replaced through the bin": {"calico", "flannel", "deletePermanently: true", "deletePermanently: false"},
@@ -113,7 +113,7 @@ func TestOlderStateNeitherReplacesNorDeletesALaterGroup(t *testing.T) {
 	w.applies("")
 }
 
-func TestStateFromBeforeTheCreateMakesNoTwin(t *testing.T) {
+func TestStateFromBeforeTheCreateMakesNoDuplicate(t *testing.T) {
 	w := start(t, oneGroup())
 	w.Inject(sandbox.Fault{Kind: sandbox.Error, Action: "k8s/create", Status: 403})
 	w.Strake(1, "apply --yes")

@@ -30,14 +30,14 @@ func (m *Manager) create(ctx context.Context, step *engine.Step) error {
 	cluster := m.NewCluster
 	cluster.Documents, cluster.Description = m.documents(m.item().Version), m.mark().after(m.Description)
 	r.Task, err = m.client.Create(ctx, cluster, m.Groups[0].NewGroup)
-	if err != nil && !api.InDoubt(err) {
+	if err != nil && !api.Uncertain(err) {
 		return errors.Join(engine.NothingMade{Err: err}, records.Delete(m.store, recordKey))
 	}
 	if err := records.Put(m.store, recordKey, r); err != nil {
 		return err
 	}
 	if r.Task == "" {
-		if _, unseen := m.await(ctx, step, m.pace.Lag, func(s sight) bool { return s.ID != 0 }); unseen != nil {
+		if _, unseen := m.await(ctx, step, m.pace.Lag, func(s snapshot) bool { return s.ID != 0 }); unseen != nil {
 			return errors.Join(err, fmt.Errorf("no cluster has appeared (%w). The next apply looks for it again before it makes one", unseen))
 		}
 	}
@@ -48,7 +48,7 @@ func (m *Manager) create(ctx context.Context, step *engine.Step) error {
 	if err != nil {
 		return err
 	}
-	return m.reviving(true)(ctx, step)
+	return m.restarting(true)(ctx, step)
 }
 
 // finish waits for what the platform was doing when the plan was made.
@@ -57,9 +57,9 @@ func (m *Manager) finish(ctx context.Context, step *engine.Step) error {
 	return err
 }
 
-func (m *Manager) built(ctx context.Context, step *engine.Step) (sight, error) {
-	now, err := m.await(ctx, step, untilLimit, func(s sight) bool {
-		return s.failure != "" || s.settled() && (s.Status != api.Modeled || m.record().Building == nil)
+func (m *Manager) built(ctx context.Context, step *engine.Step) (snapshot, error) {
+	now, err := m.await(ctx, step, untilLimit, func(s snapshot) bool {
+		return s.failure != "" || s.idle() && (s.Status != api.Modeled || m.record().Building == nil)
 	})
 	if err == nil && now.failure != "" {
 		err = taskFailed(now)
@@ -67,8 +67,8 @@ func (m *Manager) built(ctx context.Context, step *engine.Step) (sight, error) {
 	return now, err
 }
 
-// reviving restores and enables the cluster, as far as it needs that, and may start it.
-func (m *Manager) reviving(start bool) engine.Act {
+// restarting restores and enables the cluster, as far as it needs that, and may start it.
+func (m *Manager) restarting(start bool) engine.Act {
 	return func(ctx context.Context, step *engine.Step) error {
 		_, err := m.ensure(ctx, step, api.Restore(), func(c *api.Cluster) bool { return c.Status != api.Deleted })
 		if err == nil {
@@ -86,15 +86,15 @@ func (m *Manager) stop(ctx context.Context, step *engine.Step) error {
 	return err
 }
 
-// amendCluster makes the changes that the platform can make in place.
-func (m *Manager) amendCluster(ctx context.Context, step *engine.Step) error {
+// updateCluster makes the changes that the platform can make in place.
+func (m *Manager) updateCluster(ctx context.Context, step *engine.Step) error {
 	wanted := m.wantedMark()
 	if err := m.describe(ctx, step, m.Name, wanted, m.wantedText); err != nil {
 		return err
 	}
 	sysctls := set(pairs(m.Sysctls...))
 	if sysctls != m.record().Sysctls {
-		_, err := m.carry(ctx, step, write{send: func(ctx context.Context, now *api.Cluster) (api.TaskID, error) {
+		_, err := m.sendWrite(ctx, step, write{send: func(ctx context.Context, now *api.Cluster) (api.TaskID, error) {
 			return m.client.SetSysctls(ctx, now.LBID, m.Sysctls)
 		}})
 		if err != nil {
@@ -112,15 +112,15 @@ func (m *Manager) amendCluster(ctx context.Context, step *engine.Step) error {
 
 // remove deletes the cluster. It waits first only if it has to, since a cluster that is stuck must be deletable.
 func (m *Manager) remove(ctx context.Context, step *engine.Step) error {
-	now, err := m.await(ctx, step, untilLimit, func(s sight) bool {
-		return s.settled() || s.ID != 0 && !slices.Contains([]string{api.Deleting, api.Destroying}, s.Status)
+	now, err := m.await(ctx, step, untilLimit, func(s snapshot) bool {
+		return s.idle() || s.ID != 0 && !slices.Contains([]string{api.Deleting, api.Destroying}, s.Status)
 	})
 	permanently := m.Permanently || now.Cluster != nil && now.Status == api.Modeled && now.task == nil
 	done := func(c *api.Cluster) bool { return c.Status == api.Destroyed || c.Status == api.Deleted && !permanently }
 	if err != nil || done(now.Cluster) {
 		return err
 	}
-	if !now.settled() {
+	if !now.idle() {
 		task, err := m.client.Send(ctx, now.ID, api.Delete(permanently))
 		if err == nil {
 			_, err = m.outcome(ctx, step, task, done)

@@ -73,7 +73,7 @@ func open(env provider.Env, pace Pace) (*managed, error) {
 }
 
 func doctor(ctx context.Context, env provider.Env, pace Pace) []provider.Finding {
-	// Whoever has no file for DECORT has no need of an account.
+	// Without a cluster file there is no account to check.
 	if env.Cluster == nil {
 		return nil
 	}
@@ -112,7 +112,7 @@ func (m *managed) Observe(ctx context.Context, request provider.Request) (provid
 		m.drain = m.drainWorkers
 	}
 	seen := provider.Observation{Place: m.Place(), RecordedPlace: placeOf(m.record().Controller), KubernetesVersion: m.item().Version}
-	// Nothing is born with a token here. Only the cluster of a create that gave no task can still be out of sight.
+	// DECORT has no idempotency tokens. A cluster can still be unlisted only if its create returned no task.
 	if r := m.record(); r.Building == nil || r.ID != 0 || r.Task != "" || r.Building.Failure != "" {
 		for _, address := range engine.Intents.Keys(m.store) {
 			intent, _ := engine.Intents.Get(m.store, address)

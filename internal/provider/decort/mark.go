@@ -36,7 +36,7 @@ func splitDescription(description string) (string, mark) {
 	if found == nil {
 		return description, mark{}
 	}
-	// ParseQuery returns all that it could read, so one damaged value does not lift the others.
+	// ParseQuery returns all that it could read, so one damaged value does not lose the others.
 	values, _ := url.ParseQuery(found[len(found)-1][1])
 	return markPattern.ReplaceAllString(description, ""), mark{id: values.Get("id"), masters: values.Has("protect-masters"), groups: values["protect"]}
 }
@@ -120,7 +120,7 @@ func (m *Manager) describe(ctx context.Context, step *engine.Step, name string, 
 	}
 	present, _ := splitDescription(listing.Description)
 	description := k.after(text(present))
-	// An empty value changes nothing, and spares an unchanged name the platform's checks.
+	// An empty value changes nothing, and keeps the platform from validating an unchanged name.
 	if name == m.seen.Name {
 		name = ""
 	}

@@ -20,7 +20,8 @@ type Pace struct{ Poll, Lag time.Duration }
 // UsualPace suits a real platform.
 func UsualPace() Pace { return Pace{Poll: time.Second, Lag: 20 * time.Second} }
 
-// Manager brings one cluster to its Spec. The platform takes one write to a cluster at a time, and so its steps run.
+// Manager brings one cluster to its Spec. The platform accepts one write to a cluster at a time, so the steps run in
+// sequence.
 type Manager struct {
 	*Spec
 
@@ -39,8 +40,8 @@ func NewManager(spec *Spec, client *api.Client, store *state.Store, pace Pace) *
 	return &Manager{Spec: spec, client: client, store: store, pace: pace}
 }
 
-// sight is the cluster at one moment. Where there is none, its status is Destroyed.
-type sight struct {
+// snapshot is the cluster at one moment. Where there is none, its status is Destroyed.
+type snapshot struct {
 	*api.Cluster
 
 	// task is the one that is still running, and failure why one has failed.
@@ -48,10 +49,10 @@ type sight struct {
 	failure string
 }
 
-func (s sight) gone() bool    { return s.Status == api.Destroyed }
-func (s sight) settled() bool { return s.task == nil && s.Settled() }
+func (s snapshot) gone() bool { return s.Status == api.Destroyed }
+func (s snapshot) idle() bool { return s.task == nil && s.Idle() }
 
-func (s sight) condition() string {
+func (s snapshot) condition() string {
 	switch {
 	case s.task != nil:
 		return "the platform's task says: " + cmp.Or(s.task.Stage, s.task.Status)
@@ -62,7 +63,7 @@ func (s sight) condition() string {
 }
 
 type observed struct {
-	sight
+	snapshot
 
 	listing api.Listing
 	// description is the user's part of the listing's, and mark is Strake's.
@@ -71,7 +72,7 @@ type observed struct {
 	// balancer is nil where there is none to read.
 	balancer *api.Balancer
 	catalog  []api.CatalogItem
-	// unusable says what a new cluster could not stand on.
+	// unusable says which prerequisites of a new cluster are missing or unusable.
 	unusable []error
 }
 
@@ -79,8 +80,8 @@ type observed struct {
 func (o observed) listed() bool { return o.listing.Status != api.Destroyed }
 
 // look reads the cluster, and notes in the record what has become of an earlier write.
-func (m *Manager) look(ctx context.Context) (sight, error) {
-	now := sight{Cluster: &api.Cluster{Status: api.Destroyed}}
+func (m *Manager) look(ctx context.Context) (snapshot, error) {
+	now := snapshot{Cluster: &api.Cluster{Status: api.Destroyed}}
 	r, known := records.Get(m.store, recordKey)
 	if !known {
 		return now, nil
@@ -97,7 +98,7 @@ func (m *Manager) look(ctx context.Context) (sight, error) {
 			now.Cluster = cluster
 		}
 	}
-	if r.Building != nil && r.ID != 0 && now.settled() && now.Status != api.Modeled {
+	if r.Building != nil && r.ID != 0 && now.idle() && now.Status != api.Modeled {
 		r.Building = nil
 	}
 	if r.Building != nil {
@@ -107,7 +108,7 @@ func (m *Manager) look(ctx context.Context) (sight, error) {
 }
 
 // follow reads the record's task, and finds the cluster that a create is making.
-func (m *Manager) follow(ctx context.Context, r *record, now *sight) error {
+func (m *Manager) follow(ctx context.Context, r *record, now *snapshot) error {
 	if r.Task != "" {
 		switch task, err := m.client.Task(ctx, r.Task); {
 		case api.Is(err, http.StatusNotFound):
@@ -153,7 +154,7 @@ func (m *Manager) follow(ctx context.Context, r *record, now *sight) error {
 func (m *Manager) Read(ctx context.Context) error {
 	return m.reading(ctx, func(ctx context.Context) (err error) {
 		m.seen = observed{}
-		if m.seen.sight, err = m.look(ctx); err != nil {
+		if m.seen.snapshot, err = m.look(ctx); err != nil {
 			return err
 		}
 		if m.seen.gone() {
@@ -183,13 +184,14 @@ func (m *Manager) Survey(ctx context.Context) error {
 		if m.seen.catalog, err = m.client.Catalog(ctx); err != nil {
 			return err
 		}
-		return m.surveyGround(ctx)
+		return m.surveyPrerequisites(ctx)
 	})
 }
 
-// surveyGround reads what a new cluster would stand on, unless the present one stands on it.
-func (m *Manager) surveyGround(ctx context.Context) error {
-	for _, ground := range []struct {
+// surveyPrerequisites reads the resource group and networks that a new cluster needs, except those that the present one
+// uses.
+func (m *Manager) surveyPrerequisites(ctx context.Context) error {
+	for _, prerequisite := range []struct {
 		kind        string
 		id, present int
 		read        func(context.Context, int) (api.Object, error)
@@ -198,16 +200,16 @@ func (m *Manager) surveyGround(ctx context.Context) error {
 		{"external network", m.ExternalNetwork, m.seen.listing.ExtNetID, m.client.ExternalNetwork},
 		{"ViNS", m.VINS, m.seen.listing.VINSID, m.client.VINS},
 	} {
-		if ground.id == 0 || ground.id == ground.present {
+		if prerequisite.id == 0 || prerequisite.id == prerequisite.present {
 			continue
 		}
-		switch object, err := ground.read(ctx, ground.id); {
+		switch object, err := prerequisite.read(ctx, prerequisite.id); {
 		case api.Is(err, http.StatusNotFound, http.StatusForbidden):
-			m.seen.unusable = append(m.seen.unusable, fmt.Errorf("check the id of the %s, %d: %w", ground.kind, ground.id, err))
+			m.seen.unusable = append(m.seen.unusable, fmt.Errorf("check the id of the %s, %d: %w", prerequisite.kind, prerequisite.id, err))
 		case err != nil:
 			return err
 		case slices.Contains([]string{api.Disabled, api.Deleted, api.Destroyed}, object.Status):
-			m.seen.unusable = append(m.seen.unusable, fmt.Errorf("the %s %d is %s: use another", ground.kind, ground.id, object.Status))
+			m.seen.unusable = append(m.seen.unusable, fmt.Errorf("the %s %d is %s: use another", prerequisite.kind, prerequisite.id, object.Status))
 		}
 	}
 	return nil
@@ -224,7 +226,7 @@ func (m *Manager) reading(ctx context.Context, read func(context.Context) error)
 	return within(ctx, "read", m.limit(m.Timeouts.Read, 5*time.Minute), read)
 }
 
-// within holds work to one of the time limits.
+// within runs work under one of the time limits.
 func within(ctx context.Context, operation string, limit time.Duration, work func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

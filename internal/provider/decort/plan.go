@@ -122,7 +122,7 @@ func (p *planner) apply() {
 	switch seen := p.seen; {
 	case p.was.Building != nil && p.was.Building.Failure != "" && !seen.gone():
 		p.retry("its creation failed: " + p.was.Building.Failure)
-	case !seen.settled() || seen.Status == api.Modeled && p.was.Building != nil:
+	case !seen.idle() || seen.Status == api.Modeled && p.was.Building != nil:
 		p.cluster.Diff = engine.Diff{Action: engine.Update, Reason: "wait for what the platform has begun"}
 		p.cluster.Up, p.Partial = p.creating(p.finish), true
 	case seen.gone():
@@ -139,7 +139,7 @@ func (p *planner) apply() {
 	case seen.Status == api.Deleted:
 		p.cluster.Diff = engine.Diff{Action: engine.Update, Reason: "restore it from the recycle bin",
 			Fields: []engine.Field{{Path: "status", From: seen.Status, To: api.Enabled}}}
-		p.cluster.Up, p.Partial = p.updating(p.reviving(!p.Stopped)), true
+		p.cluster.Up, p.Partial = p.updating(p.restarting(!p.Stopped)), true
 	default:
 		p.update()
 	}
@@ -148,7 +148,7 @@ func (p *planner) apply() {
 	}
 }
 
-// FixedChanges returns the differences that only a new cluster can make up.
+// FixedChanges returns the differences that need a new cluster.
 func (m *Manager) FixedChanges() []engine.Field {
 	var f fields
 	seen := m.seen
@@ -229,7 +229,8 @@ func (p *planner) newFields() fields {
 	return f
 }
 
-// retry plans a cluster in place of one that never came to be. A bare record holds nothing, so deleting it is no replacement.
+// retry plans a new cluster in place of one whose creation failed. What is left holds no data, so deleting it does not count
+// as a replacement.
 func (p *planner) retry(reason string) {
 	if p.seen.Status != api.Modeled {
 		p.rebuild(reason, nil)
@@ -240,12 +241,12 @@ func (p *planner) retry(reason string) {
 }
 
 func (p *planner) rebuild(reason string, changed fields) {
-	p.build(engine.Diff{Action: engine.Replace, Reason: reason, Fields: changed, Destructive: true, Disruption: p.fate()})
+	p.build(engine.Diff{Action: engine.Replace, Reason: reason, Fields: changed, Destructive: true, Disruption: p.consequence()})
 	p.cluster.Down = p.deleting(p.discard)
 	p.refuseIfProtected("replaced, since " + reason)
 }
 
-func (p *planner) fate() string {
+func (p *planner) consequence() string {
 	if p.Permanently || p.seen.Status == api.Modeled {
 		return "deletes the cluster for good, with all that runs in it"
 	}
@@ -277,7 +278,7 @@ func (p *planner) update() {
 	}
 	if len(f) > 0 {
 		p.cluster.Diff = engine.Diff{Action: engine.Update, Reason: strings.Join(reasons, ", and "), Fields: f}
-		p.cluster.Up = p.updating(p.reviving(run), p.amendCluster)
+		p.cluster.Up = p.updating(p.restarting(run), p.updateCluster)
 	}
 	p.checkVersion()
 	if p.Stopped && seen.TechStatus != api.Stopped {
@@ -322,7 +323,7 @@ func (p *planner) destroy() {
 			return
 		}
 	}
-	p.cluster.Diff = engine.Diff{Action: engine.Delete, Reason: "the cluster is destroyed", Destructive: true, Disruption: p.fate()}
+	p.cluster.Diff = engine.Diff{Action: engine.Delete, Reason: "the cluster is destroyed", Destructive: true, Disruption: p.consequence()}
 	p.cluster.Down = p.deleting(p.remove)
 	p.refuseIfProtected("destroyed")
 }
@@ -335,7 +336,7 @@ func (p *planner) checkReplace() {
 				func(n api.Node) bool { return n.Name == name })
 		})
 		if !known {
-			p.refusef("%s is no worker and no pool of workers. The platform cannot replace a master: "+
+			p.refusef("%s is neither a worker nor a pool of workers. The platform cannot replace a master: "+
 				"`--replace %s --replace-cluster %[2]s` replaces the whole cluster", name, p.Label)
 		}
 	}

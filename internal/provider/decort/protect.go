@@ -25,7 +25,7 @@ func (p *planner) compareProtection(f *fields) {
 
 // protectedPools returns those that must keep their machines, whether or not the spec or the record has them.
 func (p *planner) protectedPools() (pools []string) {
-	// A cluster that never came to be holds nothing to protect.
+	// A cluster whose creation failed has nothing to protect.
 	if p.seen.Status == api.Modeled {
 		return nil
 	}
@@ -46,19 +46,19 @@ func (p *planner) protectedPools() (pools []string) {
 	return pools
 }
 
-func (p *planner) refuseIfProtected(fate string) {
+func (p *planner) refuseIfProtected(consequence string) {
 	if pools := p.protectedPools(); len(pools) > 0 {
 		p.refusef("the cluster would be %s, and these pools are protected: %s. To allow it, give them `protect: false` in the cluster file",
-			fate, strings.Join(pools, ", "))
+			consequence, strings.Join(pools, ", "))
 	}
 }
 
-func (p *planner) protect(group Group, fate string) {
+func (p *planner) protect(group Group, consequence string) {
 	switch {
 	case !p.isProtected(group):
 	case p.hasGroup(group.Name):
-		p.refusef("the pool %s is protected, and would be %s. To allow it, give it `protect: false` in the cluster file", group.Pool, fate)
+		p.refusef("the pool %s is protected, and would be %s. To allow it, give it `protect: false` in the cluster file", group.Pool, consequence)
 	default:
-		p.refusef("the pool %s is protected, and would be %s. Put it back with `protect: false`, and apply that first", group.Pool, fate)
+		p.refusef("the pool %s is protected, and would be %s. Put it back with `protect: false`, and apply that first", group.Pool, consequence)
 	}
 }

@@ -18,7 +18,7 @@ type record struct {
 	// when it was recovered from the recycle bin.
 	Owner     string `json:"owner,omitempty"`
 	Inherited string `json:"inherited,omitempty"`
-	// Building stands from before the create is sent until the cluster is whole.
+	// Building is set from before the create is sent until the cluster is complete.
 	Building *building `json:"building,omitempty"`
 	// Task is the write that the platform may still be working on.
 	Task api.TaskID `json:"task,omitempty"`
@@ -87,7 +87,7 @@ func (m *Manager) amend(edit func(*record)) error {
 	return records.Put(m.store, recordKey, r)
 }
 
-// Adopt takes over a cluster that exists, on the word that it was made from a spec.
+// Adopt takes over an existing cluster, and assumes that it was made from the given spec.
 func (m *Manager) Adopt(id int, madeFrom *Spec) error {
 	r := madeFrom.record(m.client.Controller(), madeFrom.Groups)
 	r.ID = id

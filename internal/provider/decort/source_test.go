@@ -75,7 +75,7 @@ pools:
     decort: {groupName: web, storageEndpointID: 2, storagePool: bulk}
 `
 
-func withEveryAttribute(t *testing.T) (w *world, certificate string) {
+func withEveryAttribute(t *testing.T) (w *fixture, certificate string) {
 	t.Helper()
 	w = start(t, everyAttribute)
 	server := httptest.NewTLSServer(nil)
@@ -85,7 +85,7 @@ func withEveryAttribute(t *testing.T) (w *world, certificate string) {
 	return w, certificate
 }
 
-func (w *world) sent() map[string]decortsim.Request {
+func (w *fixture) sent() map[string]decortsim.Request {
 	sent := map[string]decortsim.Request{}
 	for _, request := range w.sim.Requests() {
 		sent[request.Method] = request

@@ -73,10 +73,10 @@ func (g Group) standIn() Group {
 // isPool is false for a stand-in.
 func (g Group) isPool() bool { return !strings.HasSuffix(g.Pool, StandIn) }
 
-// DefaultMasters returns the size of masters that nothing is said of.
+// DefaultMasters returns the default size of masters.
 func DefaultMasters() api.Size { return api.Size{Num: 1, CPU: 2, RAM: 2048} }
 
-// DefaultWorkers returns the size of workers that nothing is said of.
+// DefaultWorkers returns the default size of workers.
 func DefaultWorkers() api.Size { return api.Size{Num: 1, CPU: 1, RAM: 1024} }
 
 func (s *Spec) hasGroup(name string) bool {

@@ -76,7 +76,7 @@ func (h hosts) Observe(context.Context, provider.Request) (provider.Observation,
 	inFile := map[string]bool{}
 	for _, node := range h.env.Cluster.Nodes {
 		inFile[node.Name] = true
-		// The file says where a host is now, and the record what it was taken in as.
+		// The file has the host's current address, and the record what the host was added as.
 		current := recordOf(node, "")
 		if was, ok := records.Get(h.env.State, node.Name); ok {
 			current.Token, current.Pool, current.ControlPlane = was.Token, was.Pool, was.ControlPlane

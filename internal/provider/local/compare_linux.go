@@ -35,7 +35,7 @@ func (l *local) Compare(node config.Node, m provider.Machine) (engine.Diff, erro
 	if record == nil {
 		return engine.Diff{}, fmt.Errorf("the machine %s of %s has not been observed", m.ID, m.Node)
 	}
-	if diff := compareBirth(node, record); diff.Action != engine.None {
+	if diff := compareImmutable(node, record); diff.Action != engine.None {
 		return diff, nil
 	}
 	if want := hardwareOf(node).Memory; want != record.Memory && !l.cluster.Stopped {
@@ -56,8 +56,8 @@ func diffOf(c engine.Comparison, action engine.Action) engine.Diff {
 	}
 }
 
-// compareBirth compares what only a new machine can be given.
-func compareBirth(node config.Node, have *machineRecord) engine.Diff {
+// compareImmutable compares what only a new machine can be given.
+func compareImmutable(node config.Node, have *machineRecord) engine.Diff {
 	if have.Erasing {
 		return engine.Diff{Action: engine.Replace, Reason: "its deletion was cut off"}
 	}

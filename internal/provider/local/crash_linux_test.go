@@ -14,8 +14,8 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/local/loop"
 )
 
-// doomedStrake does one operation on the machine of withDisk, and waits to be killed.
-func doomedStrake() error {
+// strakeToKill does one operation on the machine of withDisk, and waits to be killed.
+func strakeToKill() error {
 	ctx := context.Background()
 	file, err := parse("demo", withDisk)
 	if err != nil {
@@ -70,7 +70,7 @@ func (r *run) has(pattern string) func() bool {
 	}
 }
 
-func TestP1KilledCreate(t *testing.T) {
+func TestAKilledCreateIsFinished(t *testing.T) {
 	c := newComputer(t)
 	r := c.begin("demo", withDisk)
 	c.must(r.plan().Up(t.Context(), nil))
@@ -99,7 +99,7 @@ func TestP1KilledCreate(t *testing.T) {
 	}
 }
 
-func TestP1RuncOutlivesStrake(t *testing.T) {
+func TestRuncOutlivesStrake(t *testing.T) {
 	c := newComputer(t)
 	r := c.begin("demo", withDisk)
 	c.must(r.plan().Up(t.Context(), nil))
@@ -116,7 +116,7 @@ func TestP1RuncOutlivesStrake(t *testing.T) {
 	equal(t, "it was started again", exists(r.file("a", "upper/halted")), false)
 }
 
-func TestP1KilledStopAndDelete(t *testing.T) {
+func TestAKilledStopOrDeleteIsFinished(t *testing.T) {
 	c := newComputer(t)
 	r := c.begin("demo", withDisk).apply()
 	unmounted := func() bool { return !r.has("*/rootfs")() }

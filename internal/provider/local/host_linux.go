@@ -25,7 +25,7 @@ func readHost(ctx context.Context, c *config.Cluster, running map[string]bool) (
 	if wantsEgress(c) {
 		view.warnings = problems(firewall(ctx))
 	}
-	// Counting reads every process, so a plan that starts no machine is spared it.
+	// Counting reads every process, so a plan that starts no machine skips it.
 	if need := inotifyNeedOf(c, running); need.machines > 0 {
 		if found, certain := need.check(readInotify()); certain {
 			view.refusals = append(view.refusals, problems(found)...)

@@ -90,7 +90,7 @@ func inotifyFinding(c *config.Cluster) provider.Finding {
 	running := map[string]bool{}
 	if root, err := rootFolder(); err == nil {
 		l := &local{cluster: c, folder: filepath.Join(root, c.Name)}
-		// A damaged record is the plan's to report.
+		// The plan reports a damaged record.
 		records, _ := l.readMachines()
 		for _, record := range records {
 			running[record.Node] = running[record.Node] || l.machine(record, nil).Running()

@@ -130,7 +130,7 @@ func (l *local) hold(ctx context.Context, id string, on *networkRecord, work fun
 func (l *local) Update(ctx context.Context, step *engine.Step, node config.Node, m provider.Machine) (provider.Machine, error) {
 	return l.run(ctx, step, m, func(held machine.Held, record *machineRecord, volumes []*volume) error {
 		record.Pool, record.Hardware = node.Pool, hardwareOf(node)
-		return l.lendVolumes(held, record, node, volumes)
+		return l.attachVolumes(held, record, node, volumes)
 	})
 }
 
@@ -199,7 +199,7 @@ func (l *local) Delete(ctx context.Context, step *engine.Step, m provider.Machin
 		if err := held.Stop(ctx); err != nil {
 			return err
 		}
-		// A full disk must not stand in the way of what frees it.
+		// A full disk must not block the operation that frees space on it.
 		record.Erasing = true
 		_ = writeRecord(l.machineFile(record.ID), record)
 		if err := l.withVolumes(ctx, held, record, func(volumes []*volume) error { return l.releaseVolumes(record.ID, volumes) }); err != nil {

@@ -111,20 +111,20 @@ func TestKilledMachineAndRestartedHost(t *testing.T) {
 	// A restart leaves the files as they were, and nothing else. Another process then has the machine's number.
 	c.must(r.Stop(t.Context(), nil, r.find("a")))
 	c.must(r.network(nil).Delete())
-	stranger := exec.CommandContext(t.Context(), "sleep", "600")
-	c.must(stranger.Start())
+	unrelated := exec.CommandContext(t.Context(), "sleep", "600")
+	c.must(unrelated.Start())
 	c.must(os.MkdirAll(r.file("a", "runc/"+r.find("a").ID), 0o700))
 	c.must(os.Mkdir(r.file("a", "rootfs"), 0o700))
 	for _, file := range []string{r.local.folder + "/netns", r.file("a", "netns")} {
 		c.must(os.WriteFile(file, nil, 0o600))
 	}
-	c.must(os.WriteFile(r.file("a", "pid"), []byte(strconv.Itoa(stranger.Process.Pid)), 0o600))
+	c.must(os.WriteFile(r.file("a", "pid"), []byte(strconv.Itoa(unrelated.Process.Pid)), 0o600))
 	r.observe()
 	equal(t, "status", r.find("a").Status, provider.Stopped)
 	equal(t, "the network's action", r.plan().Action, engine.Update)
 	r.apply()
-	c.must(stranger.Process.Signal(syscall.SIGTERM))
-	c.refused(stranger.Wait(), "terminated")
+	c.must(unrelated.Process.Signal(syscall.SIGTERM))
+	c.refused(unrelated.Wait(), "terminated")
 }
 
 func TestHardwareChangesInPlace(t *testing.T) {
@@ -160,7 +160,7 @@ func TestHardwareChangesInPlace(t *testing.T) {
 	equal(t, "the machine's process", r.pid("a"), pid)
 }
 
-func TestP19AddressesStay(t *testing.T) {
+func TestMachinesKeepTheirAddresses(t *testing.T) {
 	c := newComputer(t)
 	const cidr = "\nnetwork: {cidr: 10.9.0.0/24}"
 	r := c.begin("demo", "pools: {p: {nodes: {a: {}, b: {}, c: {}, z: {privateAddress: 10.9.0.12}}}}"+cidr)

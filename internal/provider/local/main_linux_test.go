@@ -33,7 +33,7 @@ const (
 
 // TestMain also serves, by the name that it is called under, as runc, as a machine's systemd, and as a Strake to kill.
 func TestMain(m *testing.M) {
-	roles := map[string]func() error{"runc": standInRunc, "systemd": standInSystemd, "strake": doomedStrake}
+	roles := map[string]func() error{"runc": standInRunc, "systemd": standInSystemd, "strake": strakeToKill}
 	role, cast := roles[filepath.Base(os.Args[0])]
 	if !cast {
 		if os.Geteuid() != 0 || os.Getenv(isolatedVariable) != "" {

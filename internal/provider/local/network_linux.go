@@ -49,7 +49,7 @@ func (l *local) claims() ([]network.Claim, error) {
 		if !other.IsDir() || other.Name() == l.cluster.Name {
 			continue
 		}
-		// Another cluster's damaged record must not stop this one. If that cluster is up, its route speaks for it.
+		// Another cluster's damaged record must not stop this one. If that cluster is up, its range shows in the routes.
 		if record, _ := readRecord[networkRecord](filepath.Join(root, other.Name(), networkFile)); record != nil {
 			claims = append(claims, network.Claim{Range: record.Subnet, By: "the cluster " + other.Name()})
 		}
@@ -105,7 +105,7 @@ func (l *local) planNetwork(seen *observed, nodes []config.Node) ([]engine.Resou
 	if seen.host.loadsBridgeModule {
 		resource.Diff = withBridgeModule(resource.Diff)
 	}
-	return []engine.Resource{resource}, l.objections(seen, nodes)
+	return []engine.Resource{resource}, l.preflight(seen, nodes)
 }
 
 // withBridgeModule adds to the network's change that apply loads a module into this computer's kernel.
@@ -154,20 +154,20 @@ func (l *local) compareNetwork(seen *observed, nodes []config.Node) (engine.Diff
 	return engine.Diff{}, nil
 }
 
-// objections finds, before anything is made, what would otherwise fail half way.
-func (l *local) objections(seen *observed, nodes []config.Node) error {
-	var objections []error
+// preflight finds, before anything is made, what would otherwise fail half way.
+func (l *local) preflight(seen *observed, nodes []config.Node) error {
+	var preflight []error
 	for _, refusal := range seen.host.refusals {
-		objections = append(objections, errors.New(refusal))
+		preflight = append(preflight, errors.New(refusal))
 	}
 	for _, record := range seen.machines {
 		holder := slices.IndexFunc(nodes, func(n config.Node) bool { return n.Name == record.Node })
 		asker := slices.IndexFunc(nodes, func(n config.Node) bool { return fixedAddress(n) == record.Address })
 		if holder >= 0 && asker >= 0 && holder != asker && nodes[holder].PrivateAddress == "" {
-			objections = append(objections, addressTaken(nodes[asker], record))
+			preflight = append(preflight, addressTaken(nodes[asker], record))
 		}
 	}
-	return errors.Join(objections...)
+	return errors.Join(preflight...)
 }
 
 func addressTaken(node config.Node, holder *machineRecord) error {

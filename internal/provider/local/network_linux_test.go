@@ -65,7 +65,7 @@ func TestTwoClustersSideBySide(t *testing.T) {
 	second.apply()
 }
 
-func TestNetworkDriftIsMended(t *testing.T) {
+func TestNetworkDriftIsRepaired(t *testing.T) {
 	c := newComputer(t)
 	r := c.begin("demo", oneNode).apply()
 	link, hub, own, port := r.network(nil).Link(), r.local.folder+"/netns", r.file("a", "netns"), "m"+r.find("a").ID
@@ -179,7 +179,7 @@ func TestDialDoesNotStray(t *testing.T) {
 	c := newComputer(t)
 	outside := c.outside()
 	r := c.begin("demo", oneNode)
-	// A stranger has the machine's address, and this computer has a route to it.
+	// Another host has the machine's address, and this computer has a route to it.
 	c.inside(string(outside), "ip", "addr", "add", "10.77.0.11/32", "dev", "eth0")
 	c.listen(outside, ":22")
 	c.run("ip", "route", "add", "default", "via", "198.51.100.2")

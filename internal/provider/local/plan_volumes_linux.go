@@ -76,7 +76,7 @@ func (l *local) checkVolumes(seen *observed, nodes []config.Node) error {
 		// A machine that stays keeps the volumes that it has. A new one gets only those that are kept.
 		machineID := ""
 		for _, record := range seen.machines {
-			if record.Node == node.Name && compareBirth(node, record).Action == engine.None {
+			if record.Node == node.Name && compareImmutable(node, record).Action == engine.None {
 				machineID = record.ID
 			}
 		}

@@ -142,7 +142,8 @@ func (l *local) describe(record *machineRecord) provider.Machine {
 		Token: record.Token, BootToken: record.Token, Status: provider.Stopped, Protected: record.Protected,
 		Image: record.Image, Address: record.Address.String(), PrivateAddress: record.Address, Disks: map[string]string{},
 	}
-	// A machine whose stop was cut off is neither. It is shown as what the file does not want, so that it is seen to.
+	// A machine whose stop was interrupted is neither running nor stopped. It is reported in the state that the file does
+	// not want, so that the plan repairs it.
 	if m := l.machine(record, nil); m.Running() || (m.Halting() && l.cluster.Stopped) {
 		described.Status = provider.Running
 	}

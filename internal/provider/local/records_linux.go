@@ -55,7 +55,7 @@ type machineRecord struct {
 	User         string     `json:"user"`
 	Protected    bool       `json:"protected,omitempty"`
 
-	// Hardware is written once it is so: a change that was cut off is then planned again.
+	// Hardware is written after the change is complete, so that an interrupted change is planned again.
 	machine.Hardware
 
 	// FirstBoot is here until the machine's root has it, so that any later run can finish the machine.

@@ -115,7 +115,7 @@ func (l *local) readVolumes(machines ...*machineRecord) ([]*volume, error) {
 		recorded := attachedTo(record.ID, volumes)
 		for _, file := range files {
 			if recorded[file.Name()] == nil {
-				// Nothing has said that its data may go, so it gets the default.
+				// No record allows deleting its data, so it gets the default: keep.
 				v := l.newVolume(record, file.Name(), record.ID, true)
 				v.data, v.attached, v.unrecorded = file, true, true
 				volumes = append(volumes, v)
@@ -206,8 +206,8 @@ func (l *local) volumeFor(node, disk, machineID string, volumes []*volume) (*vol
 	return found, nil
 }
 
-// lendVolumes gives a machine a volume for each disk of its node, with the mark that the file asks for.
-func (l *local) lendVolumes(held machine.Held, record *machineRecord, node config.Node, volumes []*volume) error {
+// attachVolumes gives a machine a volume for each disk of its node, with the mark that the file asks for.
+func (l *local) attachVolumes(held machine.Held, record *machineRecord, node config.Node, volumes []*volume) error {
 	for _, disk := range slices.Sorted(maps.Keys(node.Disks)) {
 		v, err := l.volumeFor(node.Name, disk, record.ID, volumes)
 		switch {
@@ -260,7 +260,7 @@ func removeVolume(folder string) error {
 	return os.RemoveAll(folder)
 }
 
-// deleteVolume deletes a volume that no machine has, unless it has changed hands or gained the mark since the plan.
+// deleteVolume deletes an unattached volume, unless its owner has changed or it was marked keep since the plan.
 func (l *local) deleteVolume(ctx context.Context, planned *volume) error {
 	return lock.With(ctx, recordLock, func() error {
 		volumes, err := l.readVolumes()

@@ -112,7 +112,7 @@ func (u *upcloud) createBalancer(ctx context.Context, step *engine.Step, name st
 func (u *upcloud) updateBalancer(ctx context.Context, step *engine.Step, name string, have client.Balancer) error {
 	if len(u.ownFields(have)) > 0 {
 		change := client.Balancer{Plan: u.settings.LoadBalancerPlan, Status: client.Started, Labels: u.relabel(have.Labels, nil, u.Cluster.Defaults.Tags)}
-		if err := u.persist(ctx, step, func(ctx context.Context) error { return u.api.ChangeBalancer(ctx, have.UUID, change) }); err != nil {
+		if err := u.retry(ctx, step, func(ctx context.Context) error { return u.api.ChangeBalancer(ctx, have.UUID, change) }); err != nil {
 			return err
 		}
 	}
@@ -121,7 +121,7 @@ func (u *upcloud) updateBalancer(ctx context.Context, step *engine.Step, name st
 	}
 	waiting, done := step.Waiting(ctx)
 	defer done()
-	return u.persist(waiting, step, func(ctx context.Context) error {
+	return u.retry(waiting, step, func(ctx context.Context) error {
 		now, err := u.api.Balancer(ctx, have.UUID)
 		if err != nil {
 			return err
@@ -137,7 +137,7 @@ func (u *upcloud) updateBalancer(ctx context.Context, step *engine.Step, name st
 func (u *upcloud) edit(ctx context.Context, step *engine.Step, uuid string, needs func(client.Balancer) []edit) error {
 	u.balancing.Lock()
 	defer u.balancing.Unlock()
-	return u.persist(ctx, step, func(ctx context.Context) error {
+	return u.retry(ctx, step, func(ctx context.Context) error {
 		now, err := u.api.Balancer(ctx, uuid)
 		if err != nil {
 			return err
@@ -178,7 +178,7 @@ func (u *upcloud) deleteBalancer(ctx context.Context, step *engine.Step, name st
 	delete(u.balancers, name)
 	u.mu.Unlock()
 	asked := false
-	return u.persist(ctx, step, func(ctx context.Context) error {
+	return u.retry(ctx, step, func(ctx context.Context) error {
 		now, err := u.api.Balancer(ctx, have.UUID)
 		switch {
 		case client.NotFound(err):

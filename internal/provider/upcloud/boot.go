@@ -65,7 +65,7 @@ func (u *upcloud) allowBoot(ctx context.Context, step *engine.Step, s *server) e
 		}
 	}
 	change := client.ServerChange{BootOrder: client.BootDisk, Firewall: firewallSwitch(u.settings)}
-	return u.persist(ctx, step, func(ctx context.Context) error {
-		return u.amend(ctx, s, change, func(have client.Labels) client.Labels { return withMarks(have, marks{unbootedLabel: ""}) })
+	return u.retry(ctx, step, func(ctx context.Context) error {
+		return u.changeServer(ctx, s, change, func(have client.Labels) client.Labels { return withMarks(have, marks{unbootedLabel: ""}) })
 	})
 }

@@ -15,8 +15,8 @@ import (
 
 const (
 	slowestPoll = 5 * time.Second
-	// mostDoubts is how many calls with an unknown outcome one piece of work puts up with.
-	mostDoubts = 4
+	// maxUncertainCalls is how many calls with an unknown outcome one operation retries.
+	maxUncertainCalls = 4
 )
 
 // pending says what is still being waited for.
@@ -24,7 +24,7 @@ type pending string
 
 func (p pending) Error() string { return string(p) }
 
-// busy reports whether a refusal ends by itself.
+// busy reports whether an error is temporary because the object is busy.
 func busy(err error) bool {
 	code := client.Code(err)
 	return strings.HasSuffix(code, "_STATE_ILLEGAL") || code == "SERVER_CREATING_LIMIT_REACHED"
@@ -32,11 +32,11 @@ func busy(err error) bool {
 
 func full(err error) bool { return strings.Contains(client.Code(err), "_RESOURCES_UNAVAILABLE") }
 
-// persist runs try until it succeeds, or fails in a way that waiting will not cure. Since a call may have taken effect
-// unseen, try either does no harm twice or looks before it acts.
-func (u *upcloud) persist(ctx context.Context, step *engine.Step, try func(context.Context) error) error {
+// retry runs try until it succeeds or fails permanently. A failed call may have taken effect, so try must be idempotent or
+// check before it acts.
+func (u *upcloud) retry(ctx context.Context, step *engine.Step, try func(context.Context) error) error {
 	var fullSince time.Time
-	doubts := 0
+	uncertain := 0
 	backoff := wait.Backoff{
 		Timeout: u.pace.limit, Interval: u.pace.poll, MaxPause: slowestPoll,
 		Report: func(missing error) { step.Notef("waiting: %v", missing) },
@@ -53,8 +53,8 @@ func (u *upcloud) persist(ctx context.Context, step *engine.Step, try func(conte
 			}
 			waits = time.Since(fullSince) < u.pace.capacity
 		case client.Uncertain(err):
-			doubts++
-			waits = doubts <= mostDoubts
+			uncertain++
+			waits = uncertain <= maxUncertainCalls
 		}
 		if !waits && !busy(err) {
 			return wait.Final(explain(err))
@@ -63,17 +63,17 @@ func (u *upcloud) persist(ctx context.Context, step *engine.Step, try func(conte
 	})
 }
 
-// fetch is persist for a call that returns something.
+// fetch is retry for a call that returns a value.
 func fetch[T any](ctx context.Context, u *upcloud, step *engine.Step, call func(context.Context) (T, error)) (value T, err error) {
-	err = u.persist(ctx, step, func(ctx context.Context) (err error) {
+	err = u.retry(ctx, step, func(ctx context.Context) (err error) {
 		value, err = call(ctx)
 		return err
 	})
 	return value, err
 }
 
-// create makes one object, which is born with token among its labels. The API would make a second as readily, so after
-// a lost reply the call is sent again only once a listing has had the time to show the first.
+// create makes one object, with token among its labels. The API does not deduplicate, so after a lost reply the call is sent
+// again only once a listing has had the time to show the first object.
 func create[T any](
 	ctx context.Context, u *upcloud, step *engine.Step, token string,
 	list func(context.Context, ...client.Label) ([]T, error), post func(context.Context) (T, error),

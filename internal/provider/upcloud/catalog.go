@@ -30,7 +30,7 @@ type catalog struct {
 }
 
 // needsCatalog reports whether the file names anything that the cluster does not have already.
-func (u *upcloud) needsCatalog(w *world) bool {
+func (u *upcloud) needsCatalog(w *observed) bool {
 	byNode := map[string]*server{}
 	for _, s := range w.servers {
 		byNode[s.label(nodeLabel)] = s
@@ -95,7 +95,7 @@ func (u *upcloud) refuseUnknown(nodes []config.Node, services map[string]service
 		if node.Skipped() {
 			continue
 		}
-		fresh := s == nil || len(u.birthFields(s, node)) > 0
+		fresh := s == nil || len(u.immutableFields(s, node)) > 0
 		if fresh {
 			_, err := c.template(node.Image)
 			errs = append(errs, err)
@@ -104,7 +104,7 @@ func (u *upcloud) refuseUnknown(nodes []config.Node, services map[string]service
 			errs = append(errs, c.checkSize(node.Machine))
 		}
 	}
-	// A pool's nodes make the same mistake.
+	// The nodes of a pool would each report the same mistake.
 	said := map[string]bool{}
 	return errors.Join(slices.DeleteFunc(errs, func(err error) bool {
 		twice := said[fmt.Sprint(err)]

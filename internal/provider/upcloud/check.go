@@ -136,7 +136,7 @@ func (k *checker) balancers() {
 	}
 }
 
-// replies objects to what a firewall without state can only leave open, or close at the cost of calls that go out.
+// replies reports ports that a stateless firewall must either leave open, or close and so break outbound connections.
 func (k *checker) replies(node config.Node) {
 	if !filtersReplies(k.Provider.UpCloud) {
 		return

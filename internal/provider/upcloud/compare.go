@@ -44,7 +44,7 @@ func (u *upcloud) Compare(node config.Node, m provider.Machine) (engine.Diff, er
 		return engine.Diff{}, fmt.Errorf("the server %s of %s has not been observed", m.ID, m.Node)
 	}
 	var c changes
-	for _, f := range u.birthFields(s, node) {
+	for _, f := range u.immutableFields(s, node) {
 		c.Add(map[string]string{
 			"image": "the image", "ssh.user": "the SSH user", "userData": "the user data", rootEncryptionPath: "the root disk's encryption",
 		}[f.Path], f)
@@ -74,8 +74,8 @@ func imageField(s *server, node config.Node) engine.Field {
 	return field("image", s.label(imageLabel), provider.WantedImage(node, s.label(imageLabel)))
 }
 
-// birthFields compares what only a new server can be given.
-func (u *upcloud) birthFields(s *server, node config.Node) []engine.Field {
+// immutableFields compares what only a new server can be given.
+func (u *upcloud) immutableFields(s *server, node config.Node) []engine.Field {
 	image := imageField(s, node)
 	if u.catalog != nil && image.From != image.To {
 		if template, err := u.catalog.template(node.Image); err == nil && template.UUID == s.label(templateLabel) {

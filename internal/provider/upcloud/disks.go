@@ -43,7 +43,7 @@ func (u *upcloud) markKept(ctx context.Context, step *engine.Step, storages []cl
 			continue
 		}
 		mark := func(ctx context.Context) error { return u.markStorage(ctx, storage.UUID, marks{keepLabel: client.Yes}) }
-		if err := u.persist(ctx, step, mark); err != nil {
+		if err := u.retry(ctx, step, mark); err != nil {
 			return err
 		}
 	}
@@ -58,7 +58,7 @@ func (u *upcloud) markStorage(ctx context.Context, uuid string, own marks) error
 	return u.api.ChangeStorage(ctx, uuid, client.StorageSpec{Labels: withMarks(now.Labels, own)})
 }
 
-// encryption is the API's word for what a new disk gets.
+// encryption returns the API's value for a new disk's encryption.
 func encryption(inFile *bool) string {
 	if inFile != nil && !*inFile {
 		return client.No
@@ -105,8 +105,8 @@ func (s *server) needsStop(node config.Node, name string, storage client.Storage
 	return s.holds(storage) && (!wanted || size > storage.Size)
 }
 
-// loose returns the storages that are no server's.
-func (w *world) loose() []client.Storage {
+// unownedStorages returns the storages that belong to no server.
+func (w *observed) loose() []client.Storage {
 	taken := map[string]bool{}
 	for _, s := range w.servers {
 		taken[s.label(tokenLabel)] = true
@@ -117,9 +117,9 @@ func (w *world) loose() []client.Storage {
 	return slices.DeleteFunc(slices.Clone(w.storages), func(s client.Storage) bool { return taken[s.Labels.Get(serverLabel)] || taken[s.UUID] })
 }
 
-// heirloom reports whether a storage passes to the next server of a node. It does if it was to be kept, even if it
-// is not to be kept again, and if the node is protected.
-func (u *upcloud) heirloom(s client.Storage, node config.Node) bool {
+// passesOn reports whether a storage passes to the next server of a node. It does if it has keep in its label or in the
+// file, or if the node is protected.
+func (u *upcloud) passesOn(s client.Storage, node config.Node) bool {
 	_, wanted := node.Disks[s.Labels.Get(nameLabel)]
 	return wanted && s.Labels.Get(nodeLabel) == node.Name && (u.retention(s).OutlivesMachine() || node.Protected())
 }
@@ -134,18 +134,18 @@ func (u *upcloud) refuseDisks(nodes []config.Node) error {
 		}
 		staying := map[string]client.Storage{}
 		if s := u.serverOf(node.Name); s != nil {
-			if staying = s.disks(u.storages); len(u.birthFields(s, node)) > 0 {
+			if staying = s.disks(u.storages); len(u.immutableFields(s, node)) > 0 {
 				maps.DeleteFunc(staying, func(_ string, storage client.Storage) bool { return !u.retention(storage).OutlivesMachine() })
 			}
 		}
 		inherited := map[string]client.Storage{}
 		for _, storage := range loose {
 			name := storage.Labels.Get(nameLabel)
-			if _, has := staying[name]; has || !u.heirloom(storage, node) {
+			if _, has := staying[name]; has || !u.passesOn(storage, node) {
 				continue
 			}
 			if other, twice := inherited[name]; twice {
-				errs = append(errs, u.twins("volumes", other.UUID, storage.UUID))
+				errs = append(errs, u.duplicateError("volumes", other.UUID, storage.UUID))
 			}
 			inherited[name] = storage
 		}
@@ -187,7 +187,7 @@ func (u *upcloud) volumeResources(nodes []config.Node) []engine.Resource {
 	}
 	var resources []engine.Resource
 	for _, storage := range u.storages {
-		if !u.doomed(storage, loose[storage.UUID], nodes) {
+		if !u.needsDeleteStep(storage, loose[storage.UUID], nodes) {
 			continue
 		}
 		node := storage.Labels.Get(nodeLabel)
@@ -208,13 +208,13 @@ func (u *upcloud) volumeResources(nodes []config.Node) []engine.Resource {
 	return resources
 }
 
-// doomed reports whether a storage gets a step that deletes it, in a plan that leaves nodes.
-func (u *upcloud) doomed(storage client.Storage, loose bool, nodes []config.Node) bool {
+// needsDeleteStep reports whether a storage gets its own deletion step. nodes are those that stay after the plan.
+func (u *upcloud) needsDeleteStep(storage client.Storage, loose bool, nodes []config.Node) bool {
 	if u.retention(storage).Keep() || !loose && !markedKeep(storage) {
 		return false
 	}
 	node, stays := nodeOf(storage, nodes)
-	return !stays || loose && !node.Skipped() && !node.Protected() && !u.heirloom(storage, node)
+	return !stays || loose && !node.Skipped() && !node.Protected() && !u.passesOn(storage, node)
 }
 
 func nodeOf(storage client.Storage, nodes []config.Node) (config.Node, bool) {
@@ -226,7 +226,7 @@ func nodeOf(storage client.Storage, nodes []config.Node) (config.Node, bool) {
 }
 
 func (u *upcloud) deleteDisk(ctx context.Context, step *engine.Step, storage client.Storage) error {
-	if err := u.persist(ctx, step, func(ctx context.Context) error { return u.api.DeleteStorage(ctx, storage.UUID) }); err != nil {
+	if err := u.retry(ctx, step, func(ctx context.Context) error { return u.api.DeleteStorage(ctx, storage.UUID) }); err != nil {
 		return err
 	}
 	u.mu.Lock()
@@ -273,7 +273,7 @@ func (u *upcloud) knownStorages() []client.Storage {
 // obtainDisk returns the disk that an earlier server of the node left, or else a new one.
 func (u *upcloud) obtainDisk(ctx context.Context, step *engine.Step, s *server, node config.Node, name string) (client.Storage, error) {
 	for _, storage := range u.knownStorages() {
-		if storage.Labels.Get(nameLabel) != name || !u.heirloom(storage, node) {
+		if storage.Labels.Get(nameLabel) != name || !u.passesOn(storage, node) {
 			continue
 		}
 		switch storage, err := u.readDisk(ctx, step, storage.UUID); {
@@ -315,7 +315,7 @@ func yesOrNone(b bool) string {
 // fitDisks grows, attaches, detaches and labels, and returns the disks that the server then has.
 func (u *upcloud) fitDisks(ctx context.Context, step *engine.Step, s *server, node config.Node, have map[string]client.Storage) ([]client.Storage, error) {
 	var fitted []client.Storage
-	// What goes comes first, to make room.
+	// Removals come first, to free slots.
 	for _, name := range slices.Sorted(maps.Keys(have)) {
 		if _, wanted := wantedSize(node, name); !wanted {
 			if err := u.releaseDisk(ctx, step, s, node, have[name]); err != nil {
@@ -382,5 +382,5 @@ func (u *upcloud) labelDisk(ctx context.Context, step *engine.Step, storage clie
 }
 
 func (u *upcloud) changeDisk(ctx context.Context, step *engine.Step, storage client.Storage, change client.StorageSpec) error {
-	return u.persist(ctx, step, func(ctx context.Context) error { return u.api.ChangeStorage(ctx, storage.UUID, change) })
+	return u.retry(ctx, step, func(ctx context.Context) error { return u.api.ChangeStorage(ctx, storage.UUID, change) })
 }

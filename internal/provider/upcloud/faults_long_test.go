@@ -23,7 +23,7 @@ func beforeEveryChange(t *testing.T) *account {
 	return a
 }
 
-func TestP1InterruptedAtEveryCallOfAChange(t *testing.T) {
+func TestInterruptedAtEveryCallOfAChange(t *testing.T) {
 	clean := beforeEveryChange(t)
 	calls := clean.applies().Calls.Mutating()
 	t.Logf("the change makes %d mutating calls: %v", len(calls), calls.Counts())

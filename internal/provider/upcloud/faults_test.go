@@ -19,10 +19,10 @@ import (
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
-func TestP1InterruptedAtEveryCall(t *testing.T) {
+func TestInterruptedAtEveryCall(t *testing.T) {
 	t.Parallel()
 	sandboxtest.Interrupt(t, sandboxtest.Interruptions{
-		Setup: func(t *testing.T, w *sandboxtest.World) {
+		Setup: func(t *testing.T, w *sandboxtest.Fixture) {
 			w.Add(upcloudsim.New(w.Sandbox))
 			w.Write("cluster.yaml", replaced(t, base, "count: 1", "count: 3", "      b: {}\n", "", "          data:", "          kept: {size: 1Gi}\n          data:"))
 		},
@@ -31,7 +31,7 @@ func TestP1InterruptedAtEveryCall(t *testing.T) {
 }
 
 // A change has calls that neither a create nor a destroy makes.
-func TestP1KilledInAChange(t *testing.T) {
+func TestKilledInAChange(t *testing.T) {
 	for _, action := range []string{
 		"StopServer", "ModifyServer", "ModifyStorage", "DetachStorage", "DeleteStorage", "CreateStorage", "AttachStorage", "StartServer",
 		"AddServerToGroup", "DeleteFrontend", "DeleteBackend", "CreateBackend", "CreateFrontend",
@@ -59,7 +59,7 @@ func TestP1KilledInAChange(t *testing.T) {
 	}
 }
 
-func TestP1LostCreateIsLookedUp(t *testing.T) {
+func TestLostCreateIsLookedUp(t *testing.T) {
 	a := start(t)
 	a.SetListingLag(testLag)
 	want := map[string]int{"CreateNetwork": 1, "CreateServerGroup": 1, "CreateLoadBalancer": 1, "CreateServer": 3, "CreateStorage": 1}
@@ -122,7 +122,7 @@ func TestZoneOutOfCapacity(t *testing.T) {
 	a.applies()
 }
 
-func TestPassingTroubleIsWaitedOut(t *testing.T) {
+func TestTemporaryErrorsAreRetried(t *testing.T) {
 	a := start(t)
 	a.Inject(
 		sandbox.Fault{Kind: sandbox.Error, Action: "CreateServer", Code: "SERVER_CREATING_LIMIT_REACHED", Times: 9},
@@ -196,10 +196,10 @@ func TestAnotherAccountNeitherErasesTheStateNorMakesASecondCluster(t *testing.T)
 	own.applies()
 
 	other := startAlone(t)
-	other.sim.SetUser("stranger")
+	other.sim.SetUser("outsider")
 	testenv.Must(t, os.CopyFS(filepath.Join(other.Dir, ".strake"), os.DirFS(filepath.Join(own.Dir, ".strake"))))
 	for _, command := range []string{"destroy --yes", "apply --yes" + until} {
-		other.Strake(1, command, "is in the UpCloud account of colleague", "lead to the UpCloud account of stranger")
+		other.Strake(1, command, "is in the UpCloud account of colleague", "lead to the UpCloud account of outsider")
 	}
 	if made := other.Resources(); len(made) > 0 {
 		t.Errorf("the other account got %v", made)

@@ -78,7 +78,7 @@ func (u *upcloud) groupResource(name string, wanted bool) engine.Resource {
 	case !wanted:
 		r.Diff = engine.Diff{Action: engine.Delete, Reason: "no node is in it"}
 		r.Down = func(ctx context.Context, step *engine.Step) error {
-			return u.persist(ctx, step, func(ctx context.Context) error { return u.api.DeleteGroup(ctx, have.UUID) })
+			return u.retry(ctx, step, func(ctx context.Context) error { return u.api.DeleteGroup(ctx, have.UUID) })
 		}
 	case have.UUID == "":
 		r.Diff = engine.Diff{Action: engine.Create, Reason: "nodes are in it", Fields: []engine.Field{field("antiAffinity", "", string(policy))}}
@@ -105,7 +105,7 @@ func (u *upcloud) groupResource(name string, wanted bool) engine.Resource {
 		r.Diff = c.diff(engine.Update)
 		want.Labels.Labels = u.relabel(have.Labels.Labels, nil, tags)
 		r.Up = func(ctx context.Context, step *engine.Step) error {
-			return u.persist(ctx, step, func(ctx context.Context) error { return u.api.ChangeGroup(ctx, have.UUID, want) })
+			return u.retry(ctx, step, func(ctx context.Context) error { return u.api.ChangeGroup(ctx, have.UUID, want) })
 		}
 	}
 	return r

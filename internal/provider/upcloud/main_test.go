@@ -77,7 +77,7 @@ func replaced(t *testing.T, file string, pairs ...string) string {
 
 // account is a user with a file and a simulated account.
 type account struct {
-	*sandboxtest.World
+	*sandboxtest.Fixture
 
 	t    *testing.T
 	sim  *upcloudsim.Sim
@@ -92,7 +92,7 @@ func start(t *testing.T, edits ...string) *account {
 
 func startAlone(t *testing.T, edits ...string) *account {
 	t.Helper()
-	a := &account{World: sandboxtest.Start(t, sandbox.Options{}), t: t, file: base}
+	a := &account{Fixture: sandboxtest.Start(t, sandbox.Options{}), t: t, file: base}
 	a.sim = upcloudsim.New(a.Sandbox)
 	a.Add(a.sim)
 	a.edit(edits...)
@@ -101,9 +101,9 @@ func startAlone(t *testing.T, edits ...string) *account {
 
 // colleague returns another user of the same account, with the same file in a folder of their own.
 func (a *account) colleague() *account {
-	world := *a.World
-	world.Dir = a.t.TempDir()
-	other := &account{World: &world, t: a.t, sim: a.sim, file: a.file}
+	fixture := *a.Fixture
+	fixture.Dir = a.t.TempDir()
+	other := &account{Fixture: &fixture, t: a.t, sim: a.sim, file: a.file}
 	other.edit()
 	return other
 }

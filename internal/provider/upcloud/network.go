@@ -59,13 +59,13 @@ func (u *upcloud) networkResource(wanted bool) engine.Resource {
 		c.Add("the tags", tagFields("tags", have.Labels, tags)...)
 		r.Diff = c.diff(engine.Update)
 		r.Up = func(ctx context.Context, step *engine.Step) error {
-			return u.persist(ctx, step, func(ctx context.Context) error {
+			return u.retry(ctx, step, func(ctx context.Context) error {
 				return u.api.ChangeNetwork(ctx, have.UUID, client.Network{Labels: u.relabel(have.Labels, nil, tags)})
 			})
 		}
 	case have.UUID != "":
 		r.Diff = engine.Diff{Action: engine.Delete, Reason: "no node needs it"}
-		// A volume that is on no server has no step in a destroy, and this is the one step that each destroy has.
+		// A destroy has no step for an unattached volume, so those are labelled here: every destroy deletes the network.
 		loose := u.loose()
 		r.Down = func(ctx context.Context, step *engine.Step) error {
 			if err := u.markKept(ctx, step, loose); err != nil {
@@ -91,9 +91,9 @@ func (u *upcloud) createNetwork(ctx context.Context, step *engine.Step) error {
 	return err
 }
 
-// deleteNetwork waits for what is on its way out, and names what is not.
+// deleteNetwork waits for attached objects that are being deleted, and names any that are not.
 func (u *upcloud) deleteNetwork(ctx context.Context, step *engine.Step, uuid string) error {
-	return u.persist(ctx, step, func(ctx context.Context) error {
+	return u.retry(ctx, step, func(ctx context.Context) error {
 		if err := u.api.DeleteNetwork(ctx, uuid); client.Code(err) != "NETWORK_NOT_EMPTY" {
 			return err
 		}
@@ -104,7 +104,7 @@ func (u *upcloud) deleteNetwork(ctx context.Context, step *engine.Step, uuid str
 		case len(blockers) > 0:
 			return fmt.Errorf("the network %s is used by %s, which Strake leaves alone: remove that, and destroy again", uuid, phrase(blockers))
 		}
-		return pending("UpCloud has not yet taken all off the network " + uuid)
+		return pending("UpCloud is still detaching objects from the network " + uuid)
 	})
 }
 

@@ -29,7 +29,7 @@ func (u *upcloud) warnings(nodes []config.Node, services map[string]service) (wa
 	if len(nodes) == 0 {
 		return warnings
 	}
-	// Only users' reports tell of this rule, so it refuses no plan.
+	// This rule is known only from users' reports, so it is a warning.
 	if names := u.overlapped(); len(names) > 0 {
 		warnf("%s overlaps the private network %s in %s, which UpCloud is known to refuse: set another network.cidr",
 			u.Cluster.Network.CIDR, phrase(names), u.settings.Zone)
@@ -45,7 +45,7 @@ func (u *upcloud) warnings(nodes []config.Node, services map[string]service) (wa
 
 func (u *upcloud) volumeWarnings(nodes []config.Node) (warnings []string) {
 	for _, storage := range u.loose() {
-		if node, stays := nodeOf(storage, nodes); !u.doomed(storage, true, nodes) && (!stays || !u.heirloom(storage, node)) {
+		if node, stays := nodeOf(storage, nodes); !u.needsDeleteStep(storage, true, nodes) && (!stays || !u.passesOn(storage, node)) {
 			warnings = append(warnings, describeVolume(storage)+" is on no server and is still billed. If its data is not needed, delete it in UpCloud")
 		}
 	}
@@ -75,7 +75,7 @@ func (u *upcloud) replyWarnings(nodes []config.Node) (warnings []string) {
 	}
 	for _, node := range nodes {
 		for _, f := range closedOutgoing(u.Cluster, node) {
-			warning := fmt.Sprintf("%s is closed to others on a port from %d to %d, so a call that happens to go out from that port hears no reply: "+
+			warning := fmt.Sprintf("%s is closed to others on a port from %d to %d, so an outbound connection that happens to use that port gets no reply: "+
 				"move it to a port outside that range", f.comment, outgoingPorts.first, outgoingPorts.last)
 			if !slices.Contains(warnings, warning) {
 				warnings = append(warnings, warning)

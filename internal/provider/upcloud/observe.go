@@ -18,8 +18,8 @@ import (
 // readsAtOnce bounds the calls in flight. UpCloud publishes no rate limit, and the client backs off when it is throttled.
 const readsAtOnce = 16
 
-// world is all that the cluster owns.
-type world struct {
+// observed is all that the cluster owns.
+type observed struct {
 	// network has no UUID until it exists.
 	network client.Network
 	// neighbours are all the networks that the account sees. They are read only while the cluster has none.
@@ -117,14 +117,14 @@ func (u *upcloud) Observe(ctx context.Context, _ provider.Request) (provider.Obs
 	// The API tells only who is calling. Another user of the account is let in because the cluster's objects are found.
 	seen.Place = "the UpCloud account of " + account.Username
 	u.mu.Lock()
-	u.world = w
+	u.observed = w
 	u.mu.Unlock()
 	seen.Endpoint = u.endpoint()
 	seen.Outputs, err = u.outputs()
 	return seen, err
 }
 
-func (w *world) observation() provider.Observation {
+func (w *observed) observation() provider.Observation {
 	var seen provider.Observation
 	note := func(labels client.Labels) { seen.Tokens = append(seen.Tokens, labels.Get(tokenLabel)) }
 	holders := map[string]string{}
@@ -158,15 +158,15 @@ func (w *world) observation() provider.Observation {
 }
 
 // sortedServers has the control planes first.
-func (w *world) sortedServers() []*server {
+func (w *observed) sortedServers() []*server {
 	return slices.SortedFunc(maps.Values(w.servers), func(a, b *server) int {
 		return cmp.Or(cmp.Compare(a.label(roleLabel), b.label(roleLabel)), cmp.Compare(a.label(nodeLabel), b.label(nodeLabel)), cmp.Compare(a.UUID, b.UUID))
 	})
 }
 
 // list makes one listing of each kind, and leaves out what is not the cluster's.
-func (u *upcloud) list(ctx context.Context) (world, error) {
-	w := world{groups: map[string]client.Group{}, balancers: map[string]client.Balancer{}, servers: map[string]*server{}}
+func (u *upcloud) list(ctx context.Context) (observed, error) {
+	w := observed{groups: map[string]client.Group{}, balancers: map[string]client.Balancer{}, servers: map[string]*server{}}
 	var (
 		networks  []client.Network
 		servers   []client.Server
@@ -185,21 +185,21 @@ func (u *upcloud) list(ctx context.Context) (world, error) {
 
 	for _, network := range only(networks, u.ownsNetwork) {
 		if w.network.UUID != "" {
-			return w, u.twins("networks", w.network.UUID, network.UUID)
+			return w, u.duplicateError("networks", w.network.UUID, network.UUID)
 		}
 		w.network = network
 	}
 	for _, group := range only(groups, u.ownsGroup) {
 		name := group.Labels.Get(nameLabel)
 		if other, ok := w.groups[name]; ok {
-			return w, u.twins("server groups", other.UUID, group.UUID)
+			return w, u.duplicateError("server groups", other.UUID, group.UUID)
 		}
 		w.groups[name] = group
 	}
 	for _, balancer := range only(balancers, u.ownsBalancer) {
 		name := balancer.Labels.Get(nameLabel)
 		if other, ok := w.balancers[name]; ok {
-			return w, u.twins("load balancers", other.UUID, balancer.UUID)
+			return w, u.duplicateError("load balancers", other.UUID, balancer.UUID)
 		}
 		w.balancers[name] = balancer
 	}
@@ -210,7 +210,7 @@ func (u *upcloud) list(ctx context.Context) (world, error) {
 	return w, nil
 }
 
-func (u *upcloud) twins(kind, a, b string) error {
+func (u *upcloud) duplicateError(kind, a, b string) error {
 	return fmt.Errorf("the %s %s and %s have the same labels of the cluster %s: delete the one that is not in use", kind, a, b, u.Cluster.Name)
 }
 
@@ -219,7 +219,7 @@ func only[T any](all []T, wanted func(T) bool) []T {
 }
 
 // readServers adds what a listing of servers lacks: addresses, disks, the firewall's switch and its rules.
-func (u *upcloud) readServers(ctx context.Context, w *world) error {
+func (u *upcloud) readServers(ctx context.Context, w *observed) error {
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(readsAtOnce)
 	for _, s := range w.servers {

@@ -10,7 +10,7 @@ import (
 // Servers and storages are listed at the same time, so a new server can be missing from a listing that has its root
 // disk. If the disk's token counted, the server's create would look finished and the plan would make a second one.
 func TestARootDiskDoesNotAccountForItsUnlistedServer(t *testing.T) {
-	w := world{storages: []client.Storage{
+	w := observed{storages: []client.Storage{
 		{Labels: client.Labels{{Key: tokenLabel, Value: "of the server"}}},
 		{Labels: client.Labels{{Key: tokenLabel, Value: "of the data disk"}, {Key: nameLabel, Value: "data"}}},
 	}}

@@ -15,7 +15,7 @@ func (u *upcloud) owns(name string, address engine.Address, labels client.Labels
 	return u.Owner.Owns(provider.Object{
 		Name: name, ClusterID: labels.Get(idLabel), Address: address, Token: labels.Get(tokenLabel), Kept: labels.Get(keepLabel) == client.Yes,
 		Mark: func(ctx context.Context) error {
-			err := u.persist(ctx, nil, func(ctx context.Context) error { return put(ctx, marks{idLabel: u.Owner.ID}) })
+			err := u.retry(ctx, nil, func(ctx context.Context) error { return put(ctx, marks{idLabel: u.Owner.ID}) })
 			if client.NotFound(err) {
 				return nil
 			}
@@ -54,7 +54,7 @@ func (u *upcloud) ownsBalancer(b client.Balancer) bool {
 	})
 }
 
-// ownsServer passes over one that has only the cluster's name, since no Strake made it.
+// ownsServer ignores a server that has only the cluster's name label, since Strake did not make it.
 func (u *upcloud) ownsServer(s client.Server) bool {
 	node := s.Labels.Get(nodeLabel)
 	if node == "" || s.Labels.Get(tokenLabel) == "" {

@@ -25,7 +25,7 @@ func (a *account) observe(owner *provider.Owner) provider.Observation {
 	return seen
 }
 
-func TestEveryObjectIsBornWithTheIDAndCanBeMarked(t *testing.T) {
+func TestEveryObjectIsCreatedWithTheIDAndCanBeMarked(t *testing.T) {
 	a := start(t, "defaults:", "defaults:\n  tags: {team: red}")
 	a.applies()
 	before := a.Resources()

@@ -62,7 +62,7 @@ func (u *upcloud) newServerFields(node config.Node) []engine.Field {
 
 // hasKeptDisk holds for a node with a kept disk, which passes to its next server even if the file now lifts the mark.
 func (u *upcloud) hasKeptDisk(node config.Node) bool {
-	return slices.ContainsFunc(u.storages, func(s client.Storage) bool { return markedKeep(s) && u.heirloom(s, node) })
+	return slices.ContainsFunc(u.storages, func(s client.Storage) bool { return markedKeep(s) && u.passesOn(s, node) })
 }
 
 // outputs is what `strake status` shows.

@@ -30,7 +30,7 @@ const (
 	otherIdle = 3600
 )
 
-// allIPv4 is all that a load balancer hears from.
+// allIPv4 is every source that a load balancer can be reached from.
 var allIPv4 = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 
 // service is what one managed load balancer forwards.
@@ -124,7 +124,8 @@ func (r route) frontend() client.Frontend {
 	return f
 }
 
-// backend has the servers that exist so far. Each other joins as it is made, so that neither waits for the other.
+// backend has the servers that exist so far. The others are added as they are made, so that servers and load balancer do not
+// wait for each other.
 func (u *upcloud) backend(r route) client.Backend {
 	b := client.Backend{Name: r.name, Members: []client.Member{}, Properties: client.BackendProperties{Timeout: r.idle(), TunnelTimeout: r.idle()}}
 	if r.proxyProtocol {

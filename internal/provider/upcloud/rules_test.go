@@ -57,7 +57,7 @@ func nodePortRange(text string) string {
 }
 
 func TestFirewall(t *testing.T) {
-	const stranger, stranger6 = "192.0.2.5", "2001:db8:f::5"
+	const outsider, outsider6 = "192.0.2.5", "2001:db8:f::5"
 	cases := []struct {
 		exchange
 		// works says for which of denyInbound and denyOutbound both directions pass: neither, in, out, both.
@@ -69,33 +69,33 @@ func TestFirewall(t *testing.T) {
 		{exchange{tcp, "198.51.100.15", 6443, 50000}, "yyyy"},
 		{exchange{tcp, "198.51.100.16", 6443, 50000}, "nnnn"},
 		{exchange{udp, "203.0.113.9", 5001, 50000}, "yyyy"},
-		{exchange{udp, stranger, 5001, 50000}, "ynnn"},
+		{exchange{udp, outsider, 5001, 50000}, "ynnn"},
 		{exchange{udp, "94.237.127.9", 2000, 53}, "yyyy"},
 		{exchange{tcp, "2a04:3544:53::1", 40000, 53}, "yyyy"},
 		{exchange{udp, "192.0.2.53", 40000, 53}, "yyyy"},
-		{exchange{udp, stranger, 40000, 53}, "yynn"},
-		{exchange{udp, stranger, 123, 123}, "yyyy"},
-		{exchange{udp, stranger6, 40000, 123}, "yyyy"},
-		{exchange{tcp, stranger, 40000, 80}, "yyyy"},
-		{exchange{tcp, stranger6, 60999, 443}, "yyyy"},
-		{exchange{tcp, stranger, 40000, 3128}, "yyyy"},
-		{exchange{tcp, stranger, 32768, 587}, "yynn"},
-		{exchange{tcp, stranger6, 65535, 22}, "yynn"},
+		{exchange{udp, outsider, 40000, 53}, "yynn"},
+		{exchange{udp, outsider, 123, 123}, "yyyy"},
+		{exchange{udp, outsider6, 40000, 123}, "yyyy"},
+		{exchange{tcp, outsider, 40000, 80}, "yyyy"},
+		{exchange{tcp, outsider6, 60999, 443}, "yyyy"},
+		{exchange{tcp, outsider, 40000, 3128}, "yyyy"},
+		{exchange{tcp, outsider, 32768, 587}, "yynn"},
+		{exchange{tcp, outsider6, 65535, 22}, "yynn"},
 		// A source port that looks like a reply opens nothing that listens.
-		{exchange{tcp, stranger, 6443, 443}, "nnnn"},
-		{exchange{tcp, stranger6, 10250, 80}, "nnnn"},
-		{exchange{tcp, stranger, 2379, 443}, "nnnn"},
-		{exchange{udp, stranger, 8472, 123}, "nnnn"},
-		{exchange{tcp, stranger, 30080, 443}, "ynnn"},
-		{exchange{tcp, stranger, 9100, 443}, "ynnn"},
-		{exchange{tcp, stranger, 5432, 80}, "ynnn"},
-		{exchange{udp, stranger, 5353, 123}, "ynnn"},
+		{exchange{tcp, outsider, 6443, 443}, "nnnn"},
+		{exchange{tcp, outsider6, 10250, 80}, "nnnn"},
+		{exchange{tcp, outsider, 2379, 443}, "nnnn"},
+		{exchange{udp, outsider, 8472, 123}, "nnnn"},
+		{exchange{tcp, outsider, 30080, 443}, "ynnn"},
+		{exchange{tcp, outsider, 9100, 443}, "ynnn"},
+		{exchange{tcp, outsider, 5432, 80}, "ynnn"},
+		{exchange{udp, outsider, 5353, 123}, "ynnn"},
 		// Nor where the file has something listen among the ports for replies.
 		{exchange{udp, "203.0.113.9", 51820, 50000}, "yyyy"},
-		{exchange{udp, stranger, 51820, 123}, "ynyn"},
-		{exchange{tcp, stranger, 51820, 443}, "yyyy"},
-		{exchange{tcp, stranger, 62000, 443}, "ynyn"},
-		{exchange{tcp, stranger6, 64000, 443}, "ynyn"},
+		{exchange{udp, outsider, 51820, 123}, "ynyn"},
+		{exchange{tcp, outsider, 51820, 443}, "yyyy"},
+		{exchange{tcp, outsider, 62000, 443}, "ynyn"},
+		{exchange{tcp, outsider6, 64000, 443}, "ynyn"},
 	}
 	for i, switches := range []string{"denyInbound: false", "denyInbound: true", "denyInbound: false, denyOutbound: true", "denyOutbound: true"} {
 		c := load(t, "zone: fi-hel1", "zone: fi-hel1\n    firewall: {"+switches+"}", "[198.51.100.7]", "[198.51.100.7, 2001:db8::/64, 198.51.100.7/32]",
@@ -181,7 +181,7 @@ func TestRulesThatCostRepliesAreNamed(t *testing.T) {
 		{"30080, from: [0.0.0.0/0]", "51820, from: [192.0.2.1]", "firewall.site is closed to others"},
 	} {
 		file := load(t, c[0], c[1])
-		u := &upcloud{Env: provider.Env{Cluster: file}, settings: file.Provider.UpCloud, world: world{servers: map[string]*server{"": old}}}
+		u := &upcloud{Env: provider.Env{Cluster: file}, settings: file.Provider.UpCloud, observed: observed{servers: map[string]*server{"": old}}}
 		if got := u.replyWarnings(file.Nodes); len(got) != 1 || !strings.Contains(got[0], c[2]) {
 			t.Errorf("with %s the warnings are %q", c[1], got)
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// largestNewRoot is the most GiB that a server can be born with. A larger root disk is grown afterwards.
+	// largestNewRoot is the most GiB that a server can be created with. A larger root disk is grown afterwards.
 	largestNewRoot = 1024
 	// shutdownSeconds is how long a guest gets before its power is cut.
 	shutdownSeconds = 120
@@ -29,7 +29,7 @@ func (u *upcloud) title(name string) string {
 func (u *upcloud) serverOf(name string) (found *server) {
 	node := u.node(name)
 	for _, s := range u.servers {
-		if s.label(nodeLabel) == name && (found == nil || len(u.birthFields(s, node)) == 0) {
+		if s.label(nodeLabel) == name && (found == nil || len(u.immutableFields(s, node)) == 0) {
 			found = s
 		}
 	}
@@ -50,7 +50,7 @@ func (u *upcloud) obtainServer(ctx context.Context, step *engine.Step, node conf
 		return nil, err
 	}
 	defer u.creating.Release(1)
-	s := &server{Server: client.Server{UUID: u.bornWith(step.Token)}}
+	s := &server{Server: client.Server{UUID: u.createdWith(step.Token)}}
 	if s.UUID == "" {
 		request, err := u.newServer(ctx, step.Token, node, boot)
 		if err != nil {
@@ -63,10 +63,10 @@ func (u *upcloud) obtainServer(ctx context.Context, step *engine.Step, node conf
 			return nil, err
 		}
 	}
-	return s, u.settle(ctx, step, s)
+	return s, u.awaitIdle(ctx, step, s)
 }
 
-func (u *upcloud) bornWith(token string) string {
+func (u *upcloud) createdWith(token string) string {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for uuid, s := range u.servers {
@@ -117,7 +117,7 @@ func (u *upcloud) newServer(ctx context.Context, token string, node config.Node,
 // Update works from the server as it is now, so it also finishes one whose creation or last change was cut off.
 func (u *upcloud) Update(ctx context.Context, step *engine.Step, node config.Node, m provider.Machine) (provider.Machine, error) {
 	s := &server{Server: client.Server{UUID: m.ID}}
-	if err := u.settle(ctx, step, s); err != nil {
+	if err := u.awaitIdle(ctx, step, s); err != nil {
 		return m, err
 	}
 	return u.fitServer(ctx, step, node, s)
@@ -140,8 +140,8 @@ func (u *upcloud) fitServer(ctx context.Context, step *engine.Step, node config.
 	if err != nil {
 		return m, err
 	}
-	if err := u.persist(ctx, step, func(ctx context.Context) error {
-		return u.amend(ctx, s, client.ServerChange{Firewall: firewallSwitch(u.settings)}, func(have client.Labels) client.Labels {
+	if err := u.retry(ctx, step, func(ctx context.Context) error {
+		return u.changeServer(ctx, s, client.ServerChange{Firewall: firewallSwitch(u.settings)}, func(have client.Labels) client.Labels {
 			return u.relabel(have, marks{poolLabel: node.Pool, imageLabel: provider.WantedImage(node, have.Get(imageLabel))}, node.Tags)
 		})
 	}); err != nil {
@@ -157,7 +157,7 @@ func (u *upcloud) fitServer(ctx context.Context, step *engine.Step, node config.
 }
 
 func (u *upcloud) setRules(ctx context.Context, step *engine.Step, s *server, rules []client.Rule) error {
-	return u.persist(ctx, step, func(ctx context.Context) error {
+	return u.retry(ctx, step, func(ctx context.Context) error {
 		have, err := u.api.Rules(ctx, s.UUID)
 		if err != nil || len(ruleFields(have, rules)) == 0 {
 			return err
@@ -186,23 +186,23 @@ func (u *upcloud) fitHardware(ctx context.Context, step *engine.Step, s *server,
 	if resize {
 		size := customSize(node.Machine)
 		change := client.ServerChange{Plan: cmp.Or(node.Machine.Type, client.CustomPlan), Cores: size.Cores, Memory: size.Memory}
-		if err := u.persist(ctx, step, func(ctx context.Context) error { return u.api.ChangeServer(ctx, s.UUID, change) }); err != nil {
+		if err := u.retry(ctx, step, func(ctx context.Context) error { return u.api.ChangeServer(ctx, s.UUID, change) }); err != nil {
 			return nil, err
 		}
 	}
 	return u.fitDisks(ctx, step, s, node, have)
 }
 
-// amend sends change with the server's labels as edit leaves them, unless labels and firewall are right already.
+// changeServer sends change with the server's labels as edit leaves them, unless labels and firewall are right already.
 // The API replaces all labels at once, so they are read just before, by one step at a time.
-func (u *upcloud) amend(ctx context.Context, s *server, change client.ServerChange, edit func(client.Labels) client.Labels) error {
+func (u *upcloud) changeServer(ctx context.Context, s *server, change client.ServerChange, edit func(client.Labels) client.Labels) error {
 	u.mu.Lock()
 	lock := cmp.Or(u.labelling[s.UUID], new(sync.Mutex))
 	u.labelling[s.UUID] = lock
 	u.mu.Unlock()
 	lock.Lock()
 	defer lock.Unlock()
-	if err := u.look(ctx, s); err != nil {
+	if err := u.refresh(ctx, s); err != nil {
 		return err
 	}
 	change.Labels.Labels = edit(s.Labels.Labels)
@@ -214,17 +214,17 @@ func (u *upcloud) amend(ctx context.Context, s *server, change client.ServerChan
 
 func (u *upcloud) markServer(ctx context.Context, uuid string, own marks) error {
 	s := &server{Server: client.Server{UUID: uuid}}
-	return u.amend(ctx, s, client.ServerChange{}, func(have client.Labels) client.Labels { return withMarks(have, own) })
+	return u.changeServer(ctx, s, client.ServerChange{}, func(have client.Labels) client.Labels { return withMarks(have, own) })
 }
 
 func (u *upcloud) Protect(ctx context.Context, m provider.Machine, protected bool) error {
-	return u.persist(ctx, nil, func(ctx context.Context) error {
+	return u.retry(ctx, nil, func(ctx context.Context) error {
 		return u.markServer(ctx, m.ID, marks{protectLabel: yesOrNone(protected)})
 	})
 }
 
-// look reads the server again, and says what to wait for unless it is started or stopped.
-func (u *upcloud) look(ctx context.Context, s *server) error {
+// refresh reads the server again, and says what to wait for unless it is started or stopped.
+func (u *upcloud) refresh(ctx context.Context, s *server) error {
 	now, err := u.api.Server(ctx, s.UUID)
 	if err != nil {
 		return err
@@ -240,15 +240,16 @@ func (u *upcloud) look(ctx context.Context, s *server) error {
 	}
 }
 
-func (u *upcloud) settle(ctx context.Context, step *engine.Step, s *server) error {
-	return u.persist(ctx, step, func(ctx context.Context) error { return u.look(ctx, s) })
+func (u *upcloud) awaitIdle(ctx context.Context, step *engine.Step, s *server) error {
+	return u.retry(ctx, step, func(ctx context.Context) error { return u.refresh(ctx, s) })
 }
 
-// until has a server come to be done. It looks first, and acts again only if it does not know that its act was taken.
+// until brings a server to the state that done tests for. It reads the server first, and repeats act only if the outcome of
+// the last one is unknown.
 func (u *upcloud) until(ctx context.Context, step *engine.Step, s *server, done func() bool, act func(context.Context) error) error {
 	taken := false
-	return u.persist(ctx, step, func(ctx context.Context) error {
-		if err := u.look(ctx, s); err != nil || done() {
+	return u.retry(ctx, step, func(ctx context.Context) error {
+		if err := u.refresh(ctx, s); err != nil || done() {
 			return err
 		}
 		if !taken {
@@ -256,7 +257,7 @@ func (u *upcloud) until(ctx context.Context, step *engine.Step, s *server, done 
 				return err
 			}
 			taken = true
-			if err := u.look(ctx, s); err != nil || done() {
+			if err := u.refresh(ctx, s); err != nil || done() {
 				return err
 			}
 		}
@@ -275,7 +276,7 @@ func (u *upcloud) power(ctx context.Context, step *engine.Step, s *server, state
 
 func (u *upcloud) Start(ctx context.Context, step *engine.Step, m provider.Machine) (provider.Machine, error) {
 	s := &server{Server: client.Server{UUID: m.ID}}
-	if err := u.settle(ctx, step, s); err != nil {
+	if err := u.awaitIdle(ctx, step, s); err != nil {
 		return m, err
 	}
 	if s.unbooted() {
@@ -319,7 +320,7 @@ func (u *upcloud) Delete(ctx context.Context, step *engine.Step, m provider.Mach
 	if err := u.markKept(ctx, step, disks); err != nil {
 		return err
 	}
-	if err := u.persist(ctx, step, func(ctx context.Context) error { return u.api.DeleteServer(ctx, s.UUID) }); err != nil {
+	if err := u.retry(ctx, step, func(ctx context.Context) error { return u.api.DeleteServer(ctx, s.UUID) }); err != nil {
 		return err
 	}
 	for _, storage := range disks {

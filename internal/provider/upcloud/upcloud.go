@@ -81,9 +81,9 @@ type upcloud struct {
 	api      *client.Client
 	creating *semaphore.Weighted
 
-	// mu guards what steps add to the world and take from it.
+	// mu guards the observed objects, which steps add and remove.
 	mu sync.Mutex
-	world
+	observed
 
 	// balancing lets one step at a time edit the load balancers.
 	balancing sync.Mutex
@@ -115,7 +115,7 @@ func connect(redactor *secret.Redactor, p pace) *client.Client {
 }
 
 func doctor(ctx context.Context, env provider.Env, p pace) []provider.Finding {
-	// Whoever has no file for UpCloud has no need of an account.
+	// Without a cluster file there is no account to check.
 	if env.Cluster == nil {
 		return nil
 	}
@@ -123,7 +123,7 @@ func doctor(ctx context.Context, env provider.Env, p pace) []provider.Finding {
 	if api := connect(env.Redactor, p); api == nil {
 		finding.Detail, finding.Remedy = "no credentials", "set UPCLOUD_TOKEN, or UPCLOUD_USERNAME and UPCLOUD_PASSWORD"
 	} else if account, err := api.Account(ctx); err != nil {
-		finding.Detail, finding.Remedy = err.Error(), cmp.Or(advice(err), "check the way from this computer to the API")
+		finding.Detail, finding.Remedy = err.Error(), cmp.Or(advice(err), "check the network path from this computer to the API")
 	} else {
 		finding.Detail = "logged in as " + account.Username
 	}

@@ -142,7 +142,7 @@ func (c *Call) modifyMetadata() (any, error) {
 	return XML{"instanceId": i.ID, "instanceMetadataOptions": options}, nil
 }
 
-// readProfile does not know a profile until IAM has spread the news.
+// readProfile does not find a profile until IAM has propagated it.
 func (c *Call) readProfile(p *Params) (*profileRef, error) {
 	if p.Has("Arn") && p.Has("Name") {
 		return nil, conflicting("The parameter 'iamInstanceProfile.name' may not be used in combination with 'iamInstanceProfile.arn'")

@@ -11,13 +11,13 @@ import (
 	"github.com/strake-k8s/strake/internal/release"
 )
 
-// The owners of the images. The last is a stranger who publishes under the others' names.
+// The owners of the images. The last is untrusted, and publishes under the others' names.
 const (
 	DebianOwner       = "136693071363"
 	CanonicalOwner    = "099720109477"
 	EKSOwner          = "602401143452"
 	BottlerocketOwner = "092701018921"
-	StrangerOwner     = "666666666666"
+	UntrustedOwner    = "666666666666"
 )
 
 // Image is an AMI.
@@ -75,7 +75,7 @@ func (r *Region) addImage(owner, name, arch, user string, date time.Time, disks 
 		disk.Snapshot, disk.Delete = "snap-"+id, true
 		m.Disks = append(m.Disks, disk)
 	}
-	if owner == StrangerOwner {
+	if owner == UntrustedOwner {
 		m.Alias = ""
 	}
 	m.ID, m.builtin = r.images.put("ami-"+id, m, nil), true
@@ -94,15 +94,15 @@ func (r *Region) publish() {
 	}
 }
 
-// publishDistributions surrounds each release with what a careless search would pick: an older one that is listed
-// later, a stranger's newer one of the same name, and the owner's other editions.
+// publishDistributions surrounds each release with what a careless search would pick: an older one that is listed later, an
+// untrusted owner's newer one of the same name, and the owner's other editions.
 func (r *Region) publishDistributions(short, arch string, date time.Time) {
 	release := func(owner, pattern, edition, user string, disk imageDisk) string {
 		name := func(pattern string, date time.Time) string {
 			return fmt.Sprintf(pattern, short, date.Format("20060102"))
 		}
 		later, earlier := date.AddDate(0, 0, 1), date.AddDate(0, -1, -1)
-		r.addImage(StrangerOwner, name(pattern, later), arch, user, later, disk)
+		r.addImage(UntrustedOwner, name(pattern, later), arch, user, later, disk)
 		id := r.addImage(owner, name(pattern, date), arch, user, date, disk)
 		r.addImage(owner, name(edition, later), arch, user, later, disk)
 		if r.releases == 1 {

@@ -162,7 +162,7 @@ func (r *Region) enter(i *Instance, state string) {
 // pass puts an instance into a passing state, and ends that after a delay, once its machine has followed.
 func (r *Region) pass(i *Instance, state string, delay time.Duration, end func()) {
 	r.enter(i, state)
-	r.After(delay, func() { r.whenSettled(i, state, end) })
+	r.After(delay, func() { r.whenConverged(i, state, end) })
 }
 
 func (r *Region) start(i *Instance) {

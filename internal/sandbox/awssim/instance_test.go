@@ -240,7 +240,7 @@ func TestCatalog(t *testing.T) {
 		}
 		return last
 	}
-	equal(w, *newest().OwnerId, awssim.StrangerOwner)
+	equal(w, *newest().OwnerId, awssim.UntrustedOwner)
 	equal(w, *newest(awssim.DebianOwner).ImageId, w.image)
 	w.sim.Publish(region)
 	equal(w, *newest(awssim.DebianOwner).ImageId == w.image, false)

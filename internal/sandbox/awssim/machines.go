@@ -10,19 +10,19 @@ import (
 	"github.com/strake-k8s/strake/internal/sandbox"
 )
 
-// whenSettled runs then once an instance's machine is as it was last described, unless the instance has left a
+// whenConverged runs then once an instance's machine is as it was last described, unless the instance has left a
 // state by then. A machine that cannot start ends its instance, as a failed launch does on AWS.
-func (r *Region) whenSettled(i *Instance, state string, then func()) {
+func (r *Region) whenConverged(i *Instance, state string, then func()) {
 	if state != "" && !i.in(state) {
 		return
 	}
 	var err error
 	if i.user != "" {
-		err = r.Sandbox.Machines.Settled(i.ID)
+		err = r.Sandbox.Machines.Converged(i.ID)
 	}
 	switch {
 	case errors.Is(err, sandbox.ErrPending):
-		r.schedule(100*time.Millisecond, func() { r.whenSettled(i, state, then) })
+		r.schedule(100*time.Millisecond, func() { r.whenConverged(i, state, then) })
 	case err != nil && state == pending:
 		i.Reason = &reason{"Server.InternalError", "Server.InternalError: " + err.Error()}
 		r.Terminate(i.ID)

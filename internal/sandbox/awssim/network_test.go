@@ -87,7 +87,7 @@ func TestGroupRules(t *testing.T) {
 }
 
 // balance puts an instance behind a load balancer, and returns the balancer's ARN and the target group's.
-func (w *world) balance(client *elb.Client, instance string) (balancer, group *string) {
+func (w *fixture) balance(client *elb.Client, instance string) (balancer, group *string) {
 	w.t.Helper()
 	balancer = call(w, client.CreateLoadBalancer, elb.CreateLoadBalancerInput{Name: new("api"), Type: "network", Subnets: []string{w.subnet}}).LoadBalancers[0].LoadBalancerArn
 	group = call(w, client.CreateTargetGroup, elb.CreateTargetGroupInput{Name: new("api"), Protocol: "TCP", Port: new(int32(6443)), VpcId: &w.vpc}).TargetGroups[0].TargetGroupArn
@@ -131,8 +131,8 @@ type recorder struct {
 	balancer sandbox.Balancer
 }
 
-func (*recorder) Real() bool           { return true }
-func (*recorder) Settled(string) error { return nil }
+func (*recorder) Real() bool             { return true }
+func (*recorder) Converged(string) error { return nil }
 
 func (r *recorder) SetServer(s sandbox.Server) {
 	r.mu.Lock()

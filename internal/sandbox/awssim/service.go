@@ -96,11 +96,11 @@ func (sim *Sim) Add(service Service) {
 
 type callKey struct{}
 
-// unheard takes what the router writes when it finds no route.
-type unheard struct{ io.Writer }
+// discardResponse takes what the router writes when it finds no route.
+type discardResponse struct{ io.Writer }
 
-func (unheard) Header() http.Header { return http.Header{} }
-func (unheard) WriteHeader(int)     {}
+func (discardResponse) Header() http.Header { return http.Header{} }
+func (discardResponse) WriteHeader(int)     {}
 
 // read finds out which action a request asks for.
 func (s *Service) read(r *http.Request, body []byte) *Call {
@@ -112,7 +112,7 @@ func (s *Service) read(r *http.Request, body []byte) *Call {
 	case JSON:
 		_, call.Action, _ = strings.Cut(r.Header.Get("X-Amz-Target"), ".")
 	case RESTJSON:
-		s.routes.ServeHTTP(unheard{io.Discard}, r.WithContext(context.WithValue(r.Context(), callKey{}, call)))
+		s.routes.ServeHTTP(discardResponse{io.Discard}, r.WithContext(context.WithValue(r.Context(), callKey{}, call)))
 	case RESTXML:
 		call.Action = s3Action(r)
 	}

@@ -189,7 +189,7 @@ func (c *Call) detachVolume() (any, error) {
 	}
 	a.Status, a.Delete = "detaching", false
 	c.After(6*time.Second, func() {
-		c.whenSettled(i, "", func() {
+		c.whenConverged(i, "", func() {
 			if v.Attachment == a {
 				v.detach(i)
 			}

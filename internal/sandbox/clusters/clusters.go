@@ -69,7 +69,7 @@ func (s *Set) Access(id string) (sandbox.Access, error) {
 	return *c.access.Load(), nil
 }
 
-// cluster is whole or an API server alone, by what it is first asked to be.
+// cluster is a full cluster or an API server alone, depending on its first request.
 type cluster struct {
 	whole        whole
 	alone        apiServer

@@ -20,7 +20,7 @@ type Thing[T any] interface {
 	Remove(ctx context.Context) error
 }
 
-// Set holds things by id. What is asked of one while it is busy waits, and only the last wish counts.
+// Set holds things by id. A request for one that is busy waits, and only the latest request counts.
 type Set[T any, R Thing[T]] struct {
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -75,7 +75,7 @@ func (s *Set[T, R]) ask(id string, want *T) {
 	}
 }
 
-// attempt acts on one wish, and returns the next if there is one by then.
+// attempt acts on one request, and returns the next if there is one by then.
 func (s *Set[T, R]) attempt(id string, e *entry[T, R], want *T) (next *T, again bool) {
 	var err error
 	if want == nil {

@@ -29,7 +29,7 @@ func (s slow) Remove(context.Context) error {
 	return nil
 }
 
-func TestOnlyTheLastWishCounts(t *testing.T) {
+func TestOnlyTheLatestRequestCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log []string
 		set := New[int](t.Context(), func(string) slow { return slow{&log} }, func(err error) { log = append(log, err.Error()) })

@@ -18,7 +18,7 @@ import (
 
 const apiPath = "/restmachine/cloudapi/"
 
-// Dialect settles what no source does. The zero value is the likeliest reading of a recent platform.
+// Dialect chooses behaviour that no source documents. The zero value is the likeliest for a recent platform.
 type Dialect struct {
 	// OldLists makes lists bare arrays that ignore filters.
 	OldLists bool

@@ -112,8 +112,8 @@ func (r *region) admitOwn(c *cluster, principal, kind string) *accessEntry {
 	return r.admit(c, entrySpec{Principal: principal, Type: kind, Tags: tags{}})
 }
 
-// admitFounders makes the entries that a cluster has as soon as it can have any.
-func (r *region) admitFounders(c *cluster) {
+// admitInitialPrincipals makes the entries that a cluster has as soon as it can have any.
+func (r *region) admitInitialPrincipals(c *cluster) {
 	r.admitOwn(c, "arn:aws:iam::"+awssim.Account+":role/aws-service-role/eks.amazonaws.com/AWSServiceRoleForAmazonEKS", standard)
 	if c.admin != "" {
 		if e := r.admitOwn(c, c.admin, standard); e != nil {
@@ -145,7 +145,7 @@ func (c *cluster) manages(role string) bool {
 
 func (c *cluster) hasEntries() error {
 	if c.Access.Mode == "CONFIG_MAP" {
-		return untimely("The cluster's authentication mode must be set to one of [API, API_AND_CONFIG_MAP] to perform this operation.")
+		return wrongState("The cluster's authentication mode must be set to one of [API, API_AND_CONFIG_MAP] to perform this operation.")
 	}
 	return c.serving()
 }

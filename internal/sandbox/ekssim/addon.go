@@ -126,8 +126,8 @@ func createAddon(r *request, c *cluster) (any, error) {
 	return reply{"addon": a}, nil
 }
 
-// judgeAddons shows which of the installed add-ons have nowhere to run.
-func (r *region) judgeAddons(c *cluster) {
+// updateAddonHealth shows which of the installed add-ons have nowhere to run.
+func (r *region) updateAddonHealth(c *cluster) {
 	for _, a := range c.addons {
 		if a.Status != active && a.Status != degraded || !r.offers[a.Name].needsNodes {
 			continue

@@ -148,7 +148,7 @@ type cluster struct {
 	// admin is the principal that made it, if that is to be its administrator.
 	admin      string
 	interfaces []string
-	// selfManaged is whether it was born with the networking add-ons.
+	// selfManaged is whether it was created with the networking add-ons.
 	selfManaged bool
 	// ownNetwork is set once a client has installed what may be a network plugin.
 	ownNetwork bool
@@ -185,7 +185,7 @@ func inCluster(handle func(*request, *cluster) (any, error)) handler {
 // serving refuses to add to a cluster that is not there yet or is on its way out.
 func (c *cluster) serving() error {
 	if c.Status != active && c.Status != updating {
-		return untimely("Cluster '%s' is not in ACTIVE status", c.Name)
+		return wrongState("Cluster '%s' is not in ACTIVE status", c.Name)
 	}
 	return nil
 }
@@ -279,11 +279,11 @@ func (r *region) start(c *cluster) {
 		access sandbox.Access
 		err    error
 	)
-	settled := func() bool {
+	converged := func() bool {
 		access, err = r.sandbox.Clusters.Access("eks-" + c.id)
 		return !errors.Is(err, sandbox.ErrPending)
 	}
-	r.when(r.delays.Cluster, settled, func() {
+	r.when(r.delays.Cluster, converged, func() {
 		served := err == nil
 		if errors.Is(err, sandbox.ErrNoAPIServer) {
 			access.Server = fmt.Sprintf("https://%s.gr7.%s.eks.invalid", strings.ToUpper(c.id), r.name)
@@ -295,7 +295,7 @@ func (r *region) start(c *cluster) {
 		}
 		c.Status, c.Endpoint, c.CA.Data = active, access.Server, access.CA
 		c.Identity = reply{"oidc": reply{"issuer": fmt.Sprintf("https://oidc.eks.%s.invalid/id/%s", r.name, strings.ToUpper(c.id))}}
-		r.admitFounders(c)
+		r.admitInitialPrincipals(c)
 		if served {
 			r.play(c, access)
 		}
@@ -322,7 +322,7 @@ func deleteCluster(r *request, c *cluster) (any, error) {
 	case c.Status == deleting:
 		return reply{"cluster": c}, nil
 	case c.Protected:
-		return nil, untimely("Cluster %s has deletion protection enabled and cannot be deleted.", c.Name)
+		return nil, wrongState("Cluster %s has deletion protection enabled and cannot be deleted.", c.Name)
 	case c.Status == creating:
 		return nil, inUse("Cannot delete because cluster %s is still being created", c.Name)
 	case c.updates.running() != nil:

@@ -177,8 +177,8 @@ func createNodegroup(r *request, c *cluster) (any, error) {
 	return reply{"nodegroup": g}, nil
 }
 
-// awaitNodes ends a group's creation. What keeps nodes from joining may still be mended, so they get some time even
-// in a sandbox without delays.
+// awaitNodes ends a group's creation. What keeps nodes from joining may still be repaired, so they get some time even in a
+// sandbox without delays.
 func (r *region) awaitNodes(c *cluster, g *nodegroup) {
 	deadline := time.Now().Add(max(r.sandbox.Delay(20*time.Minute), r.patience))
 	var problem *issue

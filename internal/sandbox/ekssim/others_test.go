@@ -13,7 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/sandbox"
 )
 
-func (w *world) ownGroupInput(template string) *autoscaling.CreateAutoScalingGroupInput {
+func (w *fixture) ownGroupInput(template string) *autoscaling.CreateAutoScalingGroupInput {
 	return &autoscaling.CreateAutoScalingGroupInput{
 		AutoScalingGroupName: new("own"), MinSize: new(int32(2)), MaxSize: new(int32(3)), VPCZoneIdentifier: new(w.subnets[0] + "," + w.subnets[1]),
 		LaunchTemplate: &scaling.LaunchTemplateSpecification{LaunchTemplateId: &template, Version: new("$Latest")},

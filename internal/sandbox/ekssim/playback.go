@@ -31,8 +31,8 @@ type player struct {
 	registered map[string]node
 }
 
-// scene is what one round takes from the simulator.
-type scene struct {
+// roundInput is what one round takes from the simulator.
+type roundInput struct {
 	nodes   []node
 	grants  []grant
 	fargate profiles
@@ -55,9 +55,9 @@ func (r *region) play(c *cluster, access sandbox.Access) {
 	p := &player{client, map[string]bool{}, map[string]node{}}
 	go func() {
 		for ticks := time.Tick(200 * time.Millisecond); ctx.Err() == nil; <-ticks {
-			var s scene
-			r.cloud.Do(func() { s = r.scene(c) })
-			p.furnish(ctx, s)
+			var s roundInput
+			r.cloud.Do(func() { s = r.roundInput(c) })
+			p.createDefaults(ctx, s)
 			mappings := p.mapRoles(ctx, s.roles)
 			p.register(ctx, s.nodes)
 			ownNetwork := p.runWorkloads(ctx, s)
@@ -71,8 +71,8 @@ func (r *region) play(c *cluster, access sandbox.Access) {
 	}()
 }
 
-func (r *region) scene(c *cluster) scene {
-	s := scene{nodes: r.nodes(c), cni: c.selfManaged || c.addons["vpc-cni"] != nil}
+func (r *region) roundInput(c *cluster) roundInput {
+	s := roundInput{nodes: r.nodes(c), cni: c.selfManaged || c.addons["vpc-cni"] != nil}
 	s.fargate = profiles{}
 	for name, p := range c.profiles {
 		s.fargate[name] = new(*p)
@@ -100,8 +100,8 @@ func makeOnce[T metav1.Object](ctx context.Context, p *player, client creator[T]
 	}
 }
 
-// furnish makes what every cluster has, and the bindings that stand in for access policies.
-func (p *player) furnish(ctx context.Context, s scene) {
+// createDefaults makes what every cluster has, and the bindings that stand in for access policies.
+func (p *player) createDefaults(ctx context.Context, s roundInput) {
 	makeOnce(ctx, p, p.StorageV1().StorageClasses(), &storagev1.StorageClass{
 		ObjectMeta: metav1.ObjectMeta{Name: "gp2"}, Provisioner: "kubernetes.io/aws-ebs",
 		Parameters: map[string]string{"type": "gp2", "fsType": "ext4"}, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
@@ -172,7 +172,8 @@ func (p *player) mapRoles(ctx context.Context, roles []string) map[string]sandbo
 	return all
 }
 
-// register keeps a Node for each node. One that a client deletes stays away, as it does while its kubelet runs on.
+// register keeps a Node for each node. One that a client deletes is not recreated, since a running kubelet does not register
+// again.
 func (p *player) register(ctx context.Context, nodes []node) {
 	client := p.CoreV1().Nodes()
 	for name, n := range p.registered {
@@ -215,7 +216,7 @@ func (n node) object() *corev1.Node {
 }
 
 // fits reports whether replicas have room, by taints and by whether they may share a node.
-func (s scene) fits(namespace string, pod corev1.PodTemplateSpec, replicas int32) bool {
+func (s roundInput) fits(namespace string, pod corev1.PodTemplateSpec, replicas int32) bool {
 	if a := pod.Spec.Affinity; a == nil || a.PodAntiAffinity == nil || len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) == 0 {
 		replicas = min(replicas, 1)
 	}
@@ -223,7 +224,7 @@ func (s scene) fits(namespace string, pod corev1.PodTemplateSpec, replicas int32
 }
 
 // runWorkloads shows workloads as rolled out, though no pod exists. It reports whether one could be a network plugin.
-func (p *player) runWorkloads(ctx context.Context, s scene) (ownNetwork bool) {
+func (p *player) runWorkloads(ctx context.Context, s roundInput) (ownNetwork bool) {
 	apps, all, update := p.AppsV1(), metav1.ListOptions{}, metav1.UpdateOptions{}
 	if list, err := apps.DaemonSets("").List(ctx, all); err == nil {
 		for _, d := range list.Items {

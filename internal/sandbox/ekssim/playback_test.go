@@ -31,7 +31,7 @@ import (
 )
 
 // becomes waits until a value prints as wanted.
-func (w *world) becomes(want string, value func() any) {
+func (w *fixture) becomes(want string, value func() any) {
 	w.Helper()
 	testenv.Must(w, wait.Until(w.Context(), 3*time.Minute, wait.Interval, func(context.Context) error {
 		if got := fmt.Sprint(value()); got != want {
@@ -42,7 +42,7 @@ func (w *world) becomes(want string, value func() any) {
 }
 
 // client has a token that was signed for a cluster's name at a time.
-func (w *world) client(keys aws.CredentialsProvider, name string, signed time.Time) kubernetes.Interface {
+func (w *fixture) client(keys aws.CredentialsProvider, name string, signed time.Time) kubernetes.Interface {
 	const empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 	call := must(http.NewRequestWithContext(w.Context(), http.MethodGet, w.box.URL+"/?Action=GetCallerIdentity&Version=2011-06-15&X-Amz-Expires=60", nil))
 	call.Header.Set("X-K8s-Aws-Id", name)

@@ -50,7 +50,7 @@ func invalid(format string, args ...any) error {
 	return refusal("InvalidParameterException", format, args...)
 }
 
-func untimely(format string, args ...any) error {
+func wrongState(format string, args ...any) error {
 	return refusal("InvalidRequestException", format, args...)
 }
 

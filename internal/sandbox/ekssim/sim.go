@@ -98,7 +98,7 @@ func (s *Sim) notice() {
 			r.scale(g)
 		}
 		for _, c := range r.clusters {
-			r.judgeAddons(c)
+			r.updateAddonHealth(c)
 		}
 	}
 }

@@ -219,7 +219,7 @@ func updateClusterConfig(r *request, c *cluster) (any, error) {
 		switch kind {
 		case "AccessConfigUpdate":
 			if next.Access.Mode == "API_AND_CONFIG_MAP" {
-				r.admitFounders(c)
+				r.admitInitialPrincipals(c)
 			}
 		case "VpcConfigUpdate":
 			if err := r.enterVPC(c); err != nil {

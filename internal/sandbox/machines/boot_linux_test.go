@@ -53,20 +53,20 @@ func TestCloudInitRunsUserData(t *testing.T) {
 			t.Errorf("%s is left", h.folder)
 		}
 	}()
-	settle := func(id string) {
+	awaitIdle := func(id string) {
 		t.Helper()
 		eventually(t, func(context.Context) error {
-			if err := h.Settled(id); errors.Is(err, sandbox.ErrPending) {
+			if err := h.Converged(id); errors.Is(err, sandbox.ErrPending) {
 				return err
 			}
 			return nil
 		})
-		testenv.Must(t, h.Settled(id))
+		testenv.Must(t, h.Converged(id))
 	}
 	set := func(want sandbox.Server) {
 		t.Helper()
 		h.SetServer(want)
-		settle(want.ID)
+		awaitIdle(want.ID)
 	}
 	host, ours, theirs, pair := newKey(t), newKey(t), newKey(t), newKey(t)
 	prints := func(user string, with key, script, want string) {
@@ -121,7 +121,7 @@ write_files: [{path: /etc/greeting, content: "grüß dich ☃", permissions: "06
 	set(first)
 	prints("ops", ours, "ls /dev/disk/by-id", "")
 	h.RemoveServer(first.ID)
-	settle(first.ID)
+	awaitIdle(first.ID)
 
 	set(sandbox.Server{
 		ID: "i-2", Running: true, User: "ubuntu", Keys: []string{pair.line, ours.line},

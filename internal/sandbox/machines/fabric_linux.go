@@ -93,7 +93,7 @@ func newFabric(folder string) (*fabric, error) {
 	if err := tune(mounts.Here, routing()...); err != nil {
 		return nil, err
 	}
-	return f, ip(mounts.Here, "link set lo up\naddress add %s/32 dev lo\naddress add %s/32 dev lo", sandbox.Client, sandbox.Stranger)
+	return f, ip(mounts.Here, "link set lo up\naddress add %s/32 dev lo\naddress add %s/32 dev lo", sandbox.Client, sandbox.Outsider)
 }
 
 func (f *fabric) router(network string) (*router, error) {

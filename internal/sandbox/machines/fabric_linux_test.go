@@ -60,8 +60,8 @@ func TestStatefulFirewallAndTranslation(t *testing.T) {
 	twin, _ := l.guest("twin", nic("other", "10.0.2.5/16", "", sandbox.Firewall{}))
 
 	answers(t, mounts.Here, "", "203.0.113.10:22", "a "+sandbox.Client)
-	silent(t, mounts.Here, sandbox.Stranger, "203.0.113.10:22")
-	answers(t, mounts.Here, sandbox.Stranger, "203.0.113.11:22", "b "+sandbox.Stranger)
+	silent(t, mounts.Here, sandbox.Outsider, "203.0.113.10:22")
+	answers(t, mounts.Here, sandbox.Outsider, "203.0.113.11:22", "b "+sandbox.Outsider)
 	silent(t, b, "", "10.0.1.5:22")
 	answers(t, a, "", "10.0.2.5:22", "b 10.0.1.5")
 	answers(t, a, "", "10.0.9.5:22", "b 10.0.1.5")
@@ -75,9 +75,9 @@ func TestStatefulFirewallAndTranslation(t *testing.T) {
 	guarded.Public, guarded.Firewall.In = netip.MustParseAddr("203.0.113.12"), []sandbox.Rule{from("192.0.2.0/24", 22), deny}
 	rewire(guarded, nic("vpc", "10.0.9.6/16", "", sandbox.Firewall{}))
 	answers(t, b, "", "10.0.9.6:22", "a 10.0.2.5")
-	answers(t, mounts.Here, sandbox.Stranger, "203.0.113.12:22", "a "+sandbox.Stranger)
+	answers(t, mounts.Here, sandbox.Outsider, "203.0.113.12:22", "a "+sandbox.Outsider)
 	silent(t, mounts.Here, "", "203.0.113.12:22")
-	_, err := ask(t.Context(), mounts.Here, sandbox.Stranger, "203.0.113.10:22", time.Second)
+	_, err := ask(t.Context(), mounts.Here, sandbox.Outsider, "203.0.113.10:22", time.Second)
 	testenv.WantError(t, err, "unreachable")
 }
 
@@ -86,7 +86,7 @@ func TestStatelessFirewallNeedsRulesForReplies(t *testing.T) {
 		return
 	}
 	l, deny := newLab(t), sandbox.Rule{Drop: true}
-	refused := from(sandbox.Stranger+"/32", 22)
+	refused := from(sandbox.Outsider+"/32", 22)
 	refused.Drop = true
 	outer := nic(sandbox.Internet, "203.0.113.10/32", "", sandbox.Firewall{In: []sandbox.Rule{refused, from("0.0.0.0/0", 22), deny}})
 	a, rewire := l.guest("a", nic("sdn", "172.16.0.2/24", "", sandbox.Firewall{}), outer)
@@ -94,7 +94,7 @@ func TestStatelessFirewallNeedsRulesForReplies(t *testing.T) {
 	echo(t, mounts.Here, "mirror", 443)
 
 	answers(t, mounts.Here, "", "203.0.113.10:22", "a "+sandbox.Client)
-	silent(t, mounts.Here, sandbox.Stranger, "203.0.113.10:22")
+	silent(t, mounts.Here, sandbox.Outsider, "203.0.113.10:22")
 	answers(t, b, "", "172.16.0.2:22", "a 172.16.0.3")
 	silent(t, a, "", sandbox.Client+":443")
 
@@ -140,7 +140,7 @@ func TestBalancerSharesOutAmongHealthyTargets(t *testing.T) {
 	if seen["a 10.0.0.9"] != 2 || seen["b 10.0.0.9"] != 2 {
 		t.Errorf("the answers are %v", seen)
 	}
-	silent(t, mounts.Here, sandbox.Stranger, "203.0.113.20:443")
+	silent(t, mounts.Here, sandbox.Outsider, "203.0.113.20:443")
 
 	want.Listeners = nil
 	testenv.Must(t, b.Become(t.Context(), want))

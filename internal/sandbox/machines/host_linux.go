@@ -171,8 +171,8 @@ func (h *Host) RemoveDisk(id string) {
 	}
 }
 
-// Settled reports on a machine.
-func (h *Host) Settled(id string) error {
+// Converged reports on a machine.
+func (h *Host) Converged(id string) error {
 	_, _, err := h.servers.Get(id)
 	return err
 }

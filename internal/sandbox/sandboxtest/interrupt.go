@@ -16,8 +16,8 @@ import (
 
 // Interruptions says what Interrupt works on.
 type Interruptions struct {
-	// Setup adds the simulators to a new world, and writes its cluster.yaml.
-	Setup func(*testing.T, *World)
+	// Setup adds the simulators to a new fixture, and writes its cluster.yaml.
+	Setup func(*testing.T, *Fixture)
 	// Flags go to plan and apply, such as "--until infrastructure".
 	Flags string
 	// Lag is how long listings lag in half of the cases. The provider's ListingLag must be no shorter.
@@ -37,7 +37,7 @@ type way struct {
 // more run the cloud must hold just what it does when nothing goes wrong, and the plan must be empty.
 func Interrupt(t *testing.T, in Interruptions) {
 	t.Helper()
-	clean := in.world(t)
+	clean := in.newFixture(t)
 	creates := len(clean.Strake(0, "apply --yes "+in.Flags).Calls.Mutating())
 	made := clean.Holdings()
 	destroys := len(clean.Strake(0, "destroy --yes").Calls.Mutating())
@@ -56,7 +56,7 @@ func Interrupt(t *testing.T, in Interruptions) {
 		for n := 1 + i*max(stride/len(ways), 1)%stride; n <= max(creates, destroys); n += stride {
 			t.Run(fmt.Sprintf("%s/%d", way.name, n), func(t *testing.T) {
 				t.Parallel()
-				w := in.world(t)
+				w := in.newFixture(t)
 				if way.lags {
 					w.SetListingLag(in.Lag)
 				}
@@ -69,7 +69,7 @@ func Interrupt(t *testing.T, in Interruptions) {
 	}
 }
 
-func (in Interruptions) world(t *testing.T) *World {
+func (in Interruptions) newFixture(t *testing.T) *Fixture {
 	t.Helper()
 	w := Start(t, sandbox.Options{})
 	in.Setup(t, w)
@@ -77,12 +77,12 @@ func (in Interruptions) world(t *testing.T) *World {
 }
 
 // KillAt runs strake, and kills it once the cloud has carried out its nth mutating call.
-func (w *World) KillAt(n int, args string) Result {
+func (w *Fixture) KillAt(n int, args string) Result {
 	w.t.Helper()
 	return w.loseAt(n, args, true)
 }
 
-func (w *World) loseAt(n int, args string, kills bool) Result {
+func (w *Fixture) loseAt(n int, args string, kills bool) Result {
 	w.t.Helper()
 	ctx, kill := context.WithCancel(w.t.Context())
 	defer kill()
@@ -108,7 +108,7 @@ func (w *World) loseAt(n int, args string, kills bool) Result {
 }
 
 // interrupt runs a command with its nth mutating call interrupted, and again unless it got over that.
-func (w *World) interrupt(way way, n int, args string, want []string) {
+func (w *Fixture) interrupt(way way, n int, args string, want []string) {
 	w.t.Helper()
 	first := w.loseAt(n, args, way.kill)
 	if calls := first.Calls.Mutating(); n <= len(calls) {

@@ -12,9 +12,9 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-// StartsStopped holds a provider's Start to its word, for a node whose machine is stopped. No command calls Start
-// without a real cluster. It sets the environment, so the test cannot be parallel.
-func (w *World) StartsStopped(definition provider.Definition, node string) {
+// StartsStopped checks a provider's Start on a node whose machine is stopped. No command calls Start without a real cluster.
+// It sets the environment, so the test cannot be parallel.
+func (w *Fixture) StartsStopped(definition provider.Definition, node string) {
 	t := w.t
 	t.Helper()
 	for _, setting := range w.Environ([]string{"HOME=" + w.Dir}) {

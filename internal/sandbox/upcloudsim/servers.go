@@ -79,7 +79,7 @@ func (s *Sim) advanceServer(one *server) {
 	if one.phase == nil || !one.phase.over() {
 		return
 	}
-	switch err := s.sb.Machines.Settled(one.uuid); {
+	switch err := s.sb.Machines.Converged(one.uuid); {
 	case err == nil:
 		one.state, one.phase = one.next, nil
 	case !errors.Is(err, sandbox.ErrPending):

@@ -51,8 +51,8 @@ func (a account) wants(status int, part, method, path, body string) string {
 	return append(identities(reply), "")[0]
 }
 
-// settle polls whatever is on its way.
-func (a account) settle() {
+// awaitIdle polls whatever is on its way.
+func (a account) awaitIdle() {
 	for _, r := range a.Resources() {
 		a.call("GET", "/"+strings.TrimPrefix(r.Kind, "upcloud:")+"/"+r.ID, "")
 	}
@@ -110,7 +110,7 @@ func TestStatesAndOrder(t *testing.T) {
 	server := "/server/" + a.wants(202, `"address":"172.16.0.3"`, "POST", "/server", request)
 	volume := a.wants(201, `"tier":"hdd"`, "POST", "/storage", `{"storage": {"zone": "fi-hel1", "title": "pvc", "size": "2"}}`)
 	attach := fmt.Sprintf(`{"storage_device": {"storage": %q}}`, volume)
-	a.settle()
+	a.awaitIdle()
 	a.wants(400, "SOURCE_ADDRESS_INVALID", "PUT", server+"/firewall_rule", strings.Replace(aRule, "192.0.2.9", "", 1))
 	a.wants(400, "DESTINATION_PORT_INVALID", "PUT", server+"/firewall_rule", strings.Replace(aRule, "tcp", "icmp", 1))
 	a.wants(204, "", "PUT", server+"/firewall_rule", aRule)
@@ -122,7 +122,7 @@ func TestStatesAndOrder(t *testing.T) {
 	a.wants(409, "SERVER_STATE_ILLEGAL", "POST", server+"/start", `{"server": {}}`)
 	a.wants(409, "SERVER_STATE_ILLEGAL", "DELETE", server, "")
 	a.wants(200, `"state":"started"`, "POST", server+"/stop", stop)
-	a.settle()
+	a.awaitIdle()
 	a.wants(400, "SIZE_INVALID", "PUT", "/storage/"+volume, `{"storage": {"size": "1"}}`)
 	a.wants(204, "", "DELETE", server+"/?storages=1", "")
 	a.wants(404, "STORAGE_NOT_FOUND", "GET", "/storage/"+volume, "")
@@ -136,10 +136,10 @@ func TestASystemBootsOnlyFromItsDisk(t *testing.T) {
 	a.wants(202, "", "POST", "/server", request)
 	server := "/server/" + a.wants(202, "", "POST", "/server", strings.Replace(request, `"hostname": "a"`, `"hostname": "b", "boot_order": "cdrom"`, 1))
 	const public = `{"interface": {"type": "public", "ip_addresses": {"ip_address": [{"family": "IPv4"}]}}}`
-	a.settle()
+	a.awaitIdle()
 	a.wants(409, "SERVER_STATE_ILLEGAL", "POST", server+"/networking/interface", public)
 	a.wants(200, "", "POST", server+"/stop", stop)
-	a.settle()
+	a.awaitIdle()
 	a.wants(201, `"index":2`, "POST", server+"/networking/interface", public)
 	a.wants(202, `"boot_order":"disk"`, "PUT", server, `{"server": {"boot_order": "disk", "firewall": "on"}}`)
 	a.wants(200, "", "POST", server+"/start", `{"server": {}}`)

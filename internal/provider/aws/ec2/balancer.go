@@ -84,7 +84,7 @@ func (p *planner) forwards(wants []*want, subnets []vpc.Subnet) (all []forward) 
 	var kept []forward
 	for _, f := range all {
 		targets := slices.DeleteFunc(slices.Clone(wants), func(w *want) bool { return !slices.Contains(w.balancers, f.name) })
-		// One with no targets stays for its address, but not through a destroy that spares skipped nodes.
+		// A balancer with no targets is kept for its address, except in a destroy that leaves skipped nodes.
 		if len(targets) == 0 && !slices.ContainsFunc(wants, func(w *want) bool { return !w.Skipped() }) {
 			continue
 		}
@@ -295,7 +295,7 @@ func (c *cloud) balancerResource(f forward) engine.Resource {
 		step.Note("waiting for it to be provisioned")
 		out, err := c.session.ELB.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{
 			Name: new(c.elbName(address)), Type: types.LoadBalancerTypeEnumNetwork, Scheme: scheme, Subnets: c.network.IDs(f.subnets),
-			SecurityGroups: []string{c.network.GroupID(balancerGroup(f.name))}, Tags: tags.Born(step).ELB(),
+			SecurityGroups: []string{c.network.GroupID(balancerGroup(f.name))}, Tags: tags.WithToken(step).ELB(),
 		})
 		if err != nil {
 			return nil, err

@@ -16,7 +16,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/aws"
 )
 
-// shape is what a node asks of its type. Where it names one, the rest only checks that.
+// shape is what a node needs of its instance type. If the node names a type, the other fields only validate it.
 type shape struct {
 	named string
 	arch  v1.Arch
@@ -82,7 +82,7 @@ func (s shape) fits(t types.InstanceTypeInfo) bool {
 		return false
 	case s.named != "":
 		return string(t.InstanceType) == s.named
-	// Nobody who asks for cores and memory means to pay for these.
+	// These types cost extra, so a request for only cores and memory never picks them.
 	case sdk.ToBool(t.BareMetal), t.GpuInfo != nil, t.FpgaInfo != nil, t.InferenceAcceleratorInfo != nil, t.NeuronInfo != nil,
 		t.MediaAcceleratorInfo != nil:
 		return false

@@ -49,15 +49,15 @@ type checker struct {
 	node string
 	// claims holds the first node to use each thing that only one can.
 	claims map[string]string
-	// verdicts holds the outcome of checks that are too slow to repeat for each node of a pool.
-	verdicts map[string]error
+	// checkResults holds the outcome of checks that are too slow to repeat for each node of a pool.
+	checkResults map[string]error
 }
 
 func (k *checker) once(key string, check func() error) error {
-	if _, done := k.verdicts[key]; !done {
-		k.verdicts[key] = check()
+	if _, done := k.checkResults[key]; !done {
+		k.checkResults[key] = check()
 	}
-	return k.verdicts[key]
+	return k.checkResults[key]
 }
 
 func (k *checker) inProvider(keys ...string) config.Checker {
@@ -70,7 +70,7 @@ func check(file *config.Cluster) []config.Problem {
 	}
 	k := &checker{
 		Checker: config.NewChecker(), file: file, settings: file.Provider.EC2,
-		claims: map[string]string{}, verdicts: map[string]error{}, byName: map[string]*config.Node{},
+		claims: map[string]string{}, checkResults: map[string]error{}, byName: map[string]*config.Node{},
 	}
 	k.account()
 	k.vpc()

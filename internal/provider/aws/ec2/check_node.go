@@ -62,8 +62,8 @@ func (k *checker) bastion(node config.Node) {
 	if node.SSH.Bastion == nil {
 		return
 	}
-	if gate := k.byName[node.SSH.Bastion.Address]; gate != nil && (gate.SSH.Bastion != nil || isNot(gate.EC2.PublicIPv4)) {
-		k.At("ssh", "bastion", "address").Failf("the node %s can be a bastion only if it has a public address, and no bastion itself", gate.Name)
+	if bastion := k.byName[node.SSH.Bastion.Address]; bastion != nil && (bastion.SSH.Bastion != nil || isNot(bastion.EC2.PublicIPv4)) {
+		k.At("ssh", "bastion", "address").Failf("the node %s can be a bastion only if it has a public address, and no bastion itself", bastion.Name)
 	}
 }
 
@@ -190,7 +190,7 @@ func (k *checker) disks(node config.Node) {
 	}
 }
 
-// limits are those of a type of volume. A zero most means that it has no such setting.
+// limits are those of a volume type. A maximum of zero means that the type has no such setting.
 type limits struct{ leastGiB, mostGiB, leastIOPS, mostIOPS, iopsPerGiB int }
 
 func (k *checker) volume(disk v1.Disk, at func(key string) config.Checker) {

@@ -42,7 +42,7 @@ type want struct {
 	err error
 }
 
-// chooser makes the choices that the file leaves open. What exists decides first, so that nothing moves by itself.
+// chooser makes the choices that the file leaves open. It prefers what exists, so that an unchanged file moves nothing.
 type chooser struct {
 	*cloud
 	catalog

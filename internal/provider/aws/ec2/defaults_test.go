@@ -16,7 +16,7 @@ import (
 )
 
 // encrypted counts the volumes that are encrypted, and those that are not.
-func (w world) encrypted() (counts [2]int) {
+func (w fixture) encrypted() (counts [2]int) {
 	for _, v := range must(w.ec2.DescribeVolumes(w.t.Context(), &ec2.DescribeVolumesInput{})).Volumes {
 		if is(v.Encrypted) {
 			counts[0]++

@@ -41,7 +41,7 @@ func WithTiming(timing aws.Timing) provider.Definition {
 				config.FeatureArch, config.FeatureRootDisk, config.FeatureSpot, config.FeatureDiskType, config.FeatureDiskEncrypted,
 				config.FeatureDiskKeep, config.FeatureDiskEC2, config.FeatureEC2,
 			},
-			// No image's own account would do: on Ubuntu, Debian's admin is the name of a group.
+			// The images' default accounts differ, and Debian's admin is the name of a group on Ubuntu.
 			Defaults: v1.Settings{SSH: v1.SSH{User: "strake"}},
 			Complete: complete,
 			Check:    check,
@@ -75,10 +75,10 @@ type cloud struct {
 	mu      sync.Mutex
 	batches func() map[string]*batch
 
-	describing                               *crowd[types.Instance]
-	starting, stopping, terminating, marking *crowd[struct{}]
-	// registering has a crowd for each target group.
-	registering map[string]*crowd[struct{}]
+	describing                               *batcher[types.Instance]
+	starting, stopping, terminating, marking *batcher[struct{}]
+	// registering has a batcher for each target group.
+	registering map[string]*batcher[struct{}]
 }
 
 func connect(ctx context.Context, env provider.Env, timing aws.Timing) (*aws.Session, error) {
@@ -95,14 +95,14 @@ func open(env provider.Env, timing aws.Timing) (*cloud, error) {
 	}
 	c := &cloud{
 		file: env.Cluster, settings: env.Cluster.Provider.EC2, store: env.State, session: session, seen: &observed{},
-		owner: aws.Owner{Cluster: env.Cluster.Name, Common: env.Cluster.Defaults.Tags, Identity: env.Owner}, registering: map[string]*crowd[struct{}]{},
+		owner: aws.Owner{Cluster: env.Cluster.Name, Common: env.Cluster.Defaults.Tags, Identity: env.Owner}, registering: map[string]*batcher[struct{}]{},
 	}
 	var existing *vpc.Existing
 	if given := c.settings.VPC; given != nil {
 		existing = &vpc.Existing{ID: given.ID, Name: given.Name}
 	}
 	c.network, c.roles = vpc.New(session, c.owner, existing), role.New(session, c.owner)
-	c.formCrowds()
+	c.makeBatchers()
 	return c, nil
 }
 

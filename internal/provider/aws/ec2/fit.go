@@ -95,7 +95,7 @@ func (c *cloud) replacement(w *want, m *machine) (diff engine.Diff) {
 	}
 	differs("the architecture", "machine.arch", string(m.Architecture), string(w.arch))
 	differs("the zone", "zone", m.zone(), w.subnet.Zone)
-	differs("the public address", "ec2.publicIPv4", m.born("public"), strconv.FormatBool(w.public))
+	differs("the public address", "ec2.publicIPv4", m.launchSetting("public"), strconv.FormatBool(w.public))
 	if sdk.ToString(m.SubnetId) != c.network.ID(w.subnet.Address) {
 		differs("the subnet", "subnet", sdk.ToString(m.SubnetId), w.subnet.Address.Name())
 	}
@@ -104,8 +104,8 @@ func (c *cloud) replacement(w *want, m *machine) (diff engine.Diff) {
 	}
 	differs("the market", "machine.spot", strconv.FormatBool(m.spot()), strconv.FormatBool(is(w.Machine.Spot)))
 	differs("the key pair", "ec2.keyPair", sdk.ToString(m.KeyName), w.keyPair)
-	differs("the user data", "userData", m.born("userData"), digest(w.UserData))
-	differs("the root volume's key", "ec2.rootVolume.kmsKey", m.born("rootKey"), digest(w.EC2.RootVolume.KMSKey))
+	differs("the user data", "userData", m.launchSetting("userData"), digest(w.UserData))
+	differs("the root volume's key", "ec2.rootVolume.kmsKey", m.launchSetting("rootKey"), digest(w.EC2.RootVolume.KMSKey))
 	if m.root != nil && is(w.EC2.RootVolume.Encrypted) {
 		differs("the root volume's encryption", "ec2.rootVolume.encrypted", strconv.FormatBool(is(m.root.Encrypted)), "true")
 	}
@@ -144,7 +144,7 @@ func (c *cloud) Update(ctx context.Context, step *engine.Step, node config.Node,
 	return c.fit(ctx, step, w, m)
 }
 
-// findVolumes takes up those of a machine that was observed so young that it showed none.
+// findVolumes reads the volumes of a machine that was so new when observed that it showed none.
 func (c *cloud) findVolumes(ctx context.Context, step *engine.Step, m *machine) error {
 	if err := c.start(ctx, step, m); err != nil {
 		return err
@@ -158,7 +158,7 @@ func (c *cloud) findVolumes(ctx context.Context, step *engine.Step, m *machine) 
 		}
 		return err
 	})
-	// If its launch was from before clusters had ids, they were not there to be marked with it.
+	// If it was launched before clusters had ids, its volumes were not listed in time to get the id.
 	for _, v := range m.volumes() {
 		if err == nil && !c.owner.Owns(v.tags) {
 			err = c.mark(ctx, []string{v.id()})
@@ -167,7 +167,7 @@ func (c *cloud) findVolumes(ctx context.Context, step *engine.Step, m *machine) 
 	return err
 }
 
-// fit does what a running machine lacks. Its tags come last, since they say that the rest is done.
+// fit applies the changes that a running machine needs. Its tags come last, since they record that the rest is done.
 func (c *cloud) fit(ctx context.Context, step *engine.Step, w *want, m *machine) (provider.Machine, error) {
 	if err := runFixes(ctx, slices.DeleteFunc(c.fixes(w, m), isOffline)); err != nil {
 		return provider.Machine{}, err
@@ -188,7 +188,7 @@ func (c *cloud) instanceFixes(w *want, m *machine) (fixes []fix) {
 			return c.modify(ctx, m, &ec2.ModifyInstanceAttributeInput{InstanceType: &types.AttributeValue{Value: &w.instanceType}})
 		}))
 	}
-	fixes = slices.Concat(fixes, c.protectionFixes(w, m), c.metadataFixes(w, m), c.partLifeFixes(m))
+	fixes = slices.Concat(fixes, c.protectionFixes(w, m), c.metadataFixes(w, m), c.partTerminationFixes(m))
 	if have, check := !isNot(m.primary().SourceDestCheck), !isNot(w.EC2.SourceDestCheck); have != check {
 		fixes = append(fixes, online(field("ec2.sourceDestCheck", strconv.FormatBool(have), strconv.FormatBool(check)), func(ctx context.Context) error {
 			return c.modifyInterface(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
@@ -219,9 +219,9 @@ func (c *cloud) metadataFixes(w *want, m *machine) []fix {
 	return nil
 }
 
-// partLifeFixes make the root volume and the first interface go with their instance, as they did at its launch.
-func (c *cloud) partLifeFixes(m *machine) (fixes []fix) {
-	if m.root != nil && !m.root.dies {
+// partTerminationFixes restore delete-on-termination on the root volume and the first interface.
+func (c *cloud) partTerminationFixes(m *machine) (fixes []fix) {
+	if m.root != nil && !m.root.deleteOnTermination {
 		fixes = append(fixes, online(field("ec2.rootVolume.deleteOnTermination", "false", "true"), func(ctx context.Context) error {
 			return c.tieVolume(ctx, m, m.root, true)
 		}))

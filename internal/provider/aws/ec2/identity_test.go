@@ -19,21 +19,21 @@ const (
 )
 
 // targetGroup returns the ARN of the only one.
-func (w world) targetGroup() string {
+func (w fixture) targetGroup() string {
 	return *must(w.elb.DescribeTargetGroups(w.t.Context(), &elb.DescribeTargetGroupsInput{})).TargetGroups[0].TargetGroupArn
 }
 
 // colleague returns another folder in the same account.
-func (w world) colleague(file string) world {
-	inner := *w.World
-	inner.Dir, w.World = w.t.TempDir(), &inner
+func (w fixture) colleague(file string) fixture {
+	inner := *w.Fixture
+	inner.Dir, w.Fixture = w.t.TempDir(), &inner
 	w.Write("cluster.yaml", file)
 	w.Write("key.pub", publicKeyLine)
 	return w
 }
 
 // ids returns the id that each object with the cluster's name carries, without repeats.
-func (w world) ids() (ids []string) {
+func (w fixture) ids() (ids []string) {
 	for _, resource := range w.Resources() {
 		if resource.Tags[aws.TagCluster] != "" {
 			ids = append(ids, resource.Tags[aws.TagID])
@@ -43,14 +43,14 @@ func (w world) ids() (ids []string) {
 	return slices.Compact(ids)
 }
 
-func (w world) hasOneID() {
+func (w fixture) hasOneID() {
 	w.t.Helper()
 	if ids := w.ids(); len(ids) != 1 || ids[0] == "" {
 		w.t.Fatalf("the objects have the ids %q: %v", ids, w.Resources())
 	}
 }
 
-func (w world) stripIDs() {
+func (w fixture) stripIDs() {
 	for _, r := range w.Resources() {
 		switch {
 		case r.Tags[aws.TagID] == "":
@@ -66,7 +66,7 @@ func (w world) stripIDs() {
 	}
 }
 
-func TestEveryKindOfObjectGetsTheIDAtBirthOrWhenItIsTakenOver(t *testing.T) {
+func TestEveryKindOfObjectGetsTheIDAtCreationOrWhenItIsTakenOver(t *testing.T) {
 	w := start(t, everything)
 	w.apply()
 	w.hasOneID()

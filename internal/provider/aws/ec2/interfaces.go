@@ -25,7 +25,7 @@ func (c *cloud) interfaceFixes(w *want, m *machine) []fix {
 				NetworkInterfaceId: nic.NetworkInterfaceId, Ipv6AddressCount: new(int32(1)),
 			}, aws.Once))
 		}))
-	// A subnet of the user's may hand them out by itself.
+	// A user's subnet may assign such addresses automatically.
 	case has && (isNot(w.EC2.IPv6) || w.EC2.IPv6 == nil && c.settings.VPC == nil):
 		input := &ec2.UnassignIpv6AddressesInput{NetworkInterfaceId: nic.NetworkInterfaceId}
 		for _, address := range nic.Ipv6Addresses {
@@ -150,7 +150,7 @@ func (c *cloud) secondLifeFixes(m *machine) []fix {
 	return []fix{c.tieInterface("privateNetwork", m.second.NetworkInterfaceId, m.second.Attachment.AttachmentId)}
 }
 
-// tieInterface makes an interface go with its instance.
+// tieInterface sets delete-on-termination on an interface.
 func (c *cloud) tieInterface(path string, id, attachment *string) fix {
 	return online(field(path+".deleteOnTermination", "false", "true"), func(ctx context.Context) error {
 		return c.modifyInterface(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{

@@ -40,7 +40,7 @@ func (c *cloud) formBatches() map[string]*batch {
 		}
 		key, _ := json.Marshal([]any{
 			w.Pool, w.subnet.Address, w.instanceType, w.image.ID, w.groups, w.role, w.balancers,
-			w.PrivateAddress, w.Machine, w.EC2, w.Tags, w.UserData, w.SSH, w.Disks, c.bornDisks(w), w.Protected(),
+			w.PrivateAddress, w.Machine, w.EC2, w.Tags, w.UserData, w.SSH, w.Disks, c.launchDisks(w), w.Protected(),
 		})
 		alike[string(key)] = append(alike[string(key)], name)
 	}
@@ -108,8 +108,8 @@ func (c *cloud) launch(ctx context.Context, w *want, roster, token string, boot 
 	input.UserData = new(base64.StdEncoding.EncodeToString(data))
 	err = wait.Until(ctx, c.session.Patience, c.session.Poll, func(ctx context.Context) error {
 		_, err := c.session.EC2.RunInstances(ctx, input)
-		// What was made a moment ago may be unknown yet, and what the last machine held may not be free yet.
-		// The bucket of instances takes minutes to refill.
+		// A new dependency may not be visible yet, and what the last machine held may not be free yet. EC2's rate limit on
+		// instances takes minutes to refill.
 		if err == nil || c.early(w, err) || aws.Is(err, "RequestLimitExceeded") || aws.Is(err, "InvalidIPAddress.InUse") && c.current(w.Name) != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (c *cloud) launch(ctx context.Context, w *want, roster, token string, boot 
 	return machines, c.nameDisks(ctx, w, machines)
 }
 
-// early reports whether a launch failed for want of something that Strake has made, and EC2 does not know yet.
+// early reports whether a launch failed because something that Strake has just made is not visible to EC2 yet.
 func (c *cloud) early(w *want, err error) bool {
 	return aws.Is(err, "InvalidSubnetID.NotFound", "InvalidGroup.NotFound", "InvalidSecurityGroupID.NotFound") ||
 		w.publicKey != nil && aws.Is(err, "InvalidKeyPair.NotFound") || w.role != "" && unknownProfile(err)
@@ -176,7 +176,7 @@ func (c *cloud) readLaunch(ctx context.Context, token string, count int) (map[st
 
 // nameDisks tags the volumes of each disk in one call, so that one more for each node names all that it has.
 func (c *cloud) nameDisks(ctx context.Context, w *want, machines map[string]*machine) error {
-	for _, disk := range c.bornDisks(w) {
+	for _, disk := range c.launchDisks(w) {
 		var ids []string
 		change := aws.TagChange{Set: aws.Tags{tagDisk: disk, tagKeep: "false"}}
 		for _, m := range machines {
@@ -192,8 +192,8 @@ func (c *cloud) nameDisks(ctx context.Context, w *want, machines map[string]*mac
 	return nil
 }
 
-// bornDisks returns the disks that come with the launch. The others need tags of their own from birth, or exist.
-func (c *cloud) bornDisks(w *want) []string {
+// launchDisks returns the disks that are created by the launch. The others exist, or need their own tags at creation.
+func (c *cloud) launchDisks(w *want) []string {
 	return slices.DeleteFunc(sorted(w.Disks), func(name string) bool {
 		return is(w.Disks[name].Keep) || w.Disks[name].EC2.KMSKey != "" || c.spareVolume(w, name) != nil
 	})
@@ -205,7 +205,7 @@ const leastRootGiB = 20
 func (c *cloud) launchInput(w *want, roster, token string) *ec2.RunInstancesInput {
 	count := int32(len(readRoster(roster)))
 	parts := c.partTags(w).With(tagLaunch, token)
-	tags := c.machineTags(w).With(tagLaunch, token).With(tagRoster, roster).With(tagBorn, w.born())
+	tags := c.machineTags(w).With(tagLaunch, token).With(tagRoster, roster).With(tagLaunchSettings, w.launchSettings())
 	if w.Protected() {
 		tags[tagProtect] = "true"
 	}
@@ -221,7 +221,7 @@ func (c *cloud) launchInput(w *want, roster, token string) *ec2.RunInstancesInpu
 	}
 	mappings := []types.BlockDeviceMapping{{DeviceName: &w.image.RootDevice, Ebs: root}}
 	devices := devicesOf(w, nil)
-	for _, name := range c.bornDisks(w) {
+	for _, name := range c.launchDisks(w) {
 		mappings = append(mappings, types.BlockDeviceMapping{DeviceName: new(devices[name]), Ebs: ebs(w.Disks[name])})
 		key := tagDevice + letter(devices[name])
 		tags[key], parts[key] = name, name
@@ -249,8 +249,8 @@ func (c *cloud) launchInput(w *want, roster, token string) *ec2.RunInstancesInpu
 	return input
 }
 
-// born returns the value of tagBorn.
-func (w *want) born() string {
+// launchSettings returns the value of tagLaunchSettings.
+func (w *want) launchSettings() string {
 	return fmt.Sprintf("public=%t hotplug=%t userData=%s rootKey=%s", w.public, w.second.Address != "", digest(w.UserData), digest(w.EC2.RootVolume.KMSKey))
 }
 

@@ -11,13 +11,13 @@ import (
 
 const inDefaultVPC = oneZone + "    vpc: {id: default}\npools: {n: {count: 1}}"
 
-func (w world) defaultVPC() (network, subnet string) {
+func (w fixture) defaultVPC() (network, subnet string) {
 	found := must(w.ec2.DescribeSubnets(w.t.Context(), &ec2.DescribeSubnetsInput{Filters: aws.Where("availability-zone", region+"a")})).Subnets[0]
 	return *found.VpcId, *found.SubnetId
 }
 
 // plantService makes what Kubernetes would for a Service of a cluster named t. It returns the ids, with the balancer's first.
-func (w world) plantService(name string, targets ...string) []string {
+func (w fixture) plantService(name string, targets ...string) []string {
 	network, subnet := w.defaultVPC()
 	tag := []string{"Tags.member.1.Key", "elbv2.k8s.aws/cluster", "Tags.member.1.Value", "t"}
 	group := w.plant("ec2", "CreateSecurityGroup", "VpcId", network, "GroupName", name, "GroupDescription", name)
@@ -33,13 +33,13 @@ func (w world) plantService(name string, targets ...string) []string {
 }
 
 // admit lets a group reach the nodes, as the load balancer controller does.
-func (w world) admit(group string) {
+func (w fixture) admit(group string) {
 	w.plant("ec2", "AuthorizeSecurityGroupIngress", "GroupId", w.id("ec2:security-group", "t/nodes"), "IpPermissions.1.IpProtocol", "-1",
 		"IpPermissions.1.Groups.1.GroupId", group, "IpPermissions.1.Groups.1.Description", "elbv2.k8s.aws/targetGroupBinding=shared")
 }
 
 // holds returns how many of the objects exist.
-func (w world) holds(ids []string) (count int) {
+func (w fixture) holds(ids []string) (count int) {
 	for _, resource := range w.Resources() {
 		if slices.Contains(ids, resource.ID) {
 			count++

@@ -25,8 +25,8 @@ const (
 	// While the file asks the same, the choice stands.
 	tagImage = aws.TagPrefix + "image"
 	tagType  = aws.TagPrefix + "type"
-	// tagBorn holds, as KEY=VALUE words, the settings that cannot change and that no listing shows.
-	tagBorn = aws.TagPrefix + "born"
+	// tagLaunchSettings holds, as KEY=VALUE words, the settings that cannot change and that no listing shows.
+	tagLaunchSettings = aws.TagPrefix + "born"
 	// tagProtect is the mark of `protect`.
 	tagProtect = aws.TagPrefix + "protect"
 	// tagProtection says which of EC2's protections Strake has set, and so may lift.
@@ -93,7 +93,7 @@ func (m *machine) dying() bool {
 	return m.in(types.InstanceStateNameShuttingDown, types.InstanceStateNameTerminated)
 }
 
-// named reports whether it has got its node's own tags, which are the last of its making.
+// named reports whether it has its node's own tags, which are the last step of its creation.
 func (m *machine) named() bool { return m.tags.Address().Kind() == "machine" }
 
 func (m *machine) spot() bool { return m.InstanceLifecycle == types.InstanceLifecycleTypeSpot }
@@ -107,9 +107,9 @@ func (m *machine) primary() types.InstanceNetworkInterface {
 	return types.InstanceNetworkInterface{}
 }
 
-// born returns one of the settings in tagBorn.
-func (m *machine) born(key string) string {
-	for word := range strings.FieldsSeq(m.tags[tagBorn]) {
+// launchSetting returns one of the settings in tagLaunchSettings.
+func (m *machine) launchSetting(key string) string {
+	for word := range strings.FieldsSeq(m.tags[tagLaunchSettings]) {
 		if value, ok := strings.CutPrefix(word, key+"="); ok {
 			return value
 		}
@@ -117,7 +117,7 @@ func (m *machine) born(key string) string {
 	return ""
 }
 
-func (m *machine) public() bool { return m.born("public") == "true" }
+func (m *machine) public() bool { return m.launchSetting("public") == "true" }
 
 // unaddressed reports whether it runs without its public address, as after a start by hand with two interfaces.
 func (m *machine) unaddressed() bool {
@@ -136,7 +136,7 @@ func (m *machine) volumes() []*volume {
 	return all
 }
 
-// attach takes up the volumes that the instance has, and reports whether all that it was born with are among them.
+// attach records the instance's volumes, and reports whether all those from its launch are among them.
 func (m *machine) attach(volumes map[string]*volume) (complete bool) {
 	complete = true
 	for _, mapping := range m.BlockDeviceMappings {
@@ -149,7 +149,7 @@ func (m *machine) attach(volumes map[string]*volume) (complete bool) {
 			complete = complete && !isRoot && m.tags[tagDevice+letter(device)] == ""
 			continue
 		}
-		v.holder, v.device, v.dies = m.id(), device, sdk.ToBool(mapping.Ebs.DeleteOnTermination)
+		v.holder, v.device, v.deleteOnTermination = m.id(), device, sdk.ToBool(mapping.Ebs.DeleteOnTermination)
 		switch v.disk = cmp.Or(v.disk, v.tags[tagDevice+letter(device)]); {
 		case isRoot:
 			m.root, v.node, v.disk = v, m.node, ""

@@ -71,7 +71,7 @@ func TestAHundredMachinesTakeFewCalls(t *testing.T) {
 }
 
 func TestStart(t *testing.T) {
-	w := inhabit(t, sandboxtest.Start(t, sandbox.Options{}), oneZone+"pools: {n: {count: 1}}")
+	w := newFixture(t, sandboxtest.Start(t, sandbox.Options{}), oneZone+"pools: {n: {count: 1}}")
 	w.apply()
 	w.edit("pools:", "stopped: true\npools:")
 	w.apply()
@@ -137,7 +137,7 @@ func TestTheSmallestFitInTheZoneIsChosen(t *testing.T) {
 	}
 }
 
-func (w world) protections(node string) (stop, termination bool) {
+func (w fixture) protections(node string) (stop, termination bool) {
 	ask := func(attribute types.InstanceAttributeName) *ec2.DescribeInstanceAttributeOutput {
 		return must(w.ec2.DescribeInstanceAttribute(w.t.Context(), &ec2.DescribeInstanceAttributeInput{
 			InstanceId: w.instance(node).InstanceId, Attribute: attribute,

@@ -16,12 +16,12 @@ import (
 type survey struct{ Instances, Volumes, Network, Balancers, State []string }
 
 // moto is an independent opinion on whether requests and replies are well formed. Its addresses are never contacted.
-func TestALifeOnMoto(t *testing.T) {
+func TestLifecycleOnMoto(t *testing.T) {
 	t.Parallel()
 	// The Python that has boto3 is beside the server.
 	server, err := filepath.EvalSymlinks(testenv.Program(t, "moto_server"))
 	testenv.Must(t, err)
-	w := world{World: sandboxtest.Start(t, sandbox.Options{}), t: t}
+	w := fixture{Fixture: sandboxtest.Start(t, sandbox.Options{}), t: t}
 	w.Env = []string{
 		"AWS_ACCESS_KEY_ID=testing", "AWS_SECRET_ACCESS_KEY=testing", "AWS_DEFAULT_REGION=" + region,
 		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=/dev/null", "AWS_SHARED_CREDENTIALS_FILE=/dev/null",

@@ -11,7 +11,7 @@ import (
 )
 
 // route returns the kind of gateway through which a subnet gets out.
-func (w world) route(subnet string) (kind string) {
+func (w fixture) route(subnet string) (kind string) {
 	w.sim.Do(func() {
 		r := w.sim.Region(region)
 		kind, _, _ = strings.Cut(r.DefaultRoute(r.Subnet(subnet)), "-")
@@ -28,9 +28,9 @@ pools:
 `)
 	w.SetDelayScale(0.002)
 	w.apply()
-	gate, inner := w.instance("gate"), w.instance("t-n-2")
-	equal(t, fmt.Sprintln(*gate.PrivateIpAddress, w.route(*gate.SubnetId), w.route(*inner.SubnetId), inner.PublicIpAddress == nil), "10.0.200.9 igw nat true\n")
-	w.Strake(0, "inventory", "ansible_host="+*inner.PrivateIpAddress, "-- "+*gate.PublicIpAddress)
+	bastion, inner := w.instance("gate"), w.instance("t-n-2")
+	equal(t, fmt.Sprintln(*bastion.PrivateIpAddress, w.route(*bastion.SubnetId), w.route(*inner.SubnetId), inner.PublicIpAddress == nil), "10.0.200.9 igw nat true\n")
+	w.Strake(0, "inventory", "ansible_host="+*inner.PrivateIpAddress, "-- "+*bastion.PublicIpAddress)
 
 	w.edit("publicIPv4: false", "publicIPv4: false, ipv6: true")
 	w.apply()
@@ -181,7 +181,7 @@ func TestWhatIsChangedByHandIsDrift(t *testing.T) {
 }
 
 // forwarding returns each listener as "PORT>TARGETPORT NODES...".
-func (w world) forwarding() (all []string) {
+func (w fixture) forwarding() (all []string) {
 	ctx, names := w.t.Context(), map[string]string{}
 	for _, resource := range w.Resources() {
 		names[resource.ID] = resource.Name

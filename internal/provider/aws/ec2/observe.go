@@ -175,7 +175,7 @@ func (c *cloud) listMachines(ctx context.Context, seen *observed) error {
 	}
 	seen.machines, seen.spare, seen.tokens, seen.loose = nil, nil, nil, nil
 	seen.byID, seen.byNode, seen.volumes = map[string]*machine{}, map[string][]*machine{}, map[string][]*volume{}
-	// What goes with an instance that is being terminated is nobody's, as that instance is.
+	// What is deleted with a terminating instance is ignored, as that instance is.
 	dying := map[string]bool{}
 	for _, instance := range instances {
 		if m := (machine{Instance: instance}); m.dying() {
@@ -183,7 +183,9 @@ func (c *cloud) listMachines(ctx context.Context, seen *observed) error {
 		}
 	}
 	byID := indexVolumes(volumes)
-	maps.DeleteFunc(byID, func(_ string, v *volume) bool { return v.dies && dying[v.holder] || !c.claimVolume(seen, v) })
+	maps.DeleteFunc(byID, func(_ string, v *volume) bool {
+		return v.deleteOnTermination && dying[v.holder] || !c.claimVolume(seen, v)
+	})
 	err := c.addMachines(seen, instances, byID)
 	seen.addVolumes(byID)
 	for _, nic := range interfaces {
@@ -208,7 +210,7 @@ func (o *observed) addVolumes(byID map[string]*volume) {
 	for _, id := range sorted(byID) {
 		v := byID[id]
 		o.tokens = append(o.tokens, v.tags[aws.TagToken])
-		if v.node != "" && v.disk != "" && (o.byID[v.holder] != nil || !v.dies) {
+		if v.node != "" && v.disk != "" && (o.byID[v.holder] != nil || !v.deleteOnTermination) {
 			o.volumes[v.node] = append(o.volumes[v.node], v)
 		} else if v.State == types.VolumeStateAvailable && v.holder == "" {
 			o.loose = append(o.loose, v)
@@ -221,7 +223,7 @@ func (c *cloud) addMachines(o *observed, instances []types.Instance, volumes map
 	var unnamed []*machine
 	for _, instance := range instances {
 		m := newMachine(instance, rosters)
-		// One that is being terminated still shows that its token is spent.
+		// A terminating instance still shows that its token has been used.
 		if m == nil || m.dying() && !c.owner.Owned(m.tags) || !m.dying() && !c.claimMachine(o, m) {
 			continue
 		}

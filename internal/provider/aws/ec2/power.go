@@ -15,9 +15,9 @@ import (
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
-func (c *cloud) formCrowds() {
+func (c *cloud) makeBatchers() {
 	client := c.session.EC2
-	c.describing = newCrowd(c.session, func(ctx context.Context, ids []string) (map[string]types.Instance, error) {
+	c.describing = newBatcher(c.session, func(ctx context.Context, ids []string) (map[string]types.Instance, error) {
 		instances, err := c.session.Instances(ctx, aws.Where("instance-id", ids...))
 		byID := map[string]types.Instance{}
 		for _, instance := range instances {
@@ -25,14 +25,14 @@ func (c *cloud) formCrowds() {
 		}
 		return byID, err
 	})
-	c.marking = newOrder(c.session, c.mark)
-	c.starting = newOrder(c.session, func(ctx context.Context, ids []string) error {
+	c.marking = newActionBatcher(c.session, c.mark)
+	c.starting = newActionBatcher(c.session, func(ctx context.Context, ids []string) error {
 		return aws.Failed(client.StartInstances(ctx, &ec2.StartInstancesInput{InstanceIds: ids}))
 	})
-	c.stopping = newOrder(c.session, func(ctx context.Context, ids []string) error {
+	c.stopping = newActionBatcher(c.session, func(ctx context.Context, ids []string) error {
 		return aws.Failed(client.StopInstances(ctx, &ec2.StopInstancesInput{InstanceIds: ids}))
 	})
-	c.terminating = newOrder(c.session, func(ctx context.Context, ids []string) error {
+	c.terminating = newActionBatcher(c.session, func(ctx context.Context, ids []string) error {
 		return aws.Failed(client.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: ids}))
 	})
 }
@@ -92,8 +92,8 @@ func (c *cloud) modify(ctx context.Context, m *machine, input *ec2.ModifyInstanc
 	return c.session.Retry(ctx, func(ctx context.Context) error { return aws.Failed(c.session.EC2.ModifyInstanceAttribute(ctx, input)) })
 }
 
-// overcome stops or terminates a machine. It lifts the protections in the way that Strake set, and no others.
-func (c *cloud) overcome(ctx context.Context, m *machine, order *crowd[struct{}]) error {
+// shutDown stops or terminates a machine. It first removes the protections that Strake set, and no others.
+func (c *cloud) shutDown(ctx context.Context, m *machine, order *batcher[struct{}]) error {
 	var stop, termination *bool
 	if m.guarded("stop") {
 		stop = new(false)
@@ -142,7 +142,7 @@ func (c *cloud) stop(ctx context.Context, step *engine.Step, m *machine) error {
 		}
 	}
 	if m.in(types.InstanceStateNameRunning) {
-		if err := c.overcome(ctx, m, c.stopping); err != nil {
+		if err := c.shutDown(ctx, m, c.stopping); err != nil {
 			return err
 		}
 	}
@@ -172,7 +172,7 @@ func (c *cloud) start(ctx context.Context, step *engine.Step, m *machine) error 
 
 func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provider.Machine, request provider.Request) error {
 	m := c.seen.byID[described.ID]
-	fixes := c.partLifeFixes(m)
+	fixes := c.partTerminationFixes(m)
 	if m.second != nil {
 		fixes = append(fixes, c.secondLifeFixes(m)...)
 	}
@@ -181,7 +181,7 @@ func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provide
 		if c.retention(v).Lifted() {
 			continue
 		}
-		// The file's keep holds even if it was never applied.
+		// `keep: true` in the file counts even if it was never applied.
 		if fixes = append(fixes, c.keepFixes(m, v)...); c.retention(v).Keep() {
 			if err := c.label(ctx, v); err != nil {
 				return err
@@ -201,7 +201,7 @@ func (c *cloud) Delete(ctx context.Context, step *engine.Step, described provide
 	}
 	step.Note("terminating " + m.id())
 	// In a destroy the network waits for all machines at once, where waiting here would take them 64 at a time.
-	if err := c.overcome(ctx, m, c.terminating); err != nil || request.NothingStays() && c.network.Tagged() {
+	if err := c.shutDown(ctx, m, c.terminating); err != nil || request.NothingStays() && c.network.Tagged() {
 		return err
 	}
 	return c.await(ctx, m, func() string {

@@ -159,9 +159,9 @@ func (p *planner) networkResources(wants []*want) (resources []engine.Resource, 
 // groupQuota is how many security groups AWS allows an interface by default.
 const groupQuota = 5
 
-// warnOfMachines tells of what was done to machines by hand and is left so, and of a quota that they may pass.
+// warnOfMachines warns of manual changes to machines that Strake does not undo, and of a quota that they may exceed.
 func (p *planner) warnOfMachines(wants []*want) {
-	crowded := false
+	warned := false
 	for _, w := range wants {
 		held := groupQuota
 		if m := p.current(w.Name); m != nil {
@@ -171,8 +171,8 @@ func (p *planner) warnOfMachines(wants []*want) {
 				p.Warnf("%s has the public address %s, which Strake did not give it: disassociate that in EC2", w.Name, *m.PublicIpAddress)
 			}
 		}
-		if len(w.groups) > held && !crowded {
-			crowded = true
+		if len(w.groups) > held && !warned {
+			warned = true
 			p.Warnf("%s needs %d security groups, and AWS's default quota is %d. Unless the account's is higher, apply fails there: "+
 				"shorten ec2.securityGroups, or raise \"Security groups per network interface\" in Service Quotas", w.Name, len(w.groups), groupQuota)
 		}
@@ -193,7 +193,7 @@ func (p *planner) warnOfUnreachable(wants []*want) {
 
 func (p *planner) warnOfNoHotplug(wants []*want) {
 	for _, w := range wants {
-		if m := p.current(w.Name); m != nil && w.second.Address != "" && m.second == nil && m.born("hotplug") != "true" {
+		if m := p.current(w.Name); m != nil && w.second.Address != "" && m.second == nil && m.launchSetting("hotplug") != "true" {
 			p.Warnf("%s was made without the second network, so its cloud-init may leave the new interface down. "+
 				"`strake apply --replace NODE` makes a machine that brings it up", w.Name)
 			return
@@ -318,7 +318,7 @@ func (p *planner) volumeResources(staying map[string]*want) (resources []engine.
 		idle = append(idle, v.id())
 	}
 	if len(idle) > 0 && !p.NothingStays() {
-		p.Warnf("these volumes are no disk of the file, and stay in EC2, detached and billed: %s", strings.Join(idle, ", "))
+		p.Warnf("these volumes are not disks in the file, and stay in EC2, detached and billed: %s", strings.Join(idle, ", "))
 	}
 	return resources
 }
@@ -333,8 +333,8 @@ func (c *cloud) volumeDeletion(v *volume) engine.Resource {
 	return r
 }
 
-// keepMarking gives the mark of keep to a volume that no machine's step will label. A destroy runs only deletions, so this
-// is planned as that of the tag which says otherwise.
+// keepMarking marks as kept a volume that no machine's step will tag. A destroy runs only deletions, so this is planned as
+// the deletion of the tag that says not to keep it.
 func (c *cloud) keepMarking(v *volume) engine.Resource {
 	r := deletion(engine.At("tag", v.id(), tagKeep+"=false"), v.id(), func(ctx context.Context, _ *engine.Step) error {
 		return c.label(ctx, v)

@@ -13,7 +13,7 @@ import (
 // longestRoster is what a tag's value holds.
 const longestRoster = 256
 
-// mostInBatch is the size of EC2's bucket of instances.
+// mostInBatch is the burst size of EC2's rate limit on launched instances.
 const mostInBatch = 1000
 
 // numbered splits a name before its final number, which is 0 if it has none.

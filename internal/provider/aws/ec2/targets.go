@@ -98,9 +98,9 @@ func (c *cloud) targetResource(f forward) engine.Resource {
 			}))
 		}})
 	}
-	if strangers := slices.DeleteFunc(slices.Clone(have.members), func(id string) bool { return c.seen.byID[id] != nil }); len(strangers) > 0 {
-		fixes = append(fixes, elbFix{[]engine.Field{field("targets", joined(strangers), "")}, func(ctx context.Context, arn *string) error {
-			return c.deregister(ctx, *arn, targets(strangers...))
+	if foreign := slices.DeleteFunc(slices.Clone(have.members), func(id string) bool { return c.seen.byID[id] != nil }); len(foreign) > 0 {
+		fixes = append(fixes, elbFix{[]engine.Field{field("targets", joined(foreign), "")}, func(ctx context.Context, arn *string) error {
+			return c.deregister(ctx, *arn, targets(foreign...))
 		}})
 	}
 	for _, target := range have.otherPort {
@@ -111,7 +111,7 @@ func (c *cloud) targetResource(f forward) engine.Resource {
 	r := c.elbResource(address, have.TargetGroupArn, fixes, func(ctx context.Context, step *engine.Step) (*string, error) {
 		out, err := client.CreateTargetGroup(ctx, &elb.CreateTargetGroupInput{
 			Name: new(c.elbName(address)), VpcId: new(c.network.ID(vpc.Address)), Protocol: types.ProtocolEnumTcp, Port: new(int32(f.targetPort)),
-			TargetType: types.TargetTypeEnumInstance, Tags: tags.Born(step).ELB(),
+			TargetType: types.TargetTypeEnumInstance, Tags: tags.WithToken(step).ELB(),
 			HealthCheckProtocol: check.HealthCheckProtocol, HealthCheckPort: check.HealthCheckPort,
 			HealthCheckIntervalSeconds: check.HealthCheckIntervalSeconds, HealthCheckTimeoutSeconds: check.HealthCheckTimeoutSeconds,
 			HealthyThresholdCount: check.HealthyThresholdCount, UnhealthyThresholdCount: check.UnhealthyThresholdCount,
@@ -173,7 +173,7 @@ func (c *cloud) register(ctx context.Context, arn, id string) error {
 	c.mu.Lock()
 	together := c.registering[arn]
 	if together == nil {
-		together = newOrder(c.session, func(ctx context.Context, ids []string) error {
+		together = newActionBatcher(c.session, func(ctx context.Context, ids []string) error {
 			return aws.Failed(c.session.ELB.RegisterTargets(ctx, &elb.RegisterTargetsInput{TargetGroupArn: &arn, Targets: targets(ids...)}))
 		})
 		c.registering[arn] = together

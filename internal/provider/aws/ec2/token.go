@@ -45,7 +45,7 @@ func (c *cloud) withToken(key, fresh string, create func(token string) error) er
 	return err
 }
 
-// unlisted is the error of a wait for an object that no listing has shown since a time. In the end it counts as gone.
+// unlisted is the error while waiting for an object to show in a listing. After long enough, the object counts as deleted.
 func (c *cloud) unlisted(id string, since time.Time) error {
 	if time.Since(since) > 15*c.session.Lag {
 		return wait.Final(fmt.Errorf("%s is not listed: %w", id, errSpent))

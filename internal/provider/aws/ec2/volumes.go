@@ -32,9 +32,9 @@ type volume struct {
 	tags aws.Tags
 	// disk is "" for a root volume.
 	node, disk string
-	// holder is the id of the instance that it is attached to, as device. dies says that it goes with that instance.
-	holder, device string
-	dies           bool
+	// holder is the id of the instance that it is attached to, as device. deleteOnTermination is EC2's flag.
+	holder, device      string
+	deleteOnTermination bool
 }
 
 func (v *volume) id() string { return *v.VolumeId }
@@ -49,13 +49,13 @@ func indexVolumes(listed []types.Volume) map[string]*volume {
 		v.Tags = nil // A large plan has no room for them twice.
 		v.node, v.disk, byID[v.id()] = v.tags.Address().Name(), v.tags[tagDisk], v
 		for _, a := range one.Attachments {
-			v.holder, v.device, v.dies = sdk.ToString(a.InstanceId), sdk.ToString(a.Device), sdk.ToBool(a.DeleteOnTermination)
+			v.holder, v.device, v.deleteOnTermination = sdk.ToString(a.InstanceId), sdk.ToString(a.Device), sdk.ToBool(a.DeleteOnTermination)
 		}
 	}
 	return byID
 }
 
-// marked reports whether it carries the mark of keep.
+// marked reports whether it is tagged keep.
 func (v *volume) marked() bool { return v.tags[tagKeep] == "true" }
 
 func (c *cloud) retention(v *volume) provider.Retention {
@@ -146,10 +146,10 @@ func (c *cloud) checkDisks(w *want, m *machine) error {
 			v = cmp.Or(m.disks[name], v)
 		}
 		const advice = "put that back, or give the disk another name, which makes a new and empty one"
-		switch twin := c.twin(v); {
+		switch other := c.duplicateOf(v); {
 		case v == nil:
-		case twin != nil:
-			return fmt.Errorf("%s and %s are both tagged as its disk %s: take the tag %s off the one that it is not to get", v.id(), twin.id(), name, tagDisk)
+		case other != nil:
+			return fmt.Errorf("%s and %s are both tagged as its disk %s: take the tag %s off the one that it is not to get", v.id(), other.id(), name, tagDisk)
 		case gib(disk.Size) < *v.Size:
 			return fmt.Errorf("its disk %s has %dGi, and a volume cannot shrink: %s", name, *v.Size, advice)
 		case c.frozen(disk, v):
@@ -163,8 +163,8 @@ func (c *cloud) checkDisks(w *want, m *machine) error {
 	return nil
 }
 
-// twin returns another volume that waits for the same disk as v does, as one restored from a backup with its tags may.
-func (c *cloud) twin(v *volume) *volume {
+// duplicateOf returns another volume that waits for the same disk as v does, as one restored from a backup with its tags may.
+func (c *cloud) duplicateOf(v *volume) *volume {
 	if v == nil || c.seen.byID[v.holder] != nil {
 		return nil
 	}
@@ -176,7 +176,7 @@ func (c *cloud) twin(v *volume) *volume {
 	return nil
 }
 
-// frozen reports whether a volume would have to change, and is or would become of the one type that cannot.
+// frozen reports whether a volume needs a change that EC2 refuses: any change from or to the type standard.
 func (c *cloud) frozen(disk v1.Disk, v *volume) bool {
 	return (v.VolumeType == types.VolumeTypeStandard || disk.Type == "standard") && len(c.resizeFixes("", disk, v)) > 0
 }
@@ -187,7 +187,7 @@ func (c *cloud) volumeFixes(w *want, m *machine) (fixes []fix) {
 	}
 	devices := devicesOf(w, m)
 	for _, name := range sorted(m.disks) {
-		// A file system that is in use would not let go of its volume.
+		// A mounted volume cannot be detached.
 		switch _, stays := w.Disks[name]; {
 		case !stays:
 			v := m.disks[name]
@@ -214,7 +214,7 @@ func (c *cloud) volumeFixes(w *want, m *machine) (fixes []fix) {
 		}
 		fixes = append(fixes, added)
 	}
-	return append(fixes, c.lifeFixes(m)...)
+	return append(fixes, c.terminationFixes(m)...)
 }
 
 // resizeFixes merges all changes to a volume into one call, since EC2 allows only a few a day.
@@ -276,8 +276,8 @@ func (c *cloud) modifyVolume(ctx context.Context, v *volume, input *ec2.ModifyVo
 	})
 }
 
-// lifeFixes make each data volume go with its instance, or outlive it.
-func (c *cloud) lifeFixes(m *machine) (fixes []fix) {
+// terminationFixes set delete-on-termination on each data volume, unless it is kept.
+func (c *cloud) terminationFixes(m *machine) (fixes []fix) {
 	for _, name := range sorted(m.disks) {
 		fixes = append(fixes, c.keepFixes(m, m.disks[name])...)
 	}
@@ -286,7 +286,7 @@ func (c *cloud) lifeFixes(m *machine) (fixes []fix) {
 
 func (c *cloud) keepFixes(m *machine, v *volume) []fix {
 	keep := c.retention(v).Keep()
-	if v.dies != keep {
+	if v.deleteOnTermination != keep {
 		return nil
 	}
 	return []fix{online(field("disks."+v.disk+".keep", strconv.FormatBool(!keep), strconv.FormatBool(keep)), func(ctx context.Context) error {
@@ -297,11 +297,11 @@ func (c *cloud) keepFixes(m *machine, v *volume) []fix {
 	})}
 }
 
-// tieVolume says whether a volume goes with its instance.
-func (c *cloud) tieVolume(ctx context.Context, m *machine, v *volume, dies bool) error {
-	v.dies = dies
+// tieVolume sets a volume's delete-on-termination flag.
+func (c *cloud) tieVolume(ctx context.Context, m *machine, v *volume, deleteOnTermination bool) error {
+	v.deleteOnTermination = deleteOnTermination
 	return c.modify(ctx, m, &ec2.ModifyInstanceAttributeInput{BlockDeviceMappings: []types.InstanceBlockDeviceMappingSpecification{{
-		DeviceName: &v.device, Ebs: &types.EbsInstanceBlockDeviceSpecification{VolumeId: v.VolumeId, DeleteOnTermination: &dies},
+		DeviceName: &v.device, Ebs: &types.EbsInstanceBlockDeviceSpecification{VolumeId: v.VolumeId, DeleteOnTermination: &deleteOnTermination},
 	}}})
 }
 
@@ -380,8 +380,8 @@ func (c *cloud) addVolume(ctx context.Context, w *want, m *machine, name, device
 	if err != nil {
 		return err
 	}
-	m.disks[name], v.holder, v.device, v.dies = v, m.id(), device, false
-	return runFixes(ctx, append(c.resizeFixes(name, w.Disks[name], v), c.lifeFixes(m)...))
+	m.disks[name], v.holder, v.device, v.deleteOnTermination = v, m.id(), device, false
+	return runFixes(ctx, append(c.resizeFixes(name, w.Disks[name], v), c.terminationFixes(m)...))
 }
 
 func (c *cloud) detachVolume(ctx context.Context, m *machine, v *volume) error {

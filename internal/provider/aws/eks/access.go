@@ -136,7 +136,7 @@ func (e principal) describe(ctx context.Context) (*accessEntry, error) {
 	return entry, err
 }
 
-func (c *cloud) readEntries(ctx context.Context, w *world) error {
+func (c *cloud) readEntries(ctx context.Context, w *observed) error {
 	if modeOf(w.cluster) == 0 {
 		return nil
 	}
@@ -211,12 +211,12 @@ func (e principal) sendPolicies(ctx context.Context, have *accessEntry) (_ *type
 	return nil, nil
 }
 
-// create takes an entry that exists by then, as the creator's does, for one to add to.
+// create adds to an entry that already exists, as that of the cluster's creator does.
 func (e principal) create(ctx context.Context, step *engine.Step) error {
 	want := grantOf(e.spec)
 	in := &eks.CreateAccessEntryInput{
 		ClusterName: &e.Name, PrincipalArn: &e.arn, Type: new(e.kind()), Username: optional(want.Username), KubernetesGroups: want.Groups,
-		Tags: e.tags(principalAddress(e.tagARN())).Born(step),
+		Tags: e.tags(principalAddress(e.tagARN())).WithToken(step),
 	}
 	err := e.make(ctx, step, func(ctx context.Context) error { return aws.Failed(e.api.CreateAccessEntry(ctx, in)) },
 		func(ctx context.Context) error { return aws.Failed(e.describe(ctx)) })
@@ -228,7 +228,7 @@ func (e principal) create(ctx context.Context, step *engine.Step) error {
 
 func (e principal) update(ctx context.Context, step *engine.Step) error {
 	var have *accessEntry
-	err := e.until(ctx, step, settleTimeout, func(ctx context.Context) (err error) {
+	err := e.until(ctx, step, consistencyTimeout, func(ctx context.Context) (err error) {
 		have, err = e.describe(ctx)
 		return unlisted(err)
 	})
@@ -293,7 +293,7 @@ func (p *planner) accessEntries() {
 	}
 }
 
-// managesNodesOf reports whether a managed pool has the role, and so stands on its entry whoever made that.
+// managesNodesOf reports whether a managed pool has the role, and so depends on its entry, whoever made that.
 func (c *cloud) managesNodesOf(arn string) bool {
 	return slices.ContainsFunc(c.pools(), func(p pool) bool { return p.managed && c.poolRoleARN(p) == arn })
 }

@@ -19,8 +19,8 @@ type offer struct {
 	standard string
 }
 
-// settled reports whether an add-on keeps the version that it has, and its cluster too.
-func (f file) settled(seen *types.Addon) bool {
+// keepsVersion reports whether neither an add-on's version nor its cluster's is to change.
+func (f file) keepsVersion(seen *types.Addon) bool {
 	if seen == nil || seen.Tags[kubernetesTag] != f.Kubernetes.Version {
 		return false
 	}
@@ -29,8 +29,8 @@ func (f file) settled(seen *types.Addon) bool {
 }
 
 // readOffers asks before anything is made, since the control plane takes ten minutes and its upgrade cannot be undone.
-func (c *cloud) readOffers(ctx context.Context, w *world) (err error) {
-	names := slices.DeleteFunc(sortedKeys(c.addons()), func(name string) bool { return c.settled(w.addons[name]) })
+func (c *cloud) readOffers(ctx context.Context, w *observed) (err error) {
+	names := slices.DeleteFunc(sortedKeys(c.addons()), func(name string) bool { return c.keepsVersion(w.addons[name]) })
 	w.offers, err = describeEach(ctx, names, func(ctx context.Context, name string) (o offer, _ error) {
 		in := &eks.DescribeAddonVersionsInput{AddonName: &name, KubernetesVersion: &c.Kubernetes.Version}
 		versions, err := aws.All(ctx, eks.NewDescribeAddonVersionsPaginator(c.api, in), func(page *eks.DescribeAddonVersionsOutput) (all []types.AddonVersionInfo) {
@@ -52,15 +52,15 @@ func (c *cloud) readOffers(ctx context.Context, w *world) (err error) {
 	return err
 }
 
-// vetAddons refuses the add-ons and versions that EKS does not offer.
-func (p *planner) vetAddons() {
+// checkAddonVersions refuses the add-ons and versions that EKS does not offer.
+func (p *planner) checkAddonVersions() {
 	if o, asked := p.seen.offers[kubeProxy]; asked && len(o.versions) == 0 {
 		p.refuse("EKS does not offer Kubernetes %s in %s: change kubernetes.version", p.Kubernetes.Version, p.eks.Region)
 		return
 	}
 	for _, name := range sortedKeys(p.addons()) {
 		switch o, want := p.seen.offers[name], p.eks.Addons[name].Version; {
-		case p.settled(p.seen.addons[name]):
+		case p.keepsVersion(p.seen.addons[name]):
 		case len(o.versions) == 0:
 			p.refuse("EKS has no add-on %s for Kubernetes %s: check its name", name, p.Kubernetes.Version)
 		case want != "" && !slices.Contains(o.versions, want):
@@ -85,7 +85,7 @@ func (p *planner) route(seen *types.Addon) (through []string, want string) {
 	return through, want
 }
 
-// semantic reads a version, and takes what is none for the lowest.
+// semantic parses a version. Text that is not a version sorts lowest.
 func semantic(text string) *version.Version {
 	if parsed, err := version.ParseSemantic(text); err == nil {
 		return parsed

@@ -32,7 +32,7 @@ var beforeNodes = []string{vpcCNI, kubeProxy, identityAgent}
 
 // managedAddons plans them, and returns those that are updated in place, which come before any node is rolled.
 func (p *planner) managedAddons(compute []engine.Address) (updated []engine.Address) {
-	p.vetAddons()
+	p.checkAddonVersions()
 	wanted := p.addons()
 	for _, name := range sortedKeys(wanted) {
 		a := managedAddon{cloud: p.cloud, EKSAddon: wanted[name], name: name, awaited: true}
@@ -220,7 +220,7 @@ func (a managedAddon) update(ctx context.Context, step *engine.Step) error {
 func (a managedAddon) create(ctx context.Context, step *engine.Step) error {
 	in := &eks.CreateAddonInput{
 		ClusterName: &a.Name, AddonName: &a.name, AddonVersion: optional(a.Version), ServiceAccountRoleArn: optional(a.Role),
-		ResolveConflicts: types.ResolveConflictsOverwrite, ClientRequestToken: requestToken(step), Tags: a.ownTags().Born(step),
+		ResolveConflicts: types.ResolveConflictsOverwrite, ClientRequestToken: requestToken(step), Tags: a.ownTags().WithToken(step),
 	}
 	if len(a.Configuration) > 0 {
 		in.ConfigurationValues = new(a.values())

@@ -98,7 +98,7 @@ func (c *cloud) mergeAuth(have *corev1.ConfigMap, keepNodes bool) (*corev1.Confi
 		}
 		rows = slices.DeleteFunc(rows, func(row authRow) bool {
 			arn := row.arn()
-			// EKS's managed groups may stand on the same row.
+			// EKS's managed groups may depend on the same row.
 			shared := slices.ContainsFunc(c.pools(), func(p pool) bool { return p.managed && path.Base(c.poolRoleARN(p)) == path.Base(arn) })
 			if wanted[arn] == nil && (!slices.Contains(ours, arn) || shared) {
 				return false

@@ -83,7 +83,7 @@ func (p *planner) cluster() {
 		p.add(r)
 		return
 	}
-	p.vetCluster(seen)
+	p.checkClusterChange(seen)
 	r.Diff = updating(fieldsOf(p.clusterChanges(), seen))
 	if sdk.ToString(seen.Version) != p.Kubernetes.Version {
 		r.Reason = "the version changed"
@@ -94,8 +94,8 @@ func (p *planner) cluster() {
 	p.add(r)
 }
 
-// vetCluster refuses what EKS cannot change.
-func (p *planner) vetCluster(seen *types.Cluster) {
+// checkClusterChange refuses what EKS cannot change.
+func (p *planner) checkClusterChange(seen *types.Cluster) {
 	fixed := func(what, from, to string) {
 		if from != to {
 			p.refuse("%s cannot change on an EKS cluster: it is %s, and the file asks for %s. Put it back, or destroy the cluster and make it anew",
@@ -127,7 +127,7 @@ func (p *planner) vetCluster(seen *types.Cluster) {
 	default:
 		p.warn("aws-auth stops counting for good: whoever has only a row there loses access")
 	}
-	p.vetNetwork(seen, fixed)
+	p.checkNetworkChange(seen, fixed)
 
 	from, to := sdk.ToString(seen.Version), p.Kubernetes.Version
 	switch step := minor(to) - minor(from); {
@@ -261,9 +261,9 @@ func (p *planner) upCluster(ctx context.Context, step *engine.Step) error {
 		},
 		// The managed add-ons take the place of the copies that EKS would install and never upgrade.
 		BootstrapSelfManagedAddons: new(false),
-		ClientRequestToken:         requestToken(step), Tags: p.tags(step.Address, p.eks.ClusterTags).Born(step),
+		ClientRequestToken:         requestToken(step), Tags: p.tags(step.Address, p.eks.ClusterTags).WithToken(step),
 	}
-	err := p.persist(ctx, step, func(ctx context.Context) error {
+	err := p.retry(ctx, step, func(ctx context.Context) error {
 		return aws.Ignore(aws.Failed(p.api.CreateCluster(ctx, in)), inUse)
 	})
 	if err != nil {
@@ -338,7 +338,7 @@ func (c *cloud) markEKSGroup(ctx context.Context, cluster *types.Cluster) error 
 	return aws.Gone(c.session.TagEC2(eksGroupOf(cluster))(ctx, c.idTag()))
 }
 
-// gone turns the outcome of looking at an object, and of deleting it if need be, into that of a wait for its end.
+// gone turns the result of describing or deleting an object into that of one poll for its disappearance.
 func gone(err error, what string) error {
 	if err == nil {
 		return notYet("%s is DELETING", what)

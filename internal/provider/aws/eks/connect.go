@@ -129,7 +129,7 @@ func (c *cloud) kube(ctx context.Context) (*kube.Client, error) {
 }
 
 func (c *cloud) awaitKube(ctx context.Context, step *engine.Step) (client *kube.Client, err error) {
-	err = c.await(ctx, step, min(settleTimeout, c.session.Patience), func(ctx context.Context) error {
+	err = c.await(ctx, step, min(consistencyTimeout, c.session.Patience), func(ctx context.Context) error {
 		if client, err = c.kube(ctx); err != nil {
 			return notYet("the cluster's API does not answer: %w", err)
 		}

@@ -22,7 +22,7 @@ import (
 
 const ownPool = "  own: {count: 1, eks: {managed: false}}\n"
 
-func (s *scene) running() []ec2types.Instance {
+func (s *fixture) running() []ec2types.Instance {
 	s.t.Helper()
 	var all []ec2types.Instance
 	for _, r := range got(s.ec2.DescribeInstances(s.t.Context(), &ec2.DescribeInstancesInput{Filters: aws.Where("instance-state-name", "running")}))(s).Reservations {
@@ -31,7 +31,7 @@ func (s *scene) running() []ec2types.Instance {
 	return all
 }
 
-func (s *scene) addonValues(name string) string {
+func (s *fixture) addonValues(name string) string {
 	s.t.Helper()
 	return *got(s.eks.DescribeAddon(s.t.Context(), &eks.DescribeAddonInput{ClusterName: new("demo"), AddonName: &name}))(s).Addon.ConfigurationValues
 }

@@ -131,7 +131,7 @@ func (n nodes) retire(ctx context.Context, ids []string, shrink bool) error {
 		return err
 	}
 	for _, id := range ids {
-		err := n.until(ctx, n.step, settleTimeout, func(ctx context.Context) error {
+		err := n.until(ctx, n.step, consistencyTimeout, func(ctx context.Context) error {
 			_, err := n.scaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
 				InstanceId: &id, ShouldDecrementDesiredCapacity: &shrink,
 			})

@@ -52,7 +52,7 @@ func Timed(timing aws.Timing) provider.Definition {
 	}
 }
 
-// cloud is one cluster's share of AWS.
+// cloud is one cluster's resources in AWS.
 type cloud struct {
 	file
 
@@ -69,7 +69,7 @@ type cloud struct {
 	roles   *role.Set
 
 	account string
-	seen    *world
+	seen    *observed
 
 	// live is the cluster as it was last seen, and made, under mu, has a template for each pool whose step has changed it.
 	live atomic.Pointer[types.Cluster]
@@ -102,7 +102,7 @@ func open(env provider.Env, timing aws.Timing) (*cloud, error) {
 		file: f, store: env.State, session: session, admin: admin, api: eks.NewFromConfig(admin),
 		scaling: autoscaling.NewFromConfig(session.Config), queues: sqs.NewFromConfig(session.Config),
 		events: eventbridge.NewFromConfig(session.Config), ssm: ssm.NewFromConfig(session.Config),
-		net: vpc.New(session, f.owner(), existing), roles: role.New(session, f.owner()), seen: &world{},
+		net: vpc.New(session, f.owner(), existing), roles: role.New(session, f.owner()), seen: &observed{},
 		made: map[string]template{},
 	}, nil
 }

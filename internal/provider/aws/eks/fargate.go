@@ -173,7 +173,7 @@ func (f fargate) create(ctx context.Context, step *engine.Step) error {
 	err := f.make(ctx, step, func(ctx context.Context) error {
 		_, err := f.api.CreateFargateProfile(ctx, &eks.CreateFargateProfileInput{
 			ClusterName: &f.Name, FargateProfileName: &f.name, PodExecutionRoleArn: new(f.role()), Selectors: f.selectors(),
-			Subnets: f.subnets(), ClientRequestToken: requestToken(step), Tags: f.tags(step.Address).Born(step),
+			Subnets: f.subnets(), ClientRequestToken: requestToken(step), Tags: f.tags(step.Address).WithToken(step),
 		})
 		return err
 	}, func(ctx context.Context) error {

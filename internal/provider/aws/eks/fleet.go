@@ -36,13 +36,13 @@ var (
 type leaving struct {
 	// active says that its controller has instances or instance profiles.
 	active bool
-	// strangers are the pools and classes that did not come from the file, and err says why they were not read.
-	strangers []string
-	err       error
+	// foreignObjects are the pools and classes that did not come from the file, and err says why they were not read.
+	foreignObjects []string
+	err            error
 }
 
-// readLeaving knows a Karpenter by its queue, which is deleted after its nodes.
-func (c *cloud) readLeaving(ctx context.Context, w *world, until engine.Layer) error {
+// readLeaving detects a Karpenter by its queue, which is deleted after its nodes.
+func (c *cloud) readLeaving(ctx context.Context, w *observed, until engine.Layer) error {
 	if c.eks.Karpenter != nil || w.queue == nil || w.cluster == nil {
 		return nil
 	}
@@ -53,12 +53,12 @@ func (c *cloud) readLeaving(ctx context.Context, w *world, until engine.Layer) e
 	}
 	profiles, err := f.profiles(ctx)
 	if w.leaving.active = len(instances)+len(profiles) > 0; until.Reaches(engine.Addons) {
-		w.leaving.strangers, w.leaving.err = c.strangePools(ctx)
+		w.leaving.foreignObjects, w.leaving.err = c.foreignPools(ctx)
 	}
 	return err
 }
 
-func (c *cloud) strangePools(ctx context.Context) (names []string, _ error) {
+func (c *cloud) foreignPools(ctx context.Context) (names []string, _ error) {
 	client, err := c.kube(ctx)
 	if err != nil {
 		return nil, err
@@ -82,13 +82,13 @@ func (c *cloud) strangePools(ctx context.Context) (names []string, _ error) {
 	return names, nil
 }
 
-// vetLeaving refuses to take Karpenter's role or controller away before it has drained its nodes and cleared its
+// checkKarpenterRemoval refuses to take Karpenter's role or controller away before it has drained its nodes and cleared its
 // finalizers, since nothing else can.
-func (p *planner) vetLeaving() {
+func (p *planner) checkKarpenterRemoval() {
 	const why = "Karpenter has to remove its own nodes and classes before it goes"
 	switch seen := p.seen.leaving; {
-	case len(seen.strangers) > 0:
-		p.refuse("%s, and these did not come from provider.eks.karpenter: delete %s first", why, strings.Join(seen.strangers, ", "))
+	case len(seen.foreignObjects) > 0:
+		p.refuse("%s, and these did not come from provider.eks.karpenter: delete %s first", why, strings.Join(seen.foreignObjects, ", "))
 	case seen.active && !p.Until.Reaches(engine.Addons):
 		p.refuse("%s: apply without --until, or put provider.eks.karpenter back for now", why)
 	case seen.active && seen.err != nil:

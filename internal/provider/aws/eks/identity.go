@@ -35,7 +35,7 @@ func (c *cloud) issuerARN() string { return c.iamARN("oidc-provider/" + c.issuer
 func (f file) oidcAddress() engine.Address { return engine.At("oidc-provider", f.Name) }
 
 // readIssuers reads all of the region's, since one of Strake's can outlive its cluster. IAM lists no tags.
-func (c *cloud) readIssuers(ctx context.Context, w *world) error {
+func (c *cloud) readIssuers(ctx context.Context, w *observed) error {
 	out, err := c.session.IAM.ListOpenIDConnectProviders(ctx, &iam.ListOpenIDConnectProvidersInput{})
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (p *planner) oidcProvider() {
 		r.Diff, r.Up = creating(), func(ctx context.Context, step *engine.Step) error {
 			// IAM fetches the thumbprint itself.
 			_, err := client.CreateOpenIDConnectProvider(ctx, &iam.CreateOpenIDConnectProviderInput{
-				Url: new("https://" + p.issuer()), ClientIDList: []string{audience}, Tags: tags.Born(step).IAM(),
+				Url: new("https://" + p.issuer()), ClientIDList: []string{audience}, Tags: tags.WithToken(step).IAM(),
 			})
 			return aws.Ignore(err, "EntityAlreadyExists")
 		}
@@ -107,7 +107,7 @@ func (p *planner) oidcProvider() {
 func identityAddress(key string) engine.Address { return engine.At("pod-identity", key) }
 
 // readIdentities reads the Pod Identity associations, and files them by NAMESPACE/NAME.
-func (c *cloud) readIdentities(ctx context.Context, w *world) error {
+func (c *cloud) readIdentities(ctx context.Context, w *observed) error {
 	ids := map[string]string{}
 	listed, err := aws.All(ctx, eks.NewListPodIdentityAssociationsPaginator(c.api, &eks.ListPodIdentityAssociationsInput{ClusterName: &c.Name}),
 		func(page *eks.ListPodIdentityAssociationsOutput) []types.PodIdentityAssociationSummary {
@@ -173,7 +173,7 @@ func (c *cloud) identityChanges(key, arn string) []change[types.PodIdentityAssoc
 			},
 			func(ctx context.Context, a *types.PodIdentityAssociation) (*types.Update, error) {
 				in := &eks.UpdatePodIdentityAssociationInput{ClusterName: &c.Name, AssociationId: a.AssociationId, RoleArn: &arn}
-				return nil, c.persist(ctx, nil, func(ctx context.Context) error { return aws.Failed(c.api.UpdatePodIdentityAssociation(ctx, in)) })
+				return nil, c.retry(ctx, nil, func(ctx context.Context) error { return aws.Failed(c.api.UpdatePodIdentityAssociation(ctx, in)) })
 			},
 		},
 		retag(c, c.tags(identityAddress(key)), func(a *types.PodIdentityAssociation) (*string, aws.Tags) { return a.AssociationArn, a.Tags }),
@@ -185,7 +185,7 @@ func (c *cloud) associate(ctx context.Context, step *engine.Step, key, arn strin
 	return c.make(ctx, step, func(ctx context.Context) error {
 		return aws.Failed(c.api.CreatePodIdentityAssociation(ctx, &eks.CreatePodIdentityAssociationInput{
 			ClusterName: &c.Name, Namespace: &namespace, ServiceAccount: &name, RoleArn: &arn,
-			ClientRequestToken: requestToken(step), Tags: c.tags(step.Address).Born(step),
+			ClientRequestToken: requestToken(step), Tags: c.tags(step.Address).WithToken(step),
 		}))
 	}, func(ctx context.Context) error {
 		out, err := c.api.ListPodIdentityAssociations(ctx, &eks.ListPodIdentityAssociationsInput{ClusterName: &c.Name, Namespace: &namespace, ServiceAccount: &name})

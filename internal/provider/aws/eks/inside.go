@@ -48,7 +48,7 @@ func (c *cloud) edits() map[engine.Address]bool {
 	return all
 }
 
-func (c *cloud) readInside(ctx context.Context, w *world) {
+func (c *cloud) readInside(ctx context.Context, w *observed) {
 	if w.cluster == nil || len(c.edits()) == 0 {
 		return
 	}

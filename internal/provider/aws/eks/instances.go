@@ -16,7 +16,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/aws"
 )
 
-func (c *cloud) readInstances(ctx context.Context, w *world) (err error) {
+func (c *cloud) readInstances(ctx context.Context, w *observed) (err error) {
 	w.instances, err = c.session.Instances(ctx, append(aws.Where("tag:"+c.ownedTag(), "owned"), aws.Where("instance-state-name", "running")...))
 	slices.SortFunc(w.instances, func(a, b ec2types.Instance) int { return cmp.Compare(*a.InstanceId, *b.InstanceId) })
 	return err

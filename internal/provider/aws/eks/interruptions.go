@@ -64,7 +64,7 @@ func (f file) optionalService(err error) error {
 	return err
 }
 
-func (c *cloud) readQueue(ctx context.Context, w *world) error {
+func (c *cloud) readQueue(ctx context.Context, w *observed) error {
 	found, err := c.queues.GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: new(c.queueName())})
 	if noQueue(err) {
 		return nil
@@ -120,7 +120,7 @@ func (c *cloud) mayPutRule(ctx context.Context, name string) error {
 	return c.mustOwn("the event rule "+name, tags)
 }
 
-func (c *cloud) readRules(ctx context.Context, w *world) (err error) {
+func (c *cloud) readRules(ctx context.Context, w *observed) (err error) {
 	listed, in := map[string]eventtypes.Rule{}, &eventbridge.ListRulesInput{NamePrefix: new(c.queueName() + "-")}
 	for more := true; more; more = in.NextToken != nil {
 		out, err := c.events.ListRules(ctx, in)
@@ -198,8 +198,8 @@ func (c *cloud) createQueue(ctx context.Context, step *engine.Step) error {
 	} else if aws.Ignore(err, "InvalidInput") != nil {
 		return err
 	}
-	return c.until(ctx, step, settleTimeout, func(ctx context.Context) error {
-		out, err := c.queues.CreateQueue(ctx, &sqs.CreateQueueInput{QueueName: new(c.queueName()), Attributes: c.queueAttributes(), Tags: c.tags(queueAddress).Born(step)})
+	return c.until(ctx, step, consistencyTimeout, func(ctx context.Context) error {
+		out, err := c.queues.CreateQueue(ctx, &sqs.CreateQueueInput{QueueName: new(c.queueName()), Attributes: c.queueAttributes(), Tags: c.tags(queueAddress).WithToken(step)})
 		if aws.Is(err, "QueueDeletedRecently", "AWS.SimpleQueueService.QueueDeletedRecently") {
 			return pending{err}
 		} else if err != nil {
@@ -271,7 +271,7 @@ func (p *planner) eventRule(kind string, wanted bool) {
 		}
 		in := &eventbridge.PutRuleInput{Name: &name, EventPattern: new(string(pattern)), State: eventtypes.RuleStateEnabled}
 		if seen == nil {
-			in.Tags = eventTags(p.tags(r.Address).Born(step))
+			in.Tags = eventTags(p.tags(r.Address).WithToken(step))
 		}
 		rule, err := p.events.PutRule(ctx, in)
 		if err != nil {

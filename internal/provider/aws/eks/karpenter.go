@@ -138,7 +138,7 @@ func (p *planner) karpenter() {
 		return
 	}
 	if !p.Destroy {
-		p.vetLeaving()
+		p.checkKarpenterRemoval()
 	}
 	p.add(engine.Resource{
 		Address: fleetAddress, Down: p.sweepFleet, After: []engine.Address{role.Address(accountRole(karpenterAccount))},

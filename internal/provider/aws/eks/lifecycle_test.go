@@ -30,7 +30,7 @@ func examples(t *testing.T, test func(*testing.T, string)) {
 }
 
 // operators makes the roles that the examples name as principals, and returns what the account then holds.
-func (s *scene) operators() []string {
+func (s *fixture) operators() []string {
 	s.role("operators", anyone)
 	s.role("developers", anyone)
 	return s.Holdings()
@@ -63,7 +63,7 @@ func TestCreateUpgradeDestroy(t *testing.T) {
 
 func TestInterruptedAtEveryCall(t *testing.T) {
 	t.Parallel()
-	sandboxtest.Interrupt(t, sandboxtest.Interruptions{Flags: infra, Lag: lag / 2, Stride: 40, Setup: func(t *testing.T, w *sandboxtest.World) {
+	sandboxtest.Interrupt(t, sandboxtest.Interruptions{Flags: infra, Lag: lag / 2, Stride: 40, Setup: func(t *testing.T, w *sandboxtest.Fixture) {
 		simulate(t, w, ownExample(t)).operators()
 	}})
 }
@@ -86,7 +86,7 @@ func TestAnUpgradeThatIsKilledGoesOn(t *testing.T) {
 }
 
 // killAt kills a run once the cloud has carried out an action.
-func (s *scene) killAt(action, args string) {
+func (s *fixture) killAt(action, args string) {
 	s.t.Helper()
 	command := s.Command(s.t.Context(), args)
 	started := make(chan struct{})
@@ -171,7 +171,7 @@ func TestTagsReachEverythingAndLeaveAgain(t *testing.T) {
 	s.destroy(others...)
 }
 
-func TestP3LostStateIsRecovered(t *testing.T) {
+func TestLostStateIsRecovered(t *testing.T) {
 	s := start(t, ownExample(t))
 	others := s.operators()
 	s.apply(infra)

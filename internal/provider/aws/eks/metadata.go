@@ -52,7 +52,7 @@ func (p *planner) warnOfOpenMetadata() {
 }
 
 // readGivenTemplates reads the launch templates that pools name, and files them by pool.
-func (c *cloud) readGivenTemplates(ctx context.Context, w *world) (err error) {
+func (c *cloud) readGivenTemplates(ctx context.Context, w *observed) (err error) {
 	names := slices.DeleteFunc(sortedKeys(c.Pools), func(name string) bool { return c.Pools[name].EKS.LaunchTemplate == nil })
 	w.givenTemplates, err = describeEach(ctx, names, func(ctx context.Context, name string) (*ec2types.ResponseLaunchTemplateData, error) {
 		t := c.Pools[name].EKS.LaunchTemplate
@@ -67,8 +67,8 @@ func (c *cloud) readGivenTemplates(ctx context.Context, w *world) (err error) {
 	return err
 }
 
-// vetGivenTemplate says what a pool's new nodes lack because the user's template takes the place of Strake's.
-func (p *planner) vetGivenTemplate(pool pool) {
+// checkGivenTemplate says what a pool's new nodes lack because the user's template takes the place of Strake's.
+func (p *planner) checkGivenTemplate(pool pool) {
 	data := p.seen.givenTemplates[pool.name]
 	if data == nil {
 		return
@@ -85,7 +85,7 @@ func (p *planner) vetGivenTemplate(pool pool) {
 }
 
 // readHostNetwork asks whether the EBS driver that would be installed can run its node pods on the host's network.
-func (c *cloud) readHostNetwork(ctx context.Context, w *world) error {
+func (c *cloud) readHostNetwork(ctx context.Context, w *observed) error {
 	offered := w.offers[ebsDriver]
 	version := cmp.Or(c.eks.Addons[ebsDriver].Version, offered.standard)
 	if w.addons[ebsDriver] != nil || !slices.Contains(offered.versions, version) {

@@ -68,7 +68,7 @@ func testAgainstMoto(t *testing.T, file string) {
 	if !strings.Contains(file, "serviceAccounts:") {
 		file = with(file, "serviceAccounts:")
 	}
-	s := &scene{World: sandboxtest.Start(t, sandbox.Options{}), t: t, file: file}
+	s := &fixture{Fixture: sandboxtest.Start(t, sandbox.Options{}), t: t, file: file}
 	s.Env = []string{"AWS_ENDPOINT_URL=" + address, "AWS_ACCESS_KEY_ID=moto", "AWS_SECRET_ACCESS_KEY=moto-secret"}
 	s.set("authentication: config-map", "addons:", "  vpc-cni: {enabled: false}", "  kube-proxy: {enabled: false}",
 		"  coredns: {enabled: false}", "  aws-ebs-csi-driver: {enabled: false}")

@@ -159,8 +159,8 @@ func (p *planner) existingNetwork() (err error) {
 	return err
 }
 
-// vetNetwork refuses to move a cluster to other zones. The network itself refuses another VPC.
-func (p *planner) vetNetwork(seen *types.Cluster, fixed func(what, from, to string)) {
+// checkNetworkChange refuses to move a cluster to other zones. The network itself refuses another VPC.
+func (p *planner) checkNetworkChange(seen *types.Cluster, fixed func(what, from, to string)) {
 	used := slices.DeleteFunc(slices.Clone(p.net.Observed()), func(s vpc.Subnet) bool {
 		return !slices.Contains(seen.ResourcesVpcConfig.SubnetIds, p.net.ID(s.Address))
 	})
@@ -195,7 +195,7 @@ func (p *planner) securityGroups() {
 		groups = append(groups, vpc.Group{Name: clusterGroup, Tags: control.Tags, Rules: slices.Concat(vpc.Rules(control.Rules), vpc.Port(443, private),
 			[]vpc.Rule{{Protocol: v1.TCP, First: 443, Last: 443, From: nodesName}})})
 	} else if len(private) > 0 {
-		p.warn("Strake does not change %s: see to it that it lets %s reach port 443", control.ID, strings.Join(private, ", "))
+		p.warn("Strake does not change %s: make sure that it lets %s reach port 443", control.ID, strings.Join(private, ", "))
 	}
 	if nodes.ID == "" {
 		tags := p.discovery()

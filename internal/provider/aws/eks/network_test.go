@@ -13,7 +13,7 @@ import (
 )
 
 // sources returns the IPv4 and the IPv6 ranges that a security group lets in.
-func (s *scene) sources(group string) (v4, v6 string) {
+func (s *fixture) sources(group string) (v4, v6 string) {
 	s.t.Helper()
 	in := &ec2.DescribeSecurityGroupRulesInput{Filters: aws.Where("group-id", group)}
 	var four, six []string

@@ -78,7 +78,7 @@ func taintTexts(taints []types.Taint) []string {
 	return all
 }
 
-func (m managedPool) misfit(g group) engine.Diff {
+func (m managedPool) incompatibility(g group) engine.Diff {
 	diff, have := engine.Diff{Action: engine.Replace, Reason: "a managed group cannot change this"}, g.managed
 	if have == nil {
 		diff.Reason, diff.Fields = "it becomes a managed group", engine.Differ("eks.managed", false, true)
@@ -280,7 +280,7 @@ func (m managedPool) create(ctx context.Context, step *engine.Step, generation i
 		InstanceTypes: p.types, CapacityType: m.capacity(), LaunchTemplate: m.template(), Labels: p.settings.Labels, Taints: m.taints(),
 		ScalingConfig:      &types.NodegroupScalingConfig{DesiredSize: &s.count, MinSize: &s.min, MaxSize: &s.max},
 		UpdateConfig:       &types.NodegroupUpdateConfig{MaxUnavailable: new(int32(p.maxUnavailable))},
-		ClientRequestToken: requestToken(step), Tags: m.groupTags(p).Born(step),
+		ClientRequestToken: requestToken(step), Tags: m.groupTags(p).WithToken(step),
 	}
 	if !p.ownsImage() {
 		in.AmiType, in.ReleaseVersion = m.amiType(), optional(p.Release)

@@ -22,13 +22,13 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/aws"
 )
 
-// world is one reading of what lies beside the network and the roles. Each map has one reader.
-type world struct {
+// observed is one reading of what lies beside the network and the roles. Each map has one reader.
+type observed struct {
 	// cluster is nil unless it is this one, and foreign unless another has its name.
 	cluster, foreign *types.Cluster
-	// strangers are the node groups that Strake did not make.
-	strangers []string
-	groups    []group
+	// foreignGroups are the node groups that Strake did not make.
+	foreignGroups []string
+	groups        []group
 	// namedGroups are the security groups that EKS made for any cluster of this name, and eksGroups those of this one.
 	namedGroups []ec2types.SecurityGroup
 	eksGroups   []string
@@ -68,13 +68,13 @@ type world struct {
 }
 
 // fresh reports whether the cluster has yet to hold anything.
-func (w *world) fresh() bool {
+func (w *observed) fresh() bool {
 	return w.cluster == nil || w.cluster.Status == types.ClusterStatusCreating
 }
 
-type reader func(context.Context, *world) error
+type reader func(context.Context, *observed) error
 
-func (w *world) read(ctx context.Context, readers ...reader) error {
+func (w *observed) read(ctx context.Context, readers ...reader) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, read := range readers {
 		group.Go(func() error { return read(ctx, w) })
@@ -104,16 +104,19 @@ func describeEach[T any](ctx context.Context, names []string, describe func(ctx 
 
 // Observe implements provider.Managed.
 func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider.Observation, error) {
-	w, until := &world{}, request.Until
+	w, until := &observed{}, request.Until
 	err := w.read(ctx, c.readCluster, c.readScalingGroups, c.readTemplates, c.readKeys, c.readImages, c.readProfiles,
 		c.readGivenProfiles, c.readGivenTemplates, c.readInstances, c.readQueue, c.readRules,
-		func(ctx context.Context, _ *world) (err error) { c.account, _, err = c.session.Caller(ctx); return err },
-		func(ctx context.Context, _ *world) error { return c.roles.Observe(ctx) },
-		func(ctx context.Context, w *world) error {
+		func(ctx context.Context, _ *observed) (err error) {
+			c.account, _, err = c.session.Caller(ctx)
+			return err
+		},
+		func(ctx context.Context, _ *observed) error { return c.roles.Observe(ctx) },
+		func(ctx context.Context, w *observed) error {
 			if err := c.net.Observe(ctx); err != nil {
 				return err
 			}
-			return w.read(ctx, c.readEKSGroups, c.readDNS, func(ctx context.Context, _ *world) error { return c.net.ObserveVolumes(ctx) })
+			return w.read(ctx, c.readEKSGroups, c.readDNS, func(ctx context.Context, _ *observed) error { return c.net.ObserveVolumes(ctx) })
 		})
 	if err != nil {
 		return provider.Observation{}, err
@@ -138,7 +141,7 @@ func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider
 
 func (c *cloud) tagged() bool { return len(c.seen.tokens) > 0 || c.net.Tagged() || c.roles.Tagged() }
 
-func (c *cloud) readCluster(ctx context.Context, w *world) error {
+func (c *cloud) readCluster(ctx context.Context, w *observed) error {
 	out, err := c.api.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.Name})
 	if aws.Gone(err) != nil {
 		return err
@@ -164,14 +167,14 @@ func (c *cloud) readCluster(ctx context.Context, w *world) error {
 	return c.readHostNetwork(ctx, w)
 }
 
-func (w *world) addGroup(g group) {
+func (w *observed) addGroup(g group) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.groups = append(w.groups, g)
 	sortGroups(w.groups)
 }
 
-func (c *cloud) readNodegroups(ctx context.Context, w *world) error {
+func (c *cloud) readNodegroups(ctx context.Context, w *observed) error {
 	names, err := aws.All(ctx, eks.NewListNodegroupsPaginator(c.api, &eks.ListNodegroupsInput{ClusterName: &c.Name}),
 		func(page *eks.ListNodegroupsOutput) []string { return page.Nodegroups })
 	if err != nil {
@@ -182,13 +185,13 @@ func (c *cloud) readNodegroups(ctx context.Context, w *world) error {
 		if tags := aws.Tags(all[name].Tags); c.own(w, c.eksObject("the node group "+name, all[name].NodegroupArn, tags)) {
 			w.addGroup(group{pool: tags.Address().Name(), name: name, tags: tags, managed: all[name]})
 		} else {
-			w.strangers = append(w.strangers, name)
+			w.foreignGroups = append(w.foreignGroups, name)
 		}
 	}
 	return err
 }
 
-func (c *cloud) readScalingGroups(ctx context.Context, w *world) error {
+func (c *cloud) readScalingGroups(ctx context.Context, w *observed) error {
 	in := &autoscaling.DescribeAutoScalingGroupsInput{Filters: []astypes.Filter{{Name: new("tag:" + aws.TagCluster), Values: []string{c.Name}}}}
 	all, err := aws.All(ctx, autoscaling.NewDescribeAutoScalingGroupsPaginator(c.scaling, in),
 		func(page *autoscaling.DescribeAutoScalingGroupsOutput) []astypes.AutoScalingGroup {
@@ -204,7 +207,7 @@ func (c *cloud) readScalingGroups(ctx context.Context, w *world) error {
 	return err
 }
 
-func (c *cloud) readFargate(ctx context.Context, w *world) error {
+func (c *cloud) readFargate(ctx context.Context, w *observed) error {
 	names, err := aws.All(ctx, eks.NewListFargateProfilesPaginator(c.api, &eks.ListFargateProfilesInput{ClusterName: &c.Name}),
 		func(page *eks.ListFargateProfilesOutput) []string { return page.FargateProfileNames })
 	if err != nil {
@@ -219,7 +222,7 @@ func (c *cloud) readFargate(ctx context.Context, w *world) error {
 	return err
 }
 
-func (c *cloud) readAddons(ctx context.Context, w *world) error {
+func (c *cloud) readAddons(ctx context.Context, w *observed) error {
 	names, err := aws.All(ctx, eks.NewListAddonsPaginator(c.api, &eks.ListAddonsInput{ClusterName: &c.Name}),
 		func(page *eks.ListAddonsOutput) []string { return page.Addons })
 	if err != nil {
@@ -252,7 +255,7 @@ func (c *cloud) latestVersion(ctx context.Context, id string) (*ec2types.LaunchT
 	return &out.LaunchTemplateVersions[0], nil
 }
 
-func (c *cloud) readTemplates(ctx context.Context, w *world) error {
+func (c *cloud) readTemplates(ctx context.Context, w *observed) error {
 	listed, err := c.launchTemplates(ctx, c.owner().Filter())
 	if err != nil {
 		return err
@@ -278,7 +281,7 @@ func (c *cloud) readTemplates(ctx context.Context, w *world) error {
 	return err
 }
 
-func (c *cloud) readKeys(ctx context.Context, w *world) error {
+func (c *cloud) readKeys(ctx context.Context, w *observed) error {
 	keys, err := c.session.KeyPairs(ctx, c.owner().Filter())
 	if err != nil {
 		return err
@@ -292,7 +295,7 @@ func (c *cloud) readKeys(ctx context.Context, w *world) error {
 	return nil
 }
 
-func (c *cloud) readImages(ctx context.Context, w *world) (err error) {
+func (c *cloud) readImages(ctx context.Context, w *observed) (err error) {
 	var names []string
 	for _, p := range c.pools() {
 		if source := p.imageSource(); source != "" && !strings.HasPrefix(p.AMI, "ami-") {
@@ -309,7 +312,7 @@ func (c *cloud) readImages(ctx context.Context, w *world) (err error) {
 	return err
 }
 
-func (c *cloud) readEKSGroups(ctx context.Context, w *world) error {
+func (c *cloud) readEKSGroups(ctx context.Context, w *observed) error {
 	id := c.vpcID()
 	if id == "" {
 		return nil
@@ -325,7 +328,7 @@ func (c *cloud) readEKSGroups(ctx context.Context, w *world) error {
 }
 
 // sortEKSGroups picks the cluster's own. A VPC that Strake did not make may hold one that an earlier cluster has left.
-func (c *cloud) sortEKSGroups(w *world) {
+func (c *cloud) sortEKSGroups(w *observed) {
 	for _, g := range w.namedGroups {
 		id := aws.FromEC2(g.Tags)[aws.TagID]
 		if c.eks.VPC == nil || *g.GroupId == eksGroupOf(w.cluster) || id != "" && id == c.idTag()[aws.TagID] {
@@ -334,7 +337,7 @@ func (c *cloud) sortEKSGroups(w *world) {
 	}
 }
 
-func (c *cloud) readDNS(ctx context.Context, w *world) error {
+func (c *cloud) readDNS(ctx context.Context, w *observed) error {
 	if c.eks.VPC == nil {
 		return nil
 	}

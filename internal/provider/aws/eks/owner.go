@@ -37,7 +37,7 @@ func (c *cloud) mustOwn(name string, tags aws.Tags) error {
 	return fmt.Errorf("%s: %w", name, errNotOurs)
 }
 
-// idTag is all that goes on what AWS makes for the cluster. With Strake's other tags it would pass for Strake's work.
+// idTag is the only tag put on what AWS makes for the cluster. With Strake's other tags, it would be taken for Strake's own.
 func (f file) idTag() aws.Tags {
 	if f.identity == nil {
 		return nil
@@ -46,7 +46,7 @@ func (f file) idTag() aws.Tags {
 }
 
 // own reports whether a listed object is the cluster's, and if so notes its token.
-func (c *cloud) own(w *world, object aws.Object) bool {
+func (c *cloud) own(w *observed, object aws.Object) bool {
 	if !c.owner().Claim(object) {
 		return false
 	}
@@ -67,8 +67,8 @@ func (c *cloud) tagEKS(arn *string) aws.Tagger {
 	}
 }
 
-// carries reports whether another EKS cluster of the name stands on this one's VPC or role. If not, a destroy can pass
-// it by, as it has to after two first applies that ran at the same time.
+// carries reports whether another EKS cluster of this name uses this one's VPC or role. If not, a destroy can ignore it,
+// which is needed after two first applies ran at the same time.
 func (c *cloud) carries(other *types.Cluster) bool {
 	network := cmp.Or(other.ResourcesVpcConfig, &types.VpcConfigResponse{})
 	return c.eks.VPC == nil && c.vpcID() != "" && sdk.ToString(network.VpcId) == c.vpcID() ||
@@ -76,13 +76,13 @@ func (c *cloud) carries(other *types.Cluster) bool {
 }
 
 // hasOwnGroup reports whether any of the security groups is one that only this cluster's nodes get.
-func (c *cloud) hasOwnGroup(w *world, ids []string) bool {
+func (c *cloud) hasOwnGroup(w *observed, ids []string) bool {
 	return slices.ContainsFunc(ids, func(id string) bool { return id == c.net.GroupID(nodeGroup) || slices.Contains(w.eksGroups, id) })
 }
 
 // ownsInstance is for an instance that Kubernetes' tags tie to the cluster's name. Those say nothing of which cluster of
 // that name it is, so one without an id has to stand in a VPC or a security group that is this cluster's alone.
-func (c *cloud) ownsInstance(w *world, instance ec2types.Instance) bool {
+func (c *cloud) ownsInstance(w *observed, instance ec2types.Instance) bool {
 	if id := aws.FromEC2(instance.Tags)[aws.TagID]; id != "" {
 		return id == c.idTag()[aws.TagID]
 	}

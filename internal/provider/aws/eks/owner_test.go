@@ -15,7 +15,7 @@ import (
 	"github.com/strake-k8s/strake/internal/sandbox"
 )
 
-func (s *scene) clusterID() string {
+func (s *fixture) clusterID() string {
 	s.t.Helper()
 	return got(s.eks.DescribeCluster(s.t.Context(), &eks.DescribeClusterInput{Name: new("demo")}))(s).Cluster.Tags[aws.TagID]
 }
@@ -103,7 +103,7 @@ func TestAnAddonThatSomeoneElseInstalledIsNotTakenOver(t *testing.T) {
 
 // takeName lets someone else make an object between a plan and its step. The sandbox carries out an earlier call of the
 // run, holds the reply back for that long, and then loses it.
-func (s *scene) takeName(earlier string, take func() error) {
+func (s *fixture) takeName(earlier string, take func() error) {
 	s.Inject(sandbox.Fault{Kind: sandbox.Lose, Action: earlier, Then: func(sandbox.Call) {
 		if err := take(); err != nil {
 			s.t.Error(err)

@@ -23,7 +23,7 @@ type planner struct {
 	refusals  []error
 	// subnets are those that the cluster has after this plan.
 	subnets []vpc.Subnet
-	// openPools are those whose inherited hop limit this plan tells of.
+	// openPools are those whose inherited hop limit this plan warns of.
 	openPools []string
 }
 
@@ -126,7 +126,7 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 	return changes, err
 }
 
-// deleteSupportsLast holds back the deletion of what nodes and pods may stand on until those have moved off it.
+// deleteSupportsLast delays deleting what nodes and pods may depend on until they have moved off it.
 func (p *planner) deleteSupportsLast() {
 	supports := []string{
 		"role", "instance-profile", "oidc-provider", "principal", "pod-identity", "security-group", "launch-template", "key-pair",

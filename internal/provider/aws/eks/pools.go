@@ -92,15 +92,15 @@ func (p *planner) poolSubnets(pool pool) []string {
 
 // groupKind is what differs between managed and self-managed pools.
 type groupKind interface {
-	// misfit says why a group cannot become the pool's, or is the zero Diff.
-	misfit(g group) engine.Diff
+	// incompatibility says why a group cannot become the pool's, or is the zero Diff.
+	incompatibility(g group) engine.Diff
 	// compare says what a fitting group needs. It has a Disruption if nodes go.
 	compare(g group) engine.Diff
 	create(ctx context.Context, step *engine.Step, generation int, s size) error
 	update(ctx context.Context, step *engine.Step, g group) error
 }
 
-// poolNeeds is what any group of a pool stands on.
+// poolNeeds is what any group of a pool depends on.
 func (p *planner) poolNeeds(name string) []engine.Address {
 	needs := append(p.routeAddresses(), p.clusterAddress(), templateAddress(name), vpc.GroupAddress(nodeGroup), role.Address(managedRole))
 	if p.Destroy {
@@ -127,7 +127,7 @@ func (p *planner) pool(pool pool) []engine.Resource {
 		kind = scalingPool{p.cloud, pool, newTemplate, p.drains(), subnets}
 	}
 	groups := slices.DeleteFunc(slices.Clone(p.seen.groups), func(g group) bool { return g.pool != pool.name })
-	fit := slices.IndexFunc(groups, func(g group) bool { return kind.misfit(g).Action == engine.None })
+	fit := slices.IndexFunc(groups, func(g group) bool { return kind.incompatibility(g).Action == engine.None })
 	forced := pool.managed && slices.Contains(p.Replace, pool.name)
 
 	r := engine.Resource{Address: poolAddress(pool.name), Layer: engine.Infrastructure, UpFirst: true}
@@ -142,7 +142,7 @@ func (p *planner) pool(pool pool) []engine.Resource {
 		r.Up = func(ctx context.Context, step *engine.Step) error { return kind.create(ctx, step, 1, pool.size) }
 	case fit < 0 || forced:
 		current = groups[0]
-		if r.Diff = kind.misfit(current); r.Action == engine.None {
+		if r.Diff = kind.incompatibility(current); r.Action == engine.None {
 			r.Reason = "--replace asks for it"
 		}
 		r.Action, r.Destructive, r.Disruption = engine.Replace, current.hasNodes(), "makes a new group, then "+p.ending(current)
@@ -160,7 +160,7 @@ func (p *planner) pool(pool pool) []engine.Resource {
 	}
 	r.Identity = current.name
 	if r.Action == engine.Create || r.Disruption != "" {
-		p.vetGivenTemplate(pool)
+		p.checkGivenTemplate(pool)
 	}
 	all := []engine.Resource{r}
 	if !newTemplate && r.Action != engine.Replace && len(groups) > 0 {
@@ -194,7 +194,7 @@ func (p *planner) oldGroup(g group, reason string) engine.Resource {
 	}
 }
 
-// warnOfRenames speaks up where one pool comes and another goes.
+// warnOfRenames warns of a likely rename: one pool is added and another removed.
 func (p *planner) warnOfRenames() {
 	var old []string
 	added := sortedKeys(p.Pools)

@@ -12,7 +12,7 @@ import (
 )
 
 // launched returns the latest version of a pool's launch template by path, and its user data.
-func (s *scene) launched(pool string) (map[string]string, string) {
+func (s *fixture) launched(pool string) (map[string]string, string) {
 	s.t.Helper()
 	data := got(s.ec2.DescribeLaunchTemplateVersions(s.t.Context(), &ec2.DescribeLaunchTemplateVersionsInput{
 		LaunchTemplateName: new("strake_demo_" + pool), Versions: []string{"$Latest"},

@@ -66,7 +66,7 @@ func (c *cloud) profilesUnder(ctx context.Context, prefix string) (map[string]*i
 	return describeEach(ctx, names, c.describeProfile)
 }
 
-func (c *cloud) readProfiles(ctx context.Context, w *world) (err error) {
+func (c *cloud) readProfiles(ctx context.Context, w *observed) (err error) {
 	w.instanceProfiles, err = c.profilesUnder(ctx, c.profilePath())
 	for name, profile := range w.instanceProfiles {
 		if !c.own(w, aws.Object{Name: "the instance profile " + name, Tags: profile.tags, Tag: role.TagProfile(c.session, name)}) {
@@ -76,7 +76,7 @@ func (c *cloud) readProfiles(ctx context.Context, w *world) (err error) {
 	return err
 }
 
-func (c *cloud) readGivenProfiles(ctx context.Context, w *world) (err error) {
+func (c *cloud) readGivenProfiles(ctx context.Context, w *observed) (err error) {
 	var names []string
 	for _, p := range c.pools() {
 		if p.InstanceProfile != "" {
@@ -130,7 +130,7 @@ func (p *planner) instanceProfile(name, roleName string) {
 
 func (c *cloud) createProfile(ctx context.Context, step *engine.Step, name string) error {
 	_, err := c.session.IAM.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{
-		InstanceProfileName: &name, Path: new(c.profilePath()), Tags: c.tags(step.Address).Born(step).IAM(),
+		InstanceProfileName: &name, Path: new(c.profilePath()), Tags: c.tags(step.Address).WithToken(step).IAM(),
 	})
 	if !aws.Is(err, "EntityAlreadyExists") {
 		return err

@@ -15,7 +15,7 @@ const (
 	interfaceGroupsQuota = 5
 )
 
-// warnOfQuotas counts what exists at the height of an apply: a group or profile goes only after the new ones have come.
+// warnOfQuotas counts the peak during an apply: a group or profile is deleted only after the new ones exist.
 func (p *planner) warnOfQuotas() {
 	actions := map[engine.Address]engine.Action{}
 	for _, r := range p.resources {
@@ -50,7 +50,7 @@ func (p *planner) warnOfQuotas() {
 		}
 	}
 	haveManaged := len(slices.DeleteFunc(slices.Clone(p.seen.groups), func(g group) bool { return g.managed == nil }))
-	check(haveManaged+len(p.seen.strangers), managed, managedGroupsQuota, "managed node groups in the cluster")
-	check(len(p.seen.groups)+len(p.seen.strangers), groups, scalingGroupsQuota, "Auto Scaling groups in the region")
+	check(haveManaged+len(p.seen.foreignGroups), managed, managedGroupsQuota, "managed node groups in the cluster")
+	check(len(p.seen.groups)+len(p.seen.foreignGroups), groups, scalingGroupsQuota, "Auto Scaling groups in the region")
 	check(len(p.seen.profiles), profiles, fargateProfilesQuota, "Fargate profiles in the cluster")
 }

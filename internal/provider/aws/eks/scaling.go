@@ -69,7 +69,7 @@ func templateText(t *astypes.LaunchTemplateSpecification) string {
 	return sdk.ToString(t.LaunchTemplateId) + " version " + sdk.ToString(t.Version)
 }
 
-func (s scalingPool) misfit(g group) engine.Diff {
+func (s scalingPool) incompatibility(g group) engine.Diff {
 	switch {
 	case g.scaling == nil:
 		return engine.Diff{Action: engine.Replace, Reason: "it becomes a self-managed group", Fields: engine.Differ("eks.managed", true, false)}
@@ -102,14 +102,14 @@ func (s scalingPool) create(ctx context.Context, step *engine.Step, generation i
 	err := s.retry(ctx, step, func(ctx context.Context) error {
 		_, err := s.scaling.CreateAutoScalingGroup(ctx, &autoscaling.CreateAutoScalingGroupInput{
 			AutoScalingGroupName: &name, LaunchTemplate: s.template(), VPCZoneIdentifier: new(strings.Join(s.subnets(), ",")),
-			DesiredCapacity: &size.count, MinSize: &size.min, MaxSize: &size.max, Tags: s.scalingTags(name, s.ownTags().Born(step)),
+			DesiredCapacity: &size.count, MinSize: &size.min, MaxSize: &size.max, Tags: s.scalingTags(name, s.ownTags().WithToken(step)),
 		})
 		return aws.Ignore(err, "AlreadyExists")
 	})
 	if err != nil {
 		return err
 	}
-	if err := s.until(ctx, step, settleTimeout, func(ctx context.Context) error { return s.stopRebalancing(ctx, name) }); err != nil {
+	if err := s.until(ctx, step, consistencyTimeout, func(ctx context.Context) error { return s.stopRebalancing(ctx, name) }); err != nil {
 		return err
 	}
 	g, err := s.awaitInstances(ctx, step, name)

@@ -30,7 +30,7 @@ import (
 
 // These tests have a real API server behind the simulated cluster. No kubelet and no controller runs.
 
-func (s *scene) withChart() {
+func (s *fixture) withChart() {
 	s.Env = append(s.Env, "STRAKE_KARPENTER_CHART="+karpentertest.Chart(s.t))
 }
 
@@ -84,14 +84,14 @@ func karpenterTags(kind string) []string {
 	}
 }
 
-func (s *scene) karpenterProfile(name string) {
+func (s *fixture) karpenterProfile(name string) {
 	s.t.Helper()
 	s.plant("iam", "CreateInstanceProfile", "InstanceProfileName", name, "Path", "/karpenter/"+region+"/demo/1/",
 		"Tags.member.1.Key", "kubernetes.io/cluster/demo", "Tags.member.1.Value", "owned", "Tags.member.2.Key", nodeClassTag, "Tags.member.2.Value", "general")
 }
 
 // karpenterWas plants what Karpenter makes for a node.
-func (s *scene) karpenterWas() {
+func (s *fixture) karpenterWas() {
 	s.t.Helper()
 	out := s.outputs()
 	image := out.Pools["own"].Image
@@ -101,7 +101,7 @@ func (s *scene) karpenterWas() {
 	s.karpenterProfile("demo_1")
 }
 
-func TestPainNodeClassesOutliveKarpenter(t *testing.T) {
+func TestNodeClassesAreRemovedBeforeKarpenter(t *testing.T) {
 	const section = "karpenter: {nodeClasses: {general: {amiSelectorTerms: [{alias: al2023@latest}]}}}"
 	plain := small + "  own: {count: 1, eks: {managed: false}}\n"
 	s := startServing(t, plain)
@@ -144,9 +144,9 @@ func TestPainNodeClassesOutliveKarpenter(t *testing.T) {
 		s.edit(section, "")
 		_, config := s.kube("")
 		classes := got(dynamic.NewForConfig(config))(s).Resource(nodeClasses)
-		stranger := got(classes.Get(t.Context(), "general", metav1.GetOptions{}))(s)
-		stranger.Object["metadata"] = map[string]any{"name": "theirs"}
-		got(classes.Create(t.Context(), stranger, metav1.CreateOptions{}))(s)
+		foreignClass := got(classes.Get(t.Context(), "general", metav1.GetOptions{}))(s)
+		foreignClass.Object["metadata"] = map[string]any{"name": "theirs"}
+		got(classes.Create(t.Context(), foreignClass, metav1.CreateOptions{}))(s)
 		s.Strake(1, "apply --yes", "delete EC2NodeClass theirs first")
 		testenv.Must(t, classes.Delete(t.Context(), "theirs", metav1.DeleteOptions{}))
 		s.apply("")
@@ -155,7 +155,7 @@ func TestPainNodeClassesOutliveKarpenter(t *testing.T) {
 	whileRemoving(func() { s.destroy() })
 }
 
-func TestPainRewritingAWSAuthDropsNodeRoles(t *testing.T) {
+func TestRewritingAWSAuthKeepsNodeRoles(t *testing.T) {
 	const user = "arn:aws:iam::123456789012:user/pat"
 	s := startServing(t, with(small+"  own: {count: 1, eks: {managed: false}}\n", "authentication: config-map", "vpcCNI: {privileged: true}",
 		"principals: {'arn:aws:iam::123456789012:role/teams/ops': {groups: [ops]}, '"+user+"': {username: pat}}"))
@@ -197,14 +197,14 @@ func TestPainRewritingAWSAuthDropsNodeRoles(t *testing.T) {
 }
 
 // instances returns those of the self-managed pool.
-func (s *scene) instances() []string {
+func (s *fixture) instances() []string {
 	s.t.Helper()
 	out := got(s.scaling.DescribeAutoScalingGroups(s.t.Context(), &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{"strake_demo_own-1"}}))(s)
 	return set(serving(scalingGroup(&out.AutoScalingGroups[0])))
 }
 
 // guard puts a pod on each node, under a budget that allows no eviction.
-func (s *scene) guard(client *kubernetes.Clientset) {
+func (s *fixture) guard(client *kubernetes.Clientset) {
 	s.t.Helper()
 	ctx, labels := s.t.Context(), map[string]string{"app": "web"}
 	for _, node := range got(client.CoreV1().Nodes().List(ctx, metav1.ListOptions{}))(s).Items {
@@ -225,7 +225,7 @@ func (s *scene) guard(client *kubernetes.Clientset) {
 	got(client.PolicyV1().PodDisruptionBudgets("default").UpdateStatus(ctx, budget, metav1.UpdateOptions{}))(s)
 }
 
-func TestPainABudgetHangsTheClustersDeletion(t *testing.T) {
+func TestADisruptionBudgetDoesNotBlockDestroy(t *testing.T) {
 	s := startServing(t, strings.Replace(small, "main: {count: 2}", "own: {count: 3, eks: {managed: false}}", 1))
 	s.apply("")
 	client, _ := s.kube("")

@@ -24,7 +24,7 @@ type fleet struct {
 
 	// since is a time before which this cluster's Karpenter cannot have made anything.
 	since time.Time
-	// spare hears of each object that has the name and is not known to be the cluster's.
+	// spare is called for each object that has the name and is not known to be the cluster's.
 	spare func(name string)
 }
 

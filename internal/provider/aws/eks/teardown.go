@@ -24,8 +24,8 @@ const releaseTimeout = 10 * time.Minute
 // teardown adds what only a destroy does, around the deletions that are planned.
 func (p *planner) teardown() {
 	cluster := p.seen.cluster
-	if len(p.seen.strangers) > 0 {
-		p.refuse("the cluster has node groups that Strake did not make, and EKS deletes no cluster that has any: delete %s first", strings.Join(p.seen.strangers, ", "))
+	if len(p.seen.foreignGroups) > 0 {
+		p.refuse("the cluster has node groups that Strake did not make, and EKS deletes no cluster that has any: delete %s first", strings.Join(p.seen.foreignGroups, ", "))
 	}
 	if p.seen.foreign != nil {
 		// What Kubernetes has made under this name is the other cluster's.
@@ -61,7 +61,7 @@ func (p *planner) teardown() {
 		Address: engine.At("workloads", p.Name), Layer: engine.Kubernetes, Needs: p.addresses(),
 		Diff: engine.Diff{Action: engine.Delete, Reason: "the cluster's controllers remove their load balancers and nodes first"},
 		Down: func(ctx context.Context, step *engine.Step) error {
-			// The sweeps that follow do the same by tags, so the API must not stand in the way.
+			// The sweeps that follow do the same by tags, so an unreachable API must not fail the destroy.
 			if err := p.release(ctx, step, withKarpenter); errors.Is(err, engine.ErrInterrupted) {
 				return err
 			} else if err != nil {

@@ -90,7 +90,7 @@ func (p *planner) launchTemplate(pool pool) (changes bool) {
 	if seen != nil {
 		r.Identity = fmt.Sprint(seen.id, " ", seen.version)
 	}
-	// It is told of once, and again whenever the nodes are replaced anyway.
+	// The warning is given once, and again whenever the nodes are replaced anyway.
 	if t.inheritsHopLimit() && (seen.unmarked || changes) {
 		p.openPools = append(p.openPools, pool.name)
 	}
@@ -282,7 +282,7 @@ func (t launchTemplate) up(ctx context.Context, step *engine.Step) error {
 	if t.seen == nil {
 		out, err := t.session.EC2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
 			LaunchTemplateName: new(t.resourceName(t.pool.name)), LaunchTemplateData: data, VersionDescription: &mark, ClientToken: &step.Token,
-			TagSpecifications: t.ownTags().Born(step).On(ec2types.ResourceTypeLaunchTemplate),
+			TagSpecifications: t.ownTags().WithToken(step).On(ec2types.ResourceTypeLaunchTemplate),
 		})
 		if err == nil {
 			t.noteTemplate(t.pool.name, template{id: sdk.ToString(out.LaunchTemplate.LaunchTemplateId), version: 1})

@@ -19,9 +19,9 @@ import (
 
 // How long Strake waits for AWS.
 const (
-	// settleTimeout covers what is eventually consistent.
-	settleTimeout = 5 * time.Minute
-	workTimeout   = 40 * time.Minute
+	// consistencyTimeout covers what is eventually consistent.
+	consistencyTimeout = 5 * time.Minute
+	workTimeout        = 40 * time.Minute
 	// updateTimeout is long, since EKS rolls a whole group in one update.
 	updateTimeout = 6 * time.Hour
 )
@@ -139,7 +139,7 @@ func (c *cloud) awaitUpdate(ctx context.Context, step *engine.Step, of eks.Descr
 		case types.UpdateStatusSuccessful:
 			return nil
 		case types.UpdateStatusInProgress:
-			return notYet("EKS is at work on a %s", update.Type)
+			return notYet("EKS is busy with a %s", update.Type)
 		default:
 			var causes []string
 			for _, detail := range update.Errors {
@@ -200,12 +200,12 @@ func optional(text string) *string {
 	return &text
 }
 
-// persist repeats a call while the cluster is busy, or IAM has not told of what the call names.
-func (c *cloud) persist(ctx context.Context, step *engine.Step, call func(context.Context) error) error {
+// retry repeats a call while the cluster is busy, or a new role that the call names has not propagated.
+func (c *cloud) retry(ctx context.Context, step *engine.Step, call func(context.Context) error) error {
 	began := time.Now()
 	return c.until(ctx, step, workTimeout, func(ctx context.Context) error {
 		err := call(ctx)
-		// The same words can mean a mistake in the file.
+		// A mistake in the file can cause the same error.
 		if time.Since(began) < 6*c.session.Lag {
 			err = lagging(err)
 		}
@@ -216,7 +216,7 @@ func (c *cloud) persist(ctx context.Context, step *engine.Step, call func(contex
 // make creates an object of EKS, which says that it is in use both where the object exists, as after a lost reply, and
 // where the cluster is busy. describe tells the two apart, and returns errNotOurs for an object that cannot be used.
 func (c *cloud) make(ctx context.Context, step *engine.Step, create, describe func(context.Context) error) error {
-	return c.persist(ctx, step, func(ctx context.Context) error {
+	return c.retry(ctx, step, func(ctx context.Context) error {
 		refusal := create(ctx)
 		if !aws.Is(refusal, inUse) {
 			return refusal

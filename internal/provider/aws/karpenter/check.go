@@ -76,11 +76,11 @@ func (d definition) validate(o map[string]any) field.ErrorList {
 	errs := validation.ValidateCustomResource(nil, o, d.values)
 	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, d.structure, o)...)
 	// A server skips the rules of an object whose shape is wrong. Here those that can be evaluated are reported too.
-	misshapen := len(errs) > 0
+	malformed := len(errs) > 0
 	broken, _ := d.rules.Validate(context.Background(), nil, d.structure, o, nil, celconfig.RuntimeCELCostBudget)
 	for _, e := range broken {
 		unevaluated := strings.Contains(e.Detail, "evaluating rule") || strings.Contains(e.Detail, "no such overload")
-		if !misshapen || !unevaluated {
+		if !malformed || !unevaluated {
 			errs = append(errs, e)
 		}
 	}
@@ -92,7 +92,7 @@ func checkMetadata(o map[string]any) []Mistake {
 	defer func() { o["metadata"] = map[string]any{"name": "checked"} }()
 	meta, _, unknown, err := objectmeta.GetObjectMetaWithOptions(o, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
 	if err != nil {
-		return misshapenMetadata(o, err)
+		return malformedMetadata(o, err)
 	}
 	var mistakes []Mistake
 	for _, path := range unknown {
@@ -110,8 +110,8 @@ func checkMetadata(o map[string]any) []Mistake {
 	return mistakes
 }
 
-// misshapenMetadata finds the values behind a decoding error, which names no map key.
-func misshapenMetadata(o map[string]any, err error) []Mistake {
+// malformedMetadata finds the values behind a decoding error, which names no map key.
+func malformedMetadata(o map[string]any, err error) []Mistake {
 	paths := [][]string{{"metadata", "name"}}
 	for _, section := range []string{"labels", "annotations"} {
 		entries, _ := value(o, "metadata", section).(map[string]any)

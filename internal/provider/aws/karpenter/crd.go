@@ -13,7 +13,7 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 )
 
-// CRDs returns the definitions that the controller needs. Helm never upgrades them, so they are applied before it runs.
+// CRDs returns the CRDs that the controller needs. Helm never upgrades them, so they are applied before it runs.
 func CRDs() []map[string]any {
 	var all []map[string]any
 	for _, source := range [][]byte{apis.EC2NodeClassCRD, apis.NodeClaimCRD, apis.NodeOverlayCRD, apis.NodePoolCRD} {

@@ -15,13 +15,13 @@ import (
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
 
-// judge is a real API server that has the CRDs.
-type judge struct{ client rest.Interface }
+// realServer is a real API server that has the CRDs.
+type realServer struct{ client rest.Interface }
 
-func startJudge(t *testing.T) judge {
+func startRealServer(t *testing.T) realServer {
 	t.Helper()
 	plane := cplane.Start(t)
-	j := judge{plane.Client.Discovery().RESTClient()}
+	j := realServer{plane.Client.Discovery().RESTClient()}
 	for _, crd := range CRDs() {
 		testenv.Must(t, j.post(t.Context(), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd, j.client.Post()))
 	}
@@ -31,7 +31,7 @@ func startJudge(t *testing.T) judge {
 	return j
 }
 
-func (judge) post(ctx context.Context, path string, o map[string]any, request *rest.Request) error {
+func (realServer) post(ctx context.Context, path string, o map[string]any, request *rest.Request) error {
 	body, err := json.Marshal(o)
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func (judge) post(ctx context.Context, path string, o map[string]any, request *r
 }
 
 // try is kubectl create --dry-run=server.
-func (j judge) try(ctx context.Context, o map[string]any) error {
+func (j realServer) try(ctx context.Context, o map[string]any) error {
 	path := "/apis/karpenter.k8s.aws/v1/ec2nodeclasses"
 	if o["kind"] == NodePoolKind {
 		path = "/apis/karpenter.sh/v1/nodepools"
@@ -49,7 +49,7 @@ func (j judge) try(ctx context.Context, o map[string]any) error {
 }
 
 // agree returns whether both accept a file, and fails unless they agree on that and on which fields are wrong.
-func (j judge) agree(t *testing.T, text string) bool {
+func (j realServer) agree(t *testing.T, text string) bool {
 	t.Helper()
 	found := diagnose(t, text)
 	var refusal error
@@ -86,7 +86,7 @@ func blames(mistakes []Mistake, path []string) bool {
 }
 
 func TestAgreesWithARealAPIServer(t *testing.T) {
-	j := startJudge(t)
+	j := startRealServer(t)
 	t.Run("Karpenter's examples", func(t *testing.T) {
 		paths, err := filepath.Glob(filepath.Join(testenv.Shared(t, "data/karpenter"), "*.yaml"))
 		if err != nil || len(paths) == 0 {
@@ -130,7 +130,7 @@ func TestAgreesWithARealAPIServer(t *testing.T) {
 	t.Run("each value replaced", j.agreeOnMutations)
 }
 
-func (j judge) agreeOnMutations(t *testing.T) {
+func (j realServer) agreeOnMutations(t *testing.T) {
 	verdicts := map[bool]int{}
 	for _, o := range objectsIn(t, read(t, "testdata/every-field.yaml")) {
 		walk(o["spec"], []string{"spec"}, func(path []string) {

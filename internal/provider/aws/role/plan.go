@@ -78,7 +78,7 @@ func (s *Set) resource(role Role) engine.Resource {
 	}
 	r.Up = aws.Refusable(func(ctx context.Context, step *engine.Step) error {
 		if !exists {
-			if err := s.create(ctx, name, role.Trust(), tags.Born(step)); err != nil {
+			if err := s.create(ctx, name, role.Trust(), tags.WithToken(step)); err != nil {
 				return err
 			}
 		}

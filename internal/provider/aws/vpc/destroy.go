@@ -16,7 +16,7 @@ import (
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
-// needsOf returns what an object stands on, but for the NAT gateway's subnet.
+// needsOf returns what an object depends on, except the NAT gateway's subnet.
 func needsOf(address engine.Address) []engine.Address {
 	tier, _, _ := strings.Cut(address.Name(), "/")
 	switch {
@@ -80,7 +80,7 @@ func (n *Network) remove(ctx context.Context, step *engine.Step, address engine.
 		}
 		return n.awaitNAT(ctx, id, types.NatGatewayStateDeleted)
 	case address == elasticAddress:
-		// Of an address that a NAT gateway has not let go of, EC2 says AuthFailure, or that its interface is not found.
+		// For an address that a NAT gateway still holds, EC2 answers AuthFailure, or that its interface is not found.
 		return n.session.Retry(ctx, func(ctx context.Context) error {
 			return aws.Ignore(aws.Failed(client.ReleaseAddress(ctx, &ec2.ReleaseAddressInput{AllocationId: &id})), "InvalidAllocationID.NotFound")
 		}, "InvalidIPAddress.InUse", "AuthFailure")
@@ -93,7 +93,7 @@ func (n *Network) remove(ctx context.Context, step *engine.Step, address engine.
 	case address.Kind() == groupKind:
 		return n.RemoveGroup(ctx, step, id)
 	}
-	return fmt.Errorf("%s has the cluster's tags, but is nothing that Strake makes: delete it, or take them off", id)
+	return fmt.Errorf("%s has the cluster's tags, but is not an object that Strake makes: delete it, or take them off", id)
 }
 
 func (n *Network) removeInternet(ctx context.Context, step *engine.Step, id string) error {
@@ -197,7 +197,7 @@ func (n *Network) unblock(ctx context.Context, step *engine.Step, filter, id str
 		case err != nil:
 			return wait.Final(err)
 		case len(foreign) > 0:
-			return wait.Final(fmt.Errorf("%s is in use by what is not the cluster's, and so is left alone: %s. Remove that, and try again", id, some(foreign)))
+			return wait.Final(fmt.Errorf("%s is in use by something that is not the cluster's, so it is left alone: %s. Remove that, and try again", id, some(foreign)))
 		case len(leaving) > 0:
 			step.Note("waiting for " + some(leaving))
 			return fmt.Errorf("%s is still in use by %s", id, some(leaving))
@@ -225,8 +225,8 @@ func (n *Network) blockers(ctx context.Context, filter, id string) (foreign, lea
 	for _, nic := range interfaces {
 		name, description := *nic.NetworkInterfaceId, sdk.ToString(nic.Description)
 		loose := nic.Status == types.NetworkInterfaceStatusAvailable && !sdk.ToBool(nic.RequesterManaged)
-		switch balancer, stranger := n.strangeBalancer(description); {
-		case stranger:
+		switch balancer, isForeign := n.foreignBalancer(description); {
+		case isForeign:
 			foreign = append(foreign, "the load balancer "+balancer)
 		case nic.Attachment != nil && nic.Attachment.InstanceId != nil:
 			instances = append(instances, *nic.Attachment.InstanceId)
@@ -258,7 +258,7 @@ func (n *Network) blockers(ctx context.Context, filter, id string) (foreign, lea
 		}
 	}
 	if filter == "vpc-id" && len(interfaces) == 0 {
-		foreign, err = n.strangers(ctx, id)
+		foreign, err = n.foreignObjects(ctx, id)
 	}
 	return foreign, leaving, err
 }
@@ -273,8 +273,8 @@ func (n *Network) lingers(nic types.NetworkInterface) bool {
 	return n.belongs(aws.FromEC2(nic.TagSet)) || slices.ContainsFunc(owners, func(owner string) bool { return strings.Contains(description, owner) })
 }
 
-// strangers names the subnets and groups that someone else has put into the cluster's VPC.
-func (n *Network) strangers(ctx context.Context, vpc string) (names []string, err error) {
+// foreignObjects names the subnets and groups that someone else has put into the cluster's VPC.
+func (n *Network) foreignObjects(ctx context.Context, vpc string) (names []string, err error) {
 	subnets, err := n.subnets(ctx, aws.Where("vpc-id", vpc))
 	if err != nil {
 		return nil, err

@@ -170,7 +170,7 @@ func (n *Network) natPart(subnets []Subnet) part {
 		})
 		return id, err
 	}
-	// The route comes last, so it also stands for the wait.
+	// The route is made last, so its presence also shows that the wait for the gateway ended.
 	for _, route := range n.route(routesAddress(Private), everywhere, NATAddress) {
 		p.fixes = append(p.fixes, fix{route.field, func(ctx context.Context, step *engine.Step, id string) error {
 			step.Note("waiting for the gateway")

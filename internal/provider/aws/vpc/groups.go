@@ -169,7 +169,7 @@ func (n *Network) revokeEgress(ctx context.Context, id string, rule granted) err
 	})))
 }
 
-// egressFixes bring back the rules that a group is born with.
+// egressFixes restore a group's default egress rules.
 func (n *Network) egressFixes(have types.SecurityGroup) []fix {
 	var fixes []fix
 	out, open := Rule{Protocol: v1.AnyProtocol, From: everywhere}, false

@@ -116,8 +116,8 @@ func withTags[T any](ctx context.Context, client *elb.Client, objects []T, arn f
 	return nil
 }
 
-// strangeBalancer returns the name of the balancer that an interface's description stands for, if it is someone else's.
-func (n *Network) strangeBalancer(description string) (string, bool) {
+// foreignBalancer returns the name of the balancer that an interface's description stands for, if it is someone else's.
+func (n *Network) foreignBalancer(description string) (string, bool) {
 	path, ok := strings.CutPrefix(description, "ELB ")
 	for _, balancer := range n.seen.balancers {
 		if ok && strings.HasSuffix(*balancer.LoadBalancerArn, "/"+path) && !n.belongs(balancer.Tags) {

@@ -195,7 +195,7 @@ func (n *Network) resource(p part) engine.Resource {
 		id := have.id
 		if exists {
 			err = n.session.Retag(ctx, retag, id)
-		} else if id, err = p.create(ctx, step, tags.Born(step)); err == nil {
+		} else if id, err = p.create(ctx, step, tags.WithToken(step)); err == nil {
 			n.learn(p.address, id)
 		}
 		for _, fix := range p.fixes {

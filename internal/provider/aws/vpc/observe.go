@@ -255,7 +255,8 @@ func (n *Network) index(seen *observed) error {
 	seen.addresses = claim(n, seen, "Elastic IP", seen.addresses, func(a types.Address) (*string, []types.Tag) { return a.AllocationId, a.Tags })
 	seen.groups = claim(n, seen, "security group", seen.groups, func(g types.SecurityGroup) (*string, []types.Tag) { return g.GroupId, g.Tags })
 
-	// A gateway that failed or is being deleted is nobody's, but its token is spent and its interface lingers.
+	// A gateway that failed or is being deleted is not claimed, but its token is used up and its interface remains for a
+	// while.
 	var live, ended []types.NatGateway
 	for _, nat := range seen.nats {
 		if nat.State == types.NatGatewayStatePending || nat.State == types.NatGatewayStateAvailable {

@@ -71,18 +71,18 @@ func New(settings Settings, redactor *secret.Redactor, pause time.Duration) (*Cl
 	}
 	c := &Client{
 		controller: settings.ControllerURL, redactor: redactor,
-		reads: retrying(retryablehttp.DefaultRetryPolicy), writes: retrying(retryTurnedAway),
+		reads: retrying(retryablehttp.DefaultRetryPolicy), writes: retrying(retryUnprocessed),
 	}
 	c.session = &session{Settings: settings, client: c}
 	return c, nil
 }
 
-// retryTurnedAway repeats a write only if the platform did not take it up.
-func retryTurnedAway(_ context.Context, response *http.Response, _ error) (bool, error) {
-	return response != nil && turnedAway(response.StatusCode), nil
+// retryUnprocessed repeats a write only if the platform did not take it up.
+func retryUnprocessed(_ context.Context, response *http.Response, _ error) (bool, error) {
+	return response != nil && rejectedUnprocessed(response.StatusCode), nil
 }
 
-func turnedAway(status int) bool {
+func rejectedUnprocessed(status int) bool {
 	return status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests
 }
 
@@ -168,7 +168,7 @@ func (c *Client) post(ctx context.Context, via *retryablehttp.Client, what, addr
 		return nil, &Error{Call: what, cause: err}
 	}
 	if response.StatusCode != http.StatusOK || isPage(reply) {
-		return nil, &Error{Call: what, Status: response.StatusCode, Text: gist(c.redactor.Redact(string(reply)))}
+		return nil, &Error{Call: what, Status: response.StatusCode, Text: summarize(c.redactor.Redact(string(reply)))}
 	}
 	return bytes.TrimSpace(reply), nil
 }
@@ -198,7 +198,7 @@ func list[T any](ctx context.Context, c *Client, method string, filter url.Value
 	for n := 1; ; n++ {
 		values.Set("page", strconv.Itoa(n))
 		reply, err := c.call(ctx, c.reads, method, values, asForm)
-		// A platform that does not page says the same again.
+		// A platform without paging returns the same page again.
 		if err != nil || n > 1 && bytes.Equal(reply, previous) {
 			return all, err
 		}

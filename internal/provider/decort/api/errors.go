@@ -50,18 +50,18 @@ func Is(err error, statuses ...int) bool {
 	return ok && slices.Contains(statuses, failure.Status)
 }
 
-// InDoubt reports whether a write that failed may have taken effect all the same.
-func InDoubt(err error) bool {
+// Uncertain reports whether a write that failed may have taken effect all the same.
+func Uncertain(err error) bool {
 	failure, ok := errors.AsType[*Error](err)
-	return ok && (failure.Status <= http.StatusOK || failure.Status >= http.StatusInternalServerError) && !turnedAway(failure.Status)
+	return ok && (failure.Status <= http.StatusOK || failure.Status >= http.StatusInternalServerError) && !rejectedUnprocessed(failure.Status)
 }
 
 func isPage(reply []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(reply), []byte("<")) }
 
 var markup = regexp.MustCompile(`(?is)<(script|style|head)\b.*?</(script|style|head)>|<[^>]*>`)
 
-// gist returns the body of an error as one short line.
-func gist(body string) string {
+// summarize returns the body of an error as one short line.
+func summarize(body string) string {
 	var fields struct {
 		Message     string `json:"errormessage"`
 		Description string `json:"error_description"`

@@ -93,7 +93,7 @@ func (c *Client) Compute(ctx context.Context, id int) (Compute, error) {
 	return get[Compute](ctx, c, "compute/get", byID("computeId", id))
 }
 
-// Object is something that a cluster stands on.
+// Object is something that a cluster depends on.
 type Object struct {
 	Status string `json:"status"`
 }

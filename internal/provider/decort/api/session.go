@@ -56,7 +56,7 @@ func (s *session) login(ctx context.Context) (string, error) {
 	switch s.Mode {
 	case BVS:
 		if s.refresh != "" {
-			// A refresh token expires too, and then the password serves.
+			// A refresh token expires too, and then the password is used.
 			if token, err := s.grant(ctx, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {s.refresh}}); err == nil {
 				return token, nil
 			}

@@ -68,8 +68,8 @@ type Cluster struct {
 // Running reports whether the cluster serves, and takes changes to its workers.
 func (c *Cluster) Running() bool { return c.Status == Enabled && c.TechStatus == Started }
 
-// Settled reports whether the cluster is in no transition. A status that is not known counts as one.
-func (c *Cluster) Settled() bool {
+// Idle reports whether the cluster is in no transition. A status that is not known counts as one.
+func (c *Cluster) Idle() bool {
 	if c.Status == Enabled {
 		return c.TechStatus == Started || c.TechStatus == Stopped
 	}
@@ -187,7 +187,7 @@ func (t Task) Failure() string {
 	if t.Error == "" && t.Status != "ERROR" {
 		return ""
 	}
-	return gist(cmp.Or(string(t.Error), "it gives no reason"))
+	return summarize(cmp.Or(string(t.Error), "it gives no reason"))
 }
 
 // Ended reports whether the task is over, either way.

@@ -208,7 +208,7 @@ func (c *Client) SetSysctls(ctx context.Context, balancer int, sysctls []map[str
 	}
 	task, err := c.write(ctx, "lb/updateSysctParams", url.Values(f), asForm)
 	if Is(err, http.StatusNotFound) {
-		// Later releases mend the spelling.
+		// Later releases correct the spelling.
 		return c.write(ctx, "lb/updateSysctlParams", url.Values(f), asForm)
 	}
 	return task, err

@@ -21,7 +21,7 @@ import (
 const (
 	// Root is where cgroups are mounted.
 	Root = "/sys/fs/cgroup"
-	// Period is the span, in microseconds, over which a machine's processor time is limited.
+	// Period is the span, in microseconds, over which a machine's CPU time is limited.
 	Period = 100_000
 
 	prefix = "strake-"
@@ -36,7 +36,7 @@ type Limits struct {
 	Memory   int64 `json:"memory,omitempty"`
 }
 
-// Quota is the processor time in each Period.
+// Quota is the CPU time in each Period.
 func (l Limits) Quota() int64 { return l.MilliCPU * Period / 1000 }
 
 // Unified reports whether this computer has version 2 alone.

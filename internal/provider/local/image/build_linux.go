@@ -18,7 +18,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/local/lock"
 )
 
-// Each build has a name of its own, so that one made after the cache was emptied never slips under an older machine.
+// Each build has its own name, so that a rebuild after the cache was emptied is never mounted under an older machine.
 const builtPrefix = "root-"
 
 // Find returns the root of an image that is already built.

@@ -42,7 +42,7 @@ done
 mount --make-rshared /
 
 # In a container systemd passes over each line of fstab that names a device. A bad line must not cost the machine its
-# sshd, through which it is mended.
+# sshd, through which it is repaired.
 if [ -e /etc/fstab ]; then
   mount --all --test-opts no_netdev --types nonfs,nfs4,cifs || true
 fi

@@ -96,7 +96,7 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// Held is a machine that nobody else is working on.
+// Held is a machine whose lock this process holds.
 type Held struct {
 	Machine
 
@@ -104,7 +104,7 @@ type Held struct {
 	lock *os.File
 }
 
-// Hold runs work once it has the machine to itself.
+// Hold runs work while holding the machine's lock.
 func (m Machine) Hold(ctx context.Context, work func(Held) error) error {
 	if err := os.MkdirAll(m.Folder, 0o700); err != nil {
 		return err

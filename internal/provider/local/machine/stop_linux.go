@@ -29,8 +29,8 @@ func InTurn(ctx context.Context, teardown func() error) error {
 	return lock.With(ctx, teardownLock, teardown)
 }
 
-// Stop takes away all that a machine has on the host apart from its files, from whatever state it is in. The order is
-// fixed: its traffic ends before its processes do, and those before anything that they stand on.
+// Stop removes everything that a machine has on the host except its files, whatever state it is in. The order is fixed:
+// first its traffic, then its processes, then what those depend on.
 func (h Held) Stop(ctx context.Context) error {
 	if !slices.ContainsFunc([]string{string(h.namespace()), h.path(rootFolder), h.path(haltingFile)}, exists) {
 		return nil
@@ -74,7 +74,7 @@ func (h Held) tearDown(ctx context.Context) error {
 	return os.RemoveAll(h.path(haltingFile))
 }
 
-// halt asks systemd to shut down, and gives it time to. It asks again since one that has just started does not hear.
+// halt asks systemd to shut down, and waits. It repeats the signal, which a systemd that has just started ignores.
 func (h Held) halt(ctx context.Context, pid int) {
 	for range haltRounds {
 		if unix.Kill(pid, haltSignal) != nil {

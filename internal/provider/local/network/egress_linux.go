@@ -23,7 +23,7 @@ func (n Network) table() *nftables.Table {
 	return &nftables.Table{Family: nftables.TableFamilyIPv4, Name: n.Link()}
 }
 
-// rules returns what the table should hold. Each rule's comment says all that it does, and so stands for it.
+// rules returns what the table should hold. Each rule's comment describes it fully, so rules are compared by comment.
 func (n Network) rules() (chains []*nftables.Chain, rules []*nftables.Rule) {
 	table := n.table()
 	chain := func(name string, hook *nftables.ChainHook, priority *nftables.ChainPriority) *nftables.Chain {
@@ -70,7 +70,7 @@ func (n Network) rules() (chains []*nftables.Chain, rules []*nftables.Rule) {
 // setEgress replaces or removes the cluster's table, in one transaction.
 func (n Network) setEgress() error {
 	var firewall nftables.Conn
-	// Adding it first makes the deletion good whether or not it was there.
+	// Adding the table first lets the deletion succeed even if there was none.
 	firewall.DelTable(firewall.AddTable(n.table()))
 	if n.Egress {
 		firewall.AddTable(n.table())

@@ -79,7 +79,7 @@ func (n Network) Drift(ports []Port) (string, error) {
 	return "", nil
 }
 
-// Ensure makes or mends all but the machines' ports.
+// Ensure creates or repairs everything except the machines' ports.
 func (n Network) Ensure() error {
 	if err := n.hub().Ensure(); err != nil {
 		return err

@@ -28,7 +28,7 @@ type Port struct {
 
 func (p Port) name() string { return "m" + p.ID }
 
-// Plug makes or mends a port, with the machine's address and routes.
+// Plug creates or repairs a port, with the machine's address and routes.
 func (n Network) Plug(port Port) error {
 	if !n.hub().Exists() {
 		return errors.New("the cluster's network is gone: apply again")

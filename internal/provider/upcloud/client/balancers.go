@@ -25,7 +25,7 @@ type Balancer struct {
 // Running reports whether it forwards.
 func (b Balancer) Running() bool { return b.State == "running" }
 
-// Deleting reports whether it only lingers.
+// Deleting reports whether its deletion has begun.
 func (b Balancer) Deleting() bool { return strings.HasPrefix(b.State, "delete-") }
 
 // BalancerNetwork is a network that a load balancer is on. A frontend gives only its name.
@@ -142,7 +142,7 @@ func (c *Client) ChangeBalancer(ctx context.Context, uuid string, change Balance
 	return c.do(ctx, http.MethodPatch, balancerPath(uuid), change)
 }
 
-// DeleteBalancer returns while it still lingers.
+// DeleteBalancer returns before the load balancer is gone.
 func (c *Client) DeleteBalancer(ctx context.Context, uuid string) error {
 	return c.remove(ctx, balancerPath(uuid))
 }

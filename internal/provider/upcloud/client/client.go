@@ -30,7 +30,7 @@ type Options struct {
 // Client is safe for concurrent use.
 type Client struct {
 	options Options
-	// repeating is for calls that do no harm twice, and careful for the others.
+	// repeating is for idempotent calls, and careful for the others.
 	repeating, careful *retryablehttp.Client
 }
 

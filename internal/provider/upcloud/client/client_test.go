@@ -73,7 +73,7 @@ func TestValidationErrorNamesTheField(t *testing.T) {
 }
 
 // Something other than the API must not pass for an empty account, or for a deletion.
-func TestStrangeReplies(t *testing.T) {
+func TestUnexpectedReplies(t *testing.T) {
 	_, err := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") }).Servers(t.Context())
 	testenv.WantError(t, err, "it has no servers")
 	testenv.WantError(t, serve(t, http.NotFound).DeleteServer(t.Context(), "00"), "404")

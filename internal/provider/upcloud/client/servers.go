@@ -186,7 +186,7 @@ func (c *Client) StopServer(ctx context.Context, uuid string, how Stop) error {
 	return c.do(ctx, http.MethodPost, "/server/"+uuid+"/stop", envelope[Stop]{"stop_server": how})
 }
 
-// DeleteServer leaves all of its disks. The API could take them along, but would not spare those of others.
+// DeleteServer leaves all of its disks. The API can delete them too, but would include those that Strake did not make.
 func (c *Client) DeleteServer(ctx context.Context, uuid string) error {
 	return c.remove(ctx, "/server/"+uuid)
 }

@@ -48,9 +48,9 @@ func TestMain(m *testing.M) {
 	sandboxtest.Main(m, WithTiming(aws.Timing{Poll: 20 * time.Millisecond, Lag: 2 * lag, Patience: time.Minute}))
 }
 
-// world is a simulated account in which strake has only the manual's policy.
-type world struct {
-	*sandboxtest.World
+// fixture is a simulated account in which strake has only the manual's policy.
+type fixture struct {
+	*sandboxtest.Fixture
 	t   *testing.T
 	sim *awssim.Sim
 	// ec2 and elb look past strake.
@@ -72,12 +72,12 @@ func policy(t *testing.T) string {
 	return document
 }
 
-func inhabit(t *testing.T, inner *sandboxtest.World, file string) world {
+func newFixture(t *testing.T, inner *sandboxtest.Fixture, file string) fixture {
 	t.Helper()
 	cfg := sdk.Config{
 		Region: region, BaseEndpoint: &inner.URL, Credentials: credentials.NewStaticCredentialsProvider(awssim.AccessKey, awssim.SecretKey, ""),
 	}
-	w := world{World: inner, t: t, sim: awssim.New(inner.Sandbox), ec2: ec2.NewFromConfig(cfg), elb: elb.NewFromConfig(cfg)}
+	w := fixture{Fixture: inner, t: t, sim: awssim.New(inner.Sandbox), ec2: ec2.NewFromConfig(cfg), elb: elb.NewFromConfig(cfg)}
 	w.Add(w.sim)
 	testenv.Must(t, w.sim.SetPolicy(policy(t)))
 	w.Write("cluster.yaml", file)
@@ -85,22 +85,22 @@ func inhabit(t *testing.T, inner *sandboxtest.World, file string) world {
 	return w
 }
 
-func start(t *testing.T, file string) world {
+func start(t *testing.T, file string) fixture {
 	t.Helper()
 	t.Parallel()
-	return inhabit(t, sandboxtest.Start(t, sandbox.Options{}), file)
+	return newFixture(t, sandboxtest.Start(t, sandbox.Options{}), file)
 }
 
 // inBucket returns the file's section for state in the bucket "states", with more of the bucket's settings, and gives
 // strake the key to it.
-func (w world) inBucket(more string) string {
+func (w fixture) inBucket(more string) string {
 	key := must(age.GenerateX25519Identity())
 	w.Env = append(w.Env, "STRAKE_AGE_KEY="+key.String())
 	return fmt.Sprintf("state: {s3: {bucket: states, region: eu-west-1%s}, recipients: [%s]}\n", more, key.Recipient())
 }
 
 // apply applies the file, and requires the next plan to be empty.
-func (w world) apply(want ...string) sandbox.Calls {
+func (w fixture) apply(want ...string) sandbox.Calls {
 	w.t.Helper()
 	calls := w.Strake(0, "apply --yes"+until, want...).Calls
 	if changing := w.Strake(0, "plan --detailed-exitcode"+until).Calls.Mutating(); len(changing) > 0 {
@@ -110,7 +110,7 @@ func (w world) apply(want ...string) sandbox.Calls {
 }
 
 // destroy requires that nothing is left but objects with these kinds and names.
-func (w world) destroy(left ...string) sandboxtest.Result {
+func (w fixture) destroy(left ...string) sandboxtest.Result {
 	w.t.Helper()
 	result := w.Strake(0, "destroy --yes")
 	equal(w.t, w.Holdings(), left)
@@ -118,7 +118,7 @@ func (w world) destroy(left ...string) sandboxtest.Result {
 }
 
 // edit replaces texts in the file, which come in pairs.
-func (w world) edit(pairs ...string) {
+func (w fixture) edit(pairs ...string) {
 	w.t.Helper()
 	data, err := os.ReadFile(w.Dir + "/cluster.yaml")
 	testenv.Must(w.t, err)
@@ -133,7 +133,7 @@ func (w world) edit(pairs ...string) {
 }
 
 // plans requires the plan to be these changes, each as "ACTION ADDRESS", with ! after one that disrupts.
-func (w world) plans(want ...string) {
+func (w fixture) plans(want ...string) {
 	w.t.Helper()
 	var plan engine.Plan
 	testenv.Must(w.t, json.Unmarshal([]byte(w.Strake(0, "plan -o json"+until).Stdout), &plan))
@@ -148,14 +148,14 @@ func (w world) plans(want ...string) {
 	equal(w.t, got, want)
 }
 
-func (w world) refuses(want ...string) {
+func (w fixture) refuses(want ...string) {
 	w.t.Helper()
 	if calls := w.Strake(1, "apply --yes"+until, want...).Calls.Mutating(); len(calls) > 0 {
 		w.t.Fatalf("a refused apply made %v", calls)
 	}
 }
 
-func (w world) plant(service, action string, params ...string) string {
+func (w fixture) plant(service, action string, params ...string) string {
 	w.t.Helper()
 	id, err := w.sim.Plant(region, service, action, params...)
 	testenv.Must(w.t, err)
@@ -163,7 +163,7 @@ func (w world) plant(service, action string, params ...string) string {
 }
 
 // find returns the ids of the live objects of a kind whose names have a prefix.
-func (w world) find(kind, prefix string) (ids []string) {
+func (w fixture) find(kind, prefix string) (ids []string) {
 	for _, resource := range w.Resources() {
 		if resource.Kind == kind && strings.HasPrefix(resource.Name, prefix) {
 			ids = append(ids, resource.ID)
@@ -172,7 +172,7 @@ func (w world) find(kind, prefix string) (ids []string) {
 	return ids
 }
 
-func (w world) id(kind, name string) string {
+func (w fixture) id(kind, name string) string {
 	w.t.Helper()
 	ids := w.find(kind, name)
 	if len(ids) != 1 {
@@ -181,13 +181,13 @@ func (w world) id(kind, name string) string {
 	return ids[0]
 }
 
-func (w world) instance(node string) types.Instance {
+func (w fixture) instance(node string) types.Instance {
 	w.t.Helper()
 	return must(w.ec2.DescribeInstances(w.t.Context(), &ec2.DescribeInstancesInput{InstanceIds: []string{w.id("ec2:instance", node)}})).Reservations[0].Instances[0]
 }
 
 // disk returns the volume of a node's disk.
-func (w world) disk(node, name string) types.Volume {
+func (w fixture) disk(node, name string) types.Volume {
 	w.t.Helper()
 	filters := append(aws.Where("tag:strake:address", "machine/"+node), aws.Where("tag:strake:disk", name)...)
 	volumes := must(w.ec2.DescribeVolumes(w.t.Context(), &ec2.DescribeVolumesInput{Filters: filters})).Volumes
@@ -198,7 +198,7 @@ func (w world) disk(node, name string) types.Volume {
 }
 
 // rules returns what a group admits, as "PROTOCOL PORT SOURCE", with any group as the source "group".
-func (w world) rules(group string) (rules []string) {
+func (w fixture) rules(group string) (rules []string) {
 	w.t.Helper()
 	input := &ec2.DescribeSecurityGroupsInput{GroupIds: []string{w.id("ec2:security-group", "t/"+group)}}
 	for _, p := range must(w.ec2.DescribeSecurityGroups(w.t.Context(), input)).SecurityGroups[0].IpPermissions {

@@ -29,8 +29,8 @@ func Main(m *testing.M, providers ...provider.Definition) {
 	os.Exit(m.Run())
 }
 
-// World is a sandbox, and a folder in which a user runs strake.
-type World struct {
+// Fixture is a sandbox, and a folder in which a user runs strake.
+type Fixture struct {
 	*sandbox.Sandbox
 
 	Dir string
@@ -40,17 +40,17 @@ type World struct {
 	t *testing.T
 }
 
-// Start returns a world with no simulator in it yet. It ends with the test.
-func Start(t *testing.T, options sandbox.Options) *World {
+// Start returns a fixture with no simulator in it yet. It ends with the test.
+func Start(t *testing.T, options sandbox.Options) *Fixture {
 	t.Helper()
 	s, err := sandbox.Start(t.Context(), options)
 	testenv.Must(t, err)
 	t.Cleanup(func() { s.Close() })
-	return &World{Sandbox: s, Dir: t.TempDir(), t: t}
+	return &Fixture{Sandbox: s, Dir: t.TempDir(), t: t}
 }
 
 // Write puts a file in the folder. The cluster's is cluster.yaml.
-func (w *World) Write(name, content string) {
+func (w *Fixture) Write(name, content string) {
 	w.t.Helper()
 	path := filepath.Join(w.Dir, name)
 	testenv.Must(w.t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -66,7 +66,7 @@ type Result struct {
 }
 
 // Command returns a run of strake that has not started. args are split at spaces.
-func (w *World) Command(ctx context.Context, args string) *exec.Cmd {
+func (w *Fixture) Command(ctx context.Context, args string) *exec.Cmd {
 	self, err := os.Executable()
 	testenv.Must(w.t, err)
 	command := exec.CommandContext(ctx, self, strings.Fields(args)...)
@@ -80,7 +80,7 @@ func (w *World) Command(ctx context.Context, args string) *exec.Cmd {
 }
 
 // Run runs strake to its end, whatever that is. It is killed when ctx ends.
-func (w *World) Run(ctx context.Context, args string) Result {
+func (w *Fixture) Run(ctx context.Context, args string) Result {
 	w.t.Helper()
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
@@ -95,7 +95,7 @@ func (w *World) Run(ctx context.Context, args string) Result {
 }
 
 // Strake runs strake, and ends the test unless it exits with status and prints each of want.
-func (w *World) Strake(status int, args string, want ...string) Result {
+func (w *Fixture) Strake(status int, args string, want ...string) Result {
 	w.t.Helper()
 	result := w.Run(w.t.Context(), args)
 	output := result.Stdout + result.Stderr
@@ -111,7 +111,7 @@ func (w *World) Strake(status int, args string, want ...string) Result {
 }
 
 // Holdings returns the kind and name of each live object, sorted.
-func (w *World) Holdings() []string {
+func (w *Fixture) Holdings() []string {
 	var names []string
 	for _, resource := range w.Resources() {
 		names = append(names, strings.TrimSpace(resource.Kind+" "+resource.Name))

@@ -15,9 +15,9 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/aws"
 )
 
-// These tests, and those of the same name in serving_test.go, are what users of other tools for EKS complain of.
+// These tests, and some in serving_test.go, cover failures that users of other tools for EKS report.
 
-func TestPainALeakedInterfaceBlocksDestroy(t *testing.T) {
+func TestDestroyRemovesALeakedInterface(t *testing.T) {
 	s := start(t, small+"  own: {count: 1, eks: {managed: false}}\n")
 	s.apply(infra)
 	s.sim.LeakInterfaces()
@@ -29,7 +29,7 @@ func TestPainALeakedInterfaceBlocksDestroy(t *testing.T) {
 	s.destroy()
 }
 
-func TestPainANewAMIReplacesNodes(t *testing.T) {
+func TestANewAMIReplacesNoNodeUntilAsked(t *testing.T) {
 	s := start(t, small+"  own: {count: 1, eks: {managed: false}}\n")
 	s.apply(infra)
 	old := s.outputs().Pools
@@ -51,7 +51,7 @@ func TestPainANewAMIReplacesNodes(t *testing.T) {
 	}
 }
 
-func TestPainTheCNIComesFromAnotherRegion(t *testing.T) {
+func TestCNISettingsGoToTheManagedAddon(t *testing.T) {
 	s := start(t, with(small, "vpcCNI: {warmENITarget: 0, warmIPTarget: 5, warmPrefixTarget: 2, prefixDelegation: true, podENI: true,",
 		"  disableTCPEarlyDemux: true, customNetwork: true, eniConfigLabel: zone, externalSNAT: false, nodePortSupport: false,",
 		"  mtu: 1500, vethPrefix: pod, logLevel: WARN, logFile: stdout}"))
@@ -67,7 +67,7 @@ func TestPainTheCNIComesFromAnotherRegion(t *testing.T) {
 	s.apply(infra)
 }
 
-func TestPainAPrivateOrAbsentAPIStopsCreateAndDestroy(t *testing.T) {
+func TestCreateAndDestroyWorkWithoutTheAPI(t *testing.T) {
 	// This cluster's endpoint leads nowhere.
 	s := start(t, with(small, "endpoint: {public: false}"))
 	s.apply("")
@@ -81,7 +81,7 @@ func TestPainAPrivateOrAbsentAPIStopsCreateAndDestroy(t *testing.T) {
 	s.destroy()
 }
 
-func TestPainRaisingTheMinimumAboveTheCountFails(t *testing.T) {
+func TestTheMinimumCanBeRaisedAboveTheCount(t *testing.T) {
 	s := start(t, strings.Replace(small, "  main: {count: 2}\n",
 		"  main: {count: 4, scale: {min: 1, max: 6}}\n  own: {count: 4, scale: {min: 1, max: 6}, eks: {managed: false}}\n", 1))
 	s.apply(infra)
@@ -107,7 +107,7 @@ func TestPainRaisingTheMinimumAboveTheCountFails(t *testing.T) {
 	counts("after an edit", 5)
 }
 
-func TestPainCoreDNSComesBeforeAnyNode(t *testing.T) {
+func TestCoreDNSDoesNotBlockAClusterWithoutNodes(t *testing.T) {
 	s := start(t, small)
 	s.killAt("CreateNodegroup", "apply --yes"+infra)
 	listed := got(s.eks.ListAddons(t.Context(), &eks.ListAddonsInput{ClusterName: new("demo")}))(s).Addons
@@ -121,7 +121,7 @@ func TestPainCoreDNSComesBeforeAnyNode(t *testing.T) {
 	s.apply(infra, "eks-addon/coredns")
 }
 
-func TestPainAnAccessEntryExistsAlready(t *testing.T) {
+func TestAnExistingAccessEntryIsAdopted(t *testing.T) {
 	s := start(t, small)
 	creator := *got(sts.NewFromConfig(s.config).GetCallerIdentity(t.Context(), &sts.GetCallerIdentityInput{}))(s).Arn
 	colleague := s.role("colleague", anyone, "AdministratorAccess")
@@ -148,7 +148,7 @@ func TestPainAnAccessEntryExistsAlready(t *testing.T) {
 	equal(t, "the policies that the colleague keeps", len(entry(colleague).Policies), 0)
 }
 
-func TestPainTheDiscoveryTagLandsOnSeveralGroups(t *testing.T) {
+func TestOnlyOneGroupGetsTheDiscoveryTag(t *testing.T) {
 	s := start(t, with(small, "karpenter: {}")+"  own: {count: 1, eks: {managed: false}, firewall: {web: {ports: 80, from: [10.0.0.0/8]}}}\n")
 	s.apply(infra)
 	carriers := map[string][]string{}
@@ -167,7 +167,7 @@ func TestPainTheDiscoveryTagLandsOnSeveralGroups(t *testing.T) {
 	s.Strake(1, "validate", "several security groups")
 }
 
-func TestPainAZoneThatEKSDoesNotSupport(t *testing.T) {
+func TestAZoneThatEKSDoesNotSupportIsAvoided(t *testing.T) {
 	s := start(t, strings.Replace(small, region, "us-east-1", 1))
 	client := ec2.NewFromConfig(s.config, func(o *ec2.Options) { o.Region = "us-east-1" })
 	var unsupported string

@@ -29,16 +29,16 @@ pools:
 loadBalancers: {web: {port: 80, pools: [n]}}
 `
 
-func TestP1EveryInterruptedCallConverges(t *testing.T) {
+func TestEveryInterruptedCallConverges(t *testing.T) {
 	t.Parallel()
 	sandboxtest.Interrupt(t, sandboxtest.Interruptions{
-		Setup: func(t *testing.T, w *sandboxtest.World) { inhabit(t, w, everything) },
+		Setup: func(t *testing.T, w *sandboxtest.Fixture) { newFixture(t, w, everything) },
 		Flags: until, Lag: lag, Stride: 20,
 	})
 }
 
 // killAtLaunch kills an apply once the cloud has launched its instances.
-func (w world) killAtLaunch() {
+func (w fixture) killAtLaunch() {
 	w.t.Helper()
 	ctx, kill := context.WithCancel(w.t.Context())
 	defer kill()
@@ -49,7 +49,7 @@ func (w world) killAtLaunch() {
 	equal(w.t, status, -1)
 }
 
-func TestP1ALaunchThatListingsHideForLongIsNotRepeated(t *testing.T) {
+func TestALaunchThatListingsHideForLongIsNotRepeated(t *testing.T) {
 	w := start(t, oneZone+"pools: {n: {count: 1}}")
 	w.apply()
 	// Listings lag by far more than the provider allows for, so only the client token is left to go by.
@@ -62,7 +62,7 @@ func TestP1ALaunchThatListingsHideForLongIsNotRepeated(t *testing.T) {
 	equal(t, len(w.find("ec2:instance", "t-n-")), 4)
 }
 
-func TestP1APendingInstanceGetsNoSecondDisk(t *testing.T) {
+func TestAPendingInstanceGetsNoSecondDisk(t *testing.T) {
 	w := start(t, oneZone+"pools: {n: {count: 2, disks: {data: {size: 1Gi, keep: false}}}}")
 	w.SetDelayScale(0.2)
 	w.killAtLaunch()
@@ -70,7 +70,7 @@ func TestP1APendingInstanceGetsNoSecondDisk(t *testing.T) {
 	equal(t, len(w.find("ec2:volume", "t-n-")), 4)
 }
 
-func TestP1ATokenWhoseObjectDiedIsNotUsedAgain(t *testing.T) {
+func TestTheTokenOfADeletedObjectIsNotReused(t *testing.T) {
 	const key = "arn:aws:kms:eu-west-1:123456789012:key/11111111-2222-3333-4444-555555555555"
 	w := start(t, oneZone+"pools: {n: {count: 1, disks: {data: {size: 1Gi, keep: false, ec2: {kmsKey: '"+key+"'}}}}}")
 	w.killAtLaunch()
@@ -83,7 +83,7 @@ func TestP1ATokenWhoseObjectDiedIsNotUsedAgain(t *testing.T) {
 	w.destroy()
 }
 
-func TestP1ABatchIsAttributedFromBirth(t *testing.T) {
+func TestABatchIsAttributedToItsNodesAtLaunch(t *testing.T) {
 	w := start(t, oneZone+"pools: {n: {count: 3}}")
 	w.killAtLaunch()
 	w.edit("count: 3", "count: 2")
@@ -91,14 +91,14 @@ func TestP1ABatchIsAttributedFromBirth(t *testing.T) {
 	w.destroy()
 }
 
-func TestP1TwoMachinesWithOneNameAreReported(t *testing.T) {
+func TestTwoMachinesWithOneNameAreReported(t *testing.T) {
 	w := start(t, oneZone+"pools: {n: {count: 2}}")
 	w.apply()
 	w.plant("ec2", "CreateTags", "ResourceId.1", w.id("ec2:instance", "t-n-2"), "Tag.1.Key", "strake:address", "Tag.1.Value", "machine/t-n-1")
 	w.refuses("are both tagged as node t-n-1")
 }
 
-func TestP2AKilledApplyFreesItsLock(t *testing.T) {
+func TestAKilledApplyFreesItsLock(t *testing.T) {
 	for _, name := range []string{"folder", "bucket"} {
 		t.Run(name, func(t *testing.T) {
 			w := start(t, oneZone+"pools: {n: {count: 2}}")
@@ -130,7 +130,7 @@ func TestP2AKilledApplyFreesItsLock(t *testing.T) {
 	}
 }
 
-func TestP3LostStateMakesNothingAnew(t *testing.T) {
+func TestLostStateMakesNothingAnew(t *testing.T) {
 	w := start(t, oneZone+"stopped: false\npools: {n: {count: 1}}")
 	w.apply()
 	w.edit("stopped: false", "stopped: true")
@@ -142,7 +142,7 @@ func TestP3LostStateMakesNothingAnew(t *testing.T) {
 	w.destroy()
 }
 
-func TestP4DestroyRemovesWhatKubernetesMadeAndNamesTheRest(t *testing.T) {
+func TestDestroyRemovesWhatKubernetesMadeAndNamesTheRest(t *testing.T) {
 	w := start(t, oneZone+"pools: {n: {count: 1}}")
 	w.apply()
 	network, subnet, nodes := w.id("ec2:vpc", "t"), w.id("ec2:subnet", "t/"), w.id("ec2:security-group", "t/nodes")
@@ -180,7 +180,7 @@ func TestP4DestroyRemovesWhatKubernetesMadeAndNamesTheRest(t *testing.T) {
 	}
 }
 
-func TestP4AClassicLoadBalancerIsNamed(t *testing.T) {
+func TestAClassicLoadBalancerIsNamed(t *testing.T) {
 	w := start(t, oneZone+"pools: {n: {count: 1}}")
 	w.apply()
 	subnet := w.id("ec2:subnet", "t/")
@@ -207,7 +207,7 @@ func TestAnotherRegionOrAccountIsRefused(t *testing.T) {
 }
 
 // These are AWS's words for a change that has not reached all of EC2 yet.
-func TestRefusalsThatPassAreWaitedOut(t *testing.T) {
+func TestTemporaryRefusalsAreRetried(t *testing.T) {
 	w := start(t, oneZone+`    privateNetwork: {cidr: 10.1.0.0/24}
 pools: {n: {count: 1, machine: {type: t3.small}, ec2: {publicIPv4: false, sourceDestCheck: false}, disks: {data: {size: 1Gi}}}}`)
 	refuse := func(action, code, message string) {

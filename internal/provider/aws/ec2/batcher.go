@@ -11,17 +11,17 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/aws"
 )
 
-// crowd makes one call for all the steps that ask the same thing at about the same time, each for its own instance.
-type crowd[T any] struct {
+// batcher merges the calls that steps make at about the same time, each for its own instance, into one.
+type batcher[T any] struct {
 	call    func(ctx context.Context, ids []string) (map[string]T, error)
 	limiter *rate.Limiter
 
 	mu      sync.Mutex
-	waiting map[string]asker[T]
+	waiting map[string]waiter[T]
 }
 
-// asker is a step that waits for the call.
-type asker[T any] struct {
+// waiter is a step that waits for the call.
+type waiter[T any] struct {
 	ctx   context.Context
 	reply chan answer[T]
 }
@@ -31,25 +31,25 @@ type answer[T any] struct {
 	err   error
 }
 
-func newCrowd[T any](session *aws.Session, call func(context.Context, []string) (map[string]T, error)) *crowd[T] {
-	return &crowd[T]{call: call, limiter: rate.NewLimiter(rate.Every(session.Poll/4), 1)}
+func newBatcher[T any](session *aws.Session, call func(context.Context, []string) (map[string]T, error)) *batcher[T] {
+	return &batcher[T]{call: call, limiter: rate.NewLimiter(rate.Every(session.Poll/4), 1)}
 }
 
-// newOrder returns a crowd for a call that only succeeds or fails.
-func newOrder(session *aws.Session, call func(context.Context, []string) error) *crowd[struct{}] {
-	return newCrowd(session, func(ctx context.Context, ids []string) (map[string]struct{}, error) { return nil, call(ctx, ids) })
+// newActionBatcher returns a batcher for a call that only succeeds or fails.
+func newActionBatcher(session *aws.Session, call func(context.Context, []string) error) *batcher[struct{}] {
+	return newBatcher(session, func(ctx context.Context, ids []string) (map[string]struct{}, error) { return nil, call(ctx, ids) })
 }
 
 // join returns the answer for one instance, which is the zero value if the reply leaves it out.
-func (c *crowd[T]) join(ctx context.Context, id string) (value T, err error) {
+func (c *batcher[T]) join(ctx context.Context, id string) (value T, err error) {
 	reply := make(chan answer[T], 1)
 	c.mu.Lock()
 	if c.waiting == nil {
-		c.waiting = map[string]asker[T]{}
+		c.waiting = map[string]waiter[T]{}
 		// The others still need the call if this step gives up.
 		go c.serve(context.WithoutCancel(ctx))
 	}
-	c.waiting[id] = asker[T]{ctx, reply}
+	c.waiting[id] = waiter[T]{ctx, reply}
 	c.mu.Unlock()
 	select {
 	case got := <-reply:
@@ -59,14 +59,15 @@ func (c *crowd[T]) join(ctx context.Context, id string) (value T, err error) {
 	}
 }
 
-// serve calls for the steps that still wait, and for no longer than they do: a run that has lost its lock must stop.
-func (c *crowd[T]) serve(ctx context.Context) {
+// serve makes the call for the steps that still wait. It is cancelled once they have all given up: a run that has lost its
+// lock must stop.
+func (c *batcher[T]) serve(ctx context.Context) {
 	_ = c.limiter.Wait(ctx) // Only a context that ends makes it fail.
 	c.mu.Lock()
 	waiting := c.waiting
 	c.waiting = nil
 	c.mu.Unlock()
-	if maps.DeleteFunc(waiting, func(_ string, a asker[T]) bool { return a.ctx.Err() != nil }); len(waiting) == 0 {
+	if maps.DeleteFunc(waiting, func(_ string, a waiter[T]) bool { return a.ctx.Err() != nil }); len(waiting) == 0 {
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)

@@ -55,9 +55,9 @@ pools:
   main: {count: 2}
 `
 
-// scene is a simulated account, with a user who runs strake in it and clients for everyone else.
-type scene struct {
-	*sandboxtest.World
+// fixture is a simulated account, with a user who runs strake in it and clients for everyone else.
+type fixture struct {
+	*sandboxtest.Fixture
 
 	t     *testing.T
 	file  string
@@ -71,8 +71,8 @@ type scene struct {
 	scaling *autoscaling.Client
 }
 
-func simulate(t *testing.T, w *sandboxtest.World, file string) *scene {
-	s := &scene{World: w, t: t, file: file, cloud: awssim.New(w.Sandbox)}
+func simulate(t *testing.T, w *sandboxtest.Fixture, file string) *fixture {
+	s := &fixture{Fixture: w, t: t, file: file, cloud: awssim.New(w.Sandbox)}
 	s.sim = ekssim.New(t.Context(), s.cloud)
 	w.Add(s.cloud)
 	s.config = sdk.Config{Region: region, BaseEndpoint: &w.URL, Credentials: credentials.NewStaticCredentialsProvider(awssim.AccessKey, awssim.SecretKey, "")}
@@ -81,13 +81,13 @@ func simulate(t *testing.T, w *sandboxtest.World, file string) *scene {
 	return s
 }
 
-func start(t *testing.T, file string) *scene {
+func start(t *testing.T, file string) *fixture {
 	t.Parallel()
 	return simulate(t, sandboxtest.Start(t, sandbox.Options{}), file)
 }
 
 // startServing puts a real API server behind the cluster.
-func startServing(t *testing.T, file string) *scene {
+func startServing(t *testing.T, file string) *fixture {
 	t.Parallel()
 	return simulate(t, sandboxtest.Start(t, sandbox.Options{Clusters: sandboxtest.APIServers(t)}), file)
 }
@@ -111,7 +111,7 @@ func with(file string, lines ...string) string {
 }
 
 // edit replaces each text of the file with the one that follows it.
-func (s *scene) edit(pairs ...string) {
+func (s *fixture) edit(pairs ...string) {
 	s.t.Helper()
 	for pair := range slices.Chunk(pairs, 2) {
 		if !strings.Contains(s.file, pair[0]) {
@@ -122,13 +122,13 @@ func (s *scene) edit(pairs ...string) {
 	s.Write("cluster.yaml", s.file)
 }
 
-func (s *scene) set(lines ...string) {
+func (s *fixture) set(lines ...string) {
 	s.file = with(s.file, lines...)
 	s.edit()
 }
 
 // apply applies, and demands that the next plan is empty and changes nothing.
-func (s *scene) apply(flags string, want ...string) sandbox.Calls {
+func (s *fixture) apply(flags string, want ...string) sandbox.Calls {
 	s.t.Helper()
 	calls := s.Strake(0, "apply --yes"+flags, want...).Calls
 	flags, _, _ = strings.Cut(flags, " --replace")
@@ -139,7 +139,7 @@ func (s *scene) apply(flags string, want ...string) sandbox.Calls {
 }
 
 // interruptAt presses Ctrl-C once a run's progress shows a text, and returns the calls that the run made.
-func (s *scene) interruptAt(text, args string) sandbox.Calls {
+func (s *fixture) interruptAt(text, args string) sandbox.Calls {
 	s.t.Helper()
 	command, before := s.Command(s.t.Context(), args), len(s.Calls())
 	lines := bufio.NewScanner(got(command.StderrPipe())(s))
@@ -158,7 +158,7 @@ func (s *scene) interruptAt(text, args string) sandbox.Calls {
 }
 
 // planned demands a plan of just these changes, each as ACTION ADDRESS, and returns them by address.
-func (s *scene) planned(flags string, want ...string) map[engine.Address]engine.Change {
+func (s *fixture) planned(flags string, want ...string) map[engine.Address]engine.Change {
 	s.t.Helper()
 	var plan engine.Plan
 	testenv.Must(s.t, json.Unmarshal([]byte(s.Strake(0, "plan -o json"+flags).Stdout), &plan))
@@ -174,7 +174,7 @@ func (s *scene) planned(flags string, want ...string) map[engine.Address]engine.
 }
 
 // destroy demands that only what was there before is left.
-func (s *scene) destroy(left ...string) sandboxtest.Result {
+func (s *fixture) destroy(left ...string) sandboxtest.Result {
 	s.t.Helper()
 	result := s.Strake(0, "destroy --yes")
 	if got := s.Holdings(); !slices.Equal(got, left) {
@@ -183,7 +183,7 @@ func (s *scene) destroy(left ...string) sandboxtest.Result {
 	return result
 }
 
-func (s *scene) outputs() (out outputs) {
+func (s *fixture) outputs() (out outputs) {
 	s.t.Helper()
 	var status struct{ Outputs *outputs }
 	status.Outputs = &out
@@ -195,26 +195,26 @@ func (s *scene) outputs() (out outputs) {
 }
 
 // got ends the test at the error of a call, and returns its result.
-func got[T any](value T, err error) func(*scene) T {
-	return func(s *scene) T {
+func got[T any](value T, err error) func(*fixture) T {
+	return func(s *fixture) T {
 		s.t.Helper()
 		testenv.Must(s.t, err)
 		return value
 	}
 }
 
-func (s *scene) nodegroup(name string) *types.Nodegroup {
+func (s *fixture) nodegroup(name string) *types.Nodegroup {
 	s.t.Helper()
 	return got(s.eks.DescribeNodegroup(s.t.Context(), &eks.DescribeNodegroupInput{ClusterName: new("demo"), NodegroupName: &name}))(s).Nodegroup
 }
 
-func (s *scene) plant(service, action string, params ...string) string {
+func (s *fixture) plant(service, action string, params ...string) string {
 	s.t.Helper()
 	return got(s.cloud.Plant(region, service, action, params...))(s)
 }
 
 // role makes a role of someone else's, and returns its ARN.
-func (s *scene) role(name, principal string, policies ...string) string {
+func (s *fixture) role(name, principal string, policies ...string) string {
 	s.t.Helper()
 	trust := `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":` + principal + `,"Action":"sts:AssumeRole"}]}`
 	out := got(s.iam.CreateRole(s.t.Context(), &iam.CreateRoleInput{RoleName: &name, AssumeRolePolicyDocument: &trust}))(s)
@@ -227,7 +227,7 @@ func (s *scene) role(name, principal string, policies ...string) string {
 const anyone = `{"AWS":"arn:aws:iam::123456789012:root"}`
 
 // kube returns a client that gets in as kubectl would: by the kubeconfig, and a token from the command in it.
-func (s *scene) kube(flags string) (*kubernetes.Clientset, *rest.Config) {
+func (s *fixture) kube(flags string) (*kubernetes.Clientset, *rest.Config) {
 	s.t.Helper()
 	config := got(clientcmd.RESTConfigFromKubeConfig([]byte(s.Strake(0, "kubeconfig"+flags).Stdout)))(s)
 	var credential v1beta1.ExecCredential
@@ -270,7 +270,7 @@ func holds(t *testing.T, text string, parts ...string) {
 }
 
 // trust returns the trust policy of a role.
-func (s *scene) trust(arn string) string {
+func (s *fixture) trust(arn string) string {
 	s.t.Helper()
 	out := got(s.iam.GetRole(s.t.Context(), &iam.GetRoleInput{RoleName: new(filepath.Base(arn))}))(s)
 	return got(url.PathUnescape(*out.Role.AssumeRolePolicyDocument))(s)

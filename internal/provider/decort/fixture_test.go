@@ -43,24 +43,24 @@ pools:
   gamma: {count: 1, machine: {cpu: 2}}
 `
 
-// world is a platform and a file.
-type world struct {
-	*sandboxtest.World
+// fixture is a platform and a file.
+type fixture struct {
+	*sandboxtest.Fixture
 
 	sim  *decortsim.Sim
 	file string
 	t    *testing.T
 }
 
-func start(t *testing.T, file string) *world {
+func start(t *testing.T, file string) *fixture {
 	t.Helper()
 	t.Parallel()
 	return startWith(t, sandbox.Options{}, file)
 }
 
-func startWith(t *testing.T, options sandbox.Options, file string) *world {
+func startWith(t *testing.T, options sandbox.Options, file string) *fixture {
 	t.Helper()
-	w := &world{World: sandboxtest.Start(t, options), file: file, t: t}
+	w := &fixture{Fixture: sandboxtest.Start(t, options), file: file, t: t}
 	w.sim = decortsim.New(w.Sandbox)
 	w.Add(w.sim)
 	w.Write("cluster.yaml", file)
@@ -68,7 +68,7 @@ func startWith(t *testing.T, options sandbox.Options, file string) *world {
 }
 
 // edit takes pairs of an old text and a new one.
-func (w *world) edit(pairs ...string) {
+func (w *fixture) edit(pairs ...string) {
 	w.t.Helper()
 	for pair := range slices.Chunk(pairs, 2) {
 		if !strings.Contains(w.file, pair[0]) {
@@ -80,10 +80,10 @@ func (w *world) edit(pairs ...string) {
 }
 
 // set adds a line under provider.decort.
-func (w *world) set(line string) { w.t.Helper(); w.edit("  decort:\n", "  decort:\n    "+line+"\n") }
+func (w *fixture) set(line string) { w.t.Helper(); w.edit("  decort:\n", "  decort:\n    "+line+"\n") }
 
 // plans checks the plan's changes, and that making it changes nothing.
-func (w *world) plans(want ...string) {
+func (w *fixture) plans(want ...string) {
 	w.t.Helper()
 	result := w.Strake(0, "plan -o json")
 	var plan engine.Plan
@@ -98,7 +98,7 @@ func (w *world) plans(want ...string) {
 }
 
 // applies checks an apply's writes, and that it leaves nothing to do.
-func (w *world) applies(flags string, writes ...string) {
+func (w *fixture) applies(flags string, writes ...string) {
 	w.t.Helper()
 	var got []string
 	result := w.Strake(0, "apply --yes "+flags)
@@ -111,12 +111,12 @@ func (w *world) applies(flags string, writes ...string) {
 	w.plans()
 }
 
-func (w *world) create() {
+func (w *fixture) create() {
 	w.t.Helper()
 	w.Strake(0, "apply --yes")
 }
 
-func (w *world) cluster() decortsim.Cluster {
+func (w *fixture) cluster() decortsim.Cluster {
 	w.t.Helper()
 	all := w.sim.Clusters()
 	if len(all) != 1 {
@@ -125,7 +125,7 @@ func (w *world) cluster() decortsim.Cluster {
 	return all[0]
 }
 
-func (w *world) groups() map[string]decortsim.Group {
+func (w *fixture) groups() map[string]decortsim.Group {
 	w.t.Helper()
 	groups := map[string]decortsim.Group{}
 	for _, group := range w.cluster().Workers {

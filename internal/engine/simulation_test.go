@@ -31,8 +31,8 @@ type object struct {
 	visible time.Time
 }
 
-// world is a cloud and a disk. It holds the process to the rules of a real API, and can kill it at any call.
-type world struct {
+// simulation is a cloud and a disk. It holds the process to the rules of a real API, and can kill it at any call.
+type simulation struct {
 	mu         sync.Mutex
 	objects    map[int]*object
 	lastID     int
@@ -47,10 +47,10 @@ type world struct {
 	fuse int
 }
 
-func newWorld() *world { return &world{objects: map[int]*object{}, fuse: -1} }
+func newWorld() *simulation { return &simulation{objects: map[int]*object{}, fuse: -1} }
 
 // call runs a mutation between two points at which the process may die: before it is sent, and before its reply.
-func (w *world) call(mutate func()) error {
+func (w *simulation) call(mutate func()) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, do := range []func(){mutate, func() {}} {
@@ -63,22 +63,22 @@ func (w *world) call(mutate func()) error {
 	return nil
 }
 
-func (w *world) Load() ([]byte, [][]byte, error) { return w.snapshot, w.journal, nil }
+func (w *simulation) Load() ([]byte, [][]byte, error) { return w.snapshot, w.journal, nil }
 
-func (w *world) Append(entry []byte) error {
+func (w *simulation) Append(entry []byte) error {
 	return w.call(func() { w.journal = append(w.journal, entry) })
 }
 
-func (w *world) Replace(snapshot []byte) error {
+func (w *simulation) Replace(snapshot []byte) error {
 	if err := w.call(func() { w.snapshot = snapshot }); err != nil {
 		return err
 	}
 	return w.call(func() { w.journal = nil })
 }
 
-func (w *world) Remove() error { return w.call(func() { w.snapshot, w.journal = nil, nil }) }
+func (w *simulation) Remove() error { return w.call(func() { w.snapshot, w.journal = nil, nil }) }
 
-func (w *world) at(address engine.Address) (found []*object) {
+func (w *simulation) at(address engine.Address) (found []*object) {
 	for _, o := range w.objects {
 		if o.address == address {
 			found = append(found, o)
@@ -87,7 +87,7 @@ func (w *world) at(address engine.Address) (found []*object) {
 	return found
 }
 
-func (w *world) create(address engine.Address, s spec, token string) {
+func (w *simulation) create(address engine.Address, s spec, token string) {
 	for _, o := range w.at(address) {
 		if w.idempotent && o.token == token {
 			return
@@ -106,7 +106,7 @@ func (w *world) create(address engine.Address, s spec, token string) {
 }
 
 // delete removes objects. A final one must outlive all that stands on it.
-func (w *world) delete(ids []int, final bool) {
+func (w *simulation) delete(ids []int, final bool) {
 	for _, id := range ids {
 		gone := w.objects[id]
 		delete(w.objects, id)
@@ -118,7 +118,7 @@ func (w *world) delete(ids []int, final bool) {
 	}
 }
 
-func (w *world) list() (listed map[int]object, tokens []string) {
+func (w *simulation) list() (listed map[int]object, tokens []string) {
 	listed = map[int]object{}
 	for id, o := range w.objects {
 		if !o.visible.After(time.Now()) {
@@ -129,7 +129,7 @@ func (w *world) list() (listed map[int]object, tokens []string) {
 }
 
 // compare is what a provider does: a pure function of the file and a listing.
-func (w *world) compare(f file, listed map[int]object) []engine.Resource {
+func (w *simulation) compare(f file, listed map[int]object) []engine.Resource {
 	wanted := maps.Clone(f)
 	current, outdated := map[engine.Address]int{}, map[engine.Address][]int{}
 	for id, o := range listed {
@@ -170,7 +170,7 @@ func (w *world) compare(f file, listed map[int]object) []engine.Resource {
 	return resources
 }
 
-func (w *world) plan(ctx context.Context, store *state.Store, f file) (*engine.Plan, error) {
+func (w *simulation) plan(ctx context.Context, store *state.Store, f file) (*engine.Plan, error) {
 	var listed map[int]object
 	err := engine.Observe(ctx, store, w.lag, func(context.Context) (tokens []string, err error) {
 		listed, tokens = w.list()
@@ -183,7 +183,7 @@ func (w *world) plan(ctx context.Context, store *state.Store, f file) (*engine.P
 }
 
 // apply is one process, which dies after fuse points.
-func (w *world) apply(ctx context.Context, f file, fuse int) error {
+func (w *simulation) apply(ctx context.Context, f file, fuse int) error {
 	w.fuse = fuse
 	store, err := state.Open(w)
 	if err != nil {
@@ -200,8 +200,8 @@ func (w *world) apply(ctx context.Context, f file, fuse int) error {
 	return errors.Join(result.Err(), store.Close())
 }
 
-// mismatch says how the world differs from the file, and which rules were broken on the way.
-func (w *world) mismatch(f file) error {
+// mismatch says how the simulation differs from the file, and which rules were broken on the way.
+func (w *simulation) mismatch(f file) error {
 	problems := slices.Clone(w.violations)
 	for address, s := range f {
 		if found := w.at(address); len(found) != 1 || found[0].image != s.image || found[0].size != s.size {

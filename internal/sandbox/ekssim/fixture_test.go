@@ -19,8 +19,8 @@ import (
 
 const home = "eu-west-1"
 
-// world is an account with a network and roles, and AWS's own clients for it.
-type world struct {
+// fixture is an account with a network and roles, and AWS's own clients for it.
+type fixture struct {
 	*testing.T
 
 	box    *sandbox.Sandbox
@@ -36,12 +36,12 @@ type world struct {
 	clusterRole, nodeRole string
 }
 
-func newWorld(t *testing.T, options sandbox.Options) *world {
+func newWorld(t *testing.T, options sandbox.Options) *fixture {
 	t.Helper()
 	box, err := sandbox.Start(t.Context(), options)
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, box.Close()) })
-	w := &world{T: t, box: box, cloud: awssim.New(box), name: new("demo")}
+	w := &fixture{T: t, box: box, cloud: awssim.New(box), name: new("demo")}
 	box.Add(w.cloud)
 	w.sim = New(t.Context(), w.cloud)
 	w.config = aws.Config{
@@ -59,14 +59,14 @@ func newWorld(t *testing.T, options sandbox.Options) *world {
 	return w
 }
 
-func (w *world) plant(service, action string, params ...string) string {
+func (w *fixture) plant(service, action string, params ...string) string {
 	w.Helper()
 	id, err := w.cloud.Plant(home, service, action, params...)
 	testenv.Must(w, err)
 	return id
 }
 
-func (w *world) role(name, principal string, policies ...string) string {
+func (w *fixture) role(name, principal string, policies ...string) string {
 	w.Helper()
 	w.plant("iam", "CreateRole", "RoleName", name, "Path", "/team/", "AssumeRolePolicyDocument",
 		`{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": ["sts:AssumeRole", "sts:TagSession"], "Principal": `+principal+`}]}`)
@@ -85,7 +85,7 @@ func must[T any](out T, err error) T {
 }
 
 // refused returns a check that a call failed with a code, or with "CODE: part of its message".
-func (w *world) refused(want string) func(any, error) {
+func (w *fixture) refused(want string) func(any, error) {
 	return func(_ any, err error) {
 		w.Helper()
 		code, part, _ := strings.Cut(want, ": ")
@@ -96,14 +96,14 @@ func (w *world) refused(want string) func(any, error) {
 }
 
 // is compares values as they print.
-func (w *world) is(want string, got ...any) {
+func (w *fixture) is(want string, got ...any) {
 	w.Helper()
 	if text := strings.TrimSpace(fmt.Sprintln(got...)); text != want {
 		w.Errorf("got %s, want %s", text, want)
 	}
 }
 
-func (w *world) clusterInput() *eks.CreateClusterInput {
+func (w *fixture) clusterInput() *eks.CreateClusterInput {
 	return &eks.CreateClusterInput{
 		Name: w.name, RoleArn: &w.clusterRole, Version: new("1.33"), Tags: map[string]string{"team": "a"},
 		ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: w.subnets[:2], EndpointPrivateAccess: new(true)},
@@ -111,26 +111,26 @@ func (w *world) clusterInput() *eks.CreateClusterInput {
 	}
 }
 
-func withCluster(t *testing.T) *world {
+func withCluster(t *testing.T) *fixture {
 	t.Helper()
 	w := newWorld(t, sandbox.Options{})
 	must(w.eks.CreateCluster(t.Context(), w.clusterInput()))
 	return w
 }
 
-func (w *world) cluster() *types.Cluster {
+func (w *fixture) cluster() *types.Cluster {
 	return must(w.eks.DescribeCluster(w.Context(), &eks.DescribeClusterInput{Name: w.name})).Cluster
 }
 
-func (w *world) groupInput(name string) *eks.CreateNodegroupInput {
+func (w *fixture) groupInput(name string) *eks.CreateNodegroupInput {
 	return &eks.CreateNodegroupInput{ClusterName: w.name, NodegroupName: &name, NodeRole: &w.nodeRole, Subnets: w.subnets}
 }
 
-func (w *world) nodegroup(name string) *types.Nodegroup {
+func (w *fixture) nodegroup(name string) *types.Nodegroup {
 	return must(w.eks.DescribeNodegroup(w.Context(), &eks.DescribeNodegroupInput{ClusterName: w.name, NodegroupName: &name})).Nodegroup
 }
 
-func (w *world) count(kind string) (n int) {
+func (w *fixture) count(kind string) (n int) {
 	for _, r := range w.box.Resources() {
 		if strings.HasPrefix(r.Kind, kind) {
 			n++
@@ -140,7 +140,7 @@ func (w *world) count(kind string) (n int) {
 }
 
 // template makes one for nodes that join by themselves.
-func (w *world) template(userData string) string {
+func (w *fixture) template(userData string) string {
 	var image string
 	w.cloud.Do(func() {
 		image = w.cloud.Region(home).Parameter("/aws/service/eks/optimized-ami/1.33/amazon-linux-2023/x86_64/standard/recommended/image_id")

@@ -22,8 +22,8 @@ import (
 
 const region = "eu-west-1"
 
-// world is an account with one public subnet, and the real SDK pointed at it.
-type world struct {
+// fixture is an account with one public subnet, and the real SDK pointed at it.
+type fixture struct {
 	*ec2.Client
 
 	t      *testing.T
@@ -35,12 +35,12 @@ type world struct {
 	vpc, subnet, gateway, table, group, image string
 }
 
-func start(t *testing.T, options sandbox.Options) *world {
+func start(t *testing.T, options sandbox.Options) *fixture {
 	t.Parallel()
 	box, err := sandbox.Start(t.Context(), options)
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = box.Close() })
-	w := &world{t: t, ctx: t.Context(), box: box, sim: awssim.New(box), config: aws.Config{
+	w := &fixture{t: t, ctx: t.Context(), box: box, sim: awssim.New(box), config: aws.Config{
 		Region: region, BaseEndpoint: &box.URL, Retryer: func() aws.Retryer { return aws.NopRetryer{} },
 		Credentials: credentials.NewStaticCredentialsProvider(awssim.AccessKey, awssim.SecretKey, ""),
 	}}
@@ -58,7 +58,7 @@ func start(t *testing.T, options sandbox.Options) *world {
 	return w
 }
 
-func (w *world) plant(action string, params ...string) string {
+func (w *fixture) plant(action string, params ...string) string {
 	w.t.Helper()
 	id, err := w.sim.Plant(region, "ec2", action, params...)
 	testenv.Must(w.t, err)
@@ -66,10 +66,10 @@ func (w *world) plant(action string, params ...string) string {
 }
 
 // slow keeps whatever starts from now on in its passing state.
-func (w *world) slow() { w.sim.Do(func() {}); w.box.SetDelayScale(float64(time.Hour / time.Second)) }
+func (w *fixture) slow() { w.sim.Do(func() {}); w.box.SetDelayScale(float64(time.Hour / time.Second)) }
 
 // call makes a call that must succeed.
-func call[In, Out, Option any](w *world, method func(context.Context, *In, ...Option) (*Out, error), in In) *Out {
+func call[In, Out, Option any](w *fixture, method func(context.Context, *In, ...Option) (*Out, error), in In) *Out {
 	w.t.Helper()
 	out, err := method(w.ctx, &in)
 	testenv.Must(w.t, err)
@@ -77,7 +77,7 @@ func call[In, Out, Option any](w *world, method func(context.Context, *In, ...Op
 }
 
 // refused makes a call that must fail with a code, which may go on with a colon and a part of the message.
-func refused[In, Out, Option any](w *world, want string, method func(context.Context, *In, ...Option) (*Out, error), in In) {
+func refused[In, Out, Option any](w *fixture, want string, method func(context.Context, *In, ...Option) (*Out, error), in In) {
 	w.t.Helper()
 	_, err := method(w.ctx, &in)
 	code, part, _ := strings.Cut(want, ": ")
@@ -86,7 +86,7 @@ func refused[In, Out, Option any](w *world, want string, method func(context.Con
 	}
 }
 
-func equal[T any](w *world, got, want T) {
+func equal[T any](w *fixture, got, want T) {
 	w.t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		w.t.Errorf("got %+v, want %+v", got, want)
@@ -96,7 +96,7 @@ func equal[T any](w *world, got, want T) {
 type launch = ec2.RunInstancesInput
 
 // launch returns a launch of n machines with public addresses, after changes.
-func (w *world) launch(n int32, changes ...func(*launch)) launch {
+func (w *fixture) launch(n int32, changes ...func(*launch)) launch {
 	in := launch{
 		ImageId: &w.image, InstanceType: "t3.medium", MinCount: &n, MaxCount: &n,
 		NetworkInterfaces: []types.InstanceNetworkInterfaceSpecification{
@@ -109,17 +109,17 @@ func (w *world) launch(n int32, changes ...func(*launch)) launch {
 	return in
 }
 
-func (w *world) run(changes ...func(*launch)) string {
+func (w *fixture) run(changes ...func(*launch)) string {
 	w.t.Helper()
 	return *call(w, w.RunInstances, w.launch(1, changes...)).Instances[0].InstanceId
 }
 
-func (w *world) instance(id string) types.Instance {
+func (w *fixture) instance(id string) types.Instance {
 	w.t.Helper()
 	return call(w, w.DescribeInstances, ec2.DescribeInstancesInput{InstanceIds: []string{id}}).Reservations[0].Instances[0]
 }
 
-func (w *world) count(filters ...types.Filter) (n int) {
+func (w *fixture) count(filters ...types.Filter) (n int) {
 	w.t.Helper()
 	for _, r := range call(w, w.DescribeInstances, ec2.DescribeInstancesInput{Filters: filters}).Reservations {
 		n += len(r.Instances)

@@ -9,11 +9,11 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/aws"
 )
 
-func TestP2NoCallIsMadeForAStepThatWasCutOff(t *testing.T) {
+func TestNoCallIsMadeForAStepThatWasCutOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls [][]string
 		running := 0
-		order := newOrder(&aws.Session{Timing: aws.RealTiming()}, func(ctx context.Context, ids []string) error {
+		order := newActionBatcher(&aws.Session{Timing: aws.RealTiming()}, func(ctx context.Context, ids []string) error {
 			calls, running = append(calls, ids), running+1
 			<-ctx.Done()
 			running--
@@ -29,7 +29,7 @@ func TestP2NoCallIsMadeForAStepThatWasCutOff(t *testing.T) {
 		if _, err := order.join(ctx, "i-late"); err == nil {
 			t.Error("a step that was cut off got an answer")
 		}
-		// The clock is the test's own, and passes the crowd's pause at once.
+		// The clock is the test's own, and passes the batcher's pause at once.
 		time.Sleep(time.Minute)
 		equal(t, calls, [][]string{{"i-early"}})
 	})
