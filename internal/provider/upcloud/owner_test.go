@@ -32,7 +32,8 @@ func TestEveryObjectIsCreatedWithTheIDAndCanBeMarked(t *testing.T) {
 	id := before[0].Tags[idLabel]
 
 	other := &provider.Owner{ID: "other"}
-	if seen := a.observe(other); !reflect.DeepEqual(seen, provider.Observation{Place: "the UpCloud account of sandbox"}) {
+	empty := provider.Observation{Place: "the UpCloud account of sandbox", Outputs: []byte(`{"zone":"fi-hel1"}`)}
+	if seen := a.observe(other); !reflect.DeepEqual(seen, empty) {
 		t.Errorf("another cluster of the name sees %+v", seen)
 	}
 	foreign := other.Census().Foreign
