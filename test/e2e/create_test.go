@@ -34,6 +34,8 @@ func TestOneControlPlane(t *testing.T) {
 		t.Errorf("a plan made %d connections to one node", used)
 	}
 
+	c.agentsAreSmall("demo-control-1")
+
 	c.kubectl("label", "--overwrite", "node", "demo-workers-1", "tier=other")
 	c.mends("node/demo-workers-1")
 	c.strake("ssh", "demo-workers-2", "--", "systemctl stop kubelet")

@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -27,17 +26,10 @@ const firstVersion = "1.33.4"
 func fromEarlierStrake(t *testing.T) cluster {
 	t.Helper()
 	c := fromFile(t, "testdata/upgrade.yaml")
-	dir, err := filepath.EvalSymlinks(filepath.Join(filepath.Dir(c.Strake), "earlier"))
-	if err != nil {
-		testenv.Skip(t, "it needs `make cache`")
-	}
-	earlier := c
-	earlier.Strake = filepath.Join(dir, "strake")
-	// That Strake knows no STRAKE_MIRROR. Its cache goes by version alone, and must not keep what a mirror has served.
+	// That Strake knows no STRAKE_MIRROR.
 	const mirrors = "bundle: {mirrors: {binaries: 'http://127.0.0.1:5000', images: '127.0.0.1:5000'}}\npools:"
-	earlier.Env = []string{"STRAKE_CACHE_DIR=" + filepath.Join(dir, "cache")}
 	c.must(c.Edit("pools:", mirrors))
-	earlier.strake("apply", "--yes")
+	c.withEarlierStrake().strake("apply", "--yes")
 	c.must(errors.Join(c.Edit(mirrors, "pools:"), c.FetchKubeconfig(t.Context())))
 	if runtimes := c.runtimes(); strings.Count(runtimes, "containerd://1.6.") != 5 {
 		t.Fatalf("the nodes start with %s", runtimes)

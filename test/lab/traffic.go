@@ -72,10 +72,12 @@ type Availability struct {
 	Writes, Lost int
 	// APIGap and ServiceGap are the longest times between two answers.
 	APIGap, ServiceGap time.Duration
+	// Failed has the errors of the requests that were refused or cut off. One that is only slow counts towards a gap.
+	Failed error
 }
 
 func (a Availability) String() string {
-	return fmt.Sprintf("%d of %d acknowledged writes lost, the API away for at most %s and the Service for %s",
+	return fmt.Sprintf("%d of %d acknowledged writes lost, the API unreachable for at most %s and the Service for %s",
 		a.Lost, a.Writes, a.APIGap.Round(100*time.Millisecond), a.ServiceGap.Round(100*time.Millisecond))
 }
 
@@ -111,9 +113,10 @@ func (l Lab) Under(ctx context.Context, cluster, address string, work func() err
 	maps, written := client.CoreV1().ConfigMaps("default"), map[string]bool{}
 	var clients sync.WaitGroup
 	done := make(chan struct{})
-	clients.Go(func() { a.ServiceGap = longestGap(ctx, "the Service", done, callService) })
+	var serviceErr, apiErr error
+	clients.Go(func() { a.ServiceGap, serviceErr = longestGap(ctx, "the Service", done, callService) })
 	clients.Go(func() {
-		a.APIGap = longestGap(ctx, "the API", done, func(ctx context.Context) error {
+		a.APIGap, apiErr = longestGap(ctx, "the API", done, func(ctx context.Context) error {
 			made, err := maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "write-"}}, metav1.CreateOptions{})
 			if err == nil {
 				written[made.Name] = true
@@ -127,7 +130,7 @@ func (l Lab) Under(ctx context.Context, cluster, address string, work func() err
 	if err != nil {
 		return a, err
 	}
-	a.Writes = len(written)
+	a.Writes, a.Failed = len(written), errors.Join(apiErr, serviceErr)
 	kept, err := maps.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return a, err
@@ -172,21 +175,23 @@ func callService(ctx context.Context) error {
 	return nil
 }
 
-// longestGap tries until done, and gives each try a second.
-func longestGap(ctx context.Context, what string, done <-chan struct{}, try func(context.Context) error) (longest time.Duration) {
+// longestGap tries until done, and gives each try a second. It also returns the errors of those that failed sooner.
+func longestGap(ctx context.Context, what string, done <-chan struct{}, try func(context.Context) error) (longest time.Duration, failed error) {
 	ticks := time.Tick(100 * time.Millisecond)
 	for last := time.Now(); ; {
 		select {
 		case <-done:
-			return max(longest, time.Since(last))
+			return max(longest, time.Since(last)), failed
 		case <-ticks:
 		}
 		limited, cancel := context.WithTimeout(ctx, time.Second)
-		if try(limited) == nil {
+		if err := try(limited); err == nil {
 			if time.Since(last) > 2*time.Second {
-				fmt.Fprintf(os.Stderr, "  %s was away from %s to %s\n", what, last.Format(time.TimeOnly), time.Now().Format(time.TimeOnly))
+				fmt.Fprintf(os.Stderr, "  %s was unreachable from %s to %s\n", what, last.Format(time.TimeOnly), time.Now().Format(time.TimeOnly))
 			}
 			longest, last = max(longest, time.Since(last)), time.Now()
+		} else if limited.Err() == nil {
+			failed = errors.Join(failed, fmt.Errorf("%s, at %s: %w", what, time.Now().Format(time.TimeOnly), err))
 		}
 		cancel()
 	}
