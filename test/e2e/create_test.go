@@ -37,11 +37,11 @@ func TestOneControlPlane(t *testing.T) {
 	c.agentsAreSmall("demo-control-1")
 
 	c.kubectl("label", "--overwrite", "node", "demo-workers-1", "tier=other")
-	c.mends("node/demo-workers-1")
+	c.repairs("node/demo-workers-1")
 	c.strake("ssh", "demo-workers-2", "--", "systemctl stop kubelet")
-	c.mends("node/demo-workers-2")
+	c.repairs("node/demo-workers-2")
 	c.must(c.Kill(t.Context(), "demo-workers-1"))
-	c.mends("machine/demo-workers-1")
+	c.repairs("machine/demo-workers-1")
 	c.works("demo-workers-1", "demo-workers-2")
 }
 
@@ -50,7 +50,7 @@ func TestThreeControlPlanesThroughKills(t *testing.T) {
 	for _, moment := range []string{"create machine/", "create cluster/ha: kubeadm init", "create node/ha-control-2: kubeadm join"} {
 		c.killApplyAt(moment, 500*time.Millisecond)
 	}
-	c.mends("node/ha-control-3")
+	c.repairs("node/ha-control-3")
 	c.works("web", "batch")
 	c.runs(release.Newest().Patch)
 	c.strake("verify")
@@ -63,7 +63,7 @@ func TestThreeControlPlanesThroughKills(t *testing.T) {
 	// By the time the dead node is NotReady, any other that had lost the API would be too.
 	c.kubectl("wait", "--for=condition=Ready=Unknown", "node/ha-control-1", "--timeout="+(3*time.Minute).String())
 	c.kubectl("wait", "--for=condition=Ready", "--timeout=1s", "node/ha-control-2", "node/ha-control-3", "node/web", "node/batch")
-	c.mends("machine/ha-control-1")
+	c.repairs("machine/ha-control-1")
 }
 
 // The archive's side of this is TestBareHostsBehindABastion.

@@ -77,7 +77,7 @@ metadata: {name: keep-one}
 spec: {minAvailable: 1, selector: {matchLabels: {app: held}}}
 `
 
-// removeMiddleWorker also covers P8, and a kill during a drain.
+// removeMiddleWorker also covers a disruption budget that blocks the drain, and a kill during one.
 func removeMiddleWorker(c cluster) {
 	others := func() (all string) {
 		for _, node := range []string{"a", "c"} {
@@ -130,7 +130,7 @@ func changeAddons(c cluster) {
 	}
 	ready("1 2")
 	c.kubectl("delete", "deployment", "sleeper")
-	c.mends("addon/sleeper")
+	c.repairs("addon/sleeper")
 	ready("1 2")
 	c.must(c.Edit(", "+sleeper, ""))
 	c.applies()
@@ -155,17 +155,16 @@ func (c cluster) membersMatch(count int) {
 	}
 }
 
-// growControlPlanes covers P6 and P11, and P7's joins with no token.
+// growControlPlanes starts with a learner in etcd that no node accounts for.
 func growControlPlanes(c cluster) {
 	c.membersMatch(1)
 	_, err := c.AskEtcd(c.t.Context(), "day-control-1", "cluster/member/add", `{"peerURLs": ["https://127.0.0.99:2380"], "isLearner": true}`)
 	c.must(err)
 	c.must(c.Edit("count: 1", "count: 3"))
-	c.mends("etcd-member/")
+	c.repairs("etcd-member/")
 	c.membersMatch(3)
 }
 
-// reconfigure covers P10.
 func reconfigure(c cluster) {
 	ctx := c.t.Context()
 	c.must(c.Edit("  drain:", `  apiServer: {extraSANs: [api.day.invalid]}
@@ -196,16 +195,14 @@ func reconfigure(c cluster) {
 	})
 }
 
-// loseFirstControlPlane covers P5.
 func loseFirstControlPlane(c cluster) {
 	c.must(c.Lose(c.t.Context(), "day-control-1"))
 	c.must(c.FetchKubeconfig(c.t.Context()))
 	c.kubectl("create", "configmap", "without-the-first")
-	c.mends("machine/day-control-1")
+	c.repairs("machine/day-control-1")
 	c.membersMatch(3)
 }
 
-// restoreOntoNewControlPlanes covers P12.
 func restoreOntoNewControlPlanes(c cluster) {
 	ctx := c.t.Context()
 	token := strings.TrimSpace(c.kubectl("create", "token", "default"))
@@ -264,7 +261,6 @@ func changeEtcd(c cluster) {
 	c.on("day-control-1", "grep etcd:"+revised+" /etc/kubernetes/manifests/etcd.yaml")
 }
 
-// loseState covers P3.
 func loseState(c cluster) {
 	c = c.inOtherShell()
 	c.must(os.RemoveAll(c.Path(".strake")))
@@ -275,7 +271,6 @@ func loseState(c cluster) {
 	}
 }
 
-// renewExpiredCertificates covers P7.
 func renewExpiredCertificates(c cluster) {
 	c.on("day-control-1", `printf 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v`+release.Newest().Patch+`\n`+
 		`encryptionAlgorithm: ECDSA-P256\ncertificateValidityPeriod: 1s\n' >short.yaml; kubeadm certs renew all --config short.yaml`)

@@ -17,13 +17,13 @@ func TestASimulatedDECORTClusterIsARealOne(t *testing.T) {
 	c.must(c.Edit("pools:", "addons:\n  greeting: {manifests: [greeting.yaml]}\npools:"))
 	c.must(c.Edit("description:", "deletePermanently: true\n    description:"))
 	c.strake("apply", "--yes")
-	settled := func() {
+	converged := func() {
 		t.Helper()
 		if _, err := c.Run(t.Context(), "plan", "--detailed-exitcode"); err != nil {
 			t.Error(err)
 		}
 	}
-	settled()
+	converged()
 	c.must(c.FetchKubeconfig(t.Context()))
 	if text := c.kubectl("get", "configmap", "greeting", "-o", "jsonpath={.data.text}"); text != "hello" {
 		t.Errorf("the add-on says %q", text)
@@ -36,7 +36,7 @@ func TestASimulatedDECORTClusterIsARealOne(t *testing.T) {
 
 	c.must(c.Edit("count: 2", "count: 1"))
 	c.strake("apply", "--yes")
-	settled()
+	converged()
 	if nodes := c.kubectl("get", "nodes", "-l", "tier=web", "-o", "name"); len(strings.Fields(nodes)) != 1 {
 		t.Fatalf("the workers are %s", nodes)
 	}

@@ -105,8 +105,8 @@ func (c cluster) drift() string {
 	return strings.Join(addresses, " ")
 }
 
-// mends checks that the plan names a resource, and that apply leaves nothing to do.
-func (c cluster) mends(address string) {
+// repairs checks that the plan names a resource, and that apply leaves nothing to do.
+func (c cluster) repairs(address string) {
 	c.t.Helper()
 	if drift := c.drift(); !strings.Contains(drift, address) {
 		c.t.Fatalf("the plan changes %q, and not %s", drift, address)

@@ -68,9 +68,9 @@ func ec2Serves(c cluster, worker, mount, balancer string) {
 		"--command", "--", "sh", "-c", "hostname >/tmp/index.html; exec httpd -f -p 8080 -h /tmp")
 	c.kubectl("create", "service", "nodeport", "site", "--tcp", "80:8080", "--node-port", "30443")
 	c.eventually(func(ctx context.Context) error { return answersSite(ctx, site) })
-	c.must(connectsAsStranger(c.t.Context(), 0, site))
-	if err := connectsAsStranger(c.t.Context(), 0, api); !os.IsTimeout(err) || errors.As(err, new(*net.DNSError)) {
-		c.t.Errorf("the load balancer does not keep a stranger from the API: %v", err)
+	c.must(connectsFromOutside(c.t.Context(), 0, site))
+	if err := connectsFromOutside(c.t.Context(), 0, api); !os.IsTimeout(err) || errors.As(err, new(*net.DNSError)) {
+		c.t.Errorf("the load balancer does not keep an outside host from the API: %v", err)
 	}
 	c.kubectl("delete", "pod/site", "service/site")
 }

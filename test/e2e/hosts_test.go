@@ -146,7 +146,7 @@ func (r rack) growsAndRestarts() {
 	r.on("store", "echo data | sudo tee /srv/objects/kept")
 	r.must(r.metal.Edit("size: 1Gi", "size: 2Gi"))
 	r.metal.strake("apply", "--yes", "--until", "infrastructure")
-	r.mends("disk/store/data")
+	r.repairs("disk/store/data")
 
 	r.must(r.metal.Edit("pools:", "stopped: true\npools:"))
 	r.metal.strake("apply", "--yes")

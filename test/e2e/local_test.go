@@ -32,7 +32,7 @@ func TestTwoClustersSideBySide(t *testing.T) {
 	_, err := closed.Run(t.Context(), "ssh", "box", "--", "dd if=/dev/zero of=/dev/null bs=400M count=1")
 	testenv.WantError(t, err, "box")
 	closed.must(closed.Edit("256Mi", "1Gi"))
-	closed.mends("machine/box")
+	closed.repairs("machine/box")
 	closed.on("box", "dd if=/dev/zero of=/dev/null bs=400M count=1")
 }
 
@@ -46,10 +46,10 @@ func TestLocalDiskKeepsItsDataAndGuardsItsMountPoints(t *testing.T) {
 	if got := c.on("box", "echo kept >/srv/data/file; umount /srv/data /var/lib/app; "+writable); got != "" {
 		t.Errorf("without its disk, the machine can write to %s", got)
 	}
-	c.mends("disk/box/data")
+	c.repairs("disk/box/data")
 
 	c.must(c.Edit(disk, ""))
-	c.mends("machine/box")
+	c.repairs("machine/box")
 	if got := c.on("box", writable+"; rm /srv/data/new /var/lib/app/new"); got != "/srv/data\n/var/lib/app" {
 		t.Errorf("once the disk has left the file, the machine can write to %q", got)
 	}

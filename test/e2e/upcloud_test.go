@@ -75,13 +75,13 @@ func TestUpCloudThreeControlPlanes(t *testing.T) {
 		t.Fatalf("the kubeconfig points at %s", api)
 	}
 	c.kubectl("get", "nodes")
-	if err := connectsAsStranger(t.Context(), 0, api); !os.IsTimeout(err) {
-		t.Errorf("the load balancer does not keep a stranger from the API: %v", err)
+	if err := connectsFromOutside(t.Context(), 0, api); !os.IsTimeout(err) {
+		t.Errorf("the load balancer does not keep an outside host from the API: %v", err)
 	}
 	leavesNothing(c)
 }
 
-func connectsAsStranger(ctx context.Context, port int, address string) error {
+func connectsFromOutside(ctx context.Context, port int, address string) error {
 	dialer := net.Dialer{Timeout: 3 * time.Second, LocalAddr: &net.TCPAddr{IP: net.ParseIP(sandbox.Outsider), Port: port}}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
@@ -127,8 +127,8 @@ func upcloudServes(c cluster, control, worker, balancer, outbound string) {
 	// Port 443 as a source looks like the reply to a download.
 	for _, from := range []int{0, 443} {
 		for _, address := range []string{api, nodePort, status.Outputs.LoadBalancers[balancer], servers[control].PublicAddress + ":22"} {
-			if err := connectsAsStranger(c.t.Context(), from, address); !os.IsTimeout(err) {
-				c.t.Errorf("a stranger's connection from port %d to %s is not dropped: %v", from, address, err)
+			if err := connectsFromOutside(c.t.Context(), from, address); !os.IsTimeout(err) {
+				c.t.Errorf("an outside host's connection from port %d to %s is not dropped: %v", from, address, err)
 			}
 		}
 	}
@@ -138,8 +138,8 @@ func upcloudServes(c cluster, control, worker, balancer, outbound string) {
 		_, err := c.Run(ctx, "ssh", control, "--", "timeout 3 bash -c '</dev/tcp/"+servers[worker].PrivateAddress+"/40000'")
 		return err
 	})
-	if err := connectsAsStranger(c.t.Context(), 443, servers[worker].PublicAddress+":40000"); !os.IsTimeout(err) {
-		c.t.Errorf("a stranger's connection to a service among the ports for replies is not dropped: %v", err)
+	if err := connectsFromOutside(c.t.Context(), 443, servers[worker].PublicAddress+":40000"); !os.IsTimeout(err) {
+		c.t.Errorf("an outside host's connection to a service among the ports for replies is not dropped: %v", err)
 	}
 	c.on(worker, "sudo systemctl stop high-port")
 	// The firewall keeps no state, so a server hears back only by the rules for replies.

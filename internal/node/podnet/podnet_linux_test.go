@@ -62,7 +62,7 @@ func TestAgentRestoresWhatIsLost(t *testing.T) {
 
 	const state = `ip netns exec n1 sh -c 'iptables -S; iptables -t nat -S; ip route | sort; ip neighbour show nud permanent
 nft list table strake-pod-network; bridge fdb show dev strake.vx; ip -br link show strake.vx; ip -4 -br address show strake.vx; cat /etc/cni/net.d/*'`
-	r.Sh(state + " >/run/whole")
+	r.Sh(state + " >/run/intact")
 	for _, loss := range []string{
 		"iptables -F; iptables -t nat -F; nft flush table strake-pod-network",
 		// The first rule of each chain must not come back behind the others.
@@ -73,7 +73,7 @@ nft list table strake-pod-network; bridge fdb show dev strake.vx; ip -br link sh
 		"bridge fdb delete 02:53:0a:f4:02:00 dev strake.vx self; ip neighbour replace 10.244.2.0 lladdr 02:00:00:00:00:01 dev strake.vx",
 	} {
 		r.Sh("ip netns exec n1 sh -ec " + remote.Quote(loss))
-		r.eventually(state + " | diff /run/whole - >&2")
+		r.eventually(state + " | diff /run/intact - >&2")
 	}
 	r.reaches("one", "10.244.2.2", "two")
 
@@ -172,40 +172,33 @@ func TestAgentFollowsTheKubeletsCertificate(t *testing.T) {
 	r.eventually("grep 10.244.1.0/24 /etc/netns/n1/cni/net.d/*")
 }
 
-// The scripts in testdata are the agents of earlier releases, unchanged.
-func TestAgentTakesOverFromTheShellAgentsWithNoPacketLost(t *testing.T) {
-	for _, file := range []string{"agent-released.sh", "agent-repairing.sh"} {
-		t.Run(file, func(t *testing.T) {
-			script, err := os.ReadFile("testdata/" + file)
-			testenv.Must(t, err)
-			r := twoPods(t, func(r rack, name, address string) {
-				r.addNode(name, address)
-				r.Bring("kubectl", "/run/"+name+"/bin/kubectl")
-				r.Write("/run/agent-"+name, string(script))
-				r.launch(name, fmt.Sprintf("env PATH=$PATH:/run/%[1]s/bin NODE=%[1]s ADDRESS=%[2]s POD_CIDR=10.244.0.0/16 SERVICE_CIDR=10.96.0.0/16 "+
-					"PORT=8472 bash /run/agent-%[1]s", name, address))
-			})
-			r.reaches("two", "10.244.1.2", "one")
-			// The agent's rules must keep their place before one that the host has added since.
-			r.Sh("ip netns exec n1 iptables -A FORWARD -j DROP")
-			const kept = `ip netns exec n1 sh -c 'ip -o link; ip -4 -o address; ip route; bridge fdb show dev strake.vx
+func TestAgentTakesOverFromTheShellAgentWithNoPacketLost(t *testing.T) {
+	script, err := os.ReadFile("testdata/shell-agent.sh")
+	testenv.Must(t, err)
+	r := twoPods(t, func(r rack, name, address string) {
+		r.addNode(name, address)
+		r.Write("/run/shell-agent", string(script))
+		r.Sh("ip netns exec " + name + " bash /run/shell-agent " + map[string]string{"n1": "1 2", "n2": "2 1"}[name])
+	})
+	r.reaches("two", "10.244.1.2", "one")
+	// The agent's rules must keep their place before one that the host has added since.
+	r.Sh("ip netns exec n1 iptables -A FORWARD -j DROP")
+	const kept = `ip netns exec n1 sh -c 'ip -o link; ip -4 -o address; ip route; bridge fdb show dev strake.vx
 iptables -S | grep -v REJECT; iptables -t nat -S; stat -c %i /etc/cni/net.d/*'`
-			before := r.Sh(kept)
-			r.Sh(`setsid ip -n n1 -4 monitor route address neigh >/run/changes 2>&1 &
+	before := r.Sh(kept)
+	r.Sh(`setsid ip -n n1 -4 monitor route address neigh >/run/changes 2>&1 &
 for to in 10.244.2.2 10.77.0.1; do setsid ip netns exec one busybox ping -q -i 0.01 -c 800 $to >/run/ping-$to 2>&1 & done`)
 
-			r.runAgent("n1", "10.77.0.11", v1.VXLAN{})
-			r.runAgent("n2", "10.77.0.12", v1.VXLAN{})
-			r.checks("")
-			r.eventually("grep loss /run/ping-10.244.2.2 && grep loss /run/ping-10.77.0.1")
-			r.Sh(`for file in /run/ping-*; do grep '800 packets received' $file || { cat $file >&2; false; }; done`)
-			if changes, after := r.Sh("grep strake.vx /run/changes || true"), r.Sh(kept); changes != "" || after != before {
-				t.Errorf("the node had\n%sand has\n%safter these changes:\n%s", before, after, changes)
-			}
-			r.Sh(`[[ $(ip netns exec n1 iptables -S) != *REJECT* ]]; ip netns exec n1 iptables -D FORWARD -j DROP`)
-			r.eventually(`[[ $(ip netns exec one busybox wget -qO- 10.96.0.1:8080 2>&1) == *refused* ]]`)
-		})
+	r.runAgent("n1", "10.77.0.11", v1.VXLAN{})
+	r.runAgent("n2", "10.77.0.12", v1.VXLAN{})
+	r.checks("")
+	r.eventually("grep loss /run/ping-10.244.2.2 && grep loss /run/ping-10.77.0.1")
+	r.Sh(`for file in /run/ping-*; do grep '800 packets received' $file || { cat $file >&2; false; }; done`)
+	if changes, after := r.Sh("grep strake.vx /run/changes || true"), r.Sh(kept); changes != "" || after != before {
+		t.Errorf("the node had\n%sand has\n%safter these changes:\n%s", before, after, changes)
 	}
+	r.Sh(`[[ $(ip netns exec n1 iptables -S) != *REJECT* ]]; ip netns exec n1 iptables -D FORWARD -j DROP`)
+	r.eventually(`[[ $(ip netns exec one busybox wget -qO- 10.96.0.1:8080 2>&1) == *refused* ]]`)
 }
 
 func TestForgetAndRemoveLeaveNothingBehind(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"github.com/strake-k8s/strake/internal/node/system"
 )
 
-// settleTime is how long haproxy gets to reach a moment at which it holds no byte of any connection.
-const settleTime = 3 * time.Second
+// quiesceTimeout is how long haproxy gets to reach a moment at which it holds no byte of any connection.
+const quiesceTimeout = 3 * time.Second
 
 // TakeOverHAProxy is the unit's ExecStop. If the unit runs haproxy, as earlier releases had it, this moves haproxy's
 // sockets into systemd's store, where the proxy that starts next finds them as if another of its kind had left them.
@@ -43,7 +43,7 @@ func TakeOverHAProxy(ctx context.Context, args []string) error {
 	// haproxy now accepts no more, so its short connections end and the others go quiet in turn.
 	workers.signal(unix.SIGUSR1)
 
-	for deadline := time.Now().Add(settleTime); ; {
+	for deadline := time.Now().Add(quiesceTimeout); ; {
 		sockets, err := workers.freeze(ctx)
 		if err != nil {
 			return err
