@@ -10,6 +10,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/cluster/clustertest"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube/backup"
 )
@@ -26,14 +27,24 @@ type trial struct {
 // command is what a command of the CLI does with an open cluster.
 type command func(ctx context.Context, tr *trial, c *cluster.Cluster) error
 
+// parsed has the files that have been read, since thousands of runs share a few.
+var parsed = map[string]*config.Cluster{}
+
+func (tr *trial) parse(file string) *config.Cluster {
+	if parsed[file] == nil {
+		c, err := clustertest.Parse(file)
+		tr.must("parse the file", err)
+		parsed[file] = c
+	}
+	return new(*parsed[file])
+}
+
 // run runs a command in a new process, and returns the calls that it made.
 func (tr *trial) run(file string, do command, fault clustertest.Fault) ([]clustertest.Call, error) {
-	parsed, err := clustertest.Parse(file)
-	tr.must("parse the file", err)
 	// A process takes a moment to start.
 	time.Sleep(100 * time.Millisecond)
 	ctx, process := tr.Start(tr.t.Context(), fault)
-	c, err := process.Open(parsed, tr.folder)
+	c, err := process.Open(tr.parse(file), tr.folder)
 	if err == nil {
 		err = errors.Join(do(ctx, tr, c), c.Close())
 	}

@@ -1,5 +1,9 @@
 // Package faults runs each operation on a cluster against clustertest, with a failure, a lost reply and a kill at its
-// calls. The quick tests take a sample of the calls, and the build tag long takes them all.
+// calls. After each fault the command runs again, and then the plan has to be empty, the cluster as its file says, and no
+// invariant broken on the way.
+//
+// The quick tests take every call in one scenario of each operation, and a fixed sample in the others. The build tag
+// long takes them all.
 package faults
 
 import (
@@ -39,8 +43,12 @@ type scenario struct {
 	before func(*trial)
 	// command is apply if it is nil.
 	command command
-	// backsUp says that the command has to leave a backup with all of the user's records.
-	backsUp bool
+	// backsUp is a record that the command has to leave in a backup, if any.
+	backsUp string
+	// maxDown is how many nodes may be out of service at once, if more than one.
+	maxDown int
+	// everyCall has the quick tests too try every fault.
+	everyCall bool
 }
 
 // kept is a record that the user writes once the cluster runs, and that no scenario may lose.
@@ -77,7 +85,10 @@ func (s scenario) test(t *testing.T) {
 		}
 		var calls []clustertest.Call
 		s.try(t, *start, func(tr *trial) { calls = tr.mustRun("with no fault", s.to, s.command) })
-		faults, missed := choose(t.Name(), calls), 0
+		faults, missed := shuffledFaults(t.Name(), calls), 0
+		if !s.everyCall {
+			faults = faults[:min(*sample, len(faults))]
+		}
 		for _, f := range faults {
 			t.Run(f.String(), func(t *testing.T) {
 				skipKnown(t)
@@ -97,7 +108,7 @@ func (s scenario) test(t *testing.T) {
 	})
 }
 
-// finish runs the command again. In a hurry it meets scripts that still run and pods that still start, and may refuse to
+// finish runs the command again. In a hurry it meets calls that still run and pods that still start, and may refuse to
 // begin for as long as it changes nothing.
 func (s scenario) finish(tr *trial, hurried bool) {
 	if hurried {
@@ -116,6 +127,7 @@ func (s scenario) try(t *testing.T, tr trial, commands func(*trial)) {
 	folder := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
 		tr.World, tr.t, tr.folder = tr.Clone(), t, folder
+		tr.MaxDown = s.maxDown
 		defer func() {
 			if t.Failed() && *history {
 				t.Log("\n" + tr.History())
@@ -125,16 +137,14 @@ func (s scenario) try(t *testing.T, tr trial, commands func(*trial)) {
 		tr.Rest()
 		tr.mustRun("the last plan is not empty", s.to, planNothing)
 
-		file, err := clustertest.Parse(s.to)
-		tr.must("parse the file", err)
-		for _, problem := range slices.Concat(tr.Violations(), tr.Differences(file)) {
+		for _, problem := range slices.Concat(tr.Violations(), tr.Differences(tr.parse(s.to))) {
 			t.Error(problem)
 		}
 		if records := tr.Records(); s.from != "" && !slices.Equal(records, []string{kept}) {
 			t.Errorf("the user's records are %q, want only %q", records, kept)
 		}
-		if s.backsUp && !tr.BackedUp(kept) {
-			t.Error("no backup was taken")
+		if s.backsUp != "" && !tr.BackedUp(s.backsUp) {
+			t.Errorf("no backup has the record %q", s.backsUp)
 		}
 	})
 }
@@ -152,8 +162,8 @@ func (f fault) String() string {
 	return f.Fault.String() + " and the next run is later"
 }
 
-// choose returns the faults that a scenario meets: all, or a sample in which most calls change something.
-func choose(scenario string, calls []clustertest.Call) []fault {
+// shuffledFaults returns every fault of every call, in an order that the seed fixes. Calls that change something tend to come first.
+func shuffledFaults(scenario string, calls []clustertest.Call) []fault {
 	// A rank that depends only on the names keeps the sample as it is when other calls come or go.
 	rank := map[fault]uint64{}
 	for _, call := range calls {
@@ -171,6 +181,5 @@ func choose(scenario string, calls []clustertest.Call) []fault {
 			}
 		}
 	}
-	faults := slices.SortedFunc(maps.Keys(rank), func(a, b fault) int { return cmp.Compare(rank[a], rank[b]) })
-	return faults[:min(*sample, len(faults))]
+	return slices.SortedFunc(maps.Keys(rank), func(a, b fault) int { return cmp.Compare(rank[a], rank[b]) })
 }

@@ -1,9 +1,12 @@
 package faults
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -44,6 +47,8 @@ const (
 var (
 	small = file(v136, "cp-1 w-1")
 	large = file(v136, "cp-1 cp-2 cp-3 w-1 w-2")
+	// renamed is small with another worker.
+	renamed = file(v136, "cp-1 w-2")
 )
 
 func TestCreate(t *testing.T) {
@@ -52,12 +57,13 @@ func TestCreate(t *testing.T) {
 }
 
 func TestJoin(t *testing.T) {
-	scenario{name: "a worker", from: small, to: file(v136, "cp-1 w-1 w-2")}.test(t)
+	scenario{name: "a worker", from: small, to: file(v136, "cp-1 w-1 w-2"), everyCall: true}.test(t)
 	scenario{name: "two control planes to one", from: small, to: file(v136, "cp-1 cp-2 cp-3 w-1")}.test(t)
 	scenario{name: "two control planes to three", from: large, to: file(v136, "cp-1 cp-2 cp-3 cp-4 cp-5 w-1 w-2")}.test(t)
 }
 
 func TestLeave(t *testing.T) {
+	scenario{name: "a worker", from: file(v136, "cp-1 w-1 w-2"), to: small, everyCall: true}.test(t)
 	scenario{name: "two workers", from: large, to: file(v136, "cp-1 cp-2 cp-3")}.test(t)
 	scenario{name: "two control planes of three", from: large, to: file(v136, "cp-3 w-1 w-2")}.test(t)
 }
@@ -70,19 +76,74 @@ func TestReplace(t *testing.T) {
 }
 
 func TestUpgrade(t *testing.T) {
-	for name, nodes := range map[string]string{"one control plane": "cp-1 w-1", "three control planes": "cp-1 cp-2 cp-3 w-1 w-2"} {
-		scenario{name: name + " with a new runtime", from: file(v133, nodes), to: file(v134, nodes), backsUp: true}.test(t)
-		scenario{name: name + " to etcd 3.7", from: file(v136, nodes), to: file(v137, nodes), backsUp: true}.test(t)
+	const one, three = "cp-1 w-1", "cp-1 cp-2 cp-3 w-1"
+	for _, s := range []scenario{
+		{name: "one control plane with a new runtime", from: file(v133, one), to: file(v134, one)},
+		{name: "one control plane to etcd 3.7", from: small, to: file(v137, one), everyCall: true},
+		{name: "three control planes with a new runtime", from: file(v133, three), to: file(v134, three)},
+		{name: "three control planes to etcd 3.7", from: file(v136, three), to: file(v137, three)},
+		{name: "two workers at a time", from: twoAtATime(v136), to: twoAtATime(v137), maxDown: 2},
+	} {
+		s.backsUp = kept
+		s.test(t)
 	}
 }
 
+// twoAtATime is a file with three workers, of which two may be down.
+func twoAtATime(settings string) string {
+	return strings.Replace(file(settings, "cp-1 w-1 w-2 w-3"), "workers: {", "workers: {maxUnavailable: 2, ", 1)
+}
+
+// This shows both that maxUnavailable is used in full and that the fake counts the nodes that are down.
+func TestTwoWorkersDownBreakALimitOfOne(t *testing.T) {
+	start := worldOf(t, twoAtATime(v136))
+	synctest.Test(t, func(t *testing.T) {
+		tr := &trial{World: start.Clone(), t: t, folder: t.TempDir()}
+		tr.mustRun("upgrade", twoAtATime(v137), apply)
+		tr.Rest()
+		if got, want := tr.Violations(), "w-1 and w-2 were out of service at once"; !slices.ContainsFunc(got, func(v string) bool {
+			return v == want || v == "w-2 and w-1 were out of service at once"
+		}) {
+			t.Errorf("the violations are %q, want %q", got, want)
+		}
+	})
+}
+
 func TestBackup(t *testing.T) {
-	scenario{name: "three control planes", from: large, to: large, command: takeBackup, backsUp: true}.test(t)
+	scenario{name: "three control planes", from: large, to: large, command: takeBackup, backsUp: kept}.test(t)
+}
+
+func TestRestore(t *testing.T) {
+	const undone = "written after the backup"
+	// after takes a backup and writes a record before the events.
+	after := func(file string, events func(*trial)) func(*trial) {
+		return func(tr *trial) {
+			tr.mustRun("take a backup", file, takeBackup)
+			tr.must("write a record", tr.Write(undone))
+			events(tr)
+		}
+	}
+	nothing := func(*trial) {}
+	applying := func(file string) func(*trial) {
+		return func(tr *trial) { tr.mustRun("change the cluster", file, apply) }
+	}
+	losing := func(nodes ...string) func(*trial) { return func(tr *trial) { tr.Lose(nodes...) } }
+	for _, s := range []scenario{
+		{name: "one control plane", from: small, before: after(small, nothing), everyCall: true},
+		{name: "three control planes", from: large, before: after(large, nothing), backsUp: undone},
+		{name: "after the quorum is lost", from: large, before: after(large, losing("cp-1", "cp-2"))},
+		{name: "after every machine is lost", from: small, before: after(small, losing("cp-1", "w-1"))},
+		{name: "to undo an upgrade", from: small, before: after(small, applying(file(v137, "cp-1 w-1")))},
+		{name: "after one worker has left and another has joined", from: small, to: renamed, before: after(small, applying(renamed))},
+	} {
+		s.to, s.command = cmp.Or(s.to, s.from), restore
+		s.test(t)
+	}
 }
 
 func TestRenewCertificates(t *testing.T) {
 	age := func(by time.Duration) func(*trial) { return func(tr *trial) { tr.Age(by) } }
 	scenario{name: "one control plane", from: small, to: small, before: age(350 * day), command: renew}.test(t)
-	scenario{name: "three control planes", from: large, to: large, before: age(350 * day), command: renew}.test(t)
+	scenario{name: "three control planes", from: large, to: large, before: age(350 * day), command: renew, everyCall: true}.test(t)
 	scenario{name: "after they have expired", from: large, to: large, before: age(400 * day), command: renew}.test(t)
 }

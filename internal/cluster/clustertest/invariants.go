@@ -36,10 +36,10 @@ func (w *World) disrupt(m *machine, how string) {
 
 // checkSafety runs before and after every change.
 func (w *World) checkSafety() {
-	w.checkOutages()
 	for _, e := range w.etcds {
 		w.checkEtcd(e)
 	}
+	w.checkOutages()
 	if w.excused {
 		return
 	}

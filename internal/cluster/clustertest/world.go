@@ -36,8 +36,8 @@ type World struct {
 	history    []event
 
 	scripts sync.WaitGroup
-	// rested is when Rest last returned.
-	rested time.Time
+	// updated is when update last ran, and rested when Rest last returned.
+	updated, rested time.Time
 }
 
 type event struct {
@@ -54,7 +54,9 @@ func (w *World) note(text string) { w.history = append(w.history, event{time.Now
 func (w *World) change(do func() error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.update()
+	if !w.updated.Equal(time.Now()) {
+		w.update()
+	}
 	defer w.update()
 	return do()
 }
@@ -63,6 +65,7 @@ func (w *World) change(do func() error) error {
 func (w *World) locked(do func()) { _ = w.change(func() error { do(); return nil }) }
 
 func (w *World) update() {
+	w.updated = time.Now()
 	for _, m := range w.machines {
 		w.runPods(m)
 	}
@@ -108,11 +111,13 @@ func (w *World) Age(by time.Duration) {
 	time.Sleep(by)
 }
 
-// Lose destroys a node's machine behind Strake's back.
-func (w *World) Lose(node string) {
+// Lose destroys the machines of nodes behind Strake's back.
+func (w *World) Lose(nodes ...string) {
 	w.Excuse(true)
 	defer w.Excuse(false)
-	w.locked(func() { w.machines = slices.DeleteFunc(w.machines, func(m *machine) bool { return m.Node == node }) })
+	w.locked(func() {
+		w.machines = slices.DeleteFunc(w.machines, func(m *machine) bool { return slices.Contains(nodes, m.Node) })
+	})
 }
 
 // Write stores a user's record through the API.
