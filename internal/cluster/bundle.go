@@ -3,12 +3,13 @@ package cluster
 import (
 	"context"
 
+	"github.com/strake-k8s/strake/internal/cluster/source"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // DescribeBundle says what the bundle holds, or why a plan would refuse it. It asks no node and no server.
 func (c *Cluster) DescribeBundle() (bundle.Profile, error) {
-	if _, err := c.chooseSourceOffline(); err != nil {
+	if _, err := source.ChooseOffline(c.File, c.Store); err != nil {
 		return bundle.Profile{}, err
 	}
 	return bundle.Describe(c.File)
@@ -20,7 +21,7 @@ func (c *Cluster) FillCache(ctx context.Context, archs []string, note func(strin
 		return err
 	}
 	if c.File.Bundle.Path == "" {
-		if _, err := c.chooseSourceOffline(); err != nil {
+		if _, err := source.ChooseOffline(c.File, c.Store); err != nil {
 			return err
 		}
 	}
@@ -45,8 +46,11 @@ func (c *Cluster) ExportBundle(ctx context.Context, path string, archs, systems 
 	if err := c.needMachines(); err != nil {
 		return err
 	}
-	if _, err := c.chooseSourceOffline(); err != nil {
+	if _, err := source.ChooseOffline(c.File, c.Store); err != nil {
 		return err
 	}
 	return c.bundles.Export(ctx, path, archs, systems, note)
 }
+
+// Systems returns the operating systems that an archive needs packages for.
+func (c *Cluster) Systems() []string { return source.Systems(c.File) }

@@ -1,25 +1,51 @@
-// Package cluster turns a file into its resources. It is the one place that knows what depends on what.
+// Package cluster turns a file into its resources. It is the front of the packages below it:
 //
-// Planning has three stages. observe reads the provider, the hosts and the API into a world; a planner compares that
-// world with the file, touching nothing; and the engine runs the acts that the planner attached to each change.
+//   - observe reads the provider, the hosts and the API into a model.Snapshot;
+//   - plan compares that snapshot with the file, touching nothing, and returns changes whose steps are data;
+//   - ops executes those steps, through the interfaces of connect.
+//
+// selfmanaged puts the three together for machines that Strake sets up, and managed stands in for all of them where a
+// platform runs the cluster. Both use identity to tell what is the cluster's, and records for the state.
+// The values that commands take and return.
 package cluster
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/strake-k8s/strake/internal/cluster/connect"
+	"github.com/strake-k8s/strake/internal/cluster/identity"
+	"github.com/strake-k8s/strake/internal/cluster/managed"
+	"github.com/strake-k8s/strake/internal/cluster/model"
+	"github.com/strake-k8s/strake/internal/cluster/observe"
+	"github.com/strake-k8s/strake/internal/cluster/records"
+	"github.com/strake-k8s/strake/internal/cluster/selfmanaged"
+	"github.com/strake-k8s/strake/internal/cluster/source"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/access"
+	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/secret"
 	"github.com/strake-k8s/strake/internal/state"
+)
+
+type (
+	// Request is what a plan is asked for beside the file.
+	Request = model.Request
+	// Status is the condition of a cluster.
+	Status = model.Status
+	// NodeStatus is the condition of one node.
+	NodeStatus = model.NodeStatus
+	// CertificateReport lists the certificates of every node that answers.
+	CertificateReport = model.CertificateReport
+	// Certificate is one certificate on one node.
+	Certificate = model.Certificate
+	// Found is a machine that Recover got back into.
+	Found = model.RecoveredMachine
+	// Recovery is what Recover has found, for the user to agree to.
+	Recovery = model.Recovery
 )
 
 // Options are what a command hands to Open.
@@ -42,6 +68,9 @@ type Options struct {
 	// Passphrase asks for that of a key file. It is nil with no terminal.
 	Passphrase func(keyFile string) ([]byte, error)
 
+	// Sandbox says that simulators stand in for the clouds. The state of such a run and that of a real one never mix.
+	Sandbox bool
+
 	// Machines reaches the machines. If it is nil, SSH does.
 	Machines connect.Machines
 	// Clients reach the API and etcd on those machines. If it is nil, connect.Network does.
@@ -52,57 +81,74 @@ type Options struct {
 type Cluster struct {
 	Options
 
-	identity
-	// asWritten is the file without the aliases of its pools.
-	asWritten *config.Cluster
-
-	// Either managed is set, or the rest.
-	managed provider.Managed
-	// platformRuns is the Kubernetes version in a managed provider's latest observation.
-	platformRuns string
-
-	provider provider.Provider
-	access   *access.Access
-	machines connect.Machines
+	// identity and backend are nil in what Offline returns.
+	identity *identity.Identity
+	backend  backend
 	bundles  *bundle.Store
+}
+
+// backend is what self-managed and managed clusters both do.
+type backend interface {
+	Plan(ctx context.Context, request Request) (*model.Proposal, error)
+	Rest(request Request) Request
+	PlanDestroy(ctx context.Context) (*model.Proposal, error)
+	Status(ctx context.Context) (*Status, error)
+	Verify(ctx context.Context, step *engine.Step, report func(kube.Check)) error
+	Kubeconfig(ctx context.Context, as provider.Identity) ([]byte, error)
+	Recover(ctx context.Context) (Recovery, error)
+	KubernetesVersion() string
+	Close() error
 }
 
 // Open prepares to work on a cluster. It contacts nothing.
 func Open(options Options) (*Cluster, error) {
-	c := &Cluster{Options: options, asWritten: options.File}
-	c.File = withArchiveImage(withPoolAliases(options.File, options.Store))
-	maskPasswords(c.File, c.Redactor)
-	if err := c.loadIdentity(); err != nil {
+	c := Offline(options)
+	var err error
+	c.identity, err = identity.Load(identity.Options{
+		File: c.File, Store: c.Store, Folder: c.Folder, ListingLag: c.Provider.ListingLag,
+		Simulated: c.Sandbox && !c.Provider.Adopts && !c.Provider.Containers,
+	})
+	if err != nil {
 		return nil, err
 	}
-	if !c.Provider.Managed {
-		if err := c.chooseSource(); err != nil {
-			return nil, err
-		}
-		c.bundles = bundle.NewStore(c.CacheDir, c.File)
+	if c.Provider.Managed {
+		c.backend, err = managed.Open(c.Provider, c.env(), c.identity)
+		return c, err
 	}
-	return c, c.openProvider()
+	if err := source.Choose(c.File, c.Store); err != nil {
+		return nil, err
+	}
+	env := &observe.Env{
+		File: c.File, Definition: c.Provider, Identity: c.identity, Store: c.Store, Folder: c.Folder,
+		Clients: cmp.Or[connect.Clients](c.Clients, connect.Network{}), Bundles: c.bundles, Note: c.note,
+	}
+	c.backend, err = selfmanaged.Open(env, selfmanaged.Options{
+		Provider: c.env(), KeyDir: c.KeyDir, Passphrase: c.Passphrase, Machines: c.Machines, AsWritten: options.File,
+	})
+	return c, err
 }
 
-func (c *Cluster) openProvider() (err error) {
-	if c.Provider.Managed {
-		c.managed, err = c.Provider.OpenManaged(c.env())
-		return err
-	}
-	if c.provider, err = c.Provider.Open(c.env()); err != nil {
-		return err
-	}
-	c.access = access.New(access.Options{
-		Cluster: c.File.Name, Store: c.Store, Dial: c.provider.Dial, Adopts: c.Provider.Adopts,
-		Redactor: c.Redactor, Passphrase: c.Passphrase, KeyDir: c.KeyDir,
-	})
-	c.machines = cmp.Or(c.Machines, connect.SSH(c.access))
-	c.Clients = cmp.Or[connect.Clients](c.Clients, connect.Network{})
-	return nil
+// Offline is Open for rendering and for bundles. It leaves the provider closed, so it needs no credentials, and the
+// result needs no Close.
+func Offline(options Options) *Cluster {
+	options.File = source.WithArchiveImage(records.WithPoolAliases(options.File, options.Store))
+	maskPasswords(options.File, options.Redactor)
+	return &Cluster{Options: options, bundles: bundle.NewStore(options.CacheDir, options.File)}
 }
 
 func (c *Cluster) env() provider.Env {
-	return provider.Env{Cluster: c.File, State: c.Store, Owner: c.ownership, CacheDir: c.CacheDir, Redactor: c.Redactor}
+	env := provider.Env{Cluster: c.File, State: c.Store, CacheDir: c.CacheDir, Redactor: c.Redactor}
+	if c.identity != nil {
+		env.Owner = c.identity.Owner()
+	}
+	return env
+}
+
+// note tells the user something outside a plan's steps, if there is a user to tell.
+func (c *Cluster) note(text string) {
+	if c.Note != nil {
+		c.Note(text)
+	}
 }
 
 // maskPasswords makes the passwords in the file's URLs known to the redactor.
@@ -127,37 +173,10 @@ func maskPasswords(file *config.Cluster, redactor *secret.Redactor) {
 }
 
 // Close ends the connections.
-func (c *Cluster) Close() error {
-	if c.managed != nil {
-		return nil
-	}
-	return c.access.Close()
-}
+func (c *Cluster) Close() error { return c.backend.Close() }
 
-// fanOut bounds the machines that are worked on at once.
-const fanOut = 64
+// Exists reports whether a state is that of a cluster which an apply has begun and no destroy has ended.
+func Exists(store *state.Store, name string) bool { return records.Exists(store, name) }
 
-// each runs do for all items, concurrently, and returns all errors in the items' order.
-func each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
-	errs := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(fanOut)
-	for i, item := range items {
-		group.Go(func() error {
-			errs[i] = do(ctx, item)
-			return nil
-		})
-	}
-	return errors.Join(append(errs, group.Wait())...)
-}
-
-// filter returns the items that keep accepts.
-func filter[T any](items []T, keep func(T) bool) []T {
-	var kept []T
-	for _, item := range items {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
+// IDOf returns the id of a state's cluster, or "" if it has none.
+func IDOf(store *state.Store, name string) string { return records.IDOf(store, name) }

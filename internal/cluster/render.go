@@ -6,6 +6,10 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/strake-k8s/strake/internal/cluster/model"
+	"github.com/strake-k8s/strake/internal/cluster/observe"
+	"github.com/strake-k8s/strake/internal/cluster/records"
+	"github.com/strake-k8s/strake/internal/cluster/source"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -19,12 +23,12 @@ func (c *Cluster) RenderKubeadm(name string) (string, error) {
 		return "", err
 	}
 	if !c.File.InstallsKubernetes() {
-		return "", errNoKubernetes
+		return "", model.ErrNoKubernetes
 	}
 	named := c.File.Bundle.From != "" || c.File.Bundle.Path != ""
 	guessed := !named && c.Store.Empty() && (c.File.State.S3 != nil || len(c.File.State.Recipients) > 0)
 	if !named {
-		unrecorded, err := c.chooseSourceOffline()
+		unrecorded, err := source.ChooseOffline(c.File, c.Store)
 		if err != nil {
 			return "", err
 		}
@@ -35,11 +39,11 @@ func (c *Cluster) RenderKubeadm(name string) (string, error) {
 		return "", err
 	}
 	settings := kubeadm.NewSettings(c.File, profile, c.Provider.Containers)
-	planes := filter(c.File.Nodes, config.Node.ControlPlane)
-	nodes := slices.Concat(planes[:1], filter(c.File.Nodes, func(n config.Node) bool { return !n.ControlPlane() }), planes[1:])
+	planes := model.Filter(c.File.Nodes, config.Node.ControlPlane)
+	nodes := slices.Concat(planes[:1], model.Filter(c.File.Nodes, func(n config.Node) bool { return !n.ControlPlane() }), planes[1:])
 	if name == "" {
 		nodes = nodes[:min(2, len(nodes))]
-	} else if nodes = filter(nodes, func(n config.Node) bool { return n.Name == name }); len(nodes) == 0 {
+	} else if nodes = model.Filter(nodes, func(n config.Node) bool { return n.Name == name }); len(nodes) == 0 {
 		return "", fmt.Errorf("the file has no node %q", name)
 	}
 	text := ""
@@ -55,11 +59,11 @@ func (c *Cluster) RenderKubeadm(name string) (string, error) {
 	return text, nil
 }
 
-func (c *Cluster) renderNode(settings *kubeadm.Settings, node config.Node, founder bool) string {
+func (c *Cluster) renderNode(settings *kubeadm.Settings, node config.Node, first bool) string {
 	heading := "# " + node.Name + "\n"
 	address, err := netip.ParseAddr(node.PrivateAddress)
 	if err != nil {
-		record, _ := nodeRecords.Get(c.Store, node.Name)
+		record, _ := records.Nodes.Get(c.Store, node.Name)
 		address = record.Address
 	}
 	if !address.IsValid() {
@@ -67,9 +71,9 @@ func (c *Cluster) renderNode(settings *kubeadm.Settings, node config.Node, found
 		heading += "# " + address.String() + " stands for its address, which apply finds.\n"
 	}
 	described := kubeadm.Node{
-		Name: node.Name, Address: address, ControlPlane: node.ControlPlane(), Taints: c.metadata(node).Taints, CgroupV1: c.lendsCgroupV1(),
+		Name: node.Name, Address: address, ControlPlane: node.ControlPlane(), Taints: model.Metadata(c.File, node).Taints, CgroupV1: observe.SharesCgroupV1(c.Provider),
 	}
-	if founder {
+	if first {
 		return heading + settings.InitConfig(described)
 	}
 	return heading + settings.JoinConfig(described)

@@ -11,7 +11,12 @@ import (
 	"github.com/strake-k8s/strake/internal/release"
 )
 
-func (c *Cluster) platformVersion() string { return withoutBuild(c.platformRuns) }
+func (c *Cluster) platformVersion() string {
+	if c.backend == nil {
+		return ""
+	}
+	return withoutBuild(c.backend.KubernetesVersion())
+}
 
 func calendarOf(file *config.Cluster) release.Calendar {
 	switch {

@@ -9,7 +9,7 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 )
 
-func TestStatusJudgesTheOldestKubelet(t *testing.T) {
+func TestStatusGoesByTheOldestKubelet(t *testing.T) {
 	file := &config.Cluster{Cluster: v1.Cluster{Kubernetes: v1.Kubernetes{Version: "1.36.3"}}}
 	status := &Status{Nodes: []NodeStatus{{Version: "v1.35.4"}, {}, {Version: "v1.34.3+dirty"}}}
 	(&Cluster{Options: Options{File: file}}).AddSupport(status, time.Date(2027, time.January, 2, 0, 0, 0, 0, time.UTC))

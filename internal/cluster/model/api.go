@@ -1,0 +1,75 @@
+package model
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/kube/backup"
+	"github.com/strake-k8s/strake/internal/kube/etcd"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+)
+
+// The plain values of the API's and etcd's clients, so that planning needs no import of those.
+type (
+	// KubeNode is a Node object.
+	KubeNode = kube.Node
+	// EtcdMember is an entry of etcd's member list.
+	EtcdMember = etcd.Member
+	// Backup is an opened backup.
+	Backup = backup.Archive
+)
+
+// What a backup holds beside the PKI: the control plane's settings, and the names of Strake's nodes, one a line.
+const (
+	BackupSettingsFile = "strake-settings.json"
+	BackupNodesFile    = "strake-nodes.txt"
+)
+
+// API is what the API and etcd said.
+type API struct {
+	Nodes map[string]KubeNode
+	// Shared and System are the settings that were last uploaded and last rolled out, or nil.
+	Shared, System kubeadm.Values
+	NodeReader     bool
+	// LacksKubeletBinding is set only where an API server depends on that binding.
+	LacksKubeletBinding bool
+	BrokenCoreDNS       bool
+	Budgets             []kube.Blocker
+	Addons              *addon.Observed
+	Etcd                Etcd
+	// RemovedAPIs are warnings, and read only for an upgrade to another minor version.
+	RemovedAPIs []string
+}
+
+// Has reports whether a Node of that name is registered.
+func (a *API) Has(node string) bool { _, ok := a.Nodes[node]; return ok }
+
+// ControlPlaneRole is the key of a control plane's label and taint.
+const ControlPlaneRole = "node-role.kubernetes.io/control-plane"
+
+// Metadata returns the labels, annotations and taints that Strake owns on a node.
+func Metadata(file *config.Cluster, node config.Node) kube.Metadata {
+	metadata := kube.Metadata{Labels: node.Labels, Annotations: node.Annotations}
+	for _, text := range node.Taints {
+		// The file is valid.
+		taint, _ := config.ParseTaint(text)
+		metadata.Taints = append(metadata.Taints, taint)
+	}
+	if !node.ControlPlane() {
+		return metadata
+	}
+	// kubeadm sets the label once, and a Node that is registered again lacks it.
+	metadata.Labels = map[string]string{ControlPlaneRole: ""}
+	maps.Copy(metadata.Labels, node.Labels)
+	own := corev1.Taint{Key: ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
+	if slices.ContainsFunc(file.Nodes, func(n config.Node) bool { return !n.ControlPlane() }) &&
+		!slices.ContainsFunc(metadata.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&own) }) {
+		metadata.Taints = append(metadata.Taints, own)
+	}
+	return metadata
+}

@@ -1,0 +1,76 @@
+package model
+
+import (
+	"encoding/json"
+
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+)
+
+// ReportFormatVersion is the version of the JSON forms of Status and CertificateReport.
+const ReportFormatVersion = 1
+
+// Status is the condition of a cluster.
+type Status struct {
+	FormatVersion int    `json:"formatVersion"`
+	Cluster       string `json:"cluster"`
+	// Healthy says that every node is ready, but for skipped ones.
+	Healthy bool `json:"healthy"`
+	// Problem says why the API could not be asked.
+	Problem string       `json:"problem,omitempty"`
+	Nodes   []NodeStatus `json:"nodes"`
+	// EndOfSupport is the day on which the support of the running version ends, if that is known.
+	EndOfSupport string `json:"endOfSupport,omitempty"`
+	// Warnings say that this day is near or past. They do not count against Healthy.
+	Warnings []string `json:"warnings,omitempty"`
+	// Outputs is a cloud's own account of what was made, as a JSON object.
+	Outputs json.RawMessage `json:"outputs,omitempty"`
+}
+
+// NodeStatus is the condition of one node.
+type NodeStatus struct {
+	Name    string `json:"name"`
+	Pool    string `json:"pool"`
+	Role    string `json:"role"`
+	Address string `json:"address"`
+	// Ready means Ready in Kubernetes, on a machine that answers. Without Kubernetes it means the latter.
+	Ready   bool   `json:"ready"`
+	Version string `json:"version"`
+	// Problem says why the node is not ready.
+	Problem string `json:"problem,omitempty"`
+}
+
+// NewStatus returns the status of a healthy cluster with no nodes.
+func NewStatus(cluster string) *Status {
+	return &Status{FormatVersion: ReportFormatVersion, Cluster: cluster, Healthy: true, Nodes: []NodeStatus{}}
+}
+
+// Certificate is one certificate on one node.
+type Certificate struct {
+	Node string `json:"node"`
+	kubeadm.Certificate
+}
+
+// CertificateReport lists the certificates of every node that answers.
+type CertificateReport struct {
+	FormatVersion int           `json:"formatVersion"`
+	Cluster       string        `json:"cluster"`
+	Certificates  []Certificate `json:"certificates"`
+	// Silent are the nodes that do not answer.
+	Silent []string `json:"silent,omitempty"`
+}
+
+// Recovery is what Recover has found, for the user to agree to.
+type Recovery struct {
+	Machines []RecoveredMachine
+	// Objects names some of what was not the state's before.
+	Objects string
+	// Volumes names the kept volumes that the cluster takes over.
+	Volumes []string
+}
+
+// RecoveredMachine is a machine that Recover got back into.
+type RecoveredMachine struct {
+	Node, Address string
+	// Fingerprint is that of the host key which is now pinned. It is empty for a stopped machine.
+	Fingerprint string
+}

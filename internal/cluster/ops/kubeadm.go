@@ -1,0 +1,70 @@
+package ops
+
+import (
+	"context"
+
+	"github.com/strake-k8s/strake/internal/cluster/connect"
+	"github.com/strake-k8s/strake/internal/cluster/model"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/wait"
+)
+
+// runKubeadm runs kubeadm on a machine, and then reads what it left.
+func (r *Runner) runKubeadm(ctx context.Context, m *model.Machine, do func(node.Kubeadm) error) error {
+	k, err := r.Kubeadm(ctx, m)
+	if err != nil {
+		return err
+	}
+	if err := do(k); err != nil {
+		return err
+	}
+	return r.ReadStatus(ctx, m, k)
+}
+
+// onControlPlane runs kubeadm on any control plane that holds the cluster.
+func (r *Runner) onControlPlane(ctx context.Context, do func(node.Kubeadm) error) error {
+	planes := r.ControlPlanes()
+	if len(planes) == 0 {
+		return model.ErrNoControlPlane
+	}
+	machine, err := r.Kubeadm(ctx, planes[0])
+	if err != nil {
+		return err
+	}
+	return do(machine)
+}
+
+func (r *Runner) reset(ctx context.Context, step *engine.Step, m *model.Machine) error {
+	step.Note("kubeadm reset")
+	r.Update(m, func(v *model.State) { v.Status = kubeadm.Status{} })
+	return r.runKubeadm(ctx, m, func(k node.Kubeadm) error { return k.Reset(ctx) })
+}
+
+// awaitControlPlane waits until a control plane serves again. Its API server is not ready without its etcd.
+func (r *Runner) awaitControlPlane(ctx context.Context, step *engine.Step, m *model.Machine) error {
+	step.Notef("waiting for the API server on %s", m.Config.Name)
+	return wait.Until(ctx, connect.ReadyTimeout, connect.ReadyInterval, func(ctx context.Context) error { return r.AskServer(ctx, m) })
+}
+
+func writeMark(ctx context.Context, client connect.API, key string, values kubeadm.Values) error {
+	return client.WriteMark(ctx, key, values.String())
+}
+
+// checkNewCgroup refuses or reports cgroup v1 on a machine that did not exist when the plan was made.
+func (r *Runner) checkNewCgroup(m *model.Machine, first bool) error {
+	_, checked := r.cgroupChecked.Load(m)
+	planned := m.Observed.Unreachable == nil && r.Snapshot.View().HasCgroupV1(m)
+	if checked || planned || !r.State(m).Status.CgroupV1 {
+		return nil
+	}
+	if setting := r.Settings.ForbidsCgroupV1(first); setting != "" {
+		return model.CgroupRefusal(setting, m.Config.Name)
+	}
+	r.cgroupChecked.Store(m, true)
+	if r.Settings.OverridesCgroupCheck(kubeadm.Node{CgroupV1: true}) {
+		r.env.Note(model.CgroupWarning(m.Config.Name))
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package selfmanaged
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/strake-k8s/strake/internal/cluster/model"
+	"github.com/strake-k8s/strake/internal/cluster/observe"
+	"github.com/strake-k8s/strake/internal/cluster/ops"
+	"github.com/strake-k8s/strake/internal/cluster/plan"
+	"github.com/strake-k8s/strake/internal/cluster/records"
+	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/kube/backup"
+	"github.com/strake-k8s/strake/internal/provider"
+)
+
+// Plan observes the cluster up to a layer, and compares it with the file.
+func (c *Cluster) Plan(ctx context.Context, request model.Request) (*model.Proposal, error) {
+	if c.env.File.Stopped {
+		request.Until = engine.Infrastructure
+	}
+	var set *addon.Set
+	snapshot, err := observe.ForPlan(ctx, c.env, request, func() (_ *addon.Set, err error) {
+		set, err = addon.Load(c.env.File, c.options.Provider.CacheDir)
+		return set, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	runner := ops.NewRunner(c.env, snapshot)
+	planned, err := plan.Build(snapshot, plan.Request{Until: request.Until, Addons: addons{set, runner}})
+	if err != nil {
+		return nil, err
+	}
+	return c.propose(runner, planned, c.unmarked(runner), runner.WriteInventory)
+}
+
+// Rest returns the request for the plan that follows a partial one, which has held back its replacements.
+func (*Cluster) Rest(request model.Request) model.Request { return request }
+
+// addons lets a plan compare the add-ons, whose steps then get their client from the runner.
+type addons struct {
+	set    *addon.Set
+	runner *ops.Runner
+}
+
+func (addons) PodNetwork() engine.Address { return addon.PodNetwork }
+
+func (a addons) Resources(needs, podNetworkNeeds []engine.Address) ([]engine.Resource, error) {
+	var seen *addon.Observed
+	if a.runner.API != nil {
+		seen = a.runner.API.Addons
+	}
+	return a.set.Resources(seen, addon.Options{Connect: a.connect, Needs: needs, PodNetworkNeeds: podNetworkNeeds})
+}
+
+func (a addons) connect(ctx context.Context) (*rest.Config, error) {
+	client, err := a.runner.AwaitAPI(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	return client.RESTConfig(), nil
+}
+
+// PlanRestore is plan.Restore.
+func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*model.Proposal, error) {
+	snapshot, err := observe.ForRestore(ctx, c.env)
+	if err != nil {
+		return nil, err
+	}
+	planned, err := plan.Restore(snapshot, archive)
+	if err != nil {
+		return nil, err
+	}
+	runner := ops.NewRunner(c.env, snapshot)
+	return c.propose(runner, planned, c.unmarked(runner), nil)
+}
+
+// PlanRenewal is plan.Renewal.
+func (c *Cluster) PlanRenewal(ctx context.Context) (*model.Proposal, error) {
+	snapshot, err := observe.ForRenewal(ctx, c.env)
+	if err != nil {
+		return nil, err
+	}
+	planned, err := plan.Renewal(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	runner := ops.NewRunner(c.env, snapshot)
+	return c.propose(runner, planned, c.unmarked(runner), nil)
+}
+
+// PlanDestroy is plan.Destroy.
+func (c *Cluster) PlanDestroy(ctx context.Context) (*model.Proposal, error) {
+	snapshot, skipped, err := observe.ForDestroy(ctx, c.env)
+	if err != nil {
+		return nil, err
+	}
+	planned, err := plan.Destroy(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	runner := ops.NewRunner(c.env, snapshot)
+	proposal, err := c.propose(runner, planned, c.env.Identity.KeptUnmarked(), func() error { return runner.Forget(skipped) })
+	if err != nil {
+		return nil, err
+	}
+	proposal.Warnings = slices.Concat(proposal.Warnings, c.env.Identity.ForeignWarnings())
+	proposal.Kept = append(c.kept(skipped), snapshot.Infrastructure.Kept...)
+	return proposal, nil
+}
+
+func (c *Cluster) kept(skipped []config.Node) []string {
+	var kept []string
+	for _, node := range skipped {
+		kept = append(kept, node.Name+", which is skipped, and its state")
+	}
+	if c.env.Definition.Adopts {
+		kept = append(kept, "the hosts, with their data disks and the packages that were installed")
+	}
+	if entries, _ := os.ReadDir(records.BackupFolder(c.env.Folder)); len(entries) > 0 {
+		kept = append(kept, "the backups in "+records.BackupFolder(c.env.Folder))
+	}
+	return kept
+}
+
+// unmarked returns all that is the cluster's and lacks its id.
+func (c *Cluster) unmarked(runner *ops.Runner) []provider.Object {
+	return slices.Concat(c.env.Identity.Unmarked(), runner.UnmarkedHosts())
+}
+
+// propose binds a plan to its runner. The unmarked objects get the cluster's id before any other step.
+func (c *Cluster) propose(runner *ops.Runner, planned *plan.Plan, unmarked []provider.Object, finish func() error) (*model.Proposal, error) {
+	resources, changes := runner.Resources(planned.Changes), planned.State
+	if err := c.env.Identity.RefuseUnproven(resources, needsProof); err != nil {
+		return nil, err
+	}
+	return &model.Proposal{
+		Resources: c.env.Identity.WithMarking(resources, unmarked), Until: planned.Until, Warnings: planned.Warnings, Partial: planned.Partial,
+		Begin: func() error { return runner.Begin(changes) }, Finish: finish,
+	}, nil
+}
+
+// needsProof reports whether a change makes or loses infrastructure.
+func needsProof(r engine.Resource) bool {
+	return r.Layer == engine.Infrastructure && (r.Action != engine.Update || r.Destructive)
+}
