@@ -96,6 +96,9 @@ func (r *Runner) clearForJoin(ctx context.Context, step *engine.Step, client con
 		if err := r.resetForJoin(ctx, step, n.Current); err != nil {
 			return err
 		}
+		if err := r.claimNodeOf(ctx, client, n.Current); err != nil {
+			return err
+		}
 	}
 	if len(n.Outgoing) > 0 && model.IsWellKnown(n.Node) {
 		if err := r.updateAddressBooks(ctx, step); err != nil {

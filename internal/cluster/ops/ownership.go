@@ -17,6 +17,17 @@ func (r *Runner) claimNode(ctx context.Context, step *engine.Step, node kube.Nod
 	return client.Claim(ctx, node)
 }
 
+// claimNodeOf marks the Node of a machine that Strake has just reset, if its kubelet registered after the plan. With no
+// record of a join left on the machine, that Node would pass for one that was joined by hand.
+func (r *Runner) claimNodeOf(ctx context.Context, client connect.API, m *model.Machine) error {
+	node, found, err := client.Node(ctx, m.Config.Name)
+	facts := r.State(m).Facts
+	if err != nil || !found || node.Claimed() || facts == nil || node.MachineID != facts.MachineID {
+		return err
+	}
+	return client.Claim(ctx, node)
+}
+
 // claimRestoredNodes marks the Nodes that a backup lists as Strake's. Their machines may be gone, and the state new.
 func claimRestoredNodes(ctx context.Context, client connect.API, names []string) error {
 	nodes, err := client.Nodes(ctx)
