@@ -111,6 +111,10 @@ func (r *Runner) updateKubelet(ctx context.Context, step *engine.Step, m *model.
 	step.Note("restarting the kubelet")
 	before := r.State(m).Status
 	if err := r.runKubeadm(ctx, m, func(k node.Kubeadm) error { return k.UpdateKubelet(ctx, before) }); err != nil {
+		// A call that lost its connection may still restart the kubelet, so the node stays cordoned until that has ended.
+		if _, statusErr := r.Refresh(ctx, m); statusErr != nil {
+			return err
+		}
 		return errors.Join(err, client.Uncordon(ctx, name))
 	}
 	// A new version in the Node's status is proof of life, and comes sooner than a heartbeat.
