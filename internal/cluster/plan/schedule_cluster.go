@@ -236,12 +236,13 @@ func (s *scheduler) workers(workers []*model.Node) {
 	}
 }
 
-// countRestoredEtcd takes a member whose new etcd never ran for healthy, since it gets its old one back before
-// another is stopped. Each step that stops one checks that.
+// countRestoredEtcd takes a member for healthy if the plan brings it back before another is stopped: one whose new etcd
+// never ran, or whose switch of runtime was cut off. Each step that stops one checks that.
 func (s *scheduler) countRestoredEtcd() {
 	for _, m := range s.ControlPlanes() {
 		v := m.Observed
-		if voter, ok := s.etcd.At(v.Address); ok && v.Status.EtcdNeverRan && len(v.Status.Repairable()) > 0 {
+		returns := v.Status.EtcdNeverRan && len(v.Status.Repairable()) > 0 || s.ResumesSwitch(m, engine.At("runtime", m.Config.Name))
+		if voter, ok := s.etcd.At(v.Address); ok && returns {
 			s.etcd.Healthy[voter.ID] = true
 		}
 	}
