@@ -97,6 +97,11 @@ func (r *Runner) restore(ctx context.Context, step *engine.Step, archive *backup
 	if err != nil {
 		return err
 	}
+	// What a killed run left running may not have shown in the plan yet, and has to be reset too.
+	busy := model.Filter(r.Machines(), func(m *model.Machine) bool { return r.State(m).Status.Busy })
+	if err := connect.Each(ctx, busy, func(ctx context.Context, m *model.Machine) error { _, err := r.Refresh(ctx, m); return err }); err != nil {
+		return err
+	}
 	if _, err := r.ObserveEtcd(ctx); err == nil {
 		step.Note("taking a backup of the cluster as it is")
 		if err := r.automaticBackup(ctx, "before-restore"); err != nil {
