@@ -2,10 +2,13 @@ package ops
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
 func (r *Runner) renewKubelet(ctx context.Context, m *model.Machine) error {
@@ -21,9 +24,43 @@ func (r *Runner) renewKubelet(ctx context.Context, m *model.Machine) error {
 }
 
 func (r *Runner) renewControlPlane(ctx context.Context, step *engine.Step, m *model.Machine, await bool) error {
+	// The API may have come back since the plan, and then it has to stay.
+	if !await {
+		_, down := r.AskAPI(ctx)
+		await = down == nil
+	}
+	if await {
+		if err := r.awaitOtherServers(ctx, step, m); err != nil {
+			return err
+		}
+	}
 	err := r.runKubeadm(ctx, m, func(k node.Kubeadm) error { return k.RenewControlPlane(ctx) })
 	if err != nil || !await {
 		return err
 	}
 	return r.awaitControlPlane(ctx, step, m)
+}
+
+// otherServerTimeout bounds a renewal's wait for a control plane that an earlier run left restarting.
+const otherServerTimeout = 90 * time.Second
+
+// awaitOtherServers lets the other API servers come up before m's is restarted. One that stays down is no error, since
+// new certificates may be what it lacks.
+func (r *Runner) awaitOtherServers(ctx context.Context, step *engine.Step, m *model.Machine) error {
+	expired := func(c kubeadm.Certificate) bool { return c.NotAfter.Before(time.Now()) }
+	for _, other := range r.ControlPlanes() {
+		if other == m {
+			continue
+		}
+		status, err := r.Refresh(ctx, other)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(status.Certificates, expired) {
+			limited, cancel := context.WithTimeout(ctx, otherServerTimeout)
+			_ = r.awaitControlPlane(limited, step, other)
+			cancel()
+		}
+	}
+	return ctx.Err()
 }
