@@ -91,7 +91,6 @@ func (s scenario) test(t *testing.T) {
 		}
 		for _, f := range faults {
 			t.Run(f.String(), func(t *testing.T) {
-				skipKnown(t)
 				s.try(t, *start, func(tr *trial) {
 					// This run may fail, or get over the fault.
 					if calls, _ := tr.run(s.to, s.command, f.Fault); !slices.Contains(calls, f.Call) {
