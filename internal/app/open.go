@@ -84,6 +84,8 @@ func (a *App) options(file *config.Cluster, store *state.Store) (cluster.Options
 	options := cluster.Options{
 		File: file, Provider: definition, Store: store, Folder: state.Beside(file.Path, file.Name),
 		Redactor: a.Redactor, Note: a.UI.Note, Passphrase: a.Passphrase,
+		// `strake-sandbox run` sets the variable for the command that it runs.
+		Sandbox: os.Getenv("STRAKE_SANDBOX_URL") != "",
 	}
 	var err error
 	if options.CacheDir, err = bundle.CacheDir(); err != nil {

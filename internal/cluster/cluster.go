@@ -6,7 +6,6 @@
 //
 // selfmanaged puts the three together for machines that Strake sets up, and managed stands in for all of them where a
 // platform runs the cluster. Both use identity to tell what is the cluster's, and records for the state.
-// The values that commands take and return.
 package cluster
 
 import (
@@ -31,6 +30,7 @@ import (
 	"github.com/strake-k8s/strake/internal/state"
 )
 
+// The values that commands take and return.
 type (
 	// Request is what a plan is asked for beside the file.
 	Request = model.Request
