@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	apiproxy "github.com/strake-k8s/strake/internal/node/apiproxy/agent"
+	disk "github.com/strake-k8s/strake/internal/node/disk/agent"
 	host "github.com/strake-k8s/strake/internal/node/host/agent"
 	kubeadm "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 	podnet "github.com/strake-k8s/strake/internal/node/podnet/agent"
@@ -28,6 +29,7 @@ func commands() map[string]func(ctx context.Context, args []string) error {
 		"api-proxy":         apiproxy.Run,
 		"take-over-haproxy": apiproxy.TakeOverHAProxy,
 		"pod-network":       podnet.Run,
+		disk.GuardCommand:   disk.RestoreGuards,
 	}
 }
 
@@ -35,6 +37,7 @@ func call(ctx context.Context, _ []string) error {
 	systemd := system.PrivateBus{}
 	return rpc.Server(slices.Concat(
 		host.Handlers(systemd),
+		disk.Handlers(systemd),
 		kubeadm.Handlers(systemd),
 		stage.Handlers(systemd),
 		apiproxy.Handlers(systemd),

@@ -49,7 +49,7 @@ func (n sshNode) Apply(ctx context.Context, step *engine.Step, item host.Item) e
 }
 
 func (n sshNode) Clean(ctx context.Context, step *engine.Step) error {
-	if err := disk.Clean(ctx, n.conn); err != nil {
+	if err := disk.Clean(ctx, n.agent); err != nil {
 		return err
 	}
 	return host.Clean(ctx, step, n.agent)

@@ -2,32 +2,22 @@ package disk
 
 import (
 	"context"
-	_ "embed"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/disk/agent"
 	"github.com/strake-k8s/strake/internal/node/host"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/wait"
 )
-
-//go:embed change.sh
-var changeScript string
 
 const (
 	// attachTimeout is how long the machine may take to see what the provider did to a disk.
 	attachTimeout  = 2 * time.Minute
 	attachInterval = 500 * time.Millisecond
-	// changeTimeout allows for checking and growing a large file system.
-	changeTimeout = 2 * time.Hour
 )
-
-func command(step, calls string) remote.Command {
-	return remote.Command{Step: step, Script: linesScript + guardScript + probeScript + changeScript + "lock\n" + calls, Timeout: changeTimeout}
-}
 
 // approval is what the plan showed of a disk. Apply reads the disk again, and erases no more than this.
 type approval struct {
@@ -38,12 +28,13 @@ type approval struct {
 	losses []string
 }
 
-func (a approval) apply(ctx context.Context, step *engine.Step, run remote.Runner) error {
+// Apply implements host.Change.
+func (a approval) Apply(ctx context.Context, step *engine.Step, node rpc.Caller) error {
 	d := a.disk
 	if d.path == "" {
 		return fmt.Errorf("the provider has not attached disk %s: apply again", d.name)
 	}
-	o, err := a.await(ctx, step, run)
+	o, err := a.await(ctx, step, node)
 	if err != nil {
 		return err
 	}
@@ -56,29 +47,27 @@ func (a approval) apply(ctx context.Context, step *engine.Step, run remote.Runne
 		return err
 	}
 	step.Notef("%s", c.diff().Reason)
-	calls := c.script()
+	request := agent.ChangeRequest{Steps: c.orderedSteps()}
 	if !d.raw() {
-		calls = remote.Call("expect", d.path, now.identity) + calls
+		request.Path, request.Identity = d.path, now.identity
 	}
-	_, err = run.Run(ctx, command("set up disk "+d.name, calls))
+	_, err = agent.Change.Call(ctx, node, request, rpc.Step("set up disk "+d.name), rpc.Notes(step.Notef))
 	return err
 }
 
 // await reads the disk, once the machine sees it as the provider left it.
-func (a approval) await(ctx context.Context, step *engine.Step, run remote.Runner) (o observation, err error) {
+func (a approval) await(ctx context.Context, step *engine.Step, node rpc.Caller) (o observation, err error) {
 	d := a.disk
 	// A read may wait for the lock for longer than the disk may take to appear, so it has the outer context.
 	err = wait.Until(ctx, attachTimeout, attachInterval, func(context.Context) error {
-		output, err := run.Run(ctx, command("read disk "+d.name, "settle\n"+probes(d)))
-		if err == nil {
-			o, err = parse(string(output))
-		}
+		found, err := agent.SurveyLocked.Call(ctx, node, queries(d), rpc.Step("read disk "+d.name))
+		o = newObservation(found)
 		now := o.disks[d.name]
 		switch {
 		case err != nil:
 			return wait.Final(err)
 		case now == nil:
-			return wait.Final(errors.New("the probe's output was cut short"))
+			return wait.Final(fmt.Errorf("the host's answer says nothing of disk %s", d.name))
 		case now.failure != "" || !d.provided:
 			return nil
 		case now.size == 0:
@@ -123,19 +112,28 @@ func removal(node, name string, disks []disk, o observation) host.Item {
 			}
 		}
 	}
-	c.call(mounting, "record_mounted", name)
-	c.call(mounting, "record_guards", name)
-	c.call(mounting, "record_fstab", name)
+	c.record(agent.RecordMounted, name, nil)
+	c.record(agent.RecordGuards, name, nil)
+	c.record(agent.RecordFstab, name, nil)
 	diff := c.diff()
 	diff.Action = engine.Delete
-	return host.Item{Address: address(node, name), Diff: diff, Apply: func(ctx context.Context, _ *engine.Step, run remote.Runner) error {
-		_, err := run.Run(ctx, command("release disk "+name, c.script()))
-		return err
-	}}
+	return host.Item{Address: address(node, name), Diff: diff, Change: release{name, c.orderedSteps()}}
+}
+
+// release unmounts a disk and removes its lines. It writes nothing to the disk.
+type release struct {
+	name  string
+	steps []agent.Step
+}
+
+// Apply implements host.Change.
+func (r release) Apply(ctx context.Context, step *engine.Step, node rpc.Caller) error {
+	_, err := agent.Change.Call(ctx, node, agent.ChangeRequest{Steps: r.steps}, rpc.Step("release disk "+r.name), rpc.Notes(step.Notef))
+	return err
 }
 
 // Clean lifts the guards of a host that leaves its cluster. Its disks stay mounted, and keep their lines in fstab.
-func Clean(ctx context.Context, run remote.Runner) error {
-	_, err := run.Run(ctx, command("lift the guards of mount points", "each_guard unguard\nforget_guards\n"))
+func Clean(ctx context.Context, node rpc.Caller) error {
+	_, err := agent.LiftGuards.Call(ctx, node, rpc.None{})
 	return err
 }

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/disk/agent"
 )
 
-// phase orders the calls to change.sh. All that can refuse comes before the first write.
+// phase orders the steps of a change. All that can refuse comes before the first write.
 type phase int
 
 const (
@@ -24,7 +23,7 @@ const (
 	phases
 )
 
-// change is the outcome of comparing one disk: what the plan shows, and the calls that bring it about.
+// change is the outcome of comparing one disk: what the plan shows, and the steps that bring it about.
 type change struct {
 	// fresh says that nothing on the disk is Strake's yet.
 	fresh   bool
@@ -37,14 +36,19 @@ type change struct {
 	obsolete []string
 	// paused are the mount points that are unmounted for a moment.
 	paused []string
-	calls  [phases][]string
+	steps  [phases][]agent.Step
 }
 
-func (c *change) call(in phase, function string, args ...string) {
-	text := strings.TrimSpace(remote.Call(function, args...))
-	if !slices.Contains(c.calls[in], text) {
-		c.calls[in] = append(c.calls[in], text)
+// add appends a step to a phase, unless it is there already.
+func (c *change) add(in phase, step agent.Step) {
+	if !slices.Contains(c.steps[in], step) {
+		c.steps[in] = append(c.steps[in], step)
 	}
+}
+
+// record makes these the lines of a disk in one of the host's tables.
+func (c *change) record(action agent.Action, disk string, lines []line) {
+	c.add(mounting, agent.Step{Action: action, Name: disk, Text: strings.Join(texts(lines), "\n")})
 }
 
 // note records one difference.
@@ -71,20 +75,21 @@ func (c *change) release(lines ...line) {
 	}
 }
 
-func (c *change) script() string {
-	calls := c.calls
+// orderedSteps returns the steps of all phases.
+func (c *change) orderedSteps() []agent.Step {
+	steps := c.steps
 	// A mount goes before the one that it lies in.
 	for _, l := range slices.SortedFunc(slices.Values(c.released), func(a, b line) int { return cmp.Compare(b.target, a.target) }) {
 		if l.target == noTarget {
-			calls[releasing] = append(calls[releasing], "deactivate "+remote.Quote(l.id))
+			steps[releasing] = append(steps[releasing], agent.Step{Action: agent.SwapOff, UUID: l.id})
 		} else {
-			calls[releasing] = append(calls[releasing], "unmount "+remote.Quote(l.id, l.target))
+			steps[releasing] = append(steps[releasing], agent.Step{Action: agent.Unmount, UUID: l.id, Target: l.target})
 		}
 		if slices.Contains(c.obsolete, l.target) {
-			calls[releasing] = append(calls[releasing], "unguard "+remote.Quote(l.target))
+			steps[releasing] = append(steps[releasing], agent.Step{Action: agent.Unguard, Target: l.target})
 		}
 	}
-	return strings.Join(slices.Concat(calls[:]...), "\n") + "\n"
+	return slices.Concat(steps[:]...)
 }
 
 func (c *change) diff() engine.Diff {
@@ -112,5 +117,3 @@ func (c *change) diff() engine.Diff {
 	diff.Disruption = strings.Join(effects, ", ")
 	return diff
 }
-
-func decimal[N int | int64](n N) string { return strconv.FormatInt(int64(n), 10) }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/node/disk/agent"
 )
 
 // comparison decides what one disk needs. It is pure, and the plan and Apply both use it.
@@ -51,7 +52,7 @@ func compare(d disk, disks []disk, seen *device, o observation) (*change, error)
 // unseenSize stands for the size of an existing host's disk until it is read. Everything fits in it.
 const unseenSize = 1 << 60
 
-// measure settles the disk's size. One that is not there yet is taken as blank, which Apply checks.
+// measure works out the disk's size. One that is not there yet is taken as blank, which Apply checks.
 func (c *comparison) measure() error {
 	d, seen := c.disk, c.device
 	switch {
@@ -60,9 +61,9 @@ func (c *comparison) measure() error {
 	case seen != nil && seen.size == 0 && !d.provided:
 		return fmt.Errorf("the host has no disk at %s: see ls -l /dev/disk/by-id there", d.path)
 	case seen == nil || seen.size == 0:
-		c.device = &device{sector: sysSector, ranges: map[int]*contents{0: {zeros: true}}}
+		c.device = &device{sector: defaultSector, ranges: map[int]*contents{0: {zeros: true}}}
 		if seen != nil {
-			c.device.points, c.device.taken, c.device.guards = seen.points, seen.taken, seen.guards
+			c.device.points = seen.points
 		}
 		c.size, c.fresh = d.size, true
 		if d.size == 0 {
@@ -133,9 +134,9 @@ func (c *comparison) take() error {
 		return fmt.Errorf("%s holds %s, which Strake did not put there for this disk: "+
 			"check that it is the disk that you mean, and set wipe: true to erase it", d.path, whole)
 	}
-	c.call(guarding, "idle", "0")
+	c.add(guarding, agent.Step{Action: agent.RequireUnused})
 	for _, p := range c.device.kernel {
-		c.call(partitioning, "forget", decimal(p.n))
+		c.add(partitioning, agent.Step{Action: agent.DeleteInKernel, Partition: p.n})
 	}
 	return nil
 }
@@ -150,13 +151,13 @@ func (c *comparison) partitions() error {
 		existing, kernel = c.device.entries, c.device.kernel
 		if c.device.at(0).mark == d.id {
 			c.note("an earlier apply was cut off", "", "", "")
-			c.call(partitioning, "unmark", "0")
+			c.add(partitioning, agent.Step{Action: agent.Unmark})
 		}
 	} else {
 		if err := c.take(); err != nil {
 			return err
 		}
-		c.call(partitioning, "claim", "0", d.id)
+		c.add(partitioning, agent.Step{Action: agent.Wipe, UUID: d.id})
 	}
 	if err := c.arrange(existing); err != nil {
 		return err
@@ -168,7 +169,7 @@ func (c *comparison) partitions() error {
 	for i, p := range c.places {
 		known, ok := known(kernel, p)
 		if !ok || !c.kept[i] || known.size != p.size {
-			c.call(partitioning, "announce", decimal(p.n))
+			c.add(partitioning, agent.Step{Action: agent.UpdateInKernel, Partition: p.n})
 			if slices.Contains(existing, p) {
 				c.note("the kernel does not have the disk's partitions", "", "", "")
 			}
@@ -237,13 +238,13 @@ func (c *comparison) dropPartitions(existing, kernel []partition) error {
 		if i >= 0 {
 			c.releaseVolume(c.disk.volumes[i])
 		}
-		c.call(partitioning, "prepare", decimal(p.start), decimal(p.size))
+		c.add(partitioning, agent.Step{Action: agent.ZeroEnds, Offset: p.start, Size: p.size})
 	}
 	for _, p := range kernel {
 		if _, ok := known(staying, p); !ok {
 			c.note("the partitions change", "", "", "")
-			c.call(guarding, "idle", decimal(p.n))
-			c.call(partitioning, "forget", decimal(p.n))
+			c.add(guarding, agent.Step{Action: agent.RequireUnused, Partition: p.n})
+			c.add(partitioning, agent.Step{Action: agent.DeleteInKernel, Partition: p.n})
 		}
 	}
 	return nil
@@ -261,11 +262,11 @@ func (c *comparison) writeTable(existing []partition) {
 		case !c.kept[i]:
 			c.note("the partitions change", v.field("size"), "", to)
 			if c.ownTable() && !c.disk.wipe {
-				c.call(checking, "vacant", decimal(p.start), decimal(p.size))
+				c.add(checking, agent.Step{Action: agent.RequireFree, Offset: p.start, Size: p.size})
 			}
-			c.call(partitioning, "prepare", decimal(p.start), decimal(p.size))
+			c.add(partitioning, agent.Step{Action: agent.ZeroEnds, Offset: p.start, Size: p.size})
 			if v.filesystem != v1.RawDisk {
-				c.call(partitioning, "reserve", decimal(p.start), decimal(p.size), v.id)
+				c.add(partitioning, agent.Step{Action: agent.MarkRange, Offset: p.start, Size: p.size, UUID: v.id})
 			}
 		case old.size != p.size:
 			c.note(v.String()+" grows", v.field("size"), sized(old.size), to)
@@ -275,10 +276,10 @@ func (c *comparison) writeTable(existing []partition) {
 		changed = true
 	}
 	if changed {
-		c.call(checking, "need", "sfdisk")
-		c.call(partitioning, "table", sfdiskInput(c.disk, c.places, c.device.sector))
+		c.add(checking, agent.Step{Action: agent.RequireProgram, Name: "sfdisk"})
+		c.add(partitioning, agent.Step{Action: agent.WriteTable, Text: sfdiskInput(c.disk, c.places, c.device.sector)})
 		if !c.ownTable() {
-			c.call(partitioning, "unmark", "0")
+			c.add(partitioning, agent.Step{Action: agent.Unmark})
 		}
 	}
 }

@@ -11,10 +11,9 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/disk/agent"
 	"github.com/strake-k8s/strake/internal/node/host"
 )
-
-const sectionName = "disks"
 
 // Spec is what the disks of one node are compared with.
 type Spec struct {
@@ -25,14 +24,9 @@ type Spec struct {
 	Attached map[string]string
 }
 
-// Section returns the script that reads the node's disks. Every node needs it, to find disks that left the file.
+// Section reads the node's disks along with its other facts. Every node needs it, to find disks that left the file.
 func Section(node config.Node, attached map[string]string) host.Section {
-	disks := wanted(Spec{Node: node, Attached: attached})
-	script := linesScript
-	if len(disks) > 0 {
-		script += guardScript + probeScript
-	}
-	return host.Section{Name: sectionName, Script: script + probes(disks...)}
+	return host.SectionOf(agent.Survey, queries(wanted(Spec{Node: node, Attached: attached})...))
 }
 
 // Packages returns the apt packages that the node's disks need, sorted.
@@ -59,14 +53,12 @@ func Packages(node config.Node) []string {
 // Items compares the node's disks with the host's facts, which are nil if it cannot be read yet. It returns an item
 // for each disk in the file and for each that has left it, or all that it refuses.
 func Items(spec Spec, f *host.Facts) ([]host.Item, error) {
-	var o observation
-	if f != nil {
-		var err error
-		if o, err = parse(f.Sections[sectionName]); err != nil {
-			return nil, fmt.Errorf("node %s: %w", spec.Node.Name, err)
-		}
-		o.unclaimed = f.Owner.Cluster == ""
+	found, err := host.SectionIn(f, agent.Survey)
+	if err != nil {
+		return nil, fmt.Errorf("node %s: %w", spec.Node.Name, err)
 	}
+	o := newObservation(found)
+	o.unclaimed = f != nil && f.Owner.Cluster == ""
 	disks := wanted(spec)
 	stale := o.stale(disks)
 	var items []host.Item
@@ -121,7 +113,7 @@ func diskItem(node string, d disk, disks []disk, o observation, container bool) 
 		return item, err
 	}
 	item.Diff = planned.diff()
-	item.Apply = approval{disk: d, disks: disks, seen: seen, losses: planned.losses}.apply
+	item.Change = approval{disk: d, disks: disks, seen: seen, losses: planned.losses}
 	return item, nil
 }
 

@@ -2,6 +2,7 @@ package disk_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/node/disk"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -75,12 +77,12 @@ func TestBusyExt4IsLeftMountedWhereItCannotGrowOnline(t *testing.T) {
 	m.apply(file, engine.Create, harmless)
 	m.sh("echo kept >/srv/data/file; mkdir /srv/pod; mount --bind /srv/data /srv/pod")
 	m.resize("256M")
-	m.prelude = `awk() { if [[ $1 = *CapEff* ]]; then echo 0; else command awk "$@"; fi; }`
+	m.prelude = `set -- setpriv --bounding-set=-sys_resource` // Without that capability, ext4 does not grow online.
 	item := m.only(file, engine.Update, harmless)
 	if item.Disruption != "unmounts /srv/data while it grows" {
 		t.Errorf("the disruption is %q", item.Disruption)
 	}
-	testenv.WantError(t, item.Apply(t.Context(), nil, m), "grows ext4 only unmounted")
+	testenv.WantError(t, item.Change.Apply(t.Context(), nil, m), "grows ext4 only unmounted")
 	m.want("cat /srv/data/file; umount /srv/pod", "kept")
 	m.apply(file, engine.Update, harmless)
 }
@@ -91,22 +93,22 @@ func TestDiskThatTheProviderAttachesInTheSameApply(t *testing.T) {
 	m.attached["data"] = "/dev/disk/by-id/data"
 	item := m.only(file, engine.Create, harmless)
 	reads := 0
-	late := runner(func(ctx context.Context, command remote.Command) ([]byte, error) {
+	late := caller(func(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
 		if reads++; reads == 2 {
 			m.attach("data", "64M")
 		}
-		return m.Run(ctx, command)
+		return m.Call(ctx, call)
 	})
-	if err := item.Apply(t.Context(), nil, late); err != nil {
+	if err := item.Change.Apply(t.Context(), nil, late); err != nil {
 		t.Fatal(err)
 	}
 	m.run(file)
 }
 
-type runner func(context.Context, remote.Command) ([]byte, error)
+type caller func(context.Context, rpc.Outgoing) (json.RawMessage, error)
 
-func (r runner) Run(ctx context.Context, command remote.Command) ([]byte, error) {
-	return r(ctx, command)
+func (c caller) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
+	return c(ctx, call)
 }
 
 func TestDriftAndRemoval(t *testing.T) {
@@ -195,7 +197,7 @@ func TestDisksAtOnceShareFstab(t *testing.T) {
 	var all sync.WaitGroup
 	for _, item := range m.changes(file) {
 		all.Go(func() {
-			if err := item.Apply(t.Context(), nil, m); err != nil {
+			if err := item.Change.Apply(t.Context(), nil, m); err != nil {
 				t.Error(err)
 			}
 		})
@@ -231,7 +233,7 @@ func TestSwap(t *testing.T) {
 	m.want("cat /run/swaps /etc/fstab", strings.TrimSpace(foreignFstab))
 }
 
-func TestP19PartitionsAreKeyedByName(t *testing.T) {
+func TestPartitionsAreKeyedByName(t *testing.T) {
 	m := newMachine(t)
 	m.attach("data", "128M", "--sector-size", "4096")
 	with := func(options string, partitions ...string) string {
@@ -276,7 +278,7 @@ func TestNewPartitionOnAGrownDisk(t *testing.T) {
 
 func TestSectionOnABareHost(t *testing.T) {
 	m := newMachine(t)
-	if out, err := m.Run(t.Context(), remote.Command{Script: disk.Section(nodeWith(t, "n", ""), nil).Script}); err != nil || len(out) > 10 {
+	if out, err := m.Call(t.Context(), rpc.Outgoing{Invocation: disk.Section(nodeWith(t, "n", ""), nil).Read}); err != nil || len(out) > 10 {
 		t.Errorf("with no disks it prints %q, %v", out, err)
 	}
 	m.attach("data", "400M")
@@ -285,7 +287,9 @@ func TestSectionOnABareHost(t *testing.T) {
 	m.sh("umount /srv/{a,b}; chattr -i /srv/{a,b}; rm -r /dev/loop*p* /srv/* /run/strake")
 	const everything = "find /dev /run /srv /etc/fstab -printf '%p %T@\n'"
 	files, checksum := m.sh(everything), m.checksum()
-	m.prelude = "for p in sfdisk xfs_growfs xfs_info btrfs dumpe2fs; do eval \"$p() { return 127; }\"; done"
+	for _, missing := range []string{"sfdisk", "xfs_growfs", "xfs_info", "btrfs", "dumpe2fs"} {
+		m.stub(missing, "exit 127")
+	}
 	item := m.only(file, engine.Update, harmless)
 	if item.Reason != "/srv/a is not mounted; /srv/b is not mounted" {
 		t.Errorf("the reason is %q", item.Reason)
@@ -328,7 +332,7 @@ func TestFilesThatNoDiskCouldSatisfy(t *testing.T) {
 		`a: {size: 2Gi, partitions: {p: {size: 1Gi, mount: /x}, q: {mount: /x}}}`: "the same mount point",
 	} {
 		node := nodeWith(t, "n", file)
-		facts := &host.Facts{Container: true, Sections: map[string]string{disk.Section(node, nil).Name: "listed"}}
+		facts := &host.Facts{Container: true}
 		_, err := disk.Items(disk.Spec{Cluster: "demo", Node: node}, facts)
 		testenv.WantError(t, err, cause)
 	}

@@ -41,6 +41,17 @@ func (v volume) line(disk string) (line, bool) {
 	return l, true
 }
 
+// parseLines returns those of Strake's lines that name a disk.
+func parseLines(texts []string) []line {
+	var lines []line
+	for _, text := range texts {
+		if l, ok := parseLine(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || r == '\t' })); ok {
+			lines = append(lines, l)
+		}
+	}
+	return lines
+}
+
 // parseLine reads a line's fields. One that has lost its name is no disk's, and is left alone.
 func parseLine(fields []string) (line, bool) {
 	if len(fields) < 4 {

@@ -1,8 +1,6 @@
 package disk_test
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -25,7 +23,7 @@ func withEachGuard(t *testing.T, test func(m *machine, covers bool)) {
 			m := newMachine(t)
 			m.attach("data", "32M")
 			if covers {
-				testenv.Must(t, os.WriteFile(filepath.Join(m.dir, "bin/chattr"), []byte("#!/bin/sh\nexit 1\n"), 0o700))
+				m.sh("ln -s /bin/false " + m.dir + "/bin/chattr")
 			}
 			test(m, covers)
 		})
@@ -73,9 +71,10 @@ func TestNothingIsWrittenWhileTheDiskIsMissing(t *testing.T) {
 func TestMountInUseGetsItsGuard(t *testing.T) {
 	withEachGuard(t, func(m *machine, _ bool) {
 		// This is a mount as earlier releases made it, over a file that was once written without the disk.
-		m.prelude = "unshare() { :; }"
-		testenv.Must(m.t, m.only(mountedData, engine.Create, harmless).Apply(m.t.Context(), nil, m))
-		m.sh("umount /srv/data; rm -r /etc/strake; touch /srv/data/stray; mount /srv/data; echo kept >/srv/data/file")
+		m.apply(mountedData, engine.Create, harmless)
+		m.sh("umount /srv/data")
+		testenv.Must(m.t, disk.Clean(m.t.Context(), m))
+		m.sh("touch /srv/data/stray; mount /srv/data; echo kept >/srv/data/file")
 		const mountID = "findmnt -no ID --types ext4 /srv/data"
 		before := m.sh(mountID)
 
@@ -105,6 +104,25 @@ func TestLostGuardIsDrift(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Before strake-node, the unit ran a script of its own.
+func TestUnitThatRunsAScriptStaysWhileItWorks(t *testing.T) {
+	m := newMachine(t)
+	m.attach("data", "32M")
+	m.sh("ln -s /bin/false " + m.dir + "/bin/chattr")
+	m.apply(mountedData, engine.Create, harmless)
+	const unit = "/etc/systemd/system/strake-guard.service"
+	m.sh("touch /etc/strake/guard.sh; sed -i 's|^ExecStart=.*|ExecStart=/bin/bash /etc/strake/guard.sh|' " + unit)
+	m.run(mountedData)
+	m.sh("umount /srv/data")
+	m.apply(mountedData, engine.Update, harmless)
+	m.want("grep -c guard.sh "+unit, "1")
+
+	m.sh("rm /etc/strake/guard.sh")
+	m.apply(mountedData, engine.Update, harmless)
+	m.restartWithoutDisks("/srv/data")
+	m.wantUnwritable("/srv/data")
 }
 
 func TestGuardFollowsTheMountPoint(t *testing.T) {

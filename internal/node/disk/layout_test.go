@@ -15,7 +15,7 @@ func TestArrangeNeverMovesShrinksOrOverlaps(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	arranged := 0
 	for range 300 {
-		size := 64*mib + random.Int64N(mib/sysSector)*sysSector
+		size := 64*mib + random.Int64N(mib/defaultSector)*defaultSector
 		var existing []partition
 		for range 10 {
 			size += random.Int64N(16) * mib

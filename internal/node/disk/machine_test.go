@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -20,18 +21,21 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/disk"
 	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/program"
 	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	"github.com/strake-k8s/strake/internal/node/system"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 const foreignFstab = "# UUID=1 /srv/old ext4 x-strake.disk,x-strake.name=old 0 0\n\nLABEL=root\t/  ext4   defaults 0 1\n"
 
 // setup makes a mount namespace look like a machine with no udev. Its /dev has no block device until the test gives
-// it one, and swapon and swapoff only keep a list.
+// it one, and swapon and swapoff only keep a list, which stands in for the kernel's.
 const setup = `
-mkdir "$1"/{upper,work,bin}
+mkdir "$1"/{upper,work,bin,stubs}
 mount -t overlay -o "lowerdir=/etc,upperdir=$1/upper,workdir=$1/work" overlay /etc
-for dir in /run /srv /dev; do mount -t tmpfs tmpfs $dir; done
+for dir in /run /srv /dev /opt; do mount -t tmpfs tmpfs $dir; done
 mknod /dev/null c 1 3
 mknod /dev/zero c 1 5
 mknod /dev/urandom c 1 9
@@ -41,20 +45,25 @@ mkdir -p /dev/disk/by-id
 mount --make-rshared /
 printf %s "$2" >/etc/fstab
 : >/run/swaps
+mount --bind /run/swaps /proc/swaps
+mkdir -p /opt/strake/node
+ln -s "$3" /opt/strake/node/strake-node
 cat >"$1/bin/swapon" <<'END'
 #!/bin/sh
-case $1 in --show*) cat /run/swaps ;; *) echo "$1" >>/run/swaps ;; esac
+echo "$1" >>/run/swaps
 END
 cat >"$1/bin/swapoff" <<'END'
 #!/bin/sh
-sed -i "\|^$1\$|d" /run/swaps
+left=$(grep -vxF "$1" /run/swaps)
+printf %s "${left:+$left
+}" >/run/swaps
 END
 chmod +x "$1"/bin/*
 echo ready
 read -r || true
 `
 
-// machine runs the real scripts in a mount namespace, on loop devices over its own files.
+// machine runs the real handlers in a mount namespace, on loop devices over its own files.
 type machine struct {
 	t   *testing.T
 	dir string
@@ -63,7 +72,7 @@ type machine struct {
 	node     string
 	loops    map[string]string
 	attached map[string]string
-	// prelude comes before each script of the product.
+	// prelude comes before each run of strake-node, in the shell that starts it. Arguments that it sets wrap strake-node.
 	prelude string
 	owner   host.Owner
 }
@@ -76,8 +85,10 @@ func newMachine(t *testing.T) *machine {
 		testenv.Program(t, program)
 	}
 	m := &machine{t: t, dir: t.TempDir(), loops: map[string]string{}, attached: map[string]string{}}
+	self, err := os.Executable()
+	testenv.Must(t, err)
 	holder := exec.CommandContext(context.WithoutCancel(t.Context()),
-		"unshare", "--mount", "--propagation", "private", "bash", "-euc", setup, "setup", m.dir, foreignFstab)
+		"unshare", "--mount", "--propagation", "private", "bash", "-euc", setup, "setup", m.dir, foreignFstab, self)
 	holder.Stderr = os.Stderr
 	in, inErr := holder.StdinPipe()
 	out, outErr := holder.StdoutPipe()
@@ -111,28 +122,48 @@ func (m *machine) outside(program string, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func (m *machine) bash(ctx context.Context, script string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, "nsenter", "--mount", "--target", m.pid, "bash", "-euo", "pipefail", "-c", script)
+// Run implements remote.Runner.
+func (m *machine) Run(ctx context.Context, command remote.Command) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, "nsenter", "--mount", "--target", m.pid, "bash", "-euo", "pipefail", "-c", command.Script)
 	cmd.Env = []string{"LC_ALL=C", "PATH=" + m.dir + "/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return out, fmt.Errorf("%w: %s", err, &stderr)
+	var stdout, stderr bytes.Buffer
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Stdin, &stdout, &stderr
+	if command.Stdout != nil {
+		cmd.Stdout = command.Stdout
 	}
-	return out, nil
+	err := cmd.Run()
+	if status := cmd.ProcessState.ExitCode(); status > 0 {
+		err = &remote.ExitError{Host: m.node, Step: command.Step, Status: status, Stderr: strings.TrimSpace(stderr.String())}
+	}
+	return stdout.Bytes(), err
 }
 
-func (m *machine) Run(ctx context.Context, command remote.Command) ([]byte, error) {
-	return m.bash(ctx, m.prelude+"\n"+command.Script)
+// Call implements rpc.Caller.
+func (m *machine) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
+	script := fmt.Sprintf("%s\nPATH=%s:$PATH \"$@\" %s call || exit", m.prelude, remote.Quote(m.dir+"/stubs"), system.Program)
+	return program.Exchange(ctx, m, call, rpc.NewExchange(call), script)
+}
+
+// stub has strake-node run a script in place of a program. Inside the script, the name means the real program.
+func (m *machine) stub(name, script string) {
+	m.t.Helper()
+	// A shell writes it: a process that another test forks could keep it open for writing, and so from being run.
+	m.sh(fmt.Sprintf("printf '#!/bin/bash\\nPATH=${PATH#*:}\\n%%s\\n' %s >%s; chmod +x %[2]s", remote.Quote(script), remote.Quote(m.dir+"/stubs/"+name)))
+}
+
+// reset removes the prelude and all stubs.
+func (m *machine) reset() {
+	m.t.Helper()
+	m.prelude = ""
+	m.sh("rm -f " + remote.Quote(m.dir) + "/stubs/*")
 }
 
 // sh runs the test's own commands.
 func (m *machine) sh(script string) string {
 	m.t.Helper()
-	out, err := m.bash(m.t.Context(), script)
+	out, err := m.Run(m.t.Context(), remote.Command{Step: script, Script: script})
 	if err != nil {
-		m.t.Fatalf("%s: %v", script, err)
+		m.t.Fatal(err)
 	}
 	return strings.TrimSpace(string(out))
 }
@@ -184,7 +215,7 @@ func (m *machine) plan(disks string) ([]host.Item, error) {
 	m.t.Helper()
 	spec := disk.Spec{Cluster: "demo", Node: nodeWith(m.t, m.node, disks), Attached: m.attached}
 	section := disk.Section(spec.Node, spec.Attached)
-	out, err := m.Run(m.t.Context(), remote.Command{Script: section.Script})
+	out, err := m.Call(m.t.Context(), rpc.Outgoing{Invocation: section.Read, ReadOnly: true})
 	if err != nil {
 		m.t.Fatal(err)
 	}
@@ -215,7 +246,7 @@ func (m *machine) only(disks string, action engine.Action, destructive bool) hos
 func (m *machine) run(disks string, items ...host.Item) {
 	m.t.Helper()
 	for _, item := range items {
-		if err := item.Apply(m.t.Context(), nil, m); err != nil {
+		if err := item.Change.Apply(m.t.Context(), nil, m); err != nil {
 			m.t.Fatalf("%s: %v", item.Address, err)
 		}
 	}

@@ -1,26 +1,15 @@
 package disk
 
 import (
-	_ "embed"
-	"errors"
+	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/disk/agent"
 )
 
-var (
-	//go:embed lines.sh
-	linesScript string
-	//go:embed guard.sh
-	guardScript string
-	//go:embed probe.sh
-	probeScript string
-)
-
-// sysSector is the unit of /sys and partx, whatever the disk's own.
-const sysSector = 512
+// defaultSector is the size of a sector on a disk that has not been read yet.
+const defaultSector = 512
 
 // observation is what the probe found on a host.
 type observation struct {
@@ -34,8 +23,8 @@ type observation struct {
 type device struct {
 	// failure is empty only if the probe ran to its end.
 	failure string
-	// identity is the part of the probe's output that must be the same just before a write.
-	identity       string
+	// identity must be the same just before a write.
+	identity       agent.Identity
 	number, serial string
 	// size is 0 if there is no such disk.
 	size, sector int64
@@ -48,11 +37,7 @@ type device struct {
 	// ranges are by partition number, with 0 for the whole disk.
 	ranges map[int]*contents
 	// points says what is at each of the disk's mount points, in their order.
-	points []string
-	// taken are those that have someone else's line in /etc/fstab.
-	taken []string
-	// guards are those beneath which nothing can be written.
-	guards []string
+	points []agent.Point
 }
 
 // partition is a place on a disk, in bytes.
@@ -82,7 +67,7 @@ func (c *contents) signed() bool { return c.filesystem != "" || c.table != "" }
 
 func (c *contents) String() string {
 	switch {
-	case c.filesystem == "mixed":
+	case c.filesystem == agent.Mixed:
 		return "several file systems' signatures"
 	case c.table != "":
 		return strings.TrimSpace(fmt.Sprintf("a %s partition table %s", c.table, c.tableID))
@@ -103,121 +88,52 @@ func (d *device) at(n int) *contents {
 	return d.ranges[n]
 }
 
-// probes returns the calls that print the host's lines and the disks.
-func probes(disks ...disk) string {
-	script := "lines\n"
+// queries asks for the disks and their mount points.
+func queries(disks ...disk) map[string]agent.Query {
+	all := map[string]agent.Query{}
 	for _, d := range disks {
-		script += remote.Call("probe", append([]string{d.name, d.path}, d.mounts()...)...)
+		all[d.name] = agent.Query{Path: d.path, Mounts: d.mounts()}
 	}
-	return script
+	return all
 }
 
-func parse(output string) (observation, error) {
-	o := observation{disks: map[string]*device{}}
-	head, rest, complete := strings.Cut("\n"+output+"\n", "\nlisted\n")
-	if !complete {
-		return o, errors.New("cannot read /etc/fstab")
+func newObservation(found agent.Inventory) observation {
+	o := observation{
+		fstab: parseLines(found.Fstab), mounted: parseLines(found.Mounted), guarded: parseLines(found.Guarded),
+		disks: map[string]*device{},
 	}
-	for text := range strings.Lines(head) {
-		table, text, _ := strings.Cut(text, " ")
-		switch l, ok := parseLine(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n", r) })); {
-		case ok && table == "fstab":
-			o.fstab = append(o.fstab, l)
-		case ok && table == "guarded":
-			o.guarded = append(o.guarded, l)
-		case ok:
-			o.mounted = append(o.mounted, l)
-		}
+	for name, d := range found.Disks {
+		o.disks[name] = newDevice(d)
 	}
-	for _, block := range strings.Split("\n"+rest, "\ndisk ")[1:] {
-		name, body, _ := strings.Cut(block, "\n")
-		o.disks[name] = parseDevice(body)
-	}
-	return o, nil
+	return o
 }
 
-func parseDevice(body string) *device {
-	d := &device{failure: "its output was cut short", ranges: map[int]*contents{}}
-	d.identity, _, _ = strings.Cut(body, "\nidentified\n")
-	d.identity = strings.TrimRight(d.identity, "\n")
-	c := d.at(0)
-	for text := range strings.SplitSeq(body, "\n") {
-		key, value, _ := strings.Cut(text, " ")
-		var err error
-		switch key {
-		case "probed":
-			d.failure = ""
-		case "failed":
-			d.failure = "the probe failed: " + value
-		case "range":
-			var n int
-			n, err = strconv.Atoi(value)
-			c = d.at(n)
-		default:
-			c.read(key, value)
-			err = d.read(key, value)
+func newDevice(found agent.Disk) *device {
+	id := found.Identity
+	d := &device{
+		identity: id, number: id.Number, serial: id.Serial, size: id.Size, sector: id.Sector, indivisible: id.Indivisible,
+		online: found.GrowsOnline, entries: newPartitions(id.Entries), kernel: newPartitions(id.Kernel),
+		ranges: map[int]*contents{}, points: found.Points,
+	}
+	if !found.Probed {
+		d.failure = "the probe failed: " + cmp.Or(found.Failure, "it did not run to its end")
+	}
+	for n, c := range id.Contents {
+		d.ranges[n] = &contents{
+			filesystem: c.Filesystem, id: c.UUID, table: c.Table, tableID: c.TableID,
+			mark: c.Mark, unfinished: c.Unfinished, zeros: c.Zeros, checksum: c.Checksum,
 		}
-		if err != nil {
-			d.failure = fmt.Sprintf("the probe printed %q: %v", text, err)
-			break
-		}
+	}
+	for n, usage := range found.Usage {
+		d.at(n).uses, d.at(n).spans = usage.Uses, usage.Spans
 	}
 	return d
 }
 
-func (d *device) read(key, value string) (err error) {
-	var p partition
-	switch key {
-	case "device":
-		_, err = fmt.Sscan(value, &d.number, &d.size, &d.sector)
-	case "serial":
-		d.serial = value
-	case "indivisible":
-		d.indivisible = true
-	case "online":
-		d.online = true
-	case "entry":
-		_, err = fmt.Sscan(value, &p.n, &p.start, &p.size, &p.guid, &p.kind)
-		p.start, p.size = p.start*sysSector, p.size*sysSector
-		d.entries = append(d.entries, p)
-	case "kernel":
-		_, err = fmt.Sscan(value, &p.n, &p.start, &p.size, &p.number)
-		p.start, p.size = p.start*sysSector, p.size*sysSector
-		d.kernel = append(d.kernel, p)
-	case "spans":
-		_, err = fmt.Sscan(value, &p.n, &p.size)
-		d.at(p.n).spans = p.size
-	case "use":
-		n, use, _ := strings.Cut(value, " ")
-		p.n, err = strconv.Atoi(n)
-		d.at(p.n).uses = append(d.at(p.n).uses, use)
-	case "taken":
-		d.taken = append(d.taken, value)
-	case "guard":
-		d.guards = append(d.guards, value)
-	case "point":
-		d.points = append(d.points, value)
+func newPartitions(found []agent.Partition) []partition {
+	var partitions []partition
+	for _, p := range found {
+		partitions = append(partitions, partition{n: p.N, start: p.Start, size: p.Size, guid: p.GUID, kind: p.Type, number: p.Number})
 	}
-	return err
-}
-
-func (c *contents) read(key, value string) {
-	switch key {
-	case "TYPE":
-		c.filesystem = value
-	case "UUID":
-		c.id = value
-	case "PTTYPE":
-		c.table = value
-	case "PTUUID":
-		c.tableID = value
-	case "mark":
-		c.mark = value
-	case "unfinished":
-		c.unfinished = true
-	case "zeros":
-		c.zeros = true
-	case "checksum":
-		c.checksum = value
-	}
+	return partitions
 }

@@ -2,12 +2,14 @@ package disk_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/node/disk/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -54,9 +56,9 @@ func TestDiskInUseIsRefusedEvenWithWipe(t *testing.T) {
 	m.sh(withFile + "; mkdir /srv/theirs; mount " + dataDisk + " /srv/theirs")
 	m.refused(file, "in use (mounted on /srv/theirs)")
 
-	// A mount that findmnt cannot see, as in another namespace, is found just before the write.
-	m.prelude = `findmnt() { command findmnt "$@" | grep -v theirs; }`
-	testenv.WantError(t, m.only(file, engine.Create, destructive).Apply(t.Context(), nil, m), "is in use")
+	// A mount in another namespace is found just before the write.
+	m.prelude = `set -- unshare --mount bash -ec 'umount /srv/theirs; "$@"' hide`
+	testenv.WantError(t, m.only(file, engine.Create, destructive).Change.Apply(t.Context(), nil, m), "is in use")
 	m.want("cat /srv/theirs/file", "precious")
 }
 
@@ -96,13 +98,13 @@ func TestPartitionThatLostItsEntryKeepsItsData(t *testing.T) {
 	m.apply(file, engine.Create, harmless)
 	m.sh("umount /srv/a; sfdisk -q --no-tell-kernel --delete " + dataDisk + " 1")
 	before := m.checksum()
-	testenv.WantError(t, m.only(file, engine.Update, harmless).Apply(t.Context(), nil, m), "restore its partition")
+	testenv.WantError(t, m.only(file, engine.Update, harmless).Change.Apply(t.Context(), nil, m), "restore its partition")
 	if m.checksum() != before {
 		t.Error("the disk changed")
 	}
 }
 
-func TestP17NamesSwapBetweenPlanAndApply(t *testing.T) {
+func TestNamesSwapBetweenPlanAndApply(t *testing.T) {
 	m := newMachine(t)
 	m.attach("data", "32M")
 	m.attach("target", "32M")
@@ -113,27 +115,27 @@ func TestP17NamesSwapBetweenPlanAndApply(t *testing.T) {
 		file := "d: {device: /dev/disk/by-id/target, wipe: " + wipe + ", mount: /srv/d}"
 		item := m.only(file, engine.Create, harmless)
 		m.sh(swap)
-		testenv.WantError(t, item.Apply(t.Context(), nil, m), "/dev/disk/by-id/target")
+		testenv.WantError(t, item.Change.Apply(t.Context(), nil, m), "/dev/disk/by-id/target")
 		m.sh(swap)
 
 		// The same, in the moment between Apply's own look and its first write.
-		testenv.WantError(t, item.Apply(t.Context(), nil, runner(func(ctx context.Context, command remote.Command) ([]byte, error) {
-			if strings.HasPrefix(command.Step, "set up") {
+		testenv.WantError(t, item.Change.Apply(t.Context(), nil, caller(func(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {
+			if call.Method == agent.Change.Name {
 				m.sh(swap)
 			}
-			return m.Run(ctx, command)
+			return m.Call(ctx, call)
 		})), "changed a moment ago")
 		m.sh(swap)
 	}
 
-	// Leave to erase one disk is none to erase another, nor what came onto the same disk since.
+	// Approval to erase one disk does not cover another, nor what came onto the same disk since.
 	const wipe = "d: {device: /dev/disk/by-id/target, wipe: true, mount: /srv/d}"
 	m.sh("mkfs.ext4 -q /dev/disk/by-id/target")
 	item := m.only(wipe, engine.Create, destructive)
 	m.sh(swap)
-	testenv.WantError(t, item.Apply(t.Context(), nil, m), "in the plan and is now")
+	testenv.WantError(t, item.Change.Apply(t.Context(), nil, m), "in the plan and is now")
 	m.sh(swap + "; mkfs.ext4 -qF target")
-	testenv.WantError(t, item.Apply(t.Context(), nil, m), "which the plan did not show")
+	testenv.WantError(t, item.Change.Apply(t.Context(), nil, m), "which the plan did not show")
 	if m.checksum() != before {
 		t.Error("the disk with data changed")
 	}
@@ -143,21 +145,26 @@ func TestP17NamesSwapBetweenPlanAndApply(t *testing.T) {
 	m.refused("a: {device: "+dataDisk+"}, b: {device: "+m.loops["data"]+"}", "the same device")
 }
 
-func TestP17FailedProbeIsNotBlank(t *testing.T) {
+func TestFailedProbeIsNotBlank(t *testing.T) {
 	m := newMachine(t)
 	m.attach("data", "32M")
 	const file = "data: {size: 32Mi, wipe: true, mount: /srv/data}"
 	item, before := m.only(file, engine.Create, harmless), m.checksum()
-	for _, broken := range []string{
-		"blkid() { return 4; }",
-		"blkid() { echo 'error: Input/output error' >&2; return 2; }",
-		"dd() { echo 'Input/output error' >&2; return 1; }",
-		"blockdev() { return 1; }",
-		"findmnt() { return 1; }",
+	loop := m.loops["data"]
+	for _, broken := range []struct{ blkid, prelude string }{
+		{blkid: "exit 4"},
+		{blkid: "echo 'error: Input/output error' >&2; exit 2"},
+		// The disk cannot be read after blkid, it cannot be opened, and the mount table cannot be read.
+		{blkid: "mount --bind /dev/null " + loop + "; exit 2", prelude: "set -- unshare --mount"},
+		{prelude: `set -- unshare --mount bash -ec 'mount -o remount,bind,nodev /dev; "$@"' hide`},
+		{prelude: `set -- unshare --mount bash -ec 'mount -t tmpfs none /proc; "$@"' hide`},
 	} {
-		m.prelude = broken
+		if m.prelude = broken.prelude; broken.blkid != "" {
+			m.stub("blkid", broken.blkid)
+		}
 		m.refused(file, "cannot tell what")
-		testenv.WantError(t, item.Apply(t.Context(), nil, m), "cannot tell what")
+		testenv.WantError(t, item.Change.Apply(t.Context(), nil, m), "cannot tell what")
+		m.reset()
 	}
 	if m.checksum() != before {
 		t.Error("the disk changed")
@@ -178,26 +185,14 @@ func TestMountPointIsNotHidden(t *testing.T) {
 	} {
 		m.sh(c.do)
 		m.refused(file, c.cause)
-		testenv.WantError(t, item.Apply(t.Context(), nil, m), c.cause)
+		testenv.WantError(t, item.Change.Apply(t.Context(), nil, m), c.cause)
 		m.sh(c.undo)
 	}
 	m.run(file, item)
 }
 
-// dying ends the script just before its Nth write, from whichever subshell, as a lost machine would.
-func dying(n int) string {
-	return fmt.Sprintf(`echo 0 >/run/writes
-write() {
-  local n=$(($(</run/writes) + 1))
-  echo $n >/run/writes
-  if [ $n = %d ]; then kill -9 $$ $BASHPID; fi
-  command "$@"
-}
-for p in sfdisk mknod mkfs.ext4 mkfs.xfs mkfs.btrfs mount umount mv resize2fs unshare; do eval "$p() { write $p \"\$@\"; }"; done
-for p in dd wipefs partx; do
-  eval "$p() { if [[ \$* =~ of=|--force|--update|--delete ]]; then write $p \"\$@\"; else command $p \"\$@\"; fi; }"
-done`, n)
-}
+// killed is what Strake says when strake-node dies in a call.
+const killed = "strake-node ended before it had finished"
 
 func TestKillBetweenAnyTwoStepsIsFinishedByTheNextApply(t *testing.T) {
 	const grown = "data: {size: 96Mi, partitions: {a: {size: 40Mi, mount: /srv/a}, b: {}}}"
@@ -210,7 +205,7 @@ func TestKillBetweenAnyTwoStepsIsFinishedByTheNextApply(t *testing.T) {
 			"data: {size: 96Mi, wipe: true, partitions: {a: {mount: /srv/a}}}", "lost+found"},
 		"grow": {func(m *machine) {
 			const small = "data: {size: 96Mi, partitions: {a: {size: 16Mi, mount: /srv/a}}}"
-			if err := m.changes(small)[0].Apply(m.t.Context(), nil, m); err != nil {
+			if err := m.changes(small)[0].Change.Apply(m.t.Context(), nil, m); err != nil {
 				m.t.Fatal(err)
 			}
 			m.sh("touch /srv/a/file")
@@ -222,16 +217,16 @@ func TestKillBetweenAnyTwoStepsIsFinishedByTheNextApply(t *testing.T) {
 			for n := 1; ; n++ {
 				c.before(m)
 				item := m.changes(c.file)[0]
-				m.prelude = dying(n)
-				err := item.Apply(t.Context(), nil, m)
-				m.prelude = ""
+				m.prelude = fmt.Sprintf("export %s=%d", dieAtVariable, n)
+				err := item.Change.Apply(t.Context(), nil, m)
+				m.reset()
 				if err == nil {
 					if n < 6 {
 						t.Fatalf("only %d writes were seen", n-1)
 					}
 					return
 				}
-				testenv.WantError(t, err, "killed")
+				testenv.WantError(t, err, killed)
 				m.run(c.file, m.changes(c.file)...)
 				m.want("ls /srv/a", c.after)
 				m.sh("umount /srv/?; sed -i /^UUID/d /etc/fstab; rm -rf /run/strake /dev/loop*p?; partx -d --nr 1:2 " + dataDisk +
@@ -250,9 +245,9 @@ func TestKillInsideMkfsIsFinishedByTheNextApply(t *testing.T) {
 			file := "data: {size: 301Mi, filesystem: " + filesystem + ", mount: /srv/data}"
 			item := m.only(file, engine.Create, harmless)
 			spoil := fmt.Sprintf("printf x | dd of=%s bs=1 seek=%d conv=fsync status=none", dataDisk, offset)
-			m.prelude = fmt.Sprintf(`mkfs.%s() { command mkfs.%[1]s "$@"; %s; kill -9 $$; }`, filesystem, spoil)
-			testenv.WantError(t, item.Apply(t.Context(), nil, m), "killed")
-			m.prelude = ""
+			m.stub("mkfs."+filesystem, fmt.Sprintf(`mkfs.%s "$@"; %s; kill -9 $PPID`, filesystem, spoil))
+			testenv.WantError(t, item.Change.Apply(t.Context(), nil, m), killed)
+			m.reset()
 			m.apply(file, engine.Create, harmless)
 
 			// The same damage to a finished file system is no reason to format it.
@@ -261,5 +256,47 @@ func TestKillInsideMkfsIsFinishedByTheNextApply(t *testing.T) {
 				t.Errorf("the plan is %+v", items)
 			}
 		})
+	}
+}
+
+func TestProgramThatOutlivesStrakeNodeEndsBeforeTheNextApply(t *testing.T) {
+	m := newMachine(t)
+	m.attach("data", "32M")
+	item := m.only(mountedData, engine.Create, harmless)
+	// The disk stays blank for a while, so an apply that did not wait would format it too.
+	m.stub("mkfs.ext4", `kill -9 $PPID; sleep 2; echo still at work; mkfs.ext4 "$@"; echo first >>/run/formats`)
+	testenv.WantError(t, item.Change.Apply(t.Context(), nil, m), killed)
+	m.stub("mkfs.ext4.next", `echo second >>/run/formats; mkfs.ext4 "$@"`)
+	m.sh("mv " + m.dir + "/stubs/mkfs.ext4{.next,}")
+	m.run(mountedData, item)
+	m.want("cat /run/formats; ls /srv/data", "first\nlost+found")
+}
+
+func TestInterruptDoesNotStopTheResizeOfAnUnmountedExt4(t *testing.T) {
+	m := newMachine(t)
+	m.attach("data", "64M")
+	const file = "data: {device: " + dataDisk + ", mount: /srv/data}"
+	m.apply(file, engine.Create, harmless)
+	m.sh("echo kept >/srv/data/file")
+	m.resize("256M")
+	m.prelude = "set -- setsid --wait setpriv --bounding-set=-sys_resource"
+	// Strake passes an interrupt on to the process group of strake-node.
+	m.stub("resize2fs", `kill -TERM -- -$PPID; sleep 0.5; resize2fs "$@"`)
+	testenv.WantError(t, m.only(file, engine.Update, harmless).Change.Apply(t.Context(), nil, m), "terminated")
+	m.want("cat /srv/data/file", "kept")
+	m.run(file)
+}
+
+func TestStepOnADiskNeedsItsIdentity(t *testing.T) {
+	m := newMachine(t)
+	m.attach("data", "32M")
+	m.sh(withFile)
+	before := m.checksum()
+	for path, cause := range map[string]string{"": "needs a disk", dataDisk: "changed a moment ago"} {
+		_, err := agent.Change.Call(t.Context(), m, agent.ChangeRequest{Path: path, Steps: []agent.Step{{Action: agent.Wipe}}})
+		testenv.WantError(t, err, cause)
+	}
+	if m.checksum() != before {
+		t.Error("the disk changed")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/node/disk/agent"
 )
 
 // filesystem compares what one volume holds. One that is not kept is in a place that has just been cleared for it.
@@ -20,7 +21,7 @@ func (c *comparison) filesystem(v volume, p partition, kept bool) error {
 	switch {
 	case !kept:
 	case held.empty(v.id):
-		c.guard(p)
+		c.requireUnused(p)
 	case held.holds(v.id) && held.filesystem == string(v.filesystem):
 		// Its UUID derives from names alone, so any cluster of this name may have made it.
 		if v.mount != "" && !c.host.knows(v.id) {
@@ -33,7 +34,7 @@ func (c *comparison) filesystem(v volume, p partition, kept bool) error {
 		from = held.filesystem
 		c.lose(v.field("contents"), held.String())
 		c.releaseVolume(v)
-		c.guard(p)
+		c.requireUnused(p)
 	case held.holds(v.id):
 		return fmt.Errorf("%s is %s, and making it %s erases it: undo the change, or set wipe: true", v, held.filesystem, v.filesystem)
 	default:
@@ -48,14 +49,14 @@ func (c *comparison) filesystem(v volume, p partition, kept bool) error {
 }
 
 func (c *comparison) format(v volume, p partition) {
-	c.call(checking, "need", toolsOf(v.filesystem).mkfs)
-	c.call(formatting, "format", decimal(p.n), string(v.filesystem), v.id)
+	c.add(checking, agent.Step{Action: agent.RequireProgram, Name: toolsOf(v.filesystem).mkfs})
+	c.add(formatting, agent.Step{Action: agent.Format, Partition: p.n, Filesystem: string(v.filesystem), UUID: v.id})
 }
 
-// guard makes sure that nothing uses a volume. Nothing can if the kernel does not have it yet.
-func (c *comparison) guard(p partition) {
+// requireUnused makes sure that nothing uses a volume. Nothing can if the kernel does not have it yet.
+func (c *comparison) requireUnused(p partition) {
 	if _, ok := known(c.device.kernel, p); ok || p.n == 0 {
-		c.call(guarding, "idle", decimal(p.n))
+		c.add(guarding, agent.Step{Action: agent.RequireUnused, Partition: p.n})
 	}
 }
 
@@ -72,11 +73,11 @@ func (c *comparison) releaseVolume(v volume) {
 
 // grow makes a file system of ours fill its volume.
 func (c *comparison) grow(v volume, p partition) {
-	held, n := c.device.at(p.n), decimal(p.n)
+	held := c.device.at(p.n)
 	old, _ := find(c.device.entries, p.guid)
 	if held.mark == v.id && (p.n == 0 || old.size == p.size) {
 		c.note("an earlier apply was cut off", "", "", "")
-		c.call(formatting, "unmark", n)
+		c.add(formatting, agent.Step{Action: agent.Unmark, Partition: p.n})
 	}
 	// A file system leaves out a last group of blocks that is too small to be worth its bookkeeping.
 	if p.size-held.spans <= min(8*mib+p.size/1024, 64*mib) {
@@ -85,41 +86,42 @@ func (c *comparison) grow(v volume, p partition) {
 	c.note("the file system grows", v.field("filesystem.size"), sized(roundUp(held.spans, mib)), sized(p.size))
 	if v.filesystem == v1.SwapFS {
 		c.releaseVolume(v)
-		c.guard(p)
+		c.requireUnused(p)
 		c.format(v, p)
 		return
 	}
-	c.call(checking, "need", toolsOf(v.filesystem).grow)
+	c.add(checking, agent.Step{Action: agent.RequireProgram, Name: toolsOf(v.filesystem).grow})
 	switch {
 	case v.filesystem != v1.Ext4 || c.device.online:
-		c.call(formatting, "grow", n, string(v.filesystem))
+		c.add(formatting, agent.Step{Action: agent.Grow, Partition: p.n, Filesystem: string(v.filesystem)})
 	case c.mounted(v, p):
 		c.paused = append(c.paused, v.mount)
-		c.call(formatting, "grow_unmounted", n, v.id, v.mount)
+		c.add(formatting, agent.Step{Action: agent.GrowUnmounted, Partition: p.n, UUID: v.id, Target: v.mount})
 	default:
-		c.call(formatting, "grow_unmounted", n, v.id)
+		c.add(formatting, agent.Step{Action: agent.GrowUnmounted, Partition: p.n, UUID: v.id})
 	}
 }
 
 // point returns what the probe found at the volume's mount point.
-func (c *comparison) point(v volume) string {
+func (c *comparison) point(v volume) agent.Point {
 	if i := slices.Index(c.disk.mounts(), v.mount); i >= 0 && i < len(c.device.points) {
 		return c.device.points[i]
 	}
-	return "free"
+	return agent.Point{State: agent.Free}
 }
 
 // mounted reports whether the volume is where the file wants it, or is active swap.
 func (c *comparison) mounted(v volume, p partition) bool {
 	if v.filesystem == v1.SwapFS {
-		return slices.Contains(c.device.at(p.n).uses, "active as swap")
+		return slices.Contains(c.device.at(p.n).uses, agent.ActiveSwap)
 	}
 	number := c.device.number
 	if p.n != 0 {
 		k, _ := known(c.device.kernel, p)
 		number = k.number
 	}
-	return c.point(v) == "device "+number
+	point := c.point(v)
+	return point.State == agent.Mounted && point.Device == number
 }
 
 // checkPoint refuses a mount that would hide something. What is about to be unmounted is checked after that.
@@ -132,20 +134,20 @@ func (c *comparison) checkPoint(v volume) error {
 		}
 	}
 	switch {
-	case point == "free" || slices.ContainsFunc(c.released, related):
+	case point.State == agent.Free || slices.ContainsFunc(c.released, related):
 		return nil
-	case point == "file":
+	case point.State == agent.IsFile:
 		return fmt.Errorf("the mount point %s is a file: move it away, or choose another path", v.mount)
-	case point == "hides files" && slices.Contains(c.device.guards, v.mount):
+	case point.State == agent.HidesFiles && point.Guarded:
 		return fmt.Errorf("%s already holds files, which the disk would hide: run chattr -R -i on it and move them away, or choose another path", v.mount)
-	case point == "hides files":
+	case point.State == agent.HidesFiles:
 		return fmt.Errorf("%s already holds files, which the disk would hide: move them away, or choose another path", v.mount)
 	default:
 		return fmt.Errorf("something else is mounted on or below %s: unmount it, or choose another path", v.mount)
 	}
 }
 
-// mounts compares mounts, swap and fstab. Each call does nothing where all is well, so all volumes get theirs.
+// mounts compares mounts, swap and fstab. Each step does nothing where all is well, so all volumes get theirs.
 func (c *comparison) mounts() error {
 	d := c.disk
 	all, fstab := d.lines()
@@ -154,9 +156,9 @@ func (c *comparison) mounts() error {
 		c.release(l)
 	}
 	// The list is written first, so that nothing is mounted that a later apply would not know to unmount.
-	c.call(mounting, "record_mounted", append([]string{d.name}, texts(all)...)...)
+	c.record(agent.RecordMounted, d.name, all)
 	guarded := slices.DeleteFunc(slices.Clone(all), func(l line) bool { return l.target == noTarget })
-	c.call(mounting, "record_guards", append([]string{d.name}, texts(guarded)...)...)
+	c.record(agent.RecordGuards, d.name, guarded)
 	order := make([]int, len(d.volumes))
 	for i := range order {
 		order[i] = i
@@ -170,7 +172,7 @@ func (c *comparison) mounts() error {
 	if have := of(d.name, c.host.fstab); len(c.reasons) == 0 && !slices.Equal(texts(have), texts(fstab)) {
 		c.note("its lines in /etc/fstab differ", "fstab", strings.Join(texts(have), "; "), strings.Join(texts(fstab), "; "))
 	}
-	c.call(mounting, "record_fstab", append([]string{d.name}, texts(fstab)...)...)
+	c.record(agent.RecordFstab, d.name, fstab)
 	return nil
 }
 
@@ -179,7 +181,7 @@ func (c *comparison) mount(v volume, p partition) error {
 	if !ok {
 		return nil
 	}
-	if v.fstab && slices.Contains(c.device.taken, v.mount) {
+	if v.fstab && c.point(v).Taken {
 		return fmt.Errorf("/etc/fstab already has a line for %s that is not Strake's: remove it, or set fstab: false", v.mount)
 	}
 	mounted := c.mounted(v, p)
@@ -187,17 +189,17 @@ func (c *comparison) mount(v volume, p partition) error {
 		if !mounted {
 			c.note("swap is off", v.field("swap"), "off", "on")
 		}
-		c.call(mounting, "activate", decimal(p.n))
+		c.add(mounting, agent.Step{Action: agent.SwapOn, Partition: p.n})
 	} else {
 		if !mounted {
 			if err := c.checkPoint(v); err != nil {
 				return err
 			}
 			c.note(v.mount+" is not mounted", v.field("mount"), "", v.mount)
-		} else if !slices.Contains(c.device.guards, v.mount) || !slices.ContainsFunc(c.host.guarded, l.same) {
+		} else if !c.point(v).Guarded || !slices.ContainsFunc(c.host.guarded, l.same) {
 			c.note("writes to "+v.mount+" would land on the disk beneath if its own were missing", v.field("guard"), "off", "on")
 		}
-		c.call(mounting, "attach", decimal(p.n), string(v.filesystem), v.mount)
+		c.add(mounting, agent.Step{Action: agent.Mount, Partition: p.n, Filesystem: string(v.filesystem), Target: v.mount})
 	}
 	if listed := slices.ContainsFunc(c.host.fstab, func(other line) bool { return other.id == l.id }); listed != v.fstab {
 		from := strconv.FormatBool(listed)
