@@ -1,115 +1,117 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
+	"time"
 
+	hostagent "github.com/strake-k8s/strake/internal/node/host/agent"
+	kubeadmagent "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/node/stage"
-	"github.com/strake-k8s/strake/internal/release/bundle"
+	stageagent "github.com/strake-k8s/strake/internal/node/stage/agent"
 )
+
+const arch = "amd64"
 
 // The bulk of a host's answer decides how much memory a plan takes, so these lists are as long as a server's.
 var (
-	basePackages = numbered(650, "installed\tlibrary-number-%[1]d\t\n") +
-		numbered(100, "installed\tprovider-number-%[1]d\tinterface-%[1]d (= 1.0), virtual-%[1]d\n")
-	modules = numbered(150, "/sys/module/module_%d\n")
-	memory  = "MemTotal: 4000000 kB\n" + numbered(55, "Counter%d:        1234567 kB\n")
+	basePackages = numbered(950, "library-number-%d")
+	paths        = append(numbered(150, "/sys/module/module_%d"), "/run/systemd/system", "/etc/cloud/cloud.cfg.d")
 )
 
-func numbered(count int, format string) string {
-	var text strings.Builder
-	for i := range count {
-		fmt.Fprintf(&text, format, i)
+func numbered(count int, format string) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprintf(format, i)
 	}
-	return text.String()
+	return names
 }
 
-// facts is what facts.sh and the sections print on a host that is as its records say.
-func (h *host) facts(mark string) string {
-	var out strings.Builder
-	block := func(name, text string) { fmt.Fprintf(&out, "\n%s %s\n%s", mark, name, text) }
-	block("os", "ID=debian\nVERSION_ID=\"13\"\n")
-	block("hostname", h.id)
-	block("machine-id", h.id)
-	block("memory", memory)
-	block("limits", "Max open files 1024 524288 files\n")
-	block("arch", "x86_64\n")
-	block("cores", "2\n")
-	block("paths", "/run/systemd/system\n/etc/cloud/cloud.cfg.d\n"+modules)
-	block("ipv4", "|-- "+h.address+"\n/32 host LOCAL\n")
-	block("resolv", "nameserver 10.0.0.2\n")
-	if h.owner != "" {
-		block("owner", h.owner)
-	}
-	block("packages", basePackages)
-	for _, name := range h.installed {
-		fmt.Fprintf(&out, "installed\t%s\t\n", name)
-	}
-	var links, modes, hashes, names, units string
-	for key, p := range h.parts {
-		block("part "+key, p.text+"\n")
-		for _, file := range p.Files {
-			if file.Link != "" {
-				links += file.Path + "\x00" + file.Link + "\x00"
-				continue
-			}
-			modes += strings.Join([]string{file.Path, file.Mode, "root", "0", "root", "0", ""}, "\x00")
-			hashes += file.SHA256 + "  " + file.Path + "\x00"
-		}
-		for _, unit := range p.Units {
-			names += unit + "\x00"
-			units += "Id=" + unit + "\nActiveState=active\nUnitFileState=enabled\nType=simple\nRemainAfterExit=no\nResult=success\n\n"
+func (h *host) observe(ctx context.Context, call *rpc.Call, sections []rpc.Invocation) (hostagent.Facts, error) {
+	f, err := h.facts()
+	for _, section := range sections {
+		if err == nil {
+			f.Sections[section.Method], err = call.Invoke(ctx, section)
 		}
 	}
-	block("links", links)
-	block("modes", modes)
-	block("hashes", hashes)
-	block("unit-names", names)
-	block("units", units)
-	block("section kubeadm", h.status())
-	block("section bundle", h.survey())
-	block("section disks", "listed\n")
-	block("end", "")
-	return out.String()
+	return f, err
 }
 
-// survey is what stage's survey.sh prints.
-func (h *host) survey() string {
+// facts are those of a host that is as its records say.
+func (h *host) facts() (f hostagent.Facts, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	f = hostagent.Facts{
+		Clock: time.Now(), System: "debian", Release: "13", Arch: arch, Hostname: h.id, MachineID: h.id,
+		Memory: 4 << 30, Cores: 2, OpenFiles: "524288", Owner: h.owner, Paths: paths,
+		Addresses: []hostagent.Address{{IP: netip.MustParseAddr(h.address), Device: "eth0"}},
+		Resolvers: hostagent.Resolvers{Current: "nameserver 10.0.0.2\n"},
+		Packages:  slices.Concat(basePackages, h.installed),
+		Records:   map[string]json.RawMessage{}, Sections: map[string]json.RawMessage{},
+		Files: map[string]hostagent.FileState{}, Units: map[string]hostagent.UnitState{},
+	}
+	root := [2]string{"root", "0"}
+	for key, record := range h.parts {
+		// strake-node leaves these out too.
+		record.Verify, record.Check = nil, ""
+		if f.Records[key], err = json.Marshal(record); err != nil {
+			return f, err
+		}
+		for _, file := range record.Files {
+			f.Files[file.Path] = hostagent.FileState{SHA256: file.SHA256, Mode: file.Mode, Link: file.Link, User: root, Group: root}
+		}
+		for _, unit := range record.Units {
+			f.Units[unit] = hostagent.UnitState{Active: true, Enabled: true}
+		}
+	}
+	return f, nil
+}
+
+// components returns the folders of the bundle's runtime.
+func (f *fleet) components() (folders []string) {
+	for _, c := range f.profile.Runtime.Components() {
+		folders = append(folders, c.Folder())
+	}
+	return folders
+}
+
+func (h *host) survey(request stageagent.SurveyRequest) (inventory stageagent.Inventory) {
 	if !h.staged {
-		return ""
+		return inventory
 	}
-	text := "staged " + version + "\ncontainerd\n"
-	if r := h.fleet.profile.Runtime; h.hasRuntime {
-		text += fmt.Sprintln("runtime", r.Containerd, r.Runc, r.CNIPlugins)
-		for _, c := range r.Components() {
-			text += "component " + c.Folder() + "\n"
-		}
+	profile, sources := h.fleet.profile, map[string]string{}
+	for _, name := range request.Binaries {
+		sources[name] = string(profile.From)
 	}
-	for _, name := range bundle.Binaries() {
-		text += fmt.Sprintf("binary %s %s %s\n", version, h.fleet.profile.From, name)
+	inventory.Versions = map[string]stageagent.Version{version: {Staged: true, Sources: sources}}
+	inventory.Running, inventory.Images = true, profile.Refs(true)
+	if r := profile.Runtime; h.hasRuntime {
+		inventory.Runtime, inventory.Components = strings.Join([]string{r.Containerd, r.Runc, r.CNIPlugins}, " "), h.fleet.components()
 	}
-	for _, ref := range h.fleet.profile.Refs(true) {
-		text += "image " + ref + "\n"
-	}
-	return text
+	return inventory
 }
 
-// status is what kubeadm's status.sh prints.
-func (h *host) status() string {
-	if h.began == "" {
-		return ""
+func (h *host) status(rpc.None) kubeadmagent.Report {
+	if h.joined.Kubelet == "" {
+		return kubeadmagent.Report{Began: h.began}
 	}
-	if h.kubelet == "" {
-		return "@@ began\n" + h.began + "\n"
+	api, expiry := h.fleet.api, time.Now().AddDate(1, 0, 0)
+	report := kubeadmagent.Report{
+		Began: h.began, Done: true, HasKubeconfig: true, Record: h.joined,
+		KubeletActive: true, KubeletPath: stage.Dir(version) + "/kubelet",
+		Certificates: []kubeadmagent.Certificate{{Name: "ca", NotAfter: expiry, Authority: true}, {Name: "kubelet-client", NotAfter: expiry}},
+		Credentials:  kubeadmagent.Credentials{CA: []byte(api.cert)},
 	}
-	api := h.fleet.api
-	blocks := []string{
-		"began\n" + h.began, "done", "enrolled", "kubelet-values\n" + h.kubelet, "kubelet-unit\nActiveState=active",
-		"kubelet-link\n" + stage.Dir(version) + "/kubelet", "cert:ca\n" + api.cert, "cert:kubelet-client\n" + api.cert,
+	if h.joined.ControlPlane != "" {
+		report.APIServerImage = "kube-apiserver:v" + version
+		report.Credentials = kubeadmagent.Credentials{
+			Admin: []byte(api.kubeconfig()), CA: []byte(api.cert), EtcdCA: []byte(api.cert), EtcdCert: []byte(api.cert), EtcdKey: []byte(api.key),
+		}
 	}
-	if h.controlPlane != "" {
-		blocks = append(blocks, "controlplane-values\n"+h.controlPlane, "apiserver-manifest\nimage: kube-apiserver:v"+version,
-			"admin\n"+api.kubeconfig(), "etcd-key\n"+api.key, "cert:etcd/ca\n"+api.cert, "cert:etcd/healthcheck-client\n"+api.cert)
-	}
-	return "@@ " + strings.Join(blocks, "\n@@ ") + "\n"
+	return report
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/strake-k8s/strake/internal/config"
+	hostagent "github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/sandbox/awssim"
 )
@@ -51,7 +52,7 @@ func startFleet(ctx context.Context, cloud *awssim.Sim) (f *fleet, err error) {
 			if err != nil {
 				return
 			}
-			go f.serve(conn)
+			go f.serve(ctx, conn)
 		}
 	}()
 	return f, nil
@@ -86,7 +87,9 @@ func (f *fleet) host(address string) (*host, error) {
 		f.cloud.Do(func() {
 			for _, resource := range resources {
 				if i := f.cloud.Region(region).Instance(resource.ID); i != nil && f.hosts[i.PublicAddress] == nil {
-					f.hosts[i.PublicAddress] = &host{fleet: f, id: i.ID, address: i.PrivateAddress, userData: i.UserData()}
+					f.hosts[i.PublicAddress] = &host{
+						fleet: f, id: i.ID, address: i.PrivateAddress, userData: i.UserData(), parts: map[string]hostagent.Record{},
+					}
 				}
 			}
 		})
@@ -113,7 +116,7 @@ func (h *host) signer() (ssh.Signer, error) {
 	return ssh.ParsePrivateKey(h.key)
 }
 
-func (f *fleet) serve(conn net.Conn) {
+func (f *fleet) serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	f.count(1)
 	defer f.count(-1)
@@ -142,7 +145,7 @@ func (f *fleet) serve(conn net.Conn) {
 		switch {
 		case err != nil:
 		case offer.ChannelType() == "session":
-			go f.session(h, channel, requests)
+			go f.session(ctx, h, channel, requests)
 		default:
 			go ssh.DiscardRequests(requests)
 			go f.api.tunnel(channel)
@@ -150,8 +153,8 @@ func (f *fleet) serve(conn net.Conn) {
 	}
 }
 
-// session speaks as the loader of internal/remote does: it reads a length and a script, and prints a marker.
-func (f *fleet) session(h *host, channel ssh.Channel, requests <-chan *ssh.Request) {
+// session speaks as the loader of package remote does: it reads a length and a script, and prints a marker.
+func (f *fleet) session(ctx context.Context, h *host, channel ssh.Channel, requests <-chan *ssh.Request) {
 	defer channel.Close()
 	request, ok := <-requests
 	if !ok || request.Reply(request.Type == "exec", nil) != nil {
@@ -168,7 +171,7 @@ func (f *fleet) session(h *host, channel ssh.Channel, requests <-chan *ssh.Reque
 	}
 	fmt.Fprint(channel, "strake-script-begins-in-group-2\n")
 	var exit struct{ Status uint32 }
-	if err := h.run(string(script), in, channel); err != nil {
+	if err := h.run(ctx, string(script), in, channel); err != nil {
 		exit.Status = 1
 		fmt.Fprintln(channel.Stderr(), err)
 	}

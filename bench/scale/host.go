@@ -1,138 +1,129 @@
 package main
 
 import (
-	"cmp"
-	"encoding/json"
+	"context"
 	"errors"
+	"io"
 	"strings"
 	"sync"
 
+	hostagent "github.com/strake-k8s/strake/internal/node/host/agent"
+	kubeadmagent "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
+	probeagent "github.com/strake-k8s/strake/internal/node/probe/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
+	stageagent "github.com/strake-k8s/strake/internal/node/stage/agent"
+	"github.com/strake-k8s/strake/internal/node/system"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
-// host stands in for one machine. It runs nothing: it knows Strake's scripts by their text, and keeps what they would leave.
+// host stands in for one machine. It answers strake-node's methods, runs nothing, and keeps what they would leave.
+// Its image came with strake-node and the bundle, so neither is sent.
 type host struct {
 	fleet       *fleet
 	id, address string
 	userData    []byte
 
-	mu         sync.Mutex
-	key        []byte
-	owner      string
-	installed  []string
-	parts      map[string]part
-	staged     bool
-	hasRuntime bool
-	// began, kubelet and controlPlane are the files of those names that a run of kubeadm leaves.
-	began, kubelet, controlPlane string
+	mu                 sync.Mutex
+	key                []byte
+	owner              hostagent.Owner
+	installed          []string
+	parts              map[string]hostagent.Record
+	staged, hasRuntime bool
+	// began says how the node came into its cluster, and joined has its settings once it has.
+	began  *string
+	joined kubeadmagent.Record
 }
 
-// part is a record under /var/lib/strake/parts.
-type part struct {
-	text  string
-	Files []struct{ Path, SHA256, Mode, Link string }
-	Units []string
-}
-
-func (h *host) answer(script string, stdin []byte) (string, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	has := func(text string) bool { return strings.Contains(script, text) }
+// run answers one command.
+func (h *host) run(ctx context.Context, script string, in io.Reader, out io.Writer) error {
 	switch {
-	case strings.HasPrefix(script, "block() {"):
-		mark, _, _ := strings.Cut(strings.TrimPrefix(script, `block() { printf '\n`), " ")
-		return h.facts(mark), nil
-	case strings.HasPrefix(script, "bin="):
-		return h.kubeadm(script)
-	case has("\nlock_part 'owner'"):
-		h.owner = lastWords(script, `printf '%s\n' `)[0]
-	case has("\nlock_part "):
-		return "", h.save(lastWords(script, "\nsave_record "))
-	case has("\npackages=("):
-		h.installed = append(h.installed, lastWords(script, "\npackages=(")...)
-	case has("uname -m\nbegin "):
-		// The image came with the bundle, so nothing is sent.
-		return "x86_64\n" + strings.Join(append(bundle.Binaries(), h.fleet.profile.Refs(true)...), "\n"), nil
-	case has("uname -m\nsound "):
-		h.hasRuntime = true
-		return "x86_64\n" + strings.Join(lastWords(script, "\nsound "), "\n"), nil
-	case has("\nfinish '"):
-		h.staged = true
-	case has("ssh-keyscan"):
-		h.key = stdin
-	case has("systemctl is-system-running"):
-	case has("base64 -w0"):
-		return keys(script), nil
-	default:
-		return "", errUnknown
+	case strings.Contains(script, system.Program):
+		return h.server().Serve(ctx, in, out)
+	case strings.Contains(script, "ssh-keyscan"):
+		key, err := io.ReadAll(in)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.key = key
+		return err
 	}
-	return "", nil
+	return errors.New("the stand-in does not know this script")
 }
 
-// keys returns a line for each file of the cluster's keys that a script asks for.
-func keys(script string) string { return strings.Repeat("a2V5\n", len(lastWords(script, "for f in "))) }
+func (h *host) server() rpc.Server {
+	return rpc.Server{
+		hostagent.Observe.Handle(h.observe),
+		change(h, hostagent.AwaitBoot, nil),
+		change(h, hostagent.Claim, func(owner hostagent.Owner) { h.owner = owner }),
+		change(h, hostagent.BeginPart, nil),
+		change(h, hostagent.ApplyPart, func(p hostagent.Application) { h.parts[p.Activation.Key] = p.Record }),
+		change(h, hostagent.AwaitPart, nil),
+		change(h, hostagent.CheckStartable, nil),
+		answer(h, hostagent.InstallPackages, func(i hostagent.Installation) hostagent.Attempt {
+			h.installed = append(h.installed, i.Packages...)
+			return hostagent.Attempt{Updated: true}
+		}),
 
-var errUnknown = errors.New("the stand-in does not know this script")
+		answer(h, stageagent.Survey, h.survey),
+		answer(h, stageagent.CheckRuntime, func(stageagent.CheckRuntimeRequest) stageagent.Present {
+			h.hasRuntime = true
+			return stageagent.Present{Arch: arch, Names: h.fleet.components()}
+		}),
+		answer(h, stageagent.Begin, func(stageagent.BeginRequest) stageagent.Present {
+			return stageagent.Present{Arch: arch, Names: append(bundle.Binaries(), h.fleet.profile.Refs(true)...)}
+		}),
+		change(h, stageagent.Finish, func(stageagent.FinishRequest) { h.staged = true }),
 
-func (h *host) save(arguments []string) error {
-	if len(arguments) != 2 {
-		return errUnknown
+		answer(h, kubeadmagent.Status, h.status),
+		answer(h, kubeadmagent.AwaitStatus, h.status),
+		answer(h, kubeadmagent.ReadPKI, func(rpc.None) kubeadmagent.PKI { return pki() }),
+		answer(h, kubeadmagent.MakePKI, func(kubeadmagent.ConfigRequest) kubeadmagent.PKI {
+			h.begin(kubeadmagent.BeganInit)
+			return pki()
+		}),
+		change(h, kubeadmagent.StartControlPlane, func(kubeadmagent.StartRequest) { h.begin(kubeadmagent.BeganJoin) }),
+		change(h, kubeadmagent.Complete, func(r kubeadmagent.CompleteRequest) { h.join(r.Record) }),
+		change(h, kubeadmagent.Join, func(r kubeadmagent.JoinRequest) { h.join(r.Record) }),
+
+		probeagent.Exchange.Handle(answerProbe),
 	}
-	if h.parts == nil {
-		h.parts = map[string]part{}
-	}
-	p := part{text: words(strings.TrimPrefix(arguments[1], "data="))[0]}
-	err := json.Unmarshal([]byte(p.text), &p)
-	h.parts[arguments[0]] = p
-	return err
 }
 
-func (h *host) kubeadm(script string) (string, error) {
-	put := func(name string) string {
-		before, _, found := strings.Cut(script, " | put $own/"+name+" ")
-		if !found {
-			return ""
+// answer serves a method under the host's mutex, which takes the place of the method's lock file.
+func answer[Request, Response any](h *host, method rpc.Method[Request, Response], serve func(Request) Response) rpc.Handler {
+	method.Lock = ""
+	return method.Handle(func(_ context.Context, _ *rpc.Call, request Request) (Response, error) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		return serve(request), nil
+	})
+}
+
+// change is answer for a method with no response. effect is nil for one that leaves nothing which a plan reads.
+func change[Request any](h *host, method rpc.Method[Request, rpc.None], effect func(Request)) rpc.Handler {
+	return answer(h, method, func(request Request) rpc.None {
+		if effect != nil {
+			effect(request)
 		}
-		return lastWords(before, "\nprintf %s ")[0]
-	}
-	if strings.Contains(script, "flag kubelet-unit") {
-		return h.status(), nil
-	}
-	if h.began = cmp.Or(put("began"), h.began); h.began == "" {
-		return "", errUnknown
-	}
-	if put("kubelet.json") == "" {
-		return keys(script), nil
-	}
-	h.kubelet, h.controlPlane = put("kubelet.json"), put("controlplane.json")
-	var owner struct{ Node string }
-	if err := json.Unmarshal([]byte(h.owner), &owner); err != nil {
-		return "", err
-	}
-	h.fleet.api.register(owner.Node, h.address, h.controlPlane != "")
-	return "", nil
+		return rpc.None{}
+	})
 }
 
-// lastWords returns the quoted words after the last place where a script has prefix.
-func lastWords(script, prefix string) []string {
-	at := strings.LastIndex(script, prefix)
-	if at < 0 {
-		return nil
+func (h *host) begin(how string) {
+	if h.began == nil {
+		h.began = &how
 	}
-	return words(script[at+len(prefix):])
 }
 
-// words undoes remote.Quote at the start of text.
-func words(text string) []string {
-	var all []string
-	for strings.HasPrefix(text, "'") {
-		var pieces []string
-		for more := true; more; text, more = strings.CutPrefix(text, `\'`) {
-			var piece string
-			piece, text, _ = strings.Cut(text[1:], "'")
-			pieces = append(pieces, piece)
-		}
-		all, text = append(all, strings.Clone(strings.Join(pieces, "'"))), strings.TrimPrefix(text, " ")
+func (h *host) join(record kubeadmagent.Record) {
+	h.begin(kubeadmagent.BeganJoin)
+	h.joined = record
+	h.fleet.api.register(h.owner.Node, h.address, record.ControlPlane != "")
+}
+
+func pki() kubeadmagent.PKI {
+	files := kubeadmagent.PKI{}
+	for name := range strings.FieldsSeq("ca.crt ca.key sa.key sa.pub front-proxy-ca.crt front-proxy-ca.key etcd/ca.crt etcd/ca.key") {
+		files[name] = []byte("key")
 	}
-	return all
+	return files
 }

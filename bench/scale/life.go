@@ -50,7 +50,7 @@ type life struct {
 	costs []cost
 }
 
-// live takes a cluster through the phases, in a world of its own.
+// live takes a cluster through the phases, in a sandbox of its own.
 func (o options) live(ctx context.Context, nodes int) (life, error) {
 	l := life{nodes: nodes}
 	dir, err := os.MkdirTemp("", "bench-scale-")

@@ -2,31 +2,29 @@ package main
 
 import (
 	"bufio"
-	"fmt"
-	"io"
-	"strings"
+	"context"
+	"encoding/json"
+
+	"github.com/strake-k8s/strake/internal/node/probe/agent"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
-// run answers one script. Only the network probe speaks before its input has ended.
-func (h *host) run(script string, in io.Reader, out io.Writer) error {
-	if strings.HasPrefix(script, "perl -e ") {
-		return answerProbe(in, out)
-	}
-	stdin, err := io.ReadAll(in)
-	if err != nil {
-		return err
-	}
-	answer, err := h.answer(script, stdin)
-	fmt.Fprint(out, answer)
-	return err
-}
-
 // answerProbe plays a node on an open network, at which all that a cluster needs arrives in the first round.
-func answerProbe(in io.Reader, out io.Writer) error {
-	fmt.Fprintln(out, "ready 1500")
-	rounds := bufio.NewScanner(in)
-	for rounds.Scan() {
-		fmt.Fprint(out, "tcp 6443\nreply 6443\ntcp 2379\ntcp 2380\ntcp 10250\nudp 8472 1500\nsent\n")
+func answerProbe(_ context.Context, call *rpc.Call, _ agent.Request) (rpc.None, error) {
+	const mtu = 1500
+	report := func(r agent.Report) {
+		text, _ := json.Marshal(r) // It has only numbers, flags and text.
+		call.Notef("%s", text)
 	}
-	return rounds.Err()
+	report(agent.Report{Ready: true, MTU: mtu})
+	rounds := bufio.NewScanner(call.Stream)
+	for rounds.Scan() {
+		for _, port := range []int{6443, 2379, 2380, 10250} {
+			report(agent.Report{Arrived: agent.Packet{Kind: agent.TCP, Port: port}})
+		}
+		report(agent.Report{Arrived: agent.Packet{Kind: agent.Reply, Port: 6443}})
+		report(agent.Report{Arrived: agent.Packet{Kind: agent.UDP, Port: 8472, Size: mtu}})
+		report(agent.Report{Sent: true})
+	}
+	return rpc.None{}, rounds.Err()
 }

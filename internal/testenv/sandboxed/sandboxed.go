@@ -198,3 +198,6 @@ func (h *Host) Calls() string {
 
 // Socket returns the name by which the test itself can listen on a Unix socket at path.
 func (h *Host) Socket(path string) string { return fmt.Sprintf("/proc/%d/root%s", h.pid, path) }
+
+// NetworkNamespace returns the path by which a thread of the test can enter the root's network.
+func (h *Host) NetworkNamespace() string { return fmt.Sprintf("/proc/%d/ns/net", h.pid) }
