@@ -27,9 +27,81 @@ linters:
           files: ["**/internal/engine/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/strake-k8s/strake/internal/state]
-        product:
-          files: ["!$test", "!**/sandbox/**", "!**/strake-sandbox/**", "!**/*test/*.go", "!**/bench/**"]
+        plan:
+          files: ["**/internal/cluster/plan/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - cmp
+            - errors
+            - fmt
+            - maps
+            - net/netip
+            - slices
+            - strconv
+            - strings
+            - time
+            - k8s.io/apimachinery/pkg/util/version
+            - github.com/strake-k8s/strake/api/v1
+            - github.com/strake-k8s/strake/internal/cluster/model
+            - github.com/strake-k8s/strake/internal/config$
+            - github.com/strake-k8s/strake/internal/engine
+            - github.com/strake-k8s/strake/internal/node/host$
+            - github.com/strake-k8s/strake/internal/node/kubeadm$
+            - github.com/strake-k8s/strake/internal/node/podnet$
+            - github.com/strake-k8s/strake/internal/node/stage$
+            - github.com/strake-k8s/strake/internal/provider$
+            - github.com/strake-k8s/strake/internal/release$
+        model:
+          files: ["**/internal/cluster/model/*.go", "!$test"]
           deny:
+            - {pkg: os, desc: the model does no I/O}
+            - {pkg: github.com/strake-k8s/strake/internal/cluster/, desc: the model is below the rest of cluster}
+            - {pkg: github.com/strake-k8s/strake/internal/node/remote, desc: the model does no I/O}
+            - {pkg: github.com/strake-k8s/strake/internal/state, desc: the model does no I/O}
+        interfaces:
+          files: ["**/internal/**", "!$test", "!**/internal/cli/**", "!**/internal/sandbox/**", "!**/*test/*.go"]
+          deny:
+            - {pkg: github.com/strake-k8s/strake/internal/cli, desc: what the CLI shares with others belongs in app}
+        commands:
+          files: ["**/internal/cli/**", "**/internal/tfprovider/**", "!$test", "!**/*test/*.go"]
+          deny:
+            - {pkg: github.com/strake-k8s/strake/internal/cluster/, desc: commands go through app and cluster}
+        terraform:
+          files: ["**/internal/**", "!$test", "!**/internal/tfprovider/**"]
+          deny:
+            - {pkg: github.com/strake-k8s/strake/internal/tfprovider, desc: what Terraform shares with others belongs in app}
+        kube:
+          files: ["**/internal/kube/**", "!$test"]
+          deny:
+            - {pkg: github.com/strake-k8s/strake/internal/node, desc: clients take a dialer and know no SSH}
+            - {pkg: github.com/strake-k8s/strake/internal/cluster, desc: clients are below cluster}
+            - {pkg: github.com/strake-k8s/strake/internal/provider, desc: clients know no provider}
+        strake-node:
+          files: ["**/cmd/strake-node/*.go", "**/internal/node/*/agent/*.go", "**/internal/node/rpc/*.go", "**/internal/node/system/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/strake-k8s/strake/internal/node/apiproxy/agent
+            - github.com/strake-k8s/strake/internal/node/disk/agent
+            - github.com/strake-k8s/strake/internal/node/host/agent
+            - github.com/strake-k8s/strake/internal/node/kubeadm/agent
+            - github.com/strake-k8s/strake/internal/node/podnet/agent
+            - github.com/strake-k8s/strake/internal/node/probe/agent
+            - github.com/strake-k8s/strake/internal/node/rpc
+            - github.com/strake-k8s/strake/internal/node/stage/agent
+            - github.com/strake-k8s/strake/internal/node/stage/ctr
+            - github.com/strake-k8s/strake/internal/node/system
+            - github.com/strake-k8s/strake/internal/release/bundle/checksum
+          deny:
+            - {pkg: github.com/strake-k8s/strake/, desc: strake-node is sent to every host and stays small}
+            - {pkg: k8s.io/client-go, desc: strake-node is sent to every host and stays small}
+        providers:
+          files: ["**/internal/provider/**", "!$test", "!**/*test/*.go"]
+          deny:
+            - {pkg: github.com/strake-k8s/strake/internal/cluster, desc: providers are below cluster}
+        product:
+          files: ["!$test", "!**/sandbox/**", "!**/strake-sandbox/**", "!**/*test/*.go", "!**/bench/**", "!**/testenv/**", "!**/test/**"]
+          deny:
+            - {pkg: github.com/strake-k8s/strake/internal/testenv, desc: no test helper ships in the product}
             - {pkg: github.com/strake-k8s/strake/internal/sandbox, desc: no simulator ships in the product}
         simulators:
           files: ["**/internal/sandbox/*sim/*.go", "!$test"]

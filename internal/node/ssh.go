@@ -42,10 +42,7 @@ func (n sshNode) Claim(ctx context.Context, owner host.Owner) error {
 }
 
 func (n sshNode) Apply(ctx context.Context, step *engine.Step, item host.Item) error {
-	if item.Change != nil {
-		return item.Change.Apply(ctx, step, n.agent)
-	}
-	return item.Apply(ctx, step, n.agent)
+	return item.Change.Apply(ctx, step, n.agent)
 }
 
 func (n sshNode) Clean(ctx context.Context, step *engine.Step) error {

@@ -1,6 +1,5 @@
 // Package managed has the commands for a cluster that a platform runs, such as EKS or DECORT. The provider plans the
 // cluster itself; this package adds ownership, add-ons, status and verification.
-// Cluster is a managed cluster, for the length of one command.
 package managed
 
 import (
@@ -19,6 +18,7 @@ import (
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
+// Cluster is a managed cluster, for the length of one command.
 type Cluster struct {
 	definition provider.Definition
 	env        provider.Env

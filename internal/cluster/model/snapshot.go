@@ -1,6 +1,5 @@
 // Package model has the plain values that pass between observing, planning and applying: a Snapshot of what was seen,
 // the questions that can be asked of it, and the Changes and Ops that a plan consists of. Nothing here does any I/O.
-// Request is what a plan is asked for beside the file.
 package model
 
 import (
@@ -21,6 +20,7 @@ import (
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
+// Request is what a plan is asked for beside the file.
 type Request struct {
 	Until engine.Layer `json:"until"`
 	// Replace names nodes to replace although they fit the file.

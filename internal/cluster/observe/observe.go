@@ -1,6 +1,5 @@
 // Package observe reads a cluster into a model.Snapshot, in three stages: one listing from the provider, one call on
 // each host, and a few lists from the API and etcd. It changes nothing there.
-// Env is all that a self-managed cluster is reached and recorded with.
 package observe
 
 import (
@@ -23,6 +22,7 @@ import (
 	"github.com/strake-k8s/strake/internal/state"
 )
 
+// Env is all that a self-managed cluster is reached and recorded with.
 type Env struct {
 	File       *config.Cluster
 	Definition provider.Definition

@@ -1,5 +1,4 @@
 // Package ops executes the steps of a plan. Each may be killed at any point and run again.
-// Runner executes the ops of one plan. All that it learns stays in its session: it never writes into the snapshot.
 package ops
 
 import (
@@ -13,6 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
+// Runner executes the ops of one plan. All that it learns stays in its session: it never writes into the snapshot.
 type Runner struct {
 	*observe.Session
 

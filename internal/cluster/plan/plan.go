@@ -1,6 +1,5 @@
 // Package plan compares a snapshot with its file. It is pure: the same snapshot and request give the same changes, and
 // each change carries its steps as data, for package ops to execute.
-// Request is what Build is asked for.
 package plan
 
 import (
@@ -13,6 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
+// Request is what Build is asked for.
 type Request struct {
 	Until engine.Layer
 	// Addons is needed where the plan reaches Kubernetes.

@@ -1,6 +1,5 @@
 // Package selfmanaged has the commands for a cluster whose machines Strake sets up itself. Each takes a snapshot with
 // package observe; one that changes something hands that to package plan, and the plan to an ops.Runner.
-// Options are what Open needs beside observe.Env.
 package selfmanaged
 
 import (
@@ -18,6 +17,7 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
+// Options are what Open needs beside observe.Env.
 type Options struct {
 	// Provider is what the provider is opened with.
 	Provider provider.Env

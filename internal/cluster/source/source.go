@@ -1,7 +1,6 @@
 // Package source decides where a cluster's bundle comes from. That is the first of: bundle.from in the file, the state,
 // what the nodes run, and for a cluster with no Kubernetes yet the environment. Whichever it is goes into the file's
 // Bundle.From, where all else reads it.
-// Variable names the source of a new cluster whose file has none.
 package source
 
 import (
@@ -18,6 +17,7 @@ import (
 	"github.com/strake-k8s/strake/internal/state"
 )
 
+// Variable names the source of a new cluster whose file has none.
 const Variable = "STRAKE_BUNDLE_FROM"
 
 // Choose leaves the source empty for a cluster that exists and has none recorded.

@@ -13,6 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/disk/agent"
 	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
 // Spec is what the disks of one node are compared with.
@@ -25,8 +26,8 @@ type Spec struct {
 }
 
 // Section reads the node's disks along with its other facts. Every node needs it, to find disks that left the file.
-func Section(node config.Node, attached map[string]string) host.Section {
-	return host.SectionOf(agent.Survey, queries(wanted(Spec{Node: node, Attached: attached})...))
+func Section(node config.Node, attached map[string]string) rpc.Invocation {
+	return agent.Survey.With(queries(wanted(Spec{Node: node, Attached: attached})...))
 }
 
 // Packages returns the apt packages that the node's disks need, sorted.

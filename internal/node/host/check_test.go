@@ -17,7 +17,7 @@ func TestObserve(t *testing.T) {
 	w.Write("/etc/machine-id", "abc\n")
 	w.Sh("mkdir -p /etc/kubernetes/{manifests,pki}; rm -f /usr/{bin,sbin}/{ip,curl,python3,ps,sysctl}; mount -o remount,bind,ro /")
 	run := &counter{Caller: w}
-	f, err := Observe(t.Context(), run, SectionOf(needsFile, "/etc"))
+	f, err := Observe(t.Context(), run, needsFile.With("/etc"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,9 +28,9 @@ func TestObserve(t *testing.T) {
 		f.MachineID != "abc" || f.Skew != 0 || f.cores == 0 || f.Memory < 1<<27 || len(f.kubernetesFiles) > 0 {
 		t.Errorf("got %+v", f)
 	}
-	_, err = Observe(t.Context(), w, SectionOf(needsFile, "/no/such"))
+	_, err = Observe(t.Context(), w, needsFile.With("/no/such"))
 	failsWith(t, err, "/no/such", "cannot read the facts of test.needsFile")
-	_, err = Observe(t.Context(), w, SectionOf(touch, "/run/changed"))
+	_, err = Observe(t.Context(), w, touch.With("/run/changed"))
 	failsWith(t, err, "this call may only read")
 }
 

@@ -2,13 +2,11 @@ package host
 
 import (
 	"context"
-	"maps"
 	"strings"
 	"time"
 	"unique"
 
 	"github.com/strake-k8s/strake/internal/node/host/agent"
-	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
@@ -30,7 +28,7 @@ type Facts struct {
 	Addresses []Address
 	// Routes leaves out the IPv4 routes through a gateway on a host that has an Owner.
 	Routes []Route
-	// Sections holds the response of each Section as JSON, by its name.
+	// Sections holds the response of each section as JSON, by its method's name.
 	Sections map[string]string
 
 	// paths are those of the few that strake-node looks for which exist.
@@ -65,28 +63,15 @@ type Address = agent.Address
 // Route is one entry of a host's routing table.
 type Route = agent.Route
 
-// Observe reads a host's facts with one call, which changes nothing.
-func Observe(ctx context.Context, node rpc.Caller, sections ...Section) (*Facts, error) {
-	var reads []rpc.Invocation
-	scripted := map[string]string{}
-	for _, section := range sections {
-		if section.Read.Method == "" {
-			out, err := node.(remote.Runner).Run(ctx, remote.Command{Step: "read the facts of " + section.Name, Script: section.Script})
-			if err != nil {
-				return nil, err
-			}
-			scripted[section.Name] = string(out)
-			continue
-		}
-		reads = append(reads, section.Read)
-	}
+// Observe reads a host's facts with one call, which changes nothing. The sections are other packages' read-only
+// methods, which run within that call.
+func Observe(ctx context.Context, node rpc.Caller, sections ...rpc.Invocation) (*Facts, error) {
 	began := time.Now()
-	found, err := agent.Observe.Call(ctx, node, reads)
+	found, err := agent.Observe.Call(ctx, node, sections)
 	if err != nil {
 		return nil, err
 	}
 	f := NewFacts(found)
-	maps.Copy(f.Sections, scripted)
 	f.Skew = skew(found.Clock, began, time.Now())
 	return f, nil
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
@@ -17,9 +16,7 @@ type Item struct {
 	// Needs are other items of the same host.
 	Needs []engine.Address
 	engine.Diff
-	// Apply does what Diff says, a Delete too. It is safe to run again after it was cut off at any point.
-	Apply func(ctx context.Context, step *engine.Step, run remote.Runner) error
-	// Change does what Diff says, a Delete too. It takes the place of Apply where it is set.
+	// Change does what Diff says, a Delete too.
 	Change Change
 }
 
@@ -27,20 +24,6 @@ type Item struct {
 // after it was cut off at any point.
 type Change interface {
 	Apply(ctx context.Context, step *engine.Step, node rpc.Caller) error
-}
-
-// Section is a read-only script that another package adds to the one that gathers a host's facts. It runs in a
-// subshell of its own, and what it prints is in Facts.Sections under its name.
-type Section struct {
-	Name   string
-	Script string
-	// Read takes the place of Script: a read-only method, whose name is also the section's.
-	Read rpc.Invocation
-}
-
-// SectionOf returns the section that runs a read-only method within the call that gathers a host's facts.
-func SectionOf[Request, Response any](method rpc.Method[Request, Response], request Request) Section {
-	return Section{Name: method.Name, Read: method.With(request)}
 }
 
 // SectionIn returns the response of a section. It is zero if the facts are nil or lack that section.

@@ -12,7 +12,7 @@ import (
 )
 
 // Section reads a node's Status along with its other facts.
-func Section() host.Section { return host.SectionOf(agent.Status, rpc.None{}) }
+func Section() rpc.Invocation { return agent.Status.With(rpc.None{}) }
 
 // TakeStatus moves the status out of a host's facts. It has certificates of its own on every node, and would be most of
 // what a large plan holds.

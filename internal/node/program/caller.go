@@ -19,7 +19,7 @@ var receiveScript string
 
 // Caller calls strake-node on a host. Where the host has the right one, a call is one command. Elsewhere a second
 // command brings it: to stay if the call changes the host, and otherwise for that call alone.
-type Caller struct{ remote.Runner }
+type Caller struct{ Runner remote.Runner }
 
 // Call implements rpc.Caller.
 func (c Caller) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, error) {

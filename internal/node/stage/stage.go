@@ -31,8 +31,8 @@ type Spec struct {
 func Dir(version string) string { return agent.VersionsDir + "/" + version }
 
 // Section reads what a host has staged. It hashes nothing, and needs no containerd.
-func Section() host.Section {
-	return host.SectionOf(agent.Survey, agent.SurveyRequest{Binaries: bundle.Binaries(), RuntimeMark: host.RuntimeMark})
+func Section() rpc.Invocation {
+	return agent.Survey.With(agent.SurveyRequest{Binaries: bundle.Binaries(), RuntimeMark: host.RuntimeMark})
 }
 
 // inventoryOf returns nothing for nil facts.
