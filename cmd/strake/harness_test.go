@@ -106,6 +106,7 @@ type machine struct {
 func newMachine(t *testing.T, number int, key sshd.Key) *machine {
 	t.Helper()
 	m := &machine{Host: sandboxed.New(t)}
+	m.ServeSystemd()
 	m.Write("/etc/machine-id", fmt.Sprintf("%032d\n", number))
 	m.Write("/root/.ssh/authorized_keys", key.Line+"\n")
 	m.Write("/root/.bashrc", "")

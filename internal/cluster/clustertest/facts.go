@@ -14,7 +14,6 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/node/disk"
 	"github.com/strake-k8s/strake/internal/node/host"
 	hostagent "github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/node/rpc"
@@ -133,7 +132,7 @@ func (m *machine) facts() (_ *host.Facts, err error) {
 	facts := *m.partFacts
 	facts.Owner, facts.Hostname, facts.MachineID = m.owner, m.Node, m.ID
 	facts.Addresses = []host.Address{{IP: m.PrivateAddress, Device: "eth0"}}
-	facts.Sections = map[string]string{disk.Section(config.Node{}, nil).Name: "listed"}
+	facts.Sections = nil // The copy must not write into the map that it shares.
 	host.SetSection(&facts, stageagent.Survey, m.inventory())
 	return &facts, nil
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/node/access"
-	"github.com/strake-k8s/strake/internal/node/disk"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -98,7 +97,6 @@ func (s *Scenario) addJoined(snapshot *model.Snapshot, i int, node config.Node) 
 	}
 	s.Hosts[node.Name] = &model.State{Status: status, Facts: &host.Facts{
 		Arch: "amd64", MachineID: node.Name, Owner: host.Owner{Cluster: snapshot.File.Name, Node: node.Name, ID: snapshot.ID},
-		Sections: map[string]string{disk.Section(node, nil).Name: "listed"},
 	}}
 	if r := snapshot.Profile.Runtime; r.Bundled() {
 		s.SetBundledRuntime(fmt.Sprint(r.Containerd, " ", r.Runc, " ", r.CNIPlugins), node.Name)

@@ -278,7 +278,7 @@ func TestNewPartitionOnAGrownDisk(t *testing.T) {
 
 func TestSectionOnABareHost(t *testing.T) {
 	m := newMachine(t)
-	if out, err := m.Call(t.Context(), rpc.Outgoing{Invocation: disk.Section(nodeWith(t, "n", ""), nil).Read}); err != nil || len(out) > 10 {
+	if out, err := m.Call(t.Context(), rpc.Outgoing{Invocation: disk.Section(nodeWith(t, "n", ""), nil)}); err != nil || len(out) > 10 {
 		t.Errorf("with no disks it prints %q, %v", out, err)
 	}
 	m.attach("data", "400M")

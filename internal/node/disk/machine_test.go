@@ -215,11 +215,11 @@ func (m *machine) plan(disks string) ([]host.Item, error) {
 	m.t.Helper()
 	spec := disk.Spec{Cluster: "demo", Node: nodeWith(m.t, m.node, disks), Attached: m.attached}
 	section := disk.Section(spec.Node, spec.Attached)
-	out, err := m.Call(m.t.Context(), rpc.Outgoing{Invocation: section.Read, ReadOnly: true})
+	out, err := m.Call(m.t.Context(), rpc.Outgoing{Invocation: section, ReadOnly: true})
 	if err != nil {
 		m.t.Fatal(err)
 	}
-	return disk.Items(spec, &host.Facts{Owner: m.owner, Sections: map[string]string{section.Name: string(out)}})
+	return disk.Items(spec, &host.Facts{Owner: m.owner, Sections: map[string]string{section.Method: string(out)}})
 }
 
 // changes returns the items that have something to do.

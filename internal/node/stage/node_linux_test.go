@@ -69,9 +69,9 @@ func (n *node) Call(ctx context.Context, call rpc.Outgoing) (json.RawMessage, er
 func (n *node) facts() *host.Facts {
 	n.t.Helper()
 	section := stage.Section()
-	response, err := n.Call(n.t.Context(), rpc.Outgoing{Invocation: section.Read, ReadOnly: true})
+	response, err := n.Call(n.t.Context(), rpc.Outgoing{Invocation: section, ReadOnly: true})
 	testenv.Must(n.t, err)
-	return &host.Facts{Sections: map[string]string{section.Name: string(response)}}
+	return &host.Facts{Sections: map[string]string{section.Method: string(response)}}
 }
 
 func specOf(c *config.Cluster, cache string) stage.Spec {
