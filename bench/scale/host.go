@@ -81,7 +81,7 @@ func (h *host) server() rpc.Server {
 			return pki()
 		}),
 		change(h, kubeadmagent.StartControlPlane, func(kubeadmagent.StartRequest) { h.begin(kubeadmagent.BeganJoin) }),
-		change(h, kubeadmagent.Complete, func(r kubeadmagent.CompleteRequest) { h.join(r.Record) }),
+		change(h, kubeadmagent.FinishInit, func(r kubeadmagent.FinishInitRequest) { h.join(r.Record) }),
 		change(h, kubeadmagent.Join, func(r kubeadmagent.JoinRequest) { h.join(r.Record) }),
 
 		probeagent.Exchange.Handle(answerProbe),

@@ -49,10 +49,10 @@ func (a *App) ApplySaved(ctx context.Context, saved *cluster.SavedPlan) error {
 	})
 }
 
-// applyFile wraps change for apply, the only operation that may also change how the state is stored.
+// applyFile wraps withLock for apply, the only operation that may also change how the state is stored.
 func (a *App) applyFile(ctx context.Context, do func(context.Context, session) error) error {
-	return a.change(ctx, "strake apply", func(ctx context.Context, s session) error {
-		if err := s.followFile(ctx); err != nil {
+	return a.withLock(ctx, "strake apply", func(ctx context.Context, s session) error {
+		if err := s.planStateStorage(ctx); err != nil {
 			return err
 		}
 		if err := s.draft.CheckKey(); err != nil {
@@ -64,7 +64,7 @@ func (a *App) applyFile(ctx context.Context, do func(context.Context, session) e
 
 // converge plans and applies. After a partial plan, which only makes machines or the API reachable, it plans the rest.
 func (s session) converge(ctx context.Context, request cluster.Request) error {
-	request.Patient = true
+	request.WaitForNewHosts = true
 	for range maxPlans {
 		plan, err := s.plan(ctx, request)
 		if err != nil {
@@ -78,12 +78,13 @@ func (s session) converge(ctx context.Context, request cluster.Request) error {
 			return err
 		}
 		s.UI.Announce("Planning the rest.")
-		request, s.cluster.Storage, s.cluster.Warnings = plan.Rest(request), nil, nil
+		request, s.cluster.Storage, s.cluster.Warnings = plan.NextRequest(request), nil, nil
 	}
 	return ErrUnstable
 }
 
-// confirmAndApply shows a plan, asks the question, and runs the steps. Nothing is saved before the user agrees.
+// confirmAndApply shows a plan, asks the question, and runs the steps. Unless the plan is empty, nothing is saved before
+// the user agrees.
 func (s session) confirmAndApply(ctx context.Context, plan *cluster.Plan, question string) error {
 	s.UI.ShowPlan(plan)
 	if err := plan.Allowed(); err != nil {

@@ -9,7 +9,7 @@ import (
 
 // Destroy plans, asks for confirmation, and removes what Strake made. It returns a line for each thing that was kept.
 func (a *App) Destroy(ctx context.Context) (kept []string, err error) {
-	err = a.change(ctx, "strake destroy", func(ctx context.Context, s session) (err error) {
+	err = a.withLock(ctx, "strake destroy", func(ctx context.Context, s session) (err error) {
 		kept, err = s.destroy(ctx)
 		return err
 	})
@@ -31,7 +31,7 @@ func (s session) destroy(ctx context.Context) ([]string, error) {
 	if plan.Empty() {
 		err = s.destroyNothing(ctx, plan)
 		// Existing hosts are only worth mentioning if something was removed from them.
-		if c.Provider.Adopts {
+		if c.Provider.ExistingHosts {
 			kept = nil
 		}
 	} else {

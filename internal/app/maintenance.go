@@ -13,7 +13,7 @@ import (
 // Restore restores the cluster from the backup at path, and then applies the rest of the file. An encrypted backup is
 // opened with the age identities in identityFiles or with the state's key; without one, it fails with backup.ErrEncrypted.
 func (a *App) Restore(ctx context.Context, path string, identityFiles []string) error {
-	return a.change(ctx, "strake restore", func(ctx context.Context, s session) error {
+	return a.withLock(ctx, "strake restore", func(ctx context.Context, s session) error {
 		c := s.cluster
 		keys, err := workspace.Identities()
 		if err != nil {
@@ -43,7 +43,7 @@ func (a *App) Restore(ctx context.Context, path string, identityFiles []string) 
 
 // RenewCertificates renews the cluster's certificates, even if they have expired.
 func (a *App) RenewCertificates(ctx context.Context) error {
-	return a.change(ctx, "strake certs renew", func(ctx context.Context, s session) error {
+	return a.withLock(ctx, "strake certs renew", func(ctx context.Context, s session) error {
 		s.cluster.Warnings = s.draft.Warnings()
 		plan, err := s.cluster.PlanRenewal(ctx)
 		if err != nil {

@@ -49,7 +49,7 @@ func (a *App) OfflineForBundle(ctx context.Context) (*cluster.Cluster, error) {
 	}
 	store, err := a.readState(ctx, file)
 	if err != nil {
-		return nil, fmt.Errorf("%w. The state has the source of the cluster's bundle: to do without it, set bundle.from", err)
+		return nil, fmt.Errorf("%w. The bundle's source is read from the state; set bundle.from to skip that", err)
 	}
 	return a.offline(file, store)
 }
@@ -125,7 +125,7 @@ func (a *App) workspaceOf(ctx context.Context, file *config.Cluster) (*workspace
 		return nil, err
 	}
 	definition, _ := a.Provider(file.ProviderName)
-	w.MakesSecrets = !definition.Managed && !definition.Adopts
+	w.MakesSecrets = !definition.Managed && !definition.ExistingHosts
 	return w, nil
 }
 
@@ -142,10 +142,10 @@ func (a *App) readOnly(ctx context.Context, do func(session) error) error {
 	return a.withCluster(file, draft.Store, func(c *cluster.Cluster) error { return do(session{a, c, w, draft}) })
 }
 
-// change runs do with the lock, which names command as its holder. What do puts into the state stays in memory until the
+// withLock runs do with the lock, which names command as its holder. What do puts into the state stays in memory until the
 // user has confirmed a plan or, where there is no plan, until do has succeeded. The state keeps its location and its
-// recipients unless do calls followFile.
-func (a *App) change(ctx context.Context, command string, do func(context.Context, session) error) error {
+// recipients unless do calls planStateStorage.
+func (a *App) withLock(ctx context.Context, command string, do func(context.Context, session) error) error {
 	file, w, err := a.openWorkspace(ctx)
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 // applied: Apply and ApplySaved plan again under the lock.
 func (a *App) Plan(ctx context.Context, request cluster.Request) (plan *cluster.Plan, err error) {
 	err = a.readOnly(ctx, func(s session) (err error) {
-		if err := s.followFile(ctx); err != nil {
+		if err := s.planStateStorage(ctx); err != nil {
 			return err
 		}
 		plan, err = s.plan(ctx, request)
@@ -34,8 +34,8 @@ func (s session) plan(ctx context.Context, request cluster.Request) (*cluster.Pl
 	return plan, nil
 }
 
-// followFile prepares a plan of everything in the file, which includes where and how the state is stored.
-func (s session) followFile(ctx context.Context) (err error) {
+// planStateStorage prepares a plan of everything in the file, which includes where and how the state is stored.
+func (s session) planStateStorage(ctx context.Context) (err error) {
 	if s.cluster.Storage, err = s.draft.FollowFile(); err != nil {
 		return err
 	}

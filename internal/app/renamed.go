@@ -23,13 +23,13 @@ func (s session) renameWarnings(ctx context.Context) (warnings []string) {
 	}
 	described := sync.OnceValue(func() []string { return clustersIn(filepath.Dir(c.File.Path)) })
 	for _, other := range s.workspace.Neighbours(ctx, func(name string) bool { return !slices.Contains(described(), name) }) {
-		runs := "It runs on"
+		runs := "It is still running"
 		if other.Store == nil {
-			runs = "Unless it was destroyed, it runs on"
+			runs = "Unless it was destroyed, it is still running"
 		} else if !cluster.Exists(other.Store, other.Name) {
 			continue
 		}
-		warnings = append(warnings, fmt.Sprintf("%[1]s has no state, but %[2]s has that of the cluster %[3]s, which no file here describes. "+
+		warnings = append(warnings, fmt.Sprintf("%[1]s has no state, but %[2]s holds the state of the cluster %[3]s, which no file here describes. "+
 			"%[4]s, and on a cloud it is billed. A cluster cannot be renamed: if %[3]s was this file's name, put `name: %[3]s` back to keep it, "+
 			"or to remove it with `strake destroy`", c.File.Name, other.Where, other.Name, runs))
 	}

@@ -37,7 +37,7 @@ func (a *App) State(ctx context.Context) (snapshot state.Snapshot, err error) {
 
 // MovePool records that a pool was renamed in the file, so that its nodes are not replaced.
 func (a *App) MovePool(ctx context.Context, from, to string) error {
-	return a.change(ctx, "strake state mv", func(_ context.Context, s session) error { return s.cluster.MovePool(from, to) })
+	return a.withLock(ctx, "strake state mv", func(_ context.Context, s session) error { return s.cluster.MovePool(from, to) })
 }
 
 // Unlock frees the state's lock, and returns the cluster's name. It calls confirm if the holder may still be alive.

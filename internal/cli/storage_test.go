@@ -270,7 +270,7 @@ func TestOnlyStateWithSecretsNeedsRecipientsInABucket(t *testing.T) {
 	if len(c.machines) > 0 || c.network != "" {
 		t.Errorf("%v were made", c.machines)
 	}
-	s.definition.Adopts = true
+	s.definition.ExistingHosts = true
 	s.run(0, planMachines, "to create")
 
 	s.project = newProject(t, (&platform{}).definition())
@@ -337,7 +337,7 @@ func TestARenamedClusterIsWarnedOf(t *testing.T) {
 			}
 			s.write("cluster.yaml", named("prod"))
 			for command, status := range map[string]int{planMachines: 0, planMachines + " -o json": 0, askToApply: 1, "destroy --yes": 0} {
-				renamed.run(status, command, "the cluster demo", "It runs on", "billed", "cannot be renamed", "name: demo")
+				renamed.run(status, command, "the cluster demo", "It is still running", "billed", "cannot be renamed", "name: demo")
 			}
 			s.write("other.yml", named("demo"))
 			quiet()

@@ -90,7 +90,7 @@ type Cluster struct {
 // backend is what self-managed and managed clusters both do.
 type backend interface {
 	Plan(ctx context.Context, request Request) (*model.Proposal, error)
-	Rest(request Request) Request
+	NextRequest(request Request) Request
 	PlanDestroy(ctx context.Context) (*model.Proposal, error)
 	Status(ctx context.Context) (*Status, error)
 	Verify(ctx context.Context, step *engine.Step, report func(kube.Check)) error
@@ -106,7 +106,7 @@ func Open(options Options) (*Cluster, error) {
 	var err error
 	c.identity, err = identity.Load(identity.Options{
 		File: c.File, Store: c.Store, Folder: c.Folder, ListingLag: c.Provider.ListingLag,
-		Simulated: c.Sandbox && !c.Provider.Adopts && !c.Provider.Containers,
+		Simulated: c.Sandbox && !c.Provider.ExistingHosts && !c.Provider.Containers,
 	})
 	if err != nil {
 		return nil, err

@@ -41,35 +41,35 @@ func (c *Cluster) needMachines() error {
 
 // selfManaged returns the backend for a command that a managed cluster does not have.
 func (c *Cluster) selfManaged() (*selfmanaged.Cluster, error) {
-	machines, _ := c.backend.(*selfmanaged.Cluster)
-	return machines, c.needMachines()
+	backend, _ := c.backend.(*selfmanaged.Cluster)
+	return backend, c.needMachines()
 }
 
-// Login connects to a node as its SSH user, and to no other.
+// Login connects to a node as its SSH user. It contacts no other node.
 func (c *Cluster) Login(ctx context.Context, node string) (*remote.Conn, error) {
-	machines, err := c.selfManaged()
+	backend, err := c.selfManaged()
 	if err != nil {
 		return nil, err
 	}
-	return machines.Login(ctx, node)
+	return backend.Login(ctx, node)
 }
 
 // Inventory returns an Ansible inventory of the nodes that have machines. It contacts none.
 func (c *Cluster) Inventory(ctx context.Context, format v1.InventoryFormat) ([]byte, error) {
-	machines, err := c.selfManaged()
+	backend, err := c.selfManaged()
 	if err != nil {
 		return nil, err
 	}
-	return machines.Inventory(ctx, format)
+	return backend.Inventory(ctx, format)
 }
 
 // Certificates reads the certificates from the nodes' files. It needs no API.
 func (c *Cluster) Certificates(ctx context.Context) (*CertificateReport, error) {
-	machines, err := c.selfManaged()
+	backend, err := c.selfManaged()
 	if err != nil {
 		return nil, err
 	}
-	return machines.Certificates(ctx)
+	return backend.Certificates(ctx)
 }
 
 // BackupRecipients returns whom Backup encrypts for: the file's backup.recipients and those given, or else the state's.
@@ -79,14 +79,14 @@ func (c *Cluster) BackupRecipients(given []string) []string {
 
 // Backup writes a snapshot of etcd and the PKI to path, encrypted for BackupRecipients.
 func (c *Cluster) Backup(ctx context.Context, path string, recipients []string) error {
-	machines, err := c.selfManaged()
+	backend, err := c.selfManaged()
 	if err != nil {
 		return err
 	}
-	return machines.Backup(ctx, path, c.BackupRecipients(recipients))
+	return backend.Backup(ctx, path, c.BackupRecipients(recipients))
 }
 
-// MovePool records that the pool from is now called to in the file, so that its nodes keep their names and machines.
+// MovePool records that the file has renamed a pool, so that its nodes keep their names and machines.
 func (c *Cluster) MovePool(from, to string) error {
 	if err := c.needMachines(); err != nil {
 		return err

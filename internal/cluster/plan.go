@@ -60,23 +60,23 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 // plane. It is Partial: the other nodes join in the plan after it.
 func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*Plan, error) {
 	if !c.File.InstallsKubernetes() || c.File.Stopped {
-		return nil, errors.New("a backup needs a file that installs Kubernetes and is not stopped")
+		return nil, errors.New("a restore needs a cluster file that installs Kubernetes and is not stopped")
 	}
-	machines, err := c.selfManaged()
+	backend, err := c.selfManaged()
 	if err != nil {
 		return nil, err
 	}
-	return c.newPlan(machines.PlanRestore(ctx, archive))
+	return c.newPlan(backend.PlanRestore(ctx, archive))
 }
 
 // PlanRenewal plans new certificates for every control plane, and for each kubelet that has not renewed its own in
 // time. It needs no API, so it works after they have expired.
 func (c *Cluster) PlanRenewal(ctx context.Context) (*Plan, error) {
-	machines, err := c.selfManaged()
+	backend, err := c.selfManaged()
 	if err != nil {
 		return nil, err
 	}
-	return c.newPlan(machines.PlanRenewal(ctx))
+	return c.newPlan(backend.PlanRenewal(ctx))
 }
 
 // newPlan makes a plan that shows no secret from a backend's answer.
@@ -130,5 +130,5 @@ func (p *Plan) Apply(ctx context.Context, progress engine.Progress, stop <-chan 
 	return result, p.finish()
 }
 
-// Rest returns the request for the plan that follows a partial one.
-func (p *Plan) Rest(request Request) Request { return p.cluster.backend.Rest(request) }
+// NextRequest returns the request for the plan that follows a partial one.
+func (p *Plan) NextRequest(request Request) Request { return p.cluster.backend.NextRequest(request) }

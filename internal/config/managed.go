@@ -11,11 +11,11 @@ import (
 // The settings that Strake carries out itself, on a host or with kubeadm: those of the file, and those of any level
 // below it.
 var (
-	ownOfFile = []string{
+	selfManagedFileFields = []string{
 		"network.cidr", "ssh", "bundle", "inventory", "backup",
 		"kubernetes.install", "kubernetes.vxlan", "kubernetes.apiServer", "kubernetes.drain", "kubernetes.kubeadm",
 	}
-	ownOfNodes = []string{
+	selfManagedNodeFields = []string{
 		"nodes", "maxUnavailable", "hostname", "extraHostnames", "ssh", "liveness", "protect", "skip", "annotations", "timeZone",
 		"dns", "users", "swap", "modules", "sysctls", "registryMirrors", "proxy", "disks", "services",
 	}
@@ -26,9 +26,9 @@ func (l *loader) forbidUnmanaged() {
 		return
 	}
 	for i, level := range l.levels() {
-		paths := ownOfNodes
+		paths := selfManagedNodeFields
 		if i == 0 {
-			paths = ownOfFile
+			paths = selfManagedFileFields
 		}
 		for _, path := range paths {
 			for _, at := range level.find(path) {

@@ -50,7 +50,7 @@ type Rules struct {
 	// is then refused, unless Allows names it.
 	Managed bool
 	// Allows are paths, written like features, that a managed provider honours: kubernetes.kubeadm, annotations.
-	// A path may name part of a section. ownOfFile and ownOfNodes list what needs allowing.
+	// A path may name part of a section. selfManagedFileFields and selfManagedNodeFields list what needs allowing.
 	Allows []string
 	// Defaults are the provider's own settings for nodes, which any level of the file overrides.
 	Defaults v1.Settings

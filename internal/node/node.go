@@ -60,7 +60,7 @@ type Membership interface {
 	Restore(ctx context.Context, pki kubeadm.PKI, data io.Reader) error
 	MakePKI(ctx context.Context) (kubeadm.PKI, error)
 	StartControlPlane(ctx context.Context, first bool, pki kubeadm.PKI, planes []kubeadm.Node) error
-	Complete(ctx context.Context, first bool) error
+	FinishInit(ctx context.Context, first bool) error
 	Join(ctx context.Context, identity kube.Identity, pki kubeadm.PKI) error
 	// Reset also clears what the pod network left.
 	Reset(ctx context.Context) error
@@ -75,7 +75,7 @@ type Updates interface {
 	SwappedPods(ctx context.Context) (map[string]time.Time, error)
 	RollBack(ctx context.Context, pods []string) error
 	RollBackEtcdIfNeverRan(ctx context.Context) (bool, error)
-	KeepControlPlane(ctx context.Context) error
+	CommitControlPlane(ctx context.Context) error
 	UpdateKubelet(ctx context.Context, status kubeadm.Status) error
 	Repair(ctx context.Context, files []string) error
 }

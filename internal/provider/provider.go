@@ -23,9 +23,9 @@ type Definition struct {
 
 	// Starter is the commented file that `strake init` writes.
 	Starter string
-	// Adopts marks a provider whose machines exist without Strake. They keep their own SSH keys, and what Strake put
+	// ExistingHosts marks a provider whose machines exist without Strake. They keep their own SSH keys, and what Strake put
 	// on one is taken off again before it is let go.
-	Adopts bool
+	ExistingHosts bool
 	// Containers marks a provider whose machines share a kernel with their host.
 	Containers bool
 	// Untagged marks a managed provider whose platform has no tags, so that only its own record in the state says what
@@ -90,7 +90,7 @@ type Provider interface {
 	Delete(ctx context.Context, step *engine.Step, machine Machine, request Request) error
 	// Protect sets or removes a machine's protection mark, which holds even if the state is lost or old, and changes
 	// nothing else. Create marks a new machine whose node is protected; Compare and Update leave the mark alone.
-	// It is not called on a provider that Adopts, whose hosts keep the mark on their disks.
+	// It is not called on a provider with ExistingHosts, whose hosts keep the mark on their disks.
 	Protect(ctx context.Context, machine Machine, protected bool) error
 
 	// Dial connects to a machine, or to the bastion in front of it.
@@ -193,7 +193,7 @@ func WantedImage(node config.Node, have string) string {
 	return node.Image
 }
 
-// Boot is what a new machine needs to let Strake in. A provider that Adopts gets none.
+// Boot is what a new machine needs to let Strake in. A provider with ExistingHosts gets none.
 type Boot struct {
 	// AuthorizedKey is the line for the authorized_keys of the node's SSH user.
 	AuthorizedKey string

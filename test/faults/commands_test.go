@@ -62,7 +62,7 @@ func (tr *trial) must(what string, err error) {
 	tr.t.Helper()
 	if err != nil {
 		// A bubble may not end before its goroutines.
-		tr.Rest()
+		tr.NextRequest()
 		tr.t.Fatalf("%s: %v", what, err)
 	}
 }
@@ -83,7 +83,7 @@ func carryOut(ctx context.Context, plan *cluster.Plan) error {
 
 func apply(ctx context.Context, _ *trial, c *cluster.Cluster) error {
 	const rounds = 3
-	request := cluster.Request{Until: engine.Addons, Patient: true}
+	request := cluster.Request{Until: engine.Addons, WaitForNewHosts: true}
 	for range rounds {
 		plan, err := c.Plan(ctx, request)
 		if err != nil {
@@ -92,7 +92,7 @@ func apply(ctx context.Context, _ *trial, c *cluster.Cluster) error {
 		if err := carryOut(ctx, plan); err != nil || !plan.Partial {
 			return err
 		}
-		request = plan.Rest(request)
+		request = plan.NextRequest(request)
 	}
 	return errors.New("every plan was partial")
 }

@@ -153,9 +153,9 @@ func TestStateWithoutProofOnlyGivesItsClusterAnID(t *testing.T) {
 			return
 		}
 		r.expect(r.try(plan), 0, "go on only if they are yours")
-		r.expect(r.try(destroy), 1, "too little to prove")
+		r.expect(r.try(destroy), 1, "cannot prove that it may")
 		r.Write("cluster.yaml", strings.Replace(r.file, "count: 2", "count: 3", 1))
-		r.expect(r.try(apply), 1, "too little to prove")
+		r.expect(r.try(apply), 1, "cannot prove that it may")
 		if strings.Contains(r.file, "  eks:") {
 			r.Write("cluster.yaml", r.file)
 			testenv.Must(r.t, os.Chtimes(r.statePath(), time.Time{}, time.Now().Add(-time.Hour)))

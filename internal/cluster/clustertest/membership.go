@@ -194,8 +194,8 @@ func (k fakeKubeadm) StartControlPlane(ctx context.Context, first bool, pki kube
 	return k.script(ctx, "StartControlPlane", stages...)
 }
 
-func (k fakeKubeadm) Complete(ctx context.Context, first bool) error {
-	return k.script(ctx, "Complete", k.completeInit(first)...)
+func (k fakeKubeadm) FinishInit(ctx context.Context, first bool) error {
+	return k.script(ctx, "FinishInit", k.completeInit(first)...)
 }
 
 func (k fakeKubeadm) Join(ctx context.Context, identity kube.Identity, pki kubeadm.PKI) error {

@@ -106,8 +106,8 @@ func (k fakeKubeadm) RollBackEtcdIfNeverRan(ctx context.Context) (bool, error) {
 	return err == nil && back, err
 }
 
-func (k fakeKubeadm) KeepControlPlane(ctx context.Context) error {
-	return k.script(ctx, "KeepControlPlane", stage{"record", func(m *machine) error { k.keep(m); return nil }})
+func (k fakeKubeadm) CommitControlPlane(ctx context.Context) error {
+	return k.script(ctx, "CommitControlPlane", stage{"record", func(m *machine) error { k.keep(m); return nil }})
 }
 
 func (k fakeKubeadm) UpdateKubelet(ctx context.Context, status kubeadm.Status) error {

@@ -79,7 +79,7 @@ func (w *World) update() {
 }
 
 // Rest waits until the scripts that a run left behind have ended, and all that they started is up.
-func (w *World) Rest() {
+func (w *World) NextRequest() {
 	w.scripts.Wait()
 	w.locked(func() {})
 	time.Sleep(time.Minute)

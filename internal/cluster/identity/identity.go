@@ -59,10 +59,10 @@ type Identity struct {
 // Listing is how one kind of cluster finds its objects, and what it accepts as evidence where they have no id.
 type Listing struct {
 	Observe func(context.Context) (provider.Observation, error)
-	// Proves reports whether the state has a record, other than a token, that only what was seen can match.
-	Proves func(seen provider.Observation) bool
-	// Fits reports whether a state without proof agrees with what was seen. place is the one that it recorded.
-	Fits func(seen provider.Observation, place string) bool
+	// ProvesOwnership reports whether the state has a record, other than a token, that only what was seen can match.
+	ProvesOwnership func(seen provider.Observation) bool
+	// MatchesState reports whether a state without proof agrees with what was seen. place is the one that it recorded.
+	MatchesState func(seen provider.Observation, place string) bool
 }
 
 func newID() string { return strings.ToLower(rand.Text()[:16]) }

@@ -78,12 +78,12 @@ func (l *legacyState) proves(unmarked []provider.Object, list Listing, seen prov
 		objects = unmarked
 	}
 	return slices.ContainsFunc(objects, func(o provider.Object) bool { return o.Recorded || tokens[o.Token] }) ||
-		slices.ContainsFunc(seen.Machines, func(m provider.Machine) bool { return tokens[m.Token] }) || list.Proves(seen)
+		slices.ContainsFunc(seen.Machines, func(m provider.Machine) bool { return tokens[m.Token] }) || list.ProvesOwnership(seen)
 }
 
 // fits reports whether a state without proof agrees with what was found. A second apply drops the tokens.
 func (l *legacyState) fits(unmarked []provider.Object, list Listing, seen provider.Observation) bool {
-	return !l.contradicts(unmarked) && list.Fits(seen, l.place)
+	return !l.contradicts(unmarked) && list.MatchesState(seen, l.place)
 }
 
 // contradicts reports whether the state made, or set out to make, other objects than those found, or is older than
@@ -105,7 +105,7 @@ func (id *Identity) RefuseUnproven(resources []engine.Resource, needsProof func(
 	if !id.unproven || i < 0 {
 		return nil
 	}
-	return fmt.Errorf("%s has no id yet, and its state has too little to prove that it may %s %s: found %s. %s",
+	return fmt.Errorf("%s has no id yet, and its state cannot prove that it may %s %s: found %s. %s",
 		id.File.Name, resources[i].Action, resources[i].Address, describeFound(id.census.Unmarked), IfYours)
 }
 
@@ -114,6 +114,6 @@ func (id *Identity) UnprovenWarnings() []string {
 	if !id.unproven {
 		return nil
 	}
-	return []string{fmt.Sprintf("the state fits %s, but has too little to prove that it made them. Applying takes them as this "+
-		"cluster's, and other states of the name then no longer can: go on only if they are yours", describeFound(id.census.Unmarked))}
+	return []string{fmt.Sprintf("this state cannot prove that it created %s. Applying tags them with this cluster's id, "+
+		"so that no other state can manage them: go on only if they are yours", describeFound(id.census.Unmarked))}
 }

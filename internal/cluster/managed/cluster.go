@@ -51,8 +51,8 @@ func (c *Cluster) listing(until engine.Layer) identity.Listing {
 			return seen, err
 		},
 		// Without its tokens, the state of an EKS cluster from before ids has only its place.
-		Proves: func(provider.Observation) bool { return false },
-		Fits:   func(_ provider.Observation, place string) bool { return place != "" },
+		ProvesOwnership: func(provider.Observation) bool { return false },
+		MatchesState:    func(_ provider.Observation, place string) bool { return place != "" },
 	}
 }
 

@@ -63,8 +63,8 @@ func (c *Cluster) Plan(ctx context.Context, request model.Request) (*model.Propo
 	return plan, nil
 }
 
-// Rest returns the request for the plan that follows a partial one. The platform has done its replacements by then.
-func (*Cluster) Rest(request model.Request) model.Request {
+// NextRequest returns the request for the plan that follows a partial one. The platform has done its replacements by then.
+func (*Cluster) NextRequest(request model.Request) model.Request {
 	request.Replace = nil
 	return request
 }

@@ -17,8 +17,8 @@ type AddressBook struct {
 	Pending []engine.Address
 }
 
-// IsWellKnown reports whether a node is in the address book.
-func IsWellKnown(node config.Node) bool { return node.ControlPlane() || len(node.ExtraHostnames) > 0 }
+// InAddressBook reports whether a node is in the address book.
+func InAddressBook(node config.Node) bool { return node.ControlPlane() || len(node.ExtraHostnames) > 0 }
 
 // UsesAddressBook reports whether an item is made from the address book.
 func UsesAddressBook(item engine.Address) bool {
@@ -26,10 +26,10 @@ func UsesAddressBook(item engine.Address) bool {
 }
 
 // AddressBook lists the machines as they are now. The successor of a machine enters it when it has an address, and nothing
-// waits for that: a rolling replacement would otherwise wait for its own end. The replacement tells the nodes.
+// waits for that: a rolling replacement would otherwise wait for its own end. Its join updates the other nodes.
 func (v View) AddressBook() AddressBook {
 	var r AddressBook
-	for _, n := range v.WellKnown {
+	for _, n := range v.AddressBookNodes {
 		var addresses []netip.Addr
 		for _, m := range n.Outgoing {
 			if address := v.State(m).Address; address.IsValid() {
@@ -39,7 +39,7 @@ func (v View) AddressBook() AddressBook {
 				}
 			}
 		}
-		if n.Current == nil || !IsWellKnown(n.Node) {
+		if n.Current == nil || !InAddressBook(n.Node) {
 			continue
 		}
 		switch known := v.State(n.Current); {

@@ -36,8 +36,8 @@ func (n *Node) Phase() Phase {
 	return n.Current.Observed.Phase()
 }
 
-// Managed reports whether the node is in the file and Strake may touch it.
-func (n *Node) Managed() bool { return n.Current != nil && !n.Skipped() }
+// Active reports whether the node is in the file and Strake may touch it.
+func (n *Node) Active() bool { return n.Current != nil && !n.Skipped() }
 
 // Machines returns all of a node's machines, the old ones first.
 func (n *Node) Machines() []*Machine {
@@ -88,7 +88,7 @@ func (s State) WithInstance(instance provider.Machine) State {
 // Phase is how far a node has come.
 type Phase int
 
-// The phases, in the order in which a node passes through them.
+// A node passes through the phases from Absent to Joined in order.
 const (
 	// Absent has no machine yet.
 	Absent Phase = iota

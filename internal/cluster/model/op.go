@@ -40,8 +40,8 @@ type (
 		op
 		Node *Node
 	}
-	// RestartMachine is EnsureMachine for an update that takes the machine down. It ends when the node works again.
-	RestartMachine struct {
+	// DrainAndUpdateMachine is EnsureMachine for an update that takes the machine down. It ends when the node works again.
+	DrainAndUpdateMachine struct {
 		op
 		Node *Node
 	}
@@ -99,10 +99,10 @@ type (
 		op
 		Backup *Backup
 	}
-	// Configure uploads the shared settings, after a backup if there is an occasion for one.
+	// Configure uploads the shared settings, after a backup if there is a label for one.
 	Configure struct {
 		op
-		BackupOccasion string
+		BackupLabel string
 	}
 	// UpdateSystem waits for kube-proxy and CoreDNS, after bringing them to the settings if RollOut is set.
 	UpdateSystem struct {

@@ -21,13 +21,13 @@ func (v View) IsOurs(m *Machine) bool { return v.HasOurName(m) && v.HasOurID(m) 
 func (v View) HasOurID(m *Machine) bool {
 	id := v.State(m).Facts.Owner.ID
 	// A machine that Strake made is known by its tags.
-	return id == v.ID || id == "" && (!v.Adopts || v.ClaimedWithoutID(m))
+	return id == v.ID || id == "" && (!v.ExistingHosts || v.ClaimedWithoutID(m))
 }
 
 // ClaimedWithoutID reports whether the state shows that it claimed an existing host before clusters had ids.
 func (v View) ClaimedWithoutID(m *Machine) bool {
 	known := v.State(m)
-	if !v.Adopts || known.Instance.Token == "" || known.Facts != nil && known.Facts.Owner.ID != "" {
+	if !v.ExistingHosts || known.Instance.Token == "" || known.Facts != nil && known.Facts.Owner.ID != "" {
 		return false
 	}
 	record, _ := v.Record(m.Config.Name)
@@ -46,7 +46,7 @@ func (v View) Protects(n *Node) bool {
 
 // ProtectMark returns a machine's own mark, and whether that could be read. An existing host has it on its disk.
 func (v View) ProtectMark(known State) (marked, read bool) {
-	if !v.Adopts {
+	if !v.ExistingHosts {
 		return known.Instance.Protected, known.Exists()
 	}
 	if known.Facts == nil || known.Facts.Owner.Cluster != v.File.Name {

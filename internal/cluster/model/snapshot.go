@@ -27,8 +27,8 @@ type Request struct {
 	Replace []string `json:"replace,omitempty"`
 	// ReplaceCluster is the cluster's name, if the plan may delete it and make a new one.
 	ReplaceCluster string `json:"replaceCluster,omitempty"`
-	// Patient waits for an existing host that is new to the cluster, as its liveness says.
-	Patient bool `json:"-"`
+	// WaitForNewHosts waits for an existing host that is new to the cluster, as its liveness says.
+	WaitForNewHosts bool `json:"-"`
 }
 
 // Snapshot is the file and all that was observed for one plan. Once package observe has returned it, nothing changes it.
@@ -38,13 +38,13 @@ type Snapshot struct {
 	Time time.Time
 	// ID is the cluster's id.
 	ID string
-	// Adopts says that the machines exist without Strake, as provider.Definition has it.
-	Adopts bool
+	// ExistingHosts says that the machines exist without Strake, as provider.Definition has it.
+	ExistingHosts bool
 
 	// Nodes are those of the file and those that have left it, sorted by name.
 	Nodes []*Node
-	// WellKnown are the few nodes that others have to know of. Steps look among these, so none costs more in a large cluster.
-	WellKnown []*Node
+	// AddressBookNodes are the few that others have to know of. Steps look among these, so none costs more in a large cluster.
+	AddressBookNodes []*Node
 	// Volumes are the data disks that the provider made, by node.
 	Volumes map[string][]provider.Volume
 	// Endpoint and Outputs are those of provider.Observation.
@@ -131,10 +131,10 @@ func VolumesByNode(volumes []provider.Volume) map[string][]provider.Volume {
 	return byNode
 }
 
-// SetNodes sets Nodes and WellKnown, while the snapshot is being built.
+// SetNodes sets Nodes and AddressBookNodes, while the snapshot is being built.
 func (s *Snapshot) SetNodes(nodes []*Node) {
 	s.Nodes = nodes
-	s.WellKnown = Filter(nodes, func(n *Node) bool { return IsWellKnown(n.Node) || n.HasOutgoingControlPlane() })
+	s.AddressBookNodes = Filter(nodes, func(n *Node) bool { return InAddressBook(n.Node) || n.HasOutgoingControlPlane() })
 }
 
 // Node returns the node of that name, or nil.

@@ -7,7 +7,7 @@ import (
 // RefuseStaleState stops a run whose state is an older copy. Every apply records which machines it is about to make,
 // and `state mv` records a pool before a machine is tagged with it.
 func (v View) RefuseStaleState() error {
-	if v.Adopts {
+	if v.ExistingHosts {
 		return nil
 	}
 	var unknown []string

@@ -19,7 +19,7 @@ type View struct {
 	Latest
 }
 
-// Latest is the part of a snapshot that an apply overtakes.
+// Latest has the values that change during an apply.
 type Latest interface {
 	State(m *Machine) State
 	Record(node string) (NodeRecord, bool)
@@ -47,7 +47,7 @@ func (v View) Machines() []*Machine { return v.machinesOf(v.Nodes) }
 func (v View) machinesOf(nodes []*Node) []*Machine {
 	var staying, outgoing []*Machine
 	for _, n := range nodes {
-		if n.Managed() {
+		if n.Active() {
 			staying = append(staying, n.Current)
 		}
 		if !n.Skipped() {
@@ -64,7 +64,7 @@ func (v View) Staying() []*Machine {
 
 // ControlPlanes returns the machines that hold the cluster and have answered, those that stay first.
 func (v View) ControlPlanes() []*Machine {
-	return Filter(v.machinesOf(v.WellKnown), func(m *Machine) bool {
+	return Filter(v.machinesOf(v.AddressBookNodes), func(m *Machine) bool {
 		status := v.State(m).Status
 		return m.Config.ControlPlane() && status.Done && len(status.Credentials.Admin) > 0
 	})
@@ -72,11 +72,11 @@ func (v View) ControlPlanes() []*Machine {
 
 // EtcdMachines returns the machines on which a member may run. One votes well before its join has ended.
 func (v View) EtcdMachines() []*Machine {
-	return Filter(v.machinesOf(v.WellKnown), func(m *Machine) bool { return m.Config.ControlPlane() && v.State(m).Status.Began })
+	return Filter(v.machinesOf(v.AddressBookNodes), func(m *Machine) bool { return m.Config.ControlPlane() && v.State(m).Status.Began })
 }
 
 // WellKnownMachines is Machines for the well-known nodes.
-func (v View) WellKnownMachines() []*Machine { return v.machinesOf(v.WellKnown) }
+func (v View) WellKnownMachines() []*Machine { return v.machinesOf(v.AddressBookNodes) }
 
 // IsOutgoing reports whether a machine is to be deleted.
 func (v View) IsOutgoing(m *Machine) bool {
@@ -86,7 +86,7 @@ func (v View) IsOutgoing(m *Machine) bool {
 
 // BastionOf returns the node through which a node is reached, or nil.
 func (v View) BastionOf(node config.Node) *Node {
-	if node.SSH.Bastion == nil || v.Adopts {
+	if node.SSH.Bastion == nil || v.ExistingHosts {
 		return nil
 	}
 	return v.Node(node.SSH.Bastion.Address)
@@ -114,7 +114,7 @@ func (v View) HasPodNetwork() bool {
 	return false
 }
 
-// DrainsFirst reports whether a node has pods, and they have somewhere to go.
+// DrainsFirst reports whether a node is registered, and its pods have another Node to go to.
 func (v View) DrainsFirst(n *Node) bool {
 	return v.API != nil && v.API.Has(n.Name) && len(v.API.Nodes) > 1
 }

@@ -85,7 +85,7 @@ func (s *Session) observeHost(ctx context.Context, m *model.Machine, mode mode) 
 	if !s.env.Machines.HostKeyRotated(machine) {
 		return nil
 	}
-	newHost := machine.Token == "" && s.Adopts
+	newHost := machine.Token == "" && s.ExistingHosts
 	var err error
 	switch {
 	case machine.Status == provider.Stopped:
@@ -124,7 +124,7 @@ func (s *Session) awaitNewHost(ctx context.Context, m *model.Machine) error {
 // refuseLostHosts returns identity.ErrNoState if there is no state and an existing host says that it is this cluster's. Only
 // the hosts themselves can tell.
 func (s *Session) refuseLostHosts(ctx context.Context) error {
-	if s.HasState || !s.Adopts {
+	if s.HasState || !s.ExistingHosts {
 		return nil
 	}
 	return s.observeHosts(ctx, strict)

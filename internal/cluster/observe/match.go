@@ -19,7 +19,7 @@ import (
 func NewSnapshot(env *Env, seen provider.Observation, replace []string) (*model.Snapshot, error) {
 	record, _ := records.Clusters.Get(env.Store, env.File.Name)
 	snapshot := &model.Snapshot{
-		File: env.File, Time: time.Now(), ID: env.Identity.Owner().ID, Adopts: env.Definition.Adopts, Bundles: env.Bundles,
+		File: env.File, Time: time.Now(), ID: env.Identity.Owner().ID, ExistingHosts: env.Definition.ExistingHosts, Bundles: env.Bundles,
 		HasState: env.Identity.Exists(), Bootstrapped: record.Bootstrapped,
 		Endpoint: seen.Endpoint, Outputs: seen.Outputs,
 		Volumes: model.VolumesByNode(seen.Volumes), Records: records.Read(env.Store, env.File.Name),
@@ -62,7 +62,7 @@ func (x matcher) match(machines []provider.Machine, replace []string) ([]*model.
 		nodes[node.Name] = n
 	}
 	for _, name := range replace {
-		if n := nodes[name]; n == nil || !n.Managed() {
+		if n := nodes[name]; n == nil || !n.Active() {
 			return nil, fmt.Errorf("--replace %s: the file has no such node, or skips it", name)
 		}
 	}
@@ -158,7 +158,7 @@ func newMachine(node config.Node, instance provider.Machine, address netip.Addr)
 func CompareMachines(env *Env, snapshot *model.Snapshot, until engine.Layer) error {
 	compareInfrastructure(env, snapshot, provider.Request{Until: until, Nodes: env.File.Nodes})
 	// A provider that prepares its own images puts the packages in them.
-	if env.File.Bundle.Path == "" || !env.File.InstallsKubernetes() || env.Definition.Adopts || env.Definition.Prepare != nil {
+	if env.File.Bundle.Path == "" || !env.File.InstallsKubernetes() || env.Definition.ExistingHosts || env.Definition.Prepare != nil {
 		return nil
 	}
 	systems, err := bundle.ArchiveSystems(env.File.Bundle.Path)

@@ -43,10 +43,10 @@ type Env struct {
 func (e *Env) Listing(request provider.Request) identity.Listing {
 	return identity.Listing{
 		// A recovery opens the provider anew between two listings.
-		Observe: func(ctx context.Context) (provider.Observation, error) { return e.Provider.Observe(ctx, request) },
-		Proves:  func(seen provider.Observation) bool { return slices.ContainsFunc(seen.Machines, e.Access.Pinned) },
+		Observe:         func(ctx context.Context) (provider.Observation, error) { return e.Provider.Observe(ctx, request) },
+		ProvesOwnership: func(seen provider.Observation) bool { return slices.ContainsFunc(seen.Machines, e.Access.Pinned) },
 		// Of machines that it has never logged in to, a state has only the addresses.
-		Fits: func(seen provider.Observation, _ string) bool {
+		MatchesState: func(seen provider.Observation, _ string) bool {
 			return len(seen.Machines) > 0 && !e.Access.PinsAny() && !slices.ContainsFunc(seen.Machines, func(m provider.Machine) bool {
 				record, _ := records.Nodes.Get(e.Store, m.Node)
 				return !record.Address.IsValid() || record.Address != m.PrivateAddress
@@ -93,7 +93,7 @@ func ForPlan(ctx context.Context, env *Env, request model.Request, loadAddons fu
 	}
 	if request.Until.Reaches(engine.Hosts) {
 		how := strict
-		if request.Patient {
+		if request.WaitForNewHosts {
 			how = patient
 		}
 		if err := s.examineHosts(ctx, how); err != nil {
@@ -127,7 +127,7 @@ func ForRestore(ctx context.Context, env *Env) (*model.Snapshot, error) {
 	return snapshot, nil
 }
 
-// ForRenewal is Kubernetes for a command that changes it, and also finds out whether the API answers.
+// ForRenewal reads the hosts, refuses a foreign or stale state, and finds out whether the API answers.
 func ForRenewal(ctx context.Context, env *Env) (*model.Snapshot, error) {
 	s, err := readKubernetes(ctx, env)
 	if err != nil {
@@ -151,7 +151,7 @@ func ForDestroy(ctx context.Context, env *Env) (snapshot *model.Snapshot, skippe
 	}
 	skipped = s.markForDeletion()
 	// A machine that is deleted takes all on it along. An existing host has to be cleaned.
-	if s.Adopts {
+	if s.ExistingHosts {
 		if err := s.observeHosts(ctx, strict); err != nil {
 			return nil, nil, err
 		}

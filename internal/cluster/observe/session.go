@@ -97,7 +97,7 @@ func (s *Session) finish() *model.Snapshot {
 // one as soon as its host key is replaced. The machine has no ID if there is none yet.
 func (s *Session) bastion(address string) (node config.Node, machine provider.Machine, ok bool) {
 	n := s.Node(address)
-	if n == nil || s.Adopts {
+	if n == nil || s.ExistingHosts {
 		return node, machine, false
 	}
 	for _, m := range n.Machines() {

@@ -44,8 +44,8 @@ func automaticBackupRecipients(file *config.Cluster, store *state.Store) []strin
 }
 
 // automaticBackup takes a backup that nobody asked for, before a step that may go wrong.
-func (r *Runner) automaticBackup(ctx context.Context, occasion string) error {
-	path := filepath.Join(records.BackupFolder(r.env.Folder), time.Now().UTC().Format("20060102T150405Z-")+occasion+".backup")
+func (r *Runner) automaticBackup(ctx context.Context, label string) error {
+	path := filepath.Join(records.BackupFolder(r.env.Folder), time.Now().UTC().Format("20060102T150405Z-")+label+".backup")
 	if err := os.MkdirAll(records.BackupFolder(r.env.Folder), 0o700); err != nil {
 		return err
 	}

@@ -99,7 +99,7 @@ func (r *Runner) initTogether(ctx context.Context, planes []*model.Machine) erro
 	if err != nil {
 		return err
 	}
-	return r.runKubeadm(ctx, planes[0], func(k node.Kubeadm) error { return k.Complete(ctx, true) })
+	return r.runKubeadm(ctx, planes[0], func(k node.Kubeadm) error { return k.FinishInit(ctx, true) })
 }
 
 // completeCluster does what a cluster needs beside kubeadm's work, and records that its shared settings are in place.

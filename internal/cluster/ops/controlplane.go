@@ -45,7 +45,7 @@ func (r *Runner) updateControlPlane(ctx context.Context, step *engine.Step, m *m
 		if err != nil {
 			return err
 		}
-		return k.KeepControlPlane(ctx)
+		return k.CommitControlPlane(ctx)
 	})
 }
 

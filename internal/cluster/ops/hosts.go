@@ -54,7 +54,7 @@ func (r *Runner) claim(ctx context.Context, m *model.Machine, protected bool) er
 		return err
 	}
 	// A machine that Strake made has the mark of protection among its tags.
-	owner := host.Owner{Cluster: r.File.Name, Node: m.Config.Name, ID: r.ID, Protect: protected && r.Adopts}
+	owner := host.Owner{Cluster: r.File.Name, Node: m.Config.Name, ID: r.ID, Protect: protected && r.ExistingHosts}
 	return conn.Claim(ctx, owner)
 }
 
@@ -122,7 +122,7 @@ func (r *Runner) lockAddressBook(m *model.Machine) (unlock func()) {
 func (r *Runner) updateAddressBooks(ctx context.Context, step *engine.Step) error {
 	return connect.Each(ctx, model.Filter(r.Staying(), func(m *model.Machine) bool { return r.State(m).Facts != nil }), func(ctx context.Context, m *model.Machine) error {
 		defer r.lockAddressBook(m)()
-		step.Note("telling the other nodes")
+		step.Note("updating /etc/hosts and the API proxy on the other nodes")
 		facts, _, err := r.ReadHost(ctx, m)
 		if err != nil {
 			return err

@@ -22,7 +22,7 @@ func (r *Runner) WriteInventory() error {
 
 func (r *Runner) inventoryHosts() []inventory.Host {
 	var hosts []inventory.Host
-	for _, n := range model.Filter(r.Nodes, (*model.Node).Managed) {
+	for _, n := range model.Filter(r.Nodes, (*model.Node).Active) {
 		if v := r.State(n.Current); v.Exists() {
 			hosts = append(hosts, inventory.Host{Node: n.Node, Machine: v.Instance, Address: v.Address})
 		}

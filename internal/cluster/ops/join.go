@@ -60,7 +60,7 @@ func (r *Runner) ensureJoined(ctx context.Context, step *engine.Step, client con
 			return err
 		}
 		step.Note("kubeadm init")
-		return r.runKubeadm(ctx, n.Current, func(k node.Kubeadm) error { return k.Complete(ctx, false) })
+		return r.runKubeadm(ctx, n.Current, func(k node.Kubeadm) error { return k.FinishInit(ctx, false) })
 	}
 	if joined, err := r.isFullyJoined(ctx, n.Current); err != nil || joined {
 		return err
@@ -100,7 +100,7 @@ func (r *Runner) clearForJoin(ctx context.Context, step *engine.Step, client con
 			return err
 		}
 	}
-	if len(n.Outgoing) > 0 && model.IsWellKnown(n.Node) {
+	if len(n.Outgoing) > 0 && model.InAddressBook(n.Node) {
 		if err := r.updateAddressBooks(ctx, step); err != nil {
 			return err
 		}

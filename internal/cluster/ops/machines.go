@@ -22,7 +22,7 @@ func (r *Runner) ensureMachine(ctx context.Context, step *engine.Step, n *model.
 
 func (r *Runner) createOrUpdate(ctx context.Context, step *engine.Step, n *model.Node) error {
 	if before := r.State(n.Current); before.Exists() {
-		return r.learnInto(n.Current)(r.env.Provider.Update(ctx, step, n.Node, before.Instance))
+		return r.recordInstance(n.Current)(r.env.Provider.Update(ctx, step, n.Node, before.Instance))
 	}
 	for _, m := range n.Outgoing {
 		if err := records.AmendNode(r.env.Store, n.Name, func(record *model.NodeRecord) { record.Outgoing = r.State(m).Instance.ID }); err != nil {
@@ -30,18 +30,18 @@ func (r *Runner) createOrUpdate(ctx context.Context, step *engine.Step, n *model
 		}
 	}
 	var boot provider.Boot
-	if !r.Adopts {
+	if !r.ExistingHosts {
 		var err error
 		if boot, err = r.env.Access.Boot(n.Node); err != nil {
 			return err
 		}
 	}
-	return r.learnInto(n.Current)(r.env.Provider.Create(ctx, step, n.Node, boot))
+	return r.recordInstance(n.Current)(r.env.Provider.Create(ctx, step, n.Node, boot))
 }
 
 // startOutgoing starts an outgoing machine, and reads it.
 func (r *Runner) startOutgoing(ctx context.Context, step *engine.Step, m *model.Machine) error {
-	if err := r.learnInto(m)(r.env.Provider.Start(ctx, step, r.State(m).Instance)); err != nil {
+	if err := r.recordInstance(m)(r.env.Provider.Start(ctx, step, r.State(m).Instance)); err != nil {
 		return err
 	}
 	if err := r.awaitBoot(ctx, step, m); err != nil {
@@ -50,8 +50,8 @@ func (r *Runner) startOutgoing(ctx context.Context, step *engine.Step, m *model.
 	return r.Read(ctx, m)
 }
 
-// learnInto returns a function that takes a provider's answer for a machine, and passes on its error.
-func (r *Runner) learnInto(m *model.Machine) func(provider.Machine, error) error {
+// recordInstance returns a function that takes a provider's answer for a machine, and passes on its error.
+func (r *Runner) recordInstance(m *model.Machine) func(provider.Machine, error) error {
 	return func(instance provider.Machine, err error) error {
 		if err == nil {
 			r.Update(m, func(v *model.State) { *v = v.WithInstance(instance) })
@@ -98,7 +98,7 @@ func (r *Runner) restart(ctx context.Context, step *engine.Step, n *model.Node) 
 func (r *Runner) deleteMachines(ctx context.Context, step *engine.Step, n *model.Node) error {
 	wellKnown := false
 	for _, m := range n.Outgoing {
-		wellKnown = wellKnown || model.IsWellKnown(m.Config)
+		wellKnown = wellKnown || model.InAddressBook(m.Config)
 		if err := r.deleteMachine(ctx, step, m); err != nil {
 			return err
 		}
@@ -117,7 +117,7 @@ func (r *Runner) deleteMachines(ctx context.Context, step *engine.Step, n *model
 func (r *Runner) deleteMachine(ctx context.Context, step *engine.Step, m *model.Machine) error {
 	v := r.State(m)
 	// A host that was never claimed holds nothing of ours, and may be someone else's.
-	if r.Adopts && r.IsOurs(m) {
+	if r.ExistingHosts && r.IsOurs(m) {
 		if err := r.clean(ctx, step, m); err != nil {
 			return err
 		}
@@ -144,7 +144,7 @@ func (r *Runner) clean(ctx context.Context, step *engine.Step, m *model.Machine)
 }
 
 func (r *Runner) protect(ctx context.Context, m *model.Machine, protected bool) error {
-	if r.Adopts {
+	if r.ExistingHosts {
 		return r.claim(ctx, m, protected)
 	}
 	return r.env.Provider.Protect(ctx, r.State(m).Instance, protected)

@@ -70,7 +70,7 @@ func (r *Runner) workerToProbe(m *model.Machine) []*model.Machine {
 		return nil
 	}
 	for _, n := range r.Nodes {
-		if n.Managed() && !n.ControlPlane() && n.Current != m && len(n.Outgoing) == 0 && r.API.Nodes[n.Name].Ready && r.State(n.Current).Status.Joined() {
+		if n.Active() && !n.ControlPlane() && n.Current != m && len(n.Outgoing) == 0 && r.API.Nodes[n.Name].Ready && r.State(n.Current).Status.Joined() {
 			return []*model.Machine{n.Current}
 		}
 	}

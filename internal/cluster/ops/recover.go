@@ -54,7 +54,7 @@ func (r *Runner) recoverHostsID() error {
 	var first *model.Machine
 	for _, m := range model.Filter(r.Machines(), r.HasOurName) {
 		switch id := r.State(m).Facts.Owner.ID; {
-		case id == "" || !r.Adopts:
+		case id == "" || !r.ExistingHosts:
 		case first == nil:
 			first = m
 		case r.State(first).Facts.Owner.ID != id:
@@ -72,7 +72,7 @@ func (r *Runner) recoverHostsID() error {
 func (r *Runner) recoverRecords() error {
 	for _, n := range r.Nodes {
 		for _, m := range n.Machines() {
-			unmarked := r.Adopts && r.HasOurName(m) && r.State(m).Facts.Owner.ID == ""
+			unmarked := r.ExistingHosts && r.HasOurName(m) && r.State(m).Facts.Owner.ID == ""
 			if !unmarked && n.Current != nil {
 				continue
 			}
@@ -93,7 +93,7 @@ func (r *Runner) recoverMachine(ctx context.Context, m *model.Machine) (*model.R
 	machine := r.State(m).Instance
 	found := &model.RecoveredMachine{Node: m.Config.Name, Address: machine.Address}
 	// A key that is pinned is never taken on trust again. An existing host is verified as always, and may have another id.
-	if !r.Adopts && r.env.Machines.HostKeyRotated(machine) {
+	if !r.ExistingHosts && r.env.Machines.HostKeyRotated(machine) {
 		return nil, nil
 	}
 	if machine.Status == provider.Stopped {
@@ -103,7 +103,7 @@ func (r *Runner) recoverMachine(ctx context.Context, m *model.Machine) (*model.R
 	if found.Fingerprint, err = r.env.Machines.Recover(ctx, m.Config, machine); err != nil {
 		return nil, err
 	}
-	if err := r.ReadAnyHost(ctx, m); err != nil || !r.Adopts {
+	if err := r.ReadAnyHost(ctx, m); err != nil || !r.ExistingHosts {
 		return found, err
 	}
 	// An existing host's tag is its owner mark.
@@ -114,5 +114,5 @@ func (r *Runner) recoverMachine(ctx context.Context, m *model.Machine) (*model.R
 		return nil, r.env.Machines.Forget(machine)
 	}
 	step := &engine.Step{Address: model.MachineAddress(m.Config.Name), Action: engine.Create, Token: "recovered"}
-	return found, r.learnInto(m)(r.env.Provider.Create(ctx, step, m.Config, provider.Boot{}))
+	return found, r.recordInstance(m)(r.env.Provider.Create(ctx, step, m.Config, provider.Boot{}))
 }

@@ -57,7 +57,7 @@ func (r *Runner) Run(ctx context.Context, step *engine.Step, op model.Op) error 
 		return op.Act(ctx, step)
 	case model.EnsureMachine:
 		return r.ensureMachine(ctx, step, op.Node)
-	case model.RestartMachine:
+	case model.DrainAndUpdateMachine:
 		return r.restart(ctx, step, op.Node)
 	case model.StartMachine:
 		return r.startOutgoing(ctx, step, op.Machine)
@@ -78,7 +78,7 @@ func (r *Runner) Run(ctx context.Context, step *engine.Step, op model.Op) error 
 	case model.Restore:
 		return r.restore(ctx, step, op.Backup)
 	case model.Configure:
-		return r.configure(ctx, step, op.BackupOccasion)
+		return r.configure(ctx, step, op.BackupLabel)
 	case model.UpdateSystem:
 		return r.updateSystem(ctx, step, op.RollOut, op.RestartProxy)
 	case model.AwaitAPI:

@@ -18,7 +18,7 @@ func (r *Runner) Begin(changes model.StateChanges) error {
 		return err
 	}
 	for _, n := range r.Nodes {
-		if n.Managed() && !r.State(n.Current).Exists() {
+		if n.Active() && !r.State(n.Current).Exists() {
 			if err := r.env.Access.MakeSecrets(n.Node); err != nil {
 				return err
 			}
@@ -70,7 +70,7 @@ func (r *Runner) remember(bootstrapped bool, protect map[string]bool) error {
 
 // rememberNewVolumes records the disks that a step has just given a machine.
 func (r *Runner) rememberNewVolumes(machine provider.Machine) error {
-	if r.Adopts {
+	if r.ExistingHosts {
 		return nil
 	}
 	rows := map[string]string{}

@@ -13,11 +13,11 @@ import (
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
-// configure uploads the shared settings, after a backup if there is an occasion for one.
-func (r *Runner) configure(ctx context.Context, step *engine.Step, occasion string) error {
-	if occasion != "" {
+// configure uploads the shared settings, after a backup if there is a label for one.
+func (r *Runner) configure(ctx context.Context, step *engine.Step, label string) error {
+	if label != "" {
 		step.Note("taking a backup")
-		if err := r.automaticBackup(ctx, occasion); err != nil {
+		if err := r.automaticBackup(ctx, label); err != nil {
 			return err
 		}
 	}
@@ -165,7 +165,7 @@ func (r *Runner) awaitSystem(ctx context.Context, step *engine.Step, client conn
 	if r.File.Kubernetes.CNI == v1.CNINone && !r.HasPodNetwork() {
 		return nil
 	}
-	for _, n := range model.Filter(r.Nodes, (*model.Node).Managed) {
+	for _, n := range model.Filter(r.Nodes, (*model.Node).Active) {
 		if err := client.WaitReady(ctx, n.Name, "", connect.ReadyTimeout); err != nil {
 			return err
 		}

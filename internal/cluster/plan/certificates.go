@@ -23,7 +23,7 @@ func (p *planner) warnOfExpiry() {
 	if first.Authority {
 		advice = "It is a CA, which Strake does not renew"
 	}
-	p.warnf("the certificate %s on %s ends on %s; %d in all end within 30 days. %s",
+	p.warnf("the certificate %s on %s expires on %s; %d in all expire within 30 days. %s",
 		first.Name, first.Node, first.NotAfter.Format(time.DateOnly), len(soon), advice)
 }
 
@@ -31,7 +31,7 @@ func (p *planner) warnOfExpiry() {
 func (p *planner) refuseExpired() error {
 	for _, cert := range p.Certificates() {
 		if cert.NotAfter.Before(p.Time) {
-			return fmt.Errorf("the API does not answer, and the certificate %s on %s ended on %s. Run `strake certs renew`",
+			return fmt.Errorf("the API does not answer, and the certificate %s on %s expired on %s. Run `strake certs renew`",
 				cert.Name, cert.Node, cert.NotAfter.Format(time.DateOnly))
 		}
 	}

@@ -31,7 +31,7 @@ func (p *planner) hosts() error {
 			errs = append(errs, err)
 			continue
 		}
-		// A host's items stand on one another, so all of them wait for the next plan if one has to.
+		// A host's items depend on one another, so all of them wait for the next plan if one has to.
 		if p.repairsOnly && !p.isDown(n) && slices.ContainsFunc(items, func(item host.Item) bool { return disrupts(item.Diff) }) {
 			continue
 		}
@@ -43,7 +43,7 @@ func (p *planner) hosts() error {
 	p.warnOfRuntimes()
 	// In a running cluster, the rollout orders these changes together with those to the nodes.
 	if !p.Bootstrapped || p.API == nil || !p.until.Reaches(engine.Kubernetes) {
-		p.schedule.hostsAlone()
+		p.schedule.hostsOnly()
 	}
 	return errors.Join(errs...)
 }
@@ -57,7 +57,7 @@ func (p *planner) host(n *model.Node) model.Change {
 	r.Up = model.PrepareHost{Node: n}
 	switch v := n.Current.Observed; {
 	case v.Unreachable != nil:
-		r.Action, r.Reason = engine.Update, "it has to answer again"
+		r.Action, r.Reason = engine.Update, "it is unreachable"
 	case v.Facts == nil:
 		r.Action, r.Reason = engine.Create, "the machine is new"
 	case !p.IsOurs(n.Current):

@@ -202,25 +202,25 @@ func (p *planner) runningCluster() error {
 // configuration plans what kubeadm keeps in the cluster, which joins and upgrades read.
 func (p *planner) configuration() {
 	r := model.Change{Address: p.ClusterAddress(), Layer: engine.Kubernetes, Identity: p.caFingerprint()}
-	occasion := p.backupOccasion()
-	r.Up = model.Configure{BackupOccasion: occasion}
+	label := p.backupLabel()
+	r.Up = model.Configure{BackupLabel: label}
 	switch changes := p.API.Shared.Changes(p.Settings.Shared()); {
-	case p.API.Shared == nil && (!p.repairsOnly || occasion == ""):
+	case p.API.Shared == nil && (!p.repairsOnly || label == ""):
 		r.Action, r.Reason = engine.Update, "an earlier apply did not finish making it"
 	case p.repairsOnly:
-	case len(changes) > 0 || occasion != "":
+	case len(changes) > 0 || label != "":
 		r.Action, r.Reason, r.Fields = engine.Update, "its settings changed", changes
 		if p.API.Shared.Version() != p.Settings.Version() {
 			r.Reason = "the version changed"
-		} else if occasion != "" {
+		} else if label != "" {
 			r.Reason = "etcd's version changed"
 		}
 	case p.UsesVXLAN() && !p.API.NodeReader:
-		r.Action, r.Reason = engine.Update, "the pod network may not read the Nodes"
+		r.Action, r.Reason = engine.Update, "the pod network lacks permission to read the Nodes"
 	case p.API.LacksKubeletBinding:
-		r.Action, r.Reason = engine.Update, "an API server may not reach the kubelets, so logs and exec fail through it"
+		r.Action, r.Reason = engine.Update, "an API server lacks permission to reach the kubelets, so logs and exec fail through it"
 	}
-	if r.Action != engine.None && occasion != "" {
+	if r.Action != engine.None && label != "" {
 		r.Reason += "; a backup comes first"
 	}
 	for _, n := range p.active() {
@@ -232,8 +232,8 @@ func (p *planner) configuration() {
 	p.add(r)
 }
 
-// backupOccasion names the change that has to be preceded by a backup, if the plan begins one.
-func (p *planner) backupOccasion() string {
+// backupLabel names the change that has to be preceded by a backup, if the plan begins one.
+func (p *planner) backupLabel() string {
 	switch uploaded := p.API.Shared; {
 	case uploaded != nil && uploaded.Version() != p.Settings.Version(), uploaded == nil && p.Upgrading():
 		return "before-" + p.Settings.Version()

@@ -48,12 +48,12 @@ func (p *planner) machine(n *model.Node) model.Change {
 		ids = append(ids, m.Observed.Instance.ID)
 	}
 	if len(n.Outgoing) > 0 {
-		if r.Destructive = !p.Adopts; !r.Destructive {
+		if r.Destructive = !p.ExistingHosts; !r.Destructive {
 			r.Disruption = "takes all that Strake put there off the host; data disks and packages stay"
 		}
 		r.Down = model.DeleteMachines{Node: n}
 		// An existing host is one machine, and a fixed address or a kept disk is one machine's.
-		r.UpFirst = !p.Adopts && n.PrivateAddress == "" && !p.inheritsDisk(n) && !provided.Exclusive
+		r.UpFirst = !p.ExistingHosts && n.PrivateAddress == "" && !p.inheritsDisk(n) && !provided.Exclusive
 		r.Fields = slices.Concat(r.Fields, defaultImageFields(n), p.outgoingVolumeFields(n))
 		p.warnOfLeftovers(n)
 	}
@@ -94,7 +94,7 @@ func (p *planner) power(n *model.Node, r *model.Change) {
 
 func (p *planner) warnOfLeftovers(n *model.Node) {
 	for _, m := range n.Outgoing {
-		if unreachable := m.Observed.Unreachable; unreachable != nil && p.Adopts {
+		if unreachable := m.Observed.Unreachable; unreachable != nil && p.ExistingHosts {
 			p.warnf("%s cannot be read, so whatever Strake put on it stays there, and its pinned host key is forgotten: %v", n.Name, unreachable)
 		}
 	}
@@ -102,7 +102,7 @@ func (p *planner) warnOfLeftovers(n *model.Node) {
 
 // restarts reports whether the provider has to take a running machine down to update it, as for a new size.
 func (p *planner) restarts(n *model.Node) bool {
-	return n.Managed() && !p.File.Stopped && n.Diff.Action == engine.Update && n.Diff.Disruption != "" &&
+	return n.Active() && !p.File.Stopped && n.Diff.Action == engine.Update && n.Diff.Disruption != "" &&
 		n.Current.Observed.Instance.Status == provider.Running
 }
 

@@ -15,7 +15,7 @@ type task int
 const (
 	taskNone    task = iota
 	taskRepair       // bring back, or set metadata; takes nothing down
-	taskRejoin       // replace a machine that does not work, or finish a join
+	taskRecover      // replace or remove a machine that does not work, or finish a join
 	taskJoin         // add a new node
 	taskUpdate       // upgrade or reconfigure the kubelet, or switch the runtime
 	taskReplace      // replace a machine that works
@@ -60,7 +60,7 @@ func (p *planner) node(n *model.Node) (model.Change, task) {
 			r.Disruption = "drains the node"
 			p.warnOfBudgets(n)
 		}
-		return r, taskRejoin
+		return r, taskRecover
 	default:
 		return p.joining(n, "it joins the cluster"), taskJoin
 	}
@@ -102,7 +102,7 @@ func (p *planner) drift(n *model.Node) engine.Diff {
 	}
 	switch drifted := v.Status.Repairable(); {
 	case v.Unreachable != nil:
-		diff.Reason = "it has to come back"
+		diff.Reason = "it is unreachable"
 	case !v.Status.KubeletActive:
 		diff.Reason = "the kubelet is not running"
 	case len(drifted) > 0 && p.repairsOnly && !p.isDown(n):
@@ -183,7 +183,7 @@ func (p *planner) replacing(n *model.Node) (model.Change, task) {
 	if p.works(n) {
 		return r, taskReplace
 	}
-	return r, taskRejoin
+	return r, taskRecover
 }
 
 func (p *planner) leaving(n *model.Node) (model.Change, task) {
@@ -198,7 +198,7 @@ func (p *planner) leaving(n *model.Node) (model.Change, task) {
 		p.warnOfBudgets(n)
 	}
 	if n.ControlPlane() && !p.works(n) {
-		return r, taskRejoin
+		return r, taskRecover
 	}
 	return r, taskLeave
 }

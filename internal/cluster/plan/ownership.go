@@ -43,7 +43,7 @@ func (p *planner) planOwnership() error {
 func (p *planner) refuseUnknownHosts() error {
 	var unknown []string
 	for name, node := range p.API.Nodes {
-		if p.Adopts && node.Claimed() && node.Ready && p.Node(name) == nil {
+		if p.ExistingHosts && node.Claimed() && node.Ready && p.Node(name) == nil {
 			unknown = append(unknown, name)
 		}
 	}

@@ -21,7 +21,7 @@ type Request struct {
 
 // Addons compares the add-ons of the file with those of the snapshot.
 type Addons interface {
-	// Resources returns one for each. All stand on needs, but for the pod network, which stands on podNetworkNeeds.
+	// Resources returns one for each. All depend on needs, except the pod network, which depends on podNetworkNeeds.
 	Resources(needs, podNetworkNeeds []engine.Address) ([]engine.Resource, error)
 	// PodNetwork is the address of the add-on that brings the pod network, if one does.
 	PodNetwork() engine.Address
@@ -156,8 +156,8 @@ func (p *planner) refuseLosses() error {
 	for _, n := range p.Nodes {
 		switch {
 		case n.Phase() == model.Removed && p.newlyKept(n) != "":
-			errs = append(errs, fmt.Errorf("%s would be deleted with its disk %s, which the pool %s now keeps. Apply that with "+
-				"the pool's count as it was, and lower it after; or keep `keep: false` until the node is gone", n.Name, p.newlyKept(n), n.Pool))
+			errs = append(errs, fmt.Errorf("%s would be deleted with its disk %s, which the pool %s now keeps. Apply `keep: true` "+
+				"first and lower the count afterwards, or leave `keep: false` until the node is gone", n.Name, p.newlyKept(n), n.Pool))
 		case len(n.Outgoing) == 0 || n.Skipped():
 		case p.Protects(n) && n.Phase() == model.Removed:
 			errs = append(errs, fmt.Errorf("%s is protected, and has left the file. "+
@@ -176,7 +176,7 @@ func (p *planner) refuseLosses() error {
 // limitToRepairs decides whether this plan may take anything down.
 func (p *planner) limitToRepairs() {
 	for _, n := range p.Nodes {
-		if !n.Managed() {
+		if !n.Active() {
 			continue
 		}
 		unreachable := n.Current.Observed.Unreachable
@@ -192,7 +192,7 @@ func (p *planner) limitToRepairs() {
 		p.repairsOnly, p.partial = true, true
 	}
 	if p.repairsOnly {
-		p.warnf("part of the cluster cannot be read, so this plan brings that back and takes nothing down. The rest is planned after it")
+		p.warnf("part of the cluster cannot be read, so this plan only repairs it. Other changes follow in the next plan")
 	}
 }
 

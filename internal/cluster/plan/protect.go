@@ -39,7 +39,7 @@ func (p *planner) protection(n *model.Node) {
 		},
 	}
 	// Preparing an existing host writes the same mark.
-	if p.Adopts {
+	if p.ExistingHosts {
 		r.After = append(r.After, model.HostAddress(n.Name))
 	}
 	if !wanted {

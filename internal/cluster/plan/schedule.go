@@ -13,7 +13,7 @@ import (
 // scheduler is the one order of all that disrupts a node, in whatever layer. A turn waits for the one before it, so one
 // node is down at a time, or maxUnavailable workers of a pool, and a failure stops all that would follow.
 //
-// The order begins with machineRestarts, and goes on with one of runningCluster, hostsAlone and renewals.
+// The order begins with machineRestarts, and goes on with one of runningCluster, hostsOnly and renewals.
 type scheduler struct {
 	*planner
 
@@ -27,7 +27,7 @@ type scheduler struct {
 	etcd  model.Etcd
 }
 
-// machineRestarts has the machines that an update takes down go one at a time, and first, since their hosts stand on them.
+// machineRestarts has the machines that an update takes down go one at a time, and first, since their hosts depend on them.
 func (s *scheduler) machineRestarts() error {
 	for _, n := range model.Filter(s.Nodes, s.restarts) {
 		r := s.byAddress[model.MachineAddress(n.Name)]
@@ -51,16 +51,16 @@ func (s *scheduler) machineRestarts() error {
 		}
 		s.turn(r.Address)
 		if s.until.Reaches(engine.Hosts) {
-			r.Up = model.RestartMachine{Node: n}
+			r.Up = model.DrainAndUpdateMachine{Node: n}
 		}
 	}
 	return nil
 }
 
-// hostsAlone gives the hosts their turns in a plan that changes no running cluster's nodes. Without Kubernetes,
+// hostsOnly gives the hosts their turns in a plan that changes no running cluster's nodes. Without Kubernetes,
 // replacements take turns too.
-func (s *scheduler) hostsAlone() {
-	// What all machines stand on can be replaced only while all of them are gone.
+func (s *scheduler) hostsOnly() {
+	// What all machines depend on can be replaced only while all of them are gone.
 	together := slices.ContainsFunc(s.resources, func(r *model.Change) bool {
 		return r.Action == engine.Replace && r.Address.Kind() != "machine"
 	})
@@ -69,7 +69,7 @@ func (s *scheduler) hostsAlone() {
 		s.hadHostTurn[n] = true
 	}
 	s.hostTurns(s.active())
-	s.inLanes(replaced, func(n *model.Node) {
+	s.rollByPool(replaced, func(n *model.Node) {
 		s.turn(model.MachineAddress(n.Name))
 		s.await(s.prepared(n)...)
 	})
@@ -77,7 +77,7 @@ func (s *scheduler) hostsAlone() {
 
 // renewals has the kubelets go first: one without a certificate exits, and then restarts no pod.
 func (s *scheduler) renewals() {
-	s.inLanes(s.Nodes, func(n *model.Node) { s.turn(kubeletCertificateAddress(n.Name)) })
+	s.rollByPool(s.Nodes, func(n *model.Node) { s.turn(kubeletCertificateAddress(n.Name)) })
 	for _, m := range s.ControlPlanes() {
 		s.turn(certificatesAddress(m.Config.Name))
 	}
@@ -90,18 +90,18 @@ func (s *scheduler) turn(addresses ...engine.Address) {
 			s.after(address, s.last...)
 		}
 		s.last = addresses
-		s.narrow()
+		s.insertBarrier()
 	}
 }
 
 // await has the next turn wait for the changes at addresses too, which themselves wait for no turn.
 func (s *scheduler) await(addresses ...engine.Address) {
 	s.last = slices.Concat(s.last, model.Filter(addresses, s.changes))
-	s.narrow()
+	s.insertBarrier()
 }
 
-// narrow puts a barrier in the place of many last changes, since each change of the next turn waits for all of them.
-func (s *scheduler) narrow() {
+// insertBarrier puts a barrier in the place of many last changes, since each change of the next turn waits for all of them.
+func (s *scheduler) insertBarrier() {
 	if len(s.last) > 2 {
 		barrier := engine.At("turn", strconv.Itoa(len(s.resources)))
 		// In the lowest layer, so that --until never drops it.
@@ -110,8 +110,8 @@ func (s *scheduler) narrow() {
 	}
 }
 
-// inLanes has take give nodes their turns: control planes one by one, and then workers pool by pool, maxUnavailable at a time.
-func (s *scheduler) inLanes(nodes []*model.Node, take func(*model.Node)) {
+// rollByPool has take give nodes their turns: control planes one by one, and then workers pool by pool, maxUnavailable at a time.
+func (s *scheduler) rollByPool(nodes []*model.Node, take func(*model.Node)) {
 	pools := map[string][]*model.Node{}
 	for _, n := range nodes {
 		if n.ControlPlane() || n.HasOutgoingControlPlane() {
@@ -129,7 +129,7 @@ func (s *scheduler) inLanes(nodes []*model.Node, take func(*model.Node)) {
 			lanes[i%width] = s.last
 		}
 		s.last = slices.Concat(lanes...)
-		s.narrow()
+		s.insertBarrier()
 	}
 }
 
@@ -147,7 +147,7 @@ func (s *scheduler) hostTurn(n *model.Node) {
 }
 
 func (s *scheduler) hostTurns(nodes []*model.Node) {
-	s.inLanes(model.Filter(nodes, s.needsHostTurn), s.hostTurn)
+	s.rollByPool(model.Filter(nodes, s.needsHostTurn), s.hostTurn)
 }
 
 // hostDisruptions returns the changes to a node's host that running work will notice.

@@ -66,8 +66,8 @@ func (s *scheduler) repairs(nodes []*model.Node) {
 	if !s.repairsOnly {
 		s.await(quiet...)
 	}
-	s.inLanes(model.Filter(disruptive, s.isDown), s.nodeTurn)
-	s.inLanes(model.Filter(disruptive, func(n *model.Node) bool { return !s.isDown(n) }), s.nodeTurn)
+	s.rollByPool(model.Filter(disruptive, s.isDown), s.nodeTurn)
+	s.rollByPool(model.Filter(disruptive, func(n *model.Node) bool { return !s.isDown(n) }), s.nodeTurn)
 }
 
 // replacesMachine reports whether a node's old machine goes with a change to the node. If its successor has joined in an
@@ -91,7 +91,7 @@ func (s *scheduler) controlPlaneTurns(planes []*model.Node) error {
 		return err
 	}
 	// What is broken goes first, since it holds the quorum down; what leaves goes last, when its successors are in.
-	broken := s.with(planes, taskRejoin)
+	broken := s.with(planes, taskRecover)
 	slices.SortStableFunc(broken, func(a, b *model.Node) int { return s.votes(a) - s.votes(b) })
 	for _, n := range slices.Concat(broken, s.with(planes, taskJoin)) {
 		if err := s.change(n); err != nil {
@@ -226,13 +226,13 @@ func (s *scheduler) workers(workers []*model.Node) {
 	}
 	s.turn(joins...)
 	// Those that do not work go first, and those that leave go last, when their pods have the most room.
-	s.inLanes(s.with(workers, taskRejoin), s.nodeTurn)
+	s.rollByPool(s.with(workers, taskRecover), s.nodeTurn)
 	updated := s.with(workers, taskUpdate)
-	s.inLanes(model.Filter(updated, s.isDown), s.nodeTurn)
+	s.rollByPool(model.Filter(updated, s.isDown), s.nodeTurn)
 	s.hostTurns(workers)
-	s.inLanes(slices.DeleteFunc(updated, s.isDown), s.nodeTurn)
+	s.rollByPool(slices.DeleteFunc(updated, s.isDown), s.nodeTurn)
 	for _, what := range []task{taskReplace, taskLeave} {
-		s.inLanes(s.with(workers, what), s.nodeTurn)
+		s.rollByPool(s.with(workers, what), s.nodeTurn)
 	}
 }
 

@@ -51,8 +51,8 @@ func TestAnyChangeOfEtcdComesAfterABackup(t *testing.T) {
 			}
 			p := s.plan(c.to)
 			change := p.byAddress["cluster/demo"]
-			if op, _ := change.Up.(model.Configure); !strings.HasSuffix(change.Reason, "; a backup comes first") || op.BackupOccasion == "" {
-				t.Errorf("the reason is %q, and the occasion %q", change.Reason, op.BackupOccasion)
+			if op, _ := change.Up.(model.Configure); !strings.HasSuffix(change.Reason, "; a backup comes first") || op.BackupLabel == "" {
+				t.Errorf("the reason is %q, and the label %q", change.Reason, op.BackupLabel)
 			}
 			timelineOf(t, s, c.to).inOrder(t, "update cluster/demo", "update controlplane/c1", "update controlplane/c2")
 		})

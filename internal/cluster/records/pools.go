@@ -32,7 +32,7 @@ func WithPoolAliases(file *config.Cluster, store *state.Store) *config.Cluster {
 	return &renamed
 }
 
-// MovePool records that the pool from is now called to in the file, so that its nodes keep their names and machines.
+// MovePool records that the file has renamed a pool, so that its nodes keep their names and machines.
 func MovePool(file *config.Cluster, store *state.Store, from, to string) error {
 	stored := Read(store, file.Name)
 	pool, inFile := file.Pools[to]

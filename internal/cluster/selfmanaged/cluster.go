@@ -48,7 +48,7 @@ func (c *Cluster) open() (err error) {
 		return err
 	}
 	env.Access = access.New(access.Options{
-		Cluster: env.File.Name, Store: env.Store, Dial: env.Provider.Dial, Adopts: env.Definition.Adopts,
+		Cluster: env.File.Name, Store: env.Store, Dial: env.Provider.Dial, ExistingHosts: env.Definition.ExistingHosts,
 		Redactor: c.options.Provider.Redactor, Passphrase: c.options.Passphrase, KeyDir: c.options.KeyDir,
 	})
 	env.Machines = cmp.Or(c.options.Machines, connect.SSH(env.Access))

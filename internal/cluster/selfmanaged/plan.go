@@ -40,8 +40,8 @@ func (c *Cluster) Plan(ctx context.Context, request model.Request) (*model.Propo
 	return c.propose(runner, planned, c.unmarked(runner), runner.WriteInventory)
 }
 
-// Rest returns the request for the plan that follows a partial one, which has held back its replacements.
-func (*Cluster) Rest(request model.Request) model.Request { return request }
+// NextRequest returns the request for the plan that follows a partial one, which has held back its replacements.
+func (*Cluster) NextRequest(request model.Request) model.Request { return request }
 
 // addons lets a plan compare the add-ons, whose steps then get their client from the runner.
 type addons struct {
@@ -120,7 +120,7 @@ func (c *Cluster) kept(skipped []config.Node) []string {
 	for _, node := range skipped {
 		kept = append(kept, node.Name+", which is skipped, and its state")
 	}
-	if c.env.Definition.Adopts {
+	if c.env.Definition.ExistingHosts {
 		kept = append(kept, "the hosts, with their data disks and the packages that were installed")
 	}
 	if entries, _ := os.ReadDir(records.BackupFolder(c.env.Folder)); len(entries) > 0 {

@@ -85,7 +85,7 @@ func (c *Cluster) Verify(ctx context.Context, step *engine.Step, report func(kub
 	}
 	var errs []error
 	for _, n := range snapshot.Nodes {
-		if n.Managed() && n.ControlPlane() && n.Phase() == model.Unreachable {
+		if n.Active() && n.ControlPlane() && n.Phase() == model.Unreachable {
 			errs = append(errs, fmt.Errorf("the API server on %s was not checked, since its machine does not answer: %w", n.Name, n.Current.Observed.Unreachable))
 		}
 	}

@@ -35,9 +35,9 @@ type Options struct {
 	Store   *state.Store
 	// Dial is the provider's.
 	Dial remote.DialFunc
-	// Adopts is the provider's: the machines have keys of their own.
-	Adopts   bool
-	Redactor *secret.Redactor
+	// ExistingHosts is the provider's: the machines have keys of their own.
+	ExistingHosts bool
+	Redactor      *secret.Redactor
 	// Passphrase asks the user. It is nil where there is no terminal.
 	Passphrase func(keyFile string) ([]byte, error)
 	// KeyDir keeps a copy of the cluster's client key, for Recover. If it is empty, Boot writes none.
@@ -186,7 +186,7 @@ func (a *Access) identity(keyFile string) remote.Identity {
 	switch {
 	case keyFile != "":
 		return a.keyring.File(keyFile)
-	case a.options.Adopts:
+	case a.options.ExistingHosts:
 		return a.keyring.Usual()
 	}
 	return remote.Identity{Name: "the cluster's key", Signers: a.clientSigners}

@@ -52,7 +52,7 @@ func (a *Access) Await(ctx context.Context, step *engine.Step, node config.Node,
 		}
 		err := conn.Ping(ctx)
 		// A new machine's sshd may be up before its account is.
-		if auth, ok := errors.AsType[*remote.AuthError](err); ok && !a.options.Adopts && auth.Host != bastionName {
+		if auth, ok := errors.AsType[*remote.AuthError](err); ok && !a.options.ExistingHosts && auth.Host != bastionName {
 			step.Notef("waiting for the account %s", h.user)
 			refusal, retryAt, pause = err, time.Now().Add(pause), min(2*pause, longestLoginPause)
 			return err

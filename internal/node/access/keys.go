@@ -35,7 +35,7 @@ const recoverAdvice = "if the state was lost, run `strake state recover`"
 
 // Boot returns what a new machine needs to let Strake in. The first call makes the cluster's secrets.
 func (a *Access) Boot(node config.Node) (provider.Boot, error) {
-	if a.options.Adopts {
+	if a.options.ExistingHosts {
 		return provider.Boot{}, nil
 	}
 	seed, err := a.makeSecrets(node.SSH.PrivateKey == "")
@@ -55,7 +55,7 @@ func (a *Access) Boot(node config.Node) (provider.Boot, error) {
 
 // MakeSecrets saves those that a new machine of the node will need, unless the state has them.
 func (a *Access) MakeSecrets(node config.Node) (err error) {
-	if !a.options.Adopts {
+	if !a.options.ExistingHosts {
 		_, err = a.makeSecrets(node.SSH.PrivateKey == "")
 	}
 	return err

@@ -29,15 +29,15 @@ func (a *Access) Recover(ctx context.Context, node config.Node, m provider.Machi
 		return "", fmt.Errorf("%s: %w", node.Name, errNoAddress)
 	}
 	seen := &keyRecorder{}
-	if a.options.Adopts {
+	if a.options.ExistingHosts {
 		seen.Trust = a.machineTrust(m, h)
 	}
-	conn, err := a.connectWithAnyKey(ctx, a.target(node.Name, h, seen), h.keyFile == "" && !a.options.Adopts)
+	conn, err := a.connectWithAnyKey(ctx, a.target(node.Name, h, seen), h.keyFile == "" && !a.options.ExistingHosts)
 	if err != nil {
 		return "", err
 	}
 	defer conn.Close()
-	if !a.options.Adopts {
+	if !a.options.ExistingHosts {
 		pinned, err := learnPin(ctx, conn, seen.key)
 		if err != nil {
 			return "", err

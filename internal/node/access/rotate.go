@@ -26,7 +26,7 @@ const rotatedComment = "strake-host-key"
 // HostKeyRotated reports whether a machine is rid of its one-time host key. An existing host never had one.
 func (a *Access) HostKeyRotated(m provider.Machine) bool {
 	pinned, _ := machinePins.Get(a.options.Store, m.ID)
-	return a.options.Adopts || pinned.HostKeyRotated
+	return a.options.ExistingHosts || pinned.HostKeyRotated
 }
 
 // RotateHostKey replaces a machine's one-time host key, which stays readable in its user data, and pins the new one.

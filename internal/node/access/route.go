@@ -45,7 +45,7 @@ func (a *Access) Route(node config.Node, m provider.Machine) (Route, error) {
 func (a *Access) endpoint(h hop, trust remote.Trust) (Endpoint, error) {
 	keys, err := trust.Expected()
 	endpoint := Endpoint{Host: h.host, Port: h.port, User: h.user, KeyFile: h.keyFile, HostKeys: keys}
-	if h.keyFile == "" && !a.options.Adopts {
+	if h.keyFile == "" && !a.options.ExistingHosts {
 		endpoint.Key, _ = SecretsTable.Get(a.options.Store, clientKeyRow)
 	}
 	return endpoint, err

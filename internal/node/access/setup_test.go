@@ -71,7 +71,7 @@ func (w *fixture) run() *Access {
 	w.t.Helper()
 	store, err := state.Open(w.disk)
 	testenv.Must(w.t, err)
-	a := New(Options{Cluster: "demo", Store: store, Dial: w.network.Dial, Adopts: w.adopts, KeyDir: w.keyDir})
+	a := New(Options{Cluster: "demo", Store: store, Dial: w.network.Dial, ExistingHosts: w.adopts, KeyDir: w.keyDir})
 	w.t.Cleanup(func() { a.Close() })
 	return a
 }

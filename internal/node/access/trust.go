@@ -54,7 +54,7 @@ func parseKeys(lines []string) (remote.HostKeys, error) {
 }
 
 func (a *Access) machineTrust(m provider.Machine, h hop) remote.Trust {
-	if a.options.Adopts {
+	if a.options.ExistingHosts {
 		return a.existingTrust(h, machinePins, m.ID)
 	}
 	return createdHost{store: a.options.Store, machine: m}

@@ -82,7 +82,7 @@ func TestAcceptNewPinsOnFirstLogin(t *testing.T) {
 	// Neither a plan nor a mistyped address leaves a pin.
 	readOnly, err := state.Read(w.disk)
 	testenv.Must(t, err)
-	plan := New(Options{Store: readOnly, Dial: w.network.Dial, Adopts: true})
+	plan := New(Options{Store: readOnly, Dial: w.network.Dial, ExistingHosts: true})
 	connect(t, plan, node, m)
 	testenv.Must(t, plan.Close())
 	mistyped := node

@@ -64,7 +64,7 @@ func (h Candidate) system() (found []string) {
 	f := h.Facts
 	system := strings.TrimSpace(cmp.Or(f.System, "an unknown system") + " " + f.Release)
 	if !slices.Contains(config.Systems(), f.System+"-"+f.Release) {
-		found = append(found, "it runs "+printable(system)+"; Strake supports Debian 12 and 13, and Ubuntu 22.04, 24.04 and 26.04")
+		found = append(found, "it runs "+printable(system)+"; Strake supports "+strings.Join(slices.Sorted(slices.Values(config.Systems())), ", "))
 	} else if !f.paths.has("/run/systemd/system") {
 		found = append(found, "it was not booted with systemd, which Strake needs")
 	}

@@ -24,7 +24,7 @@ func Items(spec Spec, f *Facts) ([]Item, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", spec.Node.Name, err)
 	}
-	kept, err := claim(parts)
+	kept, err := filesAndUnitsOf(parts)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", spec.Node.Name, err)
 	}
@@ -112,8 +112,8 @@ func (s Spec) parts(f *Facts) ([]Part, error) {
 	return append(parts, s.Extra...), nil
 }
 
-// claim lists the parts' files and units. Two parts with one file would undo each other's work at every apply.
-func claim(parts []Part) (claims, error) {
+// filesAndUnitsOf lists the parts' files and units. Two parts with one file would undo each other's work at every apply.
+func filesAndUnitsOf(parts []Part) (claims, error) {
 	var all claims
 	var problems []error
 	writers := map[string]engine.Address{}

@@ -65,7 +65,7 @@ func kernelPart(s Spec, f *Facts) Part {
 		p.Needs = []engine.Address{s.at("packages"), s.at("dns"), s.at("proxy")}
 	}
 	if f.Container {
-		// Check has refused what this drops.
+		// A container cannot set these. Check has refused any that the file names, so only Strake's own are dropped.
 		maps.DeleteFunc(sysctls, func(name, _ string) bool { return !ownSysctl(name) })
 	} else if len(modules) > 0 {
 		p.Fields["modules"] = strings.Join(modules, " ")

@@ -50,7 +50,7 @@ type listing map[string]struct {
 func list(t *testing.T, file string, hosts ...Host) listing {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "new", file)
-	a := access.New(access.Options{Store: state.Memory(), Adopts: true})
+	a := access.New(access.Options{Store: state.Memory(), ExistingHosts: true})
 	testenv.Must(t, Write(a, hosts, v1.Inventory{Path: path}, t.TempDir()))
 	out, err := ansible(t, "ansible-inventory", "-i", path, "--list")
 	var listed listing
@@ -164,7 +164,7 @@ func TestAnsibleReachesMachinesAndChecksTheirKeys(t *testing.T) {
 
 func TestWhatCannotBeWrittenIsRefused(t *testing.T) {
 	t.Parallel()
-	a := access.New(access.Options{Store: state.Memory(), Adopts: true})
+	a := access.New(access.Options{Store: state.Memory(), ExistingHosts: true})
 	path := filepath.Join(t.TempDir(), "hosts")
 	testenv.Must(t, os.WriteFile(path, []byte("before"), 0o644))
 	for want, c := range map[string]struct {
@@ -183,7 +183,7 @@ func TestWhatCannotBeWrittenIsRefused(t *testing.T) {
 
 func TestWriteReplacesAnEarlierInventoryThroughALink(t *testing.T) {
 	t.Parallel()
-	a := access.New(access.Options{Store: state.Memory(), Adopts: true})
+	a := access.New(access.Options{Store: state.Memory(), ExistingHosts: true})
 	file, link := filepath.Join(t.TempDir(), "hosts"), filepath.Join(t.TempDir(), "link")
 	testenv.Must(t, os.Symlink(file, link))
 	for _, path := range []string{file, link} {

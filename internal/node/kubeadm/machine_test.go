@@ -258,7 +258,7 @@ func TestNamesReachTheCertificate(t *testing.T) {
 	if len(status(t, m).ControlPlane.Changes(m.ControlPlane())) == 0 {
 		t.Error("the settings were recorded before they were seen to work")
 	}
-	testenv.Must(t, m.KeepControlPlane(t.Context()))
+	testenv.Must(t, m.CommitControlPlane(t.Context()))
 	for name, valid := range map[string]bool{"new.invalid": true, "192.0.2.7": true, "10.77.0.11": true, "old.invalid": false} {
 		if _, err := served(t, h).Verify(x509.VerifyOptions{Roots: authority(before), DNSName: name}); (err == nil) != valid {
 			t.Errorf("%s: %v", name, err)

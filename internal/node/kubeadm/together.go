@@ -11,7 +11,7 @@ import (
 
 // The control planes of a new cluster start together, as members of one new etcd. Joining them one by one would take
 // a start of etcd and of an API server for each, and five seconds between them in which etcd accepts no member.
-// Each runs the phases of `kubeadm init` in two halves: StartControlPlane, and then Complete, which the first control plane runs before the others.
+// Each runs the phases of `kubeadm init` in two halves: StartControlPlane, and then FinishInit, which the first control plane runs before the others.
 
 // localPhases need no cluster, and leave a node's pods starting.
 func localPhases() []string {
@@ -66,9 +66,9 @@ func (m Machine) StartControlPlane(ctx context.Context, first bool, pki PKI, pla
 	})
 }
 
-// Complete waits for the pods that StartControlPlane started, and finishes this node's join.
-func (m Machine) Complete(ctx context.Context, first bool) error {
-	return do(ctx, m, agent.Complete, agent.CompleteRequest{Setup: m.setup(), Completion: m.completion(first, localPhases()...)})
+// FinishInit waits for the pods that StartControlPlane started, and finishes this node's join.
+func (m Machine) FinishInit(ctx context.Context, first bool) error {
+	return do(ctx, m, agent.FinishInit, agent.FinishInitRequest{Setup: m.setup(), Completion: m.completion(first, localPhases()...)})
 }
 
 // completion splits the phases of init that are not done at the point where the API is up.

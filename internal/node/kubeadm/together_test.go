@@ -40,8 +40,8 @@ func TestControlPlanesStartAsOneEtcd(t *testing.T) {
 
 	// The second half uploads its configuration, from which later members would take a wrong list.
 	firstHost.Write("/run/kubeadm-hook", `[ "$1" != init ] || exec sh -c '! grep initial-cluster "$0"' "$3"`)
-	testenv.Must(t, first.Complete(t.Context(), true))
-	testenv.Must(t, second.Complete(t.Context(), false))
+	testenv.Must(t, first.FinishInit(t.Context(), true))
+	testenv.Must(t, second.FinishInit(t.Context(), false))
 	if got := status(t, second); !got.Joined() || got.RanInit || len(got.Kubelet.Changes(second.Kubelet(second.Node, false))) > 0 {
 		t.Errorf("the second is %+v", got)
 	}

@@ -79,9 +79,9 @@ func (m Machine) RollBackEtcdIfNeverRan(ctx context.Context) (bool, error) {
 	return agent.RollBackEtcd.Call(ctx, m.Caller, rpc.None{})
 }
 
-// KeepControlPlane records that the node runs with the settings, and keeps copies of its manifests to repair drift from.
-func (m Machine) KeepControlPlane(ctx context.Context) error {
-	return do(ctx, m, agent.KeepControlPlane, agent.KeepRequest{Values: m.ControlPlane().String()})
+// CommitControlPlane records that the node runs with the settings, and keeps copies of its manifests to repair drift from.
+func (m Machine) CommitControlPlane(ctx context.Context) error {
+	return do(ctx, m, agent.CommitControlPlane, agent.KeepRequest{Values: m.ControlPlane().String()})
 }
 
 // UpdateKubelet brings this node's kubelet to the settings, which must have been uploaded, and restarts it.

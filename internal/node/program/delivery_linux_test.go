@@ -32,7 +32,7 @@ func TestPlanLeavesNoTrace(t *testing.T) {
 	m := newMachine(t)
 	m.Sh("touch /run/before")
 	testenv.Must(t, m.observe(m.strake()))
-	m.prints("find /etc /opt /run /tmp /var/tmp /var/lib/dpkg /dev/shm -newer /run/before ! -path /dev/shm", "")
+	m.prints("find /etc /opt /run /tmp /var/tmp /var/lib/dpkg /dev/shm -newer /run/before ! -path /dev/shm ! -path /run/sandbox/calls", "")
 	m.prints("ls -d /var/lib/strake 2>/dev/null || true; df --output=used /dev/shm | tail -1 | tr -d ' '", "0\n")
 }
 

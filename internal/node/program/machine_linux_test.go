@@ -135,6 +135,8 @@ func newMachine(t *testing.T) *machine {
 	testenv.Program(t, "sudo")
 	server, key := testenv.Program(t, "sshd"), sshd.NewKey(t)
 	h := sandboxed.New(t)
+	// No containerd runs here, so it has no images.
+	h.Stub("ctr", "")
 	h.Write("/run/ssh/authorized_keys", key.Line+"\n")
 	h.Write("/run/ssh/config", "HostKey /run/ssh/key\nAuthorizedKeysFile /run/ssh/authorized_keys\nStrictModes no\nUsePAM no\nListenAddress 0.0.0.0\n")
 	h.Sh(`for dir in /opt /dev/shm /var/tmp /var/lib/dpkg; do mkdir -p $dir; mount -t tmpfs empty $dir; done

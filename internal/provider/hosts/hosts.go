@@ -32,9 +32,9 @@ func Definition() provider.Definition {
 			},
 			Check: check,
 		},
-		Starter: starter,
-		Adopts:  true,
-		Open:    func(env provider.Env) (provider.Provider, error) { return hosts{env}, nil },
+		Starter:       starter,
+		ExistingHosts: true,
+		Open:          func(env provider.Env) (provider.Provider, error) { return hosts{env}, nil },
 	}
 }
 

@@ -46,7 +46,7 @@ func TestCompare(t *testing.T) {
 		}
 		l.cluster = file
 		diff, err := l.Compare(file.Nodes[0], provider.Machine{ID: "m"})
-		if got := fmt.Sprint(diff); err != nil || got != want {
+		if got := fmt.Sprintf("{%s %s %v %t %s}", diff.Action, diff.Reason, diff.Fields, diff.Destructive, diff.Disruption); err != nil || got != want {
 			t.Errorf("%s\ngot  %s\nwant %s", settings, got, want)
 		}
 	}

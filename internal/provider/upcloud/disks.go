@@ -106,7 +106,7 @@ func (s *server) needsStop(node config.Node, name string, storage client.Storage
 }
 
 // unownedStorages returns the storages that belong to no server.
-func (w *observed) loose() []client.Storage {
+func (w *observed) unownedStorages() []client.Storage {
 	taken := map[string]bool{}
 	for _, s := range w.servers {
 		taken[s.label(tokenLabel)] = true
@@ -127,7 +127,7 @@ func (u *upcloud) passesOn(s client.Storage, node config.Node) bool {
 // refuseDisks objects to what cannot be done to a disk that stays.
 func (u *upcloud) refuseDisks(nodes []config.Node) error {
 	var errs []error
-	loose := u.loose()
+	loose := u.unownedStorages()
 	for _, node := range nodes {
 		if node.Skipped() {
 			continue
@@ -182,7 +182,7 @@ func (u *upcloud) fits(storage client.Storage, node config.Node, name string) er
 // Any other disk that is not kept goes in its server's step.
 func (u *upcloud) volumeResources(nodes []config.Node) []engine.Resource {
 	loose := map[string]bool{}
-	for _, storage := range u.loose() {
+	for _, storage := range u.unownedStorages() {
 		loose[storage.UUID] = true
 	}
 	var resources []engine.Resource

@@ -66,7 +66,7 @@ func (u *upcloud) networkResource(wanted bool) engine.Resource {
 	case have.UUID != "":
 		r.Diff = engine.Diff{Action: engine.Delete, Reason: "no node needs it"}
 		// A destroy has no step for an unattached volume, so those are labelled here: every destroy deletes the network.
-		loose := u.loose()
+		loose := u.unownedStorages()
 		r.Down = func(ctx context.Context, step *engine.Step) error {
 			if err := u.markKept(ctx, step, loose); err != nil {
 				return err

@@ -44,7 +44,7 @@ func (u *upcloud) warnings(nodes []config.Node, services map[string]service) (wa
 }
 
 func (u *upcloud) volumeWarnings(nodes []config.Node) (warnings []string) {
-	for _, storage := range u.loose() {
+	for _, storage := range u.unownedStorages() {
 		if node, stays := nodeOf(storage, nodes); !u.needsDeleteStep(storage, true, nodes) && (!stays || !u.passesOn(storage, node)) {
 			warnings = append(warnings, describeVolume(storage)+" is on no server and is still billed. If its data is not needed, delete it in UpCloud")
 		}

@@ -36,7 +36,7 @@ func main() {
 func stale(root string) (map[string][]byte, error) {
 	files := map[string][]byte{}
 	for _, pattern := range []string{
-		"internal/provider/*/starter.yaml", "examples/*.yaml", "docs/*.md", "README.md",
+		"internal/provider/*/starter.yaml", "internal/provider/aws/*/starter.yaml", "examples/*.yaml", "docs/*.md", "README.md",
 		"test/conformance/cluster.yaml", "test/e2e/testdata/day2.yaml", "test/e2e/testdata/rack.yaml",
 	} {
 		paths, _ := filepath.Glob(filepath.Join(root, pattern))

@@ -29,7 +29,7 @@ type Attempt struct {
 type Distro interface {
 	// Installed lists the installed packages and the names that they provide. It is empty on another distribution.
 	Installed(ctx context.Context) ([]string, error)
-	// Install leaves a package manager that has begun to finish, whatever becomes of ctx or of this process.
+	// Install lets a running package manager finish, whatever becomes of ctx or of this process.
 	Install(ctx context.Context, installation Installation) (Attempt, error)
 }
 

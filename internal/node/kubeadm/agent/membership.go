@@ -155,13 +155,13 @@ func (h handlers) startControlPlane(ctx context.Context, r StartRequest) error {
 	})
 }
 
-// CompleteRequest follows a StartRequest.
-type CompleteRequest struct {
+// FinishInitRequest follows a StartRequest.
+type FinishInitRequest struct {
 	Setup
 	Completion
 }
 
-func (h handlers) completeControlPlane(ctx context.Context, r CompleteRequest) error {
+func (h handlers) completeControlPlane(ctx context.Context, r FinishInitRequest) error {
 	return h.inSession(r.Setup, func(s *session) error { return s.complete(ctx, r.Completion) })
 }
 

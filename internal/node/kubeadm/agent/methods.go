@@ -32,7 +32,7 @@ var (
 	Init              = locked[InitRequest, rpc.None]("init", "kubeadm init")
 	MakePKI           = locked[ConfigRequest, PKI]("make-pki", "make the cluster's keys")
 	StartControlPlane = locked[StartRequest, rpc.None]("start-control-plane", "kubeadm init")
-	Complete          = locked[CompleteRequest, rpc.None]("complete", "kubeadm init")
+	FinishInit        = locked[FinishInitRequest, rpc.None]("complete", "kubeadm init")
 	Restore           = locked[RestoreRequest, rpc.None]("restore", "kubeadm init from a backup")
 	Join              = locked[JoinRequest, rpc.None]("join", "kubeadm join")
 	Reset             = locked[ResetRequest, rpc.None]("reset", "kubeadm reset")
@@ -44,7 +44,7 @@ var (
 	SwappedPods        = locked[rpc.None, Swapped]("swapped-pods", "list the control plane's new pods")
 	RollBack           = locked[FilesRequest, rpc.None]("roll-back", "put back the control plane's pods")
 	RollBackEtcd       = locked[rpc.None, bool]("roll-back-etcd", "put back etcd's pod")
-	KeepControlPlane   = locked[KeepRequest, rpc.None]("keep-control-plane", "record the control plane's settings")
+	CommitControlPlane = locked[KeepRequest, rpc.None]("keep-control-plane", "record the control plane's settings")
 	Repair             = locked[FilesRequest, rpc.None]("repair", "restart the kubelet")
 
 	RenewControlPlane         = locked[ConfigRequest, rpc.None]("renew-control-plane", "renew certificates")
@@ -66,7 +66,7 @@ func Handlers(systemd system.Systemd) []rpc.Handler {
 		rpc.Do(Init, h.initCluster),
 		answer(MakePKI, h.makePKI),
 		rpc.Do(StartControlPlane, h.startControlPlane),
-		rpc.Do(Complete, h.completeControlPlane),
+		rpc.Do(FinishInit, h.completeControlPlane),
 		Restore.Handle(func(ctx context.Context, call *rpc.Call, r RestoreRequest) (rpc.None, error) {
 			return rpc.None{}, h.restore(ctx, r, call.Stream)
 		}),
@@ -79,7 +79,7 @@ func Handlers(systemd system.Systemd) []rpc.Handler {
 		answer(SwappedPods, h.swappedPods),
 		rpc.Do(RollBack, h.rollBack),
 		answer(RollBackEtcd, h.rollBackEtcd),
-		rpc.Do(KeepControlPlane, h.keepControlPlane),
+		rpc.Do(CommitControlPlane, h.keepControlPlane),
 		rpc.Do(Repair, h.repair),
 		rpc.Do(RenewControlPlane, h.renewControlPlane),
 		answer(IssueKubeletCertificate, h.issueKubeletCertificate),
