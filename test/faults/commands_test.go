@@ -62,7 +62,7 @@ func (tr *trial) must(what string, err error) {
 	tr.t.Helper()
 	if err != nil {
 		// A bubble may not end before its goroutines.
-		tr.NextRequest()
+		tr.AwaitIdle()
 		tr.t.Fatalf("%s: %v", what, err)
 	}
 }

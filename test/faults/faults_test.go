@@ -63,7 +63,7 @@ func worldOf(t *testing.T, file string) *clustertest.World {
 			tr := &trial{World: &clustertest.World{}, t: t, folder: t.TempDir()}
 			tr.mustRun("make the cluster", file, apply)
 			tr.must("write a record", tr.Write(kept))
-			tr.NextRequest()
+			tr.AwaitIdle()
 			applied[file] = tr.World
 		})
 	}
@@ -80,7 +80,7 @@ func (s scenario) test(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start.World, start.t = start.Clone(), t
 				s.before(start)
-				start.NextRequest()
+				start.AwaitIdle()
 			})
 		}
 		var calls []clustertest.Call
@@ -117,7 +117,7 @@ func (s scenario) finish(tr *trial, hurried bool) {
 			return
 		}
 	}
-	tr.NextRequest()
+	tr.AwaitIdle()
 	tr.mustRun("the next run", s.to, s.command)
 }
 
@@ -133,7 +133,7 @@ func (s scenario) try(t *testing.T, tr trial, commands func(*trial)) {
 			}
 		}()
 		commands(&tr)
-		tr.NextRequest()
+		tr.AwaitIdle()
 		tr.mustRun("the last plan is not empty", s.to, planNothing)
 
 		for _, problem := range slices.Concat(tr.Violations(), tr.Differences(tr.parse(s.to))) {

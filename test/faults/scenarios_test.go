@@ -100,7 +100,7 @@ func TestTwoWorkersDownBreakALimitOfOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := &trial{World: start.Clone(), t: t, folder: t.TempDir()}
 		tr.mustRun("upgrade", twoAtATime(v137), apply)
-		tr.NextRequest()
+		tr.AwaitIdle()
 		if got, want := tr.Violations(), "w-1 and w-2 were out of service at once"; !slices.ContainsFunc(got, func(v string) bool {
 			return v == want || v == "w-2 and w-1 were out of service at once"
 		}) {

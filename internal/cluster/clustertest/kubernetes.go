@@ -118,8 +118,8 @@ func (w *World) report(m *machine) {
 	// The pod network has to read the Nodes.
 	n.Ready = e.objects.nodeReader
 	e.objects.nodes[m.Node] = n
-	// A control plane has its taint until it has joined.
-	if n.Ready && !n.Unschedulable && (m.done || !m.ControlPlane) {
+	// A control plane has its taint until it has joined. Users' pods take as long to start as any other.
+	if n.Ready && !n.Unschedulable && (m.done || !m.ControlPlane) && time.Since(m.kubelet.started) >= kubeletStartTime+podStartTime {
 		m.hasWork = true
 	}
 }

@@ -78,15 +78,15 @@ func (w *World) update() {
 	w.checkSafety()
 }
 
-// Rest waits until the scripts that a run left behind have ended, and all that they started is up.
-func (w *World) NextRequest() {
+// AwaitIdle waits until the scripts that a run left behind have ended, and all that they started is up.
+func (w *World) AwaitIdle() {
 	w.scripts.Wait()
 	w.locked(func() {})
 	time.Sleep(time.Minute)
 	w.locked(func() { w.rested = time.Now() })
 }
 
-// Clone copies a world that is at Rest, from any bubble, and moves the clock of the caller's bubble on to its time.
+// Clone copies a world that is idle, from any bubble, and moves the clock of the caller's bubble on to its time.
 func (w *World) Clone() *World {
 	time.Sleep(time.Until(w.rested))
 	c := &World{MaxDown: w.MaxDown, backups: slices.Clone(w.backups), state: w.state.clone(), serial: w.serial, rested: w.rested}

@@ -119,11 +119,16 @@ func (v View) DrainsFirst(n *Node) bool {
 	return v.API != nil && v.API.Has(n.Name) && len(v.API.Nodes) > 1
 }
 
-// LosesPodsToReset reports whether a machine that has to join again runs pods meanwhile.
+// LosesPodsToReset reports whether a machine that has to join again ran pods when it was observed.
 func (v View) LosesPodsToReset(n *Node) bool {
+	return v.DrainsFirst(n) && v.API.Nodes[n.Name].Ready && v.CanDrainBeforeReset(n)
+}
+
+// CanDrainBeforeReset reports whether a machine that has to join again has a kubelet that would end its pods.
+func (v View) CanDrainBeforeReset(n *Node) bool {
 	status := v.State(n.Current).Status
 	// A control plane that never finished joining may be needed for etcd's quorum before anything can be evicted.
-	return v.DrainsFirst(n) && v.API.Nodes[n.Name].Ready && status.HasKubeconfig && status.KubeletActive && (status.Done || !n.ControlPlane())
+	return status.HasKubeconfig && status.KubeletActive && (status.Done || !n.ControlPlane())
 }
 
 // HasCgroupV1 reports whether a machine is known to have cgroup v1. A cloud's new machine tells only once it has booted.

@@ -24,15 +24,13 @@ func (r *Runner) renewKubelet(ctx context.Context, m *model.Machine) error {
 }
 
 func (r *Runner) renewControlPlane(ctx context.Context, step *engine.Step, m *model.Machine, await bool) error {
+	if err := r.awaitOtherServers(ctx, step, m); err != nil {
+		return err
+	}
 	// The API may have come back since the plan, and then it has to stay.
 	if !await {
 		_, down := r.AskAPI(ctx)
 		await = down == nil
-	}
-	if await {
-		if err := r.awaitOtherServers(ctx, step, m); err != nil {
-			return err
-		}
 	}
 	err := r.runKubeadm(ctx, m, func(k node.Kubeadm) error { return k.RenewControlPlane(ctx) })
 	if err != nil || !await {
@@ -41,25 +39,32 @@ func (r *Runner) renewControlPlane(ctx context.Context, step *engine.Step, m *mo
 	return r.awaitControlPlane(ctx, step, m)
 }
 
-// otherServerTimeout bounds a renewal's wait for a control plane that an earlier run left restarting.
-const otherServerTimeout = 90 * time.Second
+// otherServersTimeout bounds a renewal's wait for the control planes that are still restarting.
+const otherServersTimeout = 90 * time.Second
 
-// awaitOtherServers lets the other API servers come up before m's is restarted. One that stays down is no error, since
-// new certificates may be what it lacks.
+// awaitOtherServers lets the other API servers come up before m's is restarted, if enough have certificates for etcd's
+// quorum. One that stays down is no error, since new certificates may be what it lacks.
 func (r *Runner) awaitOtherServers(ctx context.Context, step *engine.Step, m *model.Machine) error {
 	expired := func(c kubeadm.Certificate) bool { return c.NotAfter.Before(time.Now()) }
-	for _, other := range r.ControlPlanes() {
-		if other == m {
-			continue
-		}
-		status, err := r.Refresh(ctx, other)
+	planes := r.ControlPlanes()
+	var valid []*model.Machine
+	for _, plane := range planes {
+		status, err := r.Refresh(ctx, plane)
 		if err != nil {
 			return err
 		}
 		if !slices.ContainsFunc(status.Certificates, expired) {
-			limited, cancel := context.WithTimeout(ctx, otherServerTimeout)
+			valid = append(valid, plane)
+		}
+	}
+	if len(valid) <= len(planes)/2 {
+		return nil
+	}
+	limited, cancel := context.WithTimeout(ctx, otherServersTimeout)
+	defer cancel()
+	for _, other := range valid {
+		if other != m {
 			_ = r.awaitControlPlane(limited, step, other)
-			cancel()
 		}
 	}
 	return ctx.Err()

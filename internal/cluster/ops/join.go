@@ -41,12 +41,20 @@ func (r *Runner) join(ctx context.Context, step *engine.Step, n *model.Node) err
 	return client.WaitEvictedReady(ctx, step, evicted, connect.ReadyTimeout)
 }
 
+// drainBeforeReset goes by the node as it is now. Since the plan, a join that a killed apply left running may have ended
+// well, or have brought the node far enough to take pods.
 func (r *Runner) drainBeforeReset(ctx context.Context, step *engine.Step, client connect.API, n *model.Node) ([]kube.Workload, error) {
-	if !r.LosesPodsToReset(n) {
+	if n.Current.Observed.Phase() < model.Joining || r.API == nil {
 		return nil, nil
 	}
-	// A join that a killed apply left running may have ended well since the plan.
-	if joined, err := r.isFullyJoined(ctx, n.Current); err != nil || joined {
+	if joined, err := r.isFullyJoined(ctx, n.Current); err != nil || joined || !r.CanDrainBeforeReset(n) {
+		return nil, err
+	}
+	// The pods need another Node to go to.
+	if alone := len(r.API.Nodes) == 0 || len(r.API.Nodes) == 1 && r.API.Has(n.Name); alone {
+		return nil, nil
+	}
+	if node, found, err := r.ourNode(ctx, client, n); err != nil || !found || !node.Ready {
 		return nil, err
 	}
 	return r.drain(ctx, step, client, n)
