@@ -47,13 +47,16 @@ func (w *World) checkSafety() {
 		if e := w.apiOf(m); e != nil && m.kubeletRuns() {
 			w.checkSkew("the kubelet of "+m.Node, m.kubeletVersion, e)
 		}
-		listed := func(server *machine) bool {
-			return server.data.cluster != 0 && slices.Contains(m.proxied, server.PrivateAddress)
-		}
-		if m.served && m.done && w.find(listed) == nil {
+		if m.served && m.done && !w.proxiesToAServer(m) {
 			w.violate("the proxy of %s has no control plane left", m.Node)
 		}
 	}
+}
+
+func (w *World) proxiesToAServer(m *machine) bool {
+	return w.find(func(server *machine) bool {
+		return server.data.cluster != 0 && slices.Contains(m.proxied, server.PrivateAddress)
+	}) != nil
 }
 
 // checkOutages counts the nodes that have been in service and are not. A run cannot know which pods the one before it
@@ -63,7 +66,8 @@ func (w *World) checkOutages() {
 	for _, m := range w.machines {
 		takesPods, serversRun := w.takesPods(m), !m.ControlPlane || w.serversRun(m)
 		if working := takesPods && serversRun; working || w.excused || !m.served {
-			m.served = working
+			// A restored Node says Ready, also where the restore could not reach the node to update its proxy.
+			m.served = working && (m.served && !w.excused || w.proxiesToAServer(m))
 			continue
 		}
 		if down = append(down, m.Node); !takesPods {
