@@ -32,6 +32,7 @@ linters:
           list-mode: strict
           allow:
             - cmp
+            - crypto/sha256
             - errors
             - fmt
             - maps

@@ -9,7 +9,6 @@ import (
 )
 
 // SaveVolumes records the volumes that a node will use or that are kept, and forgets those that go.
-
 func SaveVolumes(store *state.Store, view model.View) error {
 	rows := map[string]string{}
 	wanted := func(node, disk string) bool {

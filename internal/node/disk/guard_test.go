@@ -35,10 +35,10 @@ func (m *machine) wantUnwritable(folder string) {
 	m.want("for try in touch mkdir; do if $try "+folder+"/new; then echo $try; fi; done", "")
 }
 
-// restartWithoutDisks loses every mount on a mount point and all of /run, and runs the unit, if there is one.
-func (m *machine) restartWithoutDisks(point string) {
+// restartWithoutDisks loses every mount on /srv/data and all of /run, and runs the unit, if there is one.
+func (m *machine) restartWithoutDisks() {
 	m.t.Helper()
-	m.sh("while mountpoint -q " + point + "; do umount " + point + `; done; rm -rf /run/strake
+	m.sh(`while mountpoint -q /srv/data; do umount /srv/data; done; rm -rf /run/strake
 unit=/etc/systemd/system/sysinit.target.wants/strake-guard.service
 if [ -e $unit ]; then $(sed -n s/^ExecStart=//p $unit); fi`)
 }
@@ -52,7 +52,7 @@ func TestNothingIsWrittenWhileTheDiskIsMissing(t *testing.T) {
 				m.sh("echo kept >/srv/data/file; umount /srv/data")
 				m.wantUnwritable("/srv/data")
 				m.wantUnwritable("/srv/data/empty")
-				m.restartWithoutDisks("/srv/data")
+				m.restartWithoutDisks()
 				m.wantUnwritable("/srv/data")
 
 				if item := m.apply(file, engine.Update, harmless); item.Reason != "/srv/data is not mounted" {
@@ -60,7 +60,7 @@ func TestNothingIsWrittenWhileTheDiskIsMissing(t *testing.T) {
 				}
 				m.want("touch /srv/data/more; cat /srv/data/file", "kept")
 
-				m.restartWithoutDisks("/srv/data")
+				m.restartWithoutDisks()
 				m.apply("", engine.Delete, harmless)
 				m.want("mkdir -p /srv/data/empty/new; touch /srv/data/new; "+guardFiles, "")
 			})
@@ -121,7 +121,7 @@ func TestUnitThatRunsAScriptStaysWhileItWorks(t *testing.T) {
 
 	m.sh("rm /etc/strake/guard.sh")
 	m.apply(mountedData, engine.Update, harmless)
-	m.restartWithoutDisks("/srv/data")
+	m.restartWithoutDisks()
 	m.wantUnwritable("/srv/data")
 }
 
@@ -150,7 +150,7 @@ func TestCleanedHostHasNoGuardAndItsNextClusterIsToldOfTheData(t *testing.T) {
 		if item := m.only(mountedData, engine.Update, harmless); !strings.Contains(item.Reason, "the disk already holds data") {
 			m.t.Errorf("the reason is %q", item.Reason)
 		}
-		m.restartWithoutDisks("/srv/data")
+		m.restartWithoutDisks()
 		m.sh("touch /srv/data/new")
 	})
 }

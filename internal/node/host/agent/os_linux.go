@@ -29,11 +29,11 @@ func readKernel(f *Facts) error {
 		f.Memory = int64(*memory.MemTotalBytes)
 	}
 	if f.Owner == (Owner{}) {
-		four, err := proc.NetTCP()
+		four, err := proc.NetTCP() //nolint:staticcheck // Asking over netlink would load inet_diag, and a plan leaves no trace.
 		if err != nil {
 			return err
 		}
-		six, err := proc.NetTCP6()
+		six, err := proc.NetTCP6() //nolint:staticcheck // As above.
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

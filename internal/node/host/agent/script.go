@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,7 +37,7 @@ func (s script) run(ctx context.Context) error {
 		_, _ = writer.WriteString(s.text) // A script may end before it has been read.
 		writer.Close()
 	}()
-	words := append(s.wrapper, "bash", "-e", "/dev/fd/3")
+	words := slices.Concat(s.wrapper, []string{"bash", "-e", "/dev/fd/3"})
 	cmd := system.Command(ctx, words[0], words[1:]...)
 	cmd.ExtraFiles, cmd.Env, cmd.Stdout = []*os.File{reader}, append(os.Environ(), s.env...), s.stdout
 	if s.stderr != nil {
