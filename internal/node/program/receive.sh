@@ -40,6 +40,7 @@ run_once() {
     # The kernel runs no file that is open for writing. Closed on the line that runs it, bash would keep a copy open.
     exec 3>&-
     echo received
+    # shellcheck disable=SC2093
     exec /proc/self/fd/4 call
   done
   fail "cannot run strake-node: each of ${places[*]} is full, read-only or mounted noexec"
