@@ -115,12 +115,13 @@ func Open(options Options) (*Cluster, error) {
 		c.backend, err = managed.Open(c.Provider, c.env(), c.identity)
 		return c, err
 	}
-	if err := source.Choose(c.File, c.Store); err != nil {
-		return nil, err
+	refusal := source.Choose(c.File, c.Store)
+	if refusal != nil && Exists(c.Store, c.File.Name) {
+		return nil, refusal
 	}
 	env := &observe.Env{
 		File: c.File, Definition: c.Provider, Identity: c.identity, Store: c.Store, Folder: c.Folder,
-		Clients: cmp.Or[connect.Clients](c.Clients, connect.Network{}), Bundles: c.bundles, Note: c.note,
+		Clients: cmp.Or[connect.Clients](c.Clients, connect.Network{}), Bundles: c.bundles, Note: c.note, SourceRefusal: refusal,
 	}
 	c.backend, err = selfmanaged.Open(env, selfmanaged.Options{
 		Provider: c.env(), KeyDir: c.KeyDir, Passphrase: c.Passphrase, Machines: c.Machines, AsWritten: options.File,

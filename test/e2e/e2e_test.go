@@ -60,7 +60,11 @@ func withoutMirror(t *testing.T, path string) cluster {
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(t.Context())
 		if _, err := l.Run(ctx, "destroy", "--yes"); err != nil {
-			t.Fatal(err)
+			t.Error(err)
+			// A test may fail after it has deleted the state, and its machines must not outlive it.
+			_, recoverErr := l.Run(ctx, "state", "recover", "--yes")
+			_, err = l.Run(ctx, "destroy", "--yes")
+			testenv.Must(t, errors.Join(recoverErr, err))
 		}
 		if after := footprint(ctx, t); after != before {
 			t.Errorf("before the cluster:\n%s\nafter destroy:\n%s", before, after)

@@ -108,7 +108,7 @@ func (r rack) survivesFaults() {
 	r.direct(plainAddress, "mkdir -p /opt/strake/kubernetes; mount -t tmpfs -o size=1m full /opt/strake/kubernetes")
 	r.refuses("apply --yes",
 		"service/store/clock: store: set up service/store/clock", "connection",
-		"bundle/plain: plain: send kubeadm", "No space left on device")
+		"bundle/plain: plain: send kubeadm", "no space left on device")
 	r.direct(plainAddress, "umount /opt/strake/kubernetes")
 
 	kubelet, _, _ := strings.Cut(r.on("cp", "sha256sum /opt/strake/kubernetes/*/kubelet"), " ")

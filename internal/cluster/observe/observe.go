@@ -37,6 +37,9 @@ type Env struct {
 	Bundles  *bundle.Store
 	// Note tells the user something outside a plan's steps.
 	Note func(string)
+	// SourceRefusal says why a cluster with no state cannot be made from the source that the environment names. It counts
+	// only once a listing has shown that the cluster is new, and has not just lost its state.
+	SourceRefusal error
 }
 
 // Listing is how the cluster's objects are found.
@@ -74,7 +77,7 @@ func listToChange(ctx context.Context, env *Env, replace []string) (*Session, er
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(env.Identity.RefuseForeign(), s.RefuseStaleState()); err != nil {
+	if err := cmp.Or(env.Identity.RefuseForeign(), s.RefuseStaleState(), env.SourceRefusal); err != nil {
 		return nil, err
 	}
 	for _, n := range s.Nodes {

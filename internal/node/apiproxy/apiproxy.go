@@ -16,7 +16,8 @@ import (
 
 const configPath = "/etc/strake/api-proxy.json"
 
-// The file descriptor store has room for the listener and both ends of every connection. ExecStop is the only command
+// The file descriptor store has room for the listener and both ends of every connection. systemd renumbers them under
+// the unit's limit on open files, and with the default of 1,024 could not start it again. ExecStop is the only command
 // with privileges, and acts only if the unit still runs the haproxy of an earlier release.
 const unit = `[Unit]
 Description=Proxy to the Kubernetes API servers
@@ -30,6 +31,7 @@ ExecReload=/bin/sh -c 'kill -HUP $MAINPID'
 ExecStop=-+` + system.Program + ` take-over-haproxy ` + configPath + `
 NotifyAccess=exec
 FileDescriptorStoreMax=4096
+LimitNOFILE=16384
 TimeoutStopSec=20
 Restart=always
 RestartSec=1

@@ -75,13 +75,17 @@ func TestOnlyAnEtcdThatProvablyNeverRanIsPutBack(t *testing.T) {
 	}
 }
 
-func TestResetRemovesCalicosRulesAndKeepsTheUsers(t *testing.T) {
+func TestResetRemovesTheClustersRulesAndKeepsTheUsers(t *testing.T) {
 	m, h := machine(t, "")
 	h.Sh(`iptables -N cali-INPUT; iptables -A cali-INPUT -p udp --dport 4789 -j DROP; iptables -A INPUT -j cali-INPUT
 iptables -A FORWARD -m comment --comment cali:S93hcgKJrXEqnTfs -j ACCEPT
-iptables -A INPUT -m comment --comment cali-office -j ACCEPT`)
+iptables -A INPUT -m comment --comment cali-office -j ACCEPT
+nft add table ip kube-proxy; nft add table ip6 kube-proxy; nft add table ip office`)
 	testenv.Must(t, m.Reset(t.Context()))
 	if rules := h.Sh("iptables -S"); strings.Count(rules, "cali") != 1 || !strings.Contains(rules, "cali-office") {
 		t.Errorf("left:\n%s", rules)
+	}
+	if tables := h.Sh("nft list tables"); strings.Contains(tables, "kube-proxy") || !strings.Contains(tables, "office") {
+		t.Errorf("left:\n%s", tables)
 	}
 }

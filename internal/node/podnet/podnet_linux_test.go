@@ -40,9 +40,11 @@ func TestPodsReachEachOtherAsNodesComeAndGo(t *testing.T) {
 	r.Sh("ip netns exec n1 iptables -t nat -A PREROUTING -d 10.96.0.1 -j DNAT --to-destination 10.244.2.2")
 	r.reaches("one", "10.96.0.1", "two")
 
+	r.register("outside", "10.77.0.0/25", "10.77.0.17")
 	r.register("n3", "10.244.3.0/24", "10.77.0.14")
 	r.register("n4", "10.244.4.0/24", "10.77.0.15")
 	r.eventually("ip -n n1 route | grep 10.244.4.0/24")
+	r.Sh(`[[ $(ip -n n1 route) != *10.77.0.0/25* ]]`)
 	r.unregister("n3")
 	r.eventually(`[[ $(ip -n n1 route; ip netns exec n1 bridge fdb) != *10.@(244.3.0|77.0.14)* ]]`)
 
@@ -130,10 +132,12 @@ func twoPods(t *testing.T, start func(r rack, name, address string)) rack {
 func TestAgentKeepsItsRoutesAndBacksOffWhileTheAPIIsDown(t *testing.T) {
 	r := twoPods(t, rack.start)
 	r.stopAgent("n2")
+	r.register("outside", "10.77.0.0/25", "10.77.0.17")
 	r.register("n3", "10.244.3.0/24", "10.77.0.13")
 	r.eventually("ip -n n1 route | grep 10.244.3.0/24")
 	r.api.down.Store(true)
 	r.cutConnections()
+	r.Sh(`[[ $(ip -n n1 route) != *10.77.0.0/25* ]]`)
 	r.unregister("n3")
 
 	// Even an agent that has never seen the API can repair what the last one left.

@@ -65,12 +65,34 @@ func Move(from, to string) error {
 	if err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(to))
+	return syncPath(filepath.Dir(to))
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	return dir.Sync()
+	defer file.Close()
+	return file.Sync()
+}
+
+// Sync makes what another program has written at or below path survive a loss of power. It follows no link, and passes
+// over what does not exist.
+func Sync(path string) error {
+	return filepath.WalkDir(path, func(found string, entry fs.DirEntry, err error) error {
+		if err == nil && found == path {
+			err = syncPath(filepath.Dir(path))
+		}
+		if err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
+			err = syncPath(found)
+		}
+		// A read-only file system may refuse with EINVAL.
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EINVAL) {
+			return nil
+		}
+		return err
+	})
 }
 
 // Symlink makes path a link to target, in place of any file or link there, with no moment at which there is neither.

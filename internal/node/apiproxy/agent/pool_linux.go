@@ -103,6 +103,8 @@ func (p *pool) monitor(ctx context.Context, s *server) {
 			interval = recheckInterval
 		} else if failures == failuresUntilDown {
 			p.mark(s, err)
+		} else {
+			p.releaseClients(s)
 		}
 		if system.Sleep(ctx, interval) != nil {
 			return
@@ -116,12 +118,25 @@ func (p *pool) mark(s *server, cause error) {
 	defer p.mu.Unlock()
 	if cause != nil {
 		log.Printf("%s is down: %v", s.address, cause)
-		s.markDown()
-		s.up, s.markDown = context.WithCancel(context.Background())
+		s.closeConnections()
 	} else if !s.ready {
 		log.Printf("%s is ready", s.address)
 	}
 	s.ready = cause == nil
+}
+
+// releaseClients closes the connections that a server got while none was ready, once they have a better one to go to.
+func (p *pool) releaseClients(s *server) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if slices.ContainsFunc(p.servers, func(other *server) bool { return other.ready }) {
+		s.closeConnections()
+	}
+}
+
+func (s *server) closeConnections() {
+	s.markDown()
+	s.up, s.markDown = context.WithCancel(context.Background())
 }
 
 func checkReady(ctx context.Context, address netip.AddrPort) error {

@@ -35,6 +35,25 @@ func TestTheProxyFollowsReadiness(t *testing.T) {
 	u.onlyReaches(client, "a")
 }
 
+func TestAClientLeavesAServerThatWasNeverReadyOnceAnotherIs(t *testing.T) {
+	a, b := newAPIServer(t, "a", http.StatusInternalServerError), newAPIServer(t, "b", http.StatusOK)
+	u := newUnit(t, a.address())
+	u.start()
+	// By then the server has been found down, which closes its connections once.
+	time.Sleep(2 * time.Second)
+	watch := u.watch(a.client(true))
+	testenv.Must(t, watch())
+
+	u.configure(a.address(), b.address())
+	testenv.Must(t, u.main.Process.Signal(syscall.SIGHUP))
+	testenv.Must(t, wait.Until(t.Context(), time.Minute, wait.Interval, func(context.Context) error {
+		if watch() == nil {
+			return errors.New("a watch stays with a server that is not ready")
+		}
+		return nil
+	}))
+}
+
 func TestAServerThatRefusesCostsNoRequest(t *testing.T) {
 	a, b := newAPIServer(t, "a", http.StatusOK), newAPIServer(t, "b", http.StatusOK)
 	u, client := newUnit(t, a.address(), b.address()), a.client(false)

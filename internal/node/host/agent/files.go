@@ -58,8 +58,11 @@ func makeFolder(path string) error {
 
 // copyExactly keeps a file's kind, owner, times and extended attributes.
 func copyExactly(ctx context.Context, from, to string) error {
-	_, err := system.Run(ctx, "cp", "-aT", "--remove-destination", "--", from, to)
-	return err
+	if _, err := system.Run(ctx, "cp", "-aT", "--remove-destination", "--", from, to); err != nil {
+		return err
+	}
+	// The original is replaced or removed next.
+	return system.Sync(to)
 }
 
 // takeFile keeps what is at path, the first time.

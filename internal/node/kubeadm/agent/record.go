@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -59,6 +60,10 @@ func recordControlPlane(values string) error {
 
 // record keeps copies of files, by which drift is found and repaired, and then the settings that they were made from.
 func record(path, values string, files ...string) error {
+	// kubeadm syncs nothing, so after a loss of power the record could vouch for keys that are empty.
+	if err := errors.Join(system.Sync(kubeDir+"/"), system.Sync(kubeletDir+"/pki")); err != nil {
+		return err
+	}
 	for _, file := range files {
 		if err := copyFile(file, copyOf(file), 0o600); err != nil {
 			return err

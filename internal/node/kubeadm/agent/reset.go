@@ -36,7 +36,7 @@ func (h handlers) reset(ctx context.Context, r ResetRequest) error {
 		if err := errors.Join(removeAll(kubeDir+"/tmp"), removeRules(ctx, "iptables"), removeRules(ctx, "ip6tables"), unlinkBinaries()); err != nil {
 			return err
 		}
-		if err := podnet.Forget(ctx, h.systemd); err != nil {
+		if err := errors.Join(podnet.RemoveKubeProxy(), podnet.Forget(ctx, h.systemd)); err != nil {
 			return err
 		}
 		if r.ControlPlane {

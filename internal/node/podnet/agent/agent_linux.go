@@ -54,7 +54,7 @@ func Run(ctx context.Context, _ []string) error {
 		select {
 		case <-ctx.Done():
 		case nodes := <-updates:
-			a.topology = a.with(a.Node, nodes)
+			a.topology = a.with(a.Config, nodes)
 		case <-ticks:
 			firewallErr = a.syncFirewall(ctx)
 		}
@@ -63,10 +63,11 @@ func Run(ctx context.Context, _ []string) error {
 }
 
 // with returns the topology of the given Nodes. Where one of them has no usable value, it keeps the last.
-func (t topology) with(self string, nodes map[string]node) topology {
-	next := topology{own: cmp.Or(nodes[self].podCIDR, t.own), peers: map[netip.Prefix]netip.Addr{}}
+func (t topology) with(config Config, nodes map[string]node) topology {
+	next := topology{own: cmp.Or(nodes[config.Node].podCIDR, t.own), peers: map[netip.Prefix]netip.Addr{}}
 	for _, n := range nodes {
-		if !n.podCIDR.IsValid() || n.podCIDR == next.own {
+		// A Node may name any range, and a route to one outside the pods' would cut the host off from it.
+		if !config.PodCIDR.Contains(n.podCIDR.Addr()) || n.podCIDR.Bits() < config.PodCIDR.Bits() || n.podCIDR == next.own {
 			continue
 		}
 		// Should two Nodes claim one CIDR, the choice must not depend on the map's order.

@@ -18,3 +18,6 @@ func Forget(context.Context, system.Systemd) error { return errors.ErrUnsupporte
 
 // Handlers need Linux.
 func Handlers(system.Systemd) []rpc.Handler { return nil }
+
+// RemoveKubeProxy needs Linux.
+func RemoveKubeProxy() error { return errors.ErrUnsupported }

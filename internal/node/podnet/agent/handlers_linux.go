@@ -45,3 +45,15 @@ func removeFirewall(ctx context.Context) error {
 	}
 	return errors.Join(errs...)
 }
+
+// RemoveKubeProxy removes what kube-proxy leaves in its modes nftables and ipvs, apart from IPVS's virtual servers.
+func RemoveKubeProxy() error {
+	var conn nftables.Conn
+	tables, _ := conn.ListTables() // A kernel without nftables has none.
+	for _, table := range tables {
+		if table.Name == "kube-proxy" {
+			conn.DelTable(table)
+		}
+	}
+	return errors.Join(conn.Flush(), deleteLink("kube-ipvs0"))
+}
