@@ -90,8 +90,11 @@ func ConnectTo(config *rest.Config) (*Client, error) {
 func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
 
 // Ping asks once whether the API server is ready.
-func (c *Client) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+func (c *Client) Ping(ctx context.Context) error { return c.PingWithin(ctx, pingTimeout) }
+
+// PingWithin is Ping with another time limit.
+func (c *Client) PingWithin(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	body, err := c.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
 	if err == nil {

@@ -147,3 +147,8 @@ func TestRenewCertificates(t *testing.T) {
 	scenario{name: "three control planes", from: large, to: large, before: age(350 * day), command: renew, everyCall: true}.test(t)
 	scenario{name: "after they have expired", from: large, to: large, before: age(400 * day), command: renew}.test(t)
 }
+
+func TestASlowControlPlaneDoesNotPassForADeadOne(t *testing.T) {
+	start := trial{World: worldOf(t, small)}
+	scenario{from: small, to: small}.try(t, start, func(tr *trial) { tr.Delay = 6 * time.Second })
+}

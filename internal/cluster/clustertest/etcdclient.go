@@ -25,6 +25,13 @@ type clients struct{ *Process }
 
 // reachServer dials as a real client would, and gives do the machine that answers, if that has the client's CA.
 func (p *Process) reachServer(ctx context.Context, target connect.Target, address string, ca []byte, do func(*machine) error) error {
+	if delay := p.world.Delay; delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 	conn, err := target.Dial(context.WithValue(ctx, tunnelKey{}, true), "tcp", address)
 	if err != nil {
 		return err

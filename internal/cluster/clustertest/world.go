@@ -18,6 +18,8 @@ import (
 type World struct {
 	// MaxDown is how many nodes may be out of service at once. Zero means one.
 	MaxDown int
+	// Delay is how long the API and etcd take over each request.
+	Delay time.Duration
 
 	// mu is never held while time passes.
 	mu       sync.Mutex
@@ -36,7 +38,7 @@ type World struct {
 	history    []event
 
 	scripts sync.WaitGroup
-	// updated is when update last ran, and rested when Rest last returned.
+	// updated is when update last ran, and rested when AwaitIdle last returned.
 	updated, rested time.Time
 }
 

@@ -20,8 +20,10 @@ import (
 )
 
 const (
-	// AskTimeout bounds a question that a healthy control plane answers at once.
+	// AskTimeout bounds one try of a wait. A healthy control plane answers at once.
 	AskTimeout = 5 * time.Second
+	// AnswerTimeout bounds a question that is asked only once, so that a busy control plane does not pass for a dead one.
+	AnswerTimeout = 20 * time.Second
 	// ReadyTimeout bounds the wait for the API, a node or the system's pods.
 	ReadyTimeout = 5 * time.Minute
 	// ReadyInterval spaces the tries of such a wait, each of which may be a TLS handshake.
@@ -63,6 +65,8 @@ func (c etcdClient) Versions() etcd.Versions { return c.Client.Versions }
 func Kubernetes(client *kube.Client) API { return apiClient{client} }
 
 type apiClient struct{ *kube.Client }
+
+func (c apiClient) Ping(ctx context.Context) error { return c.PingWithin(ctx, AnswerTimeout) }
 
 func (c apiClient) RESTConfig() *rest.Config { return c.Config }
 

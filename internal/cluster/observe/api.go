@@ -62,7 +62,7 @@ func (s *Session) AskAPI(ctx context.Context) (connect.API, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, connect.AskTimeout)
+	ctx, cancel := context.WithTimeout(ctx, connect.AnswerTimeout)
 	defer cancel()
 	if err := client.Ping(ctx); err != nil {
 		return nil, err
@@ -73,6 +73,8 @@ func (s *Session) AskAPI(ctx context.Context) (connect.API, error) {
 // AwaitAPI returns the client once the API is ready.
 func (s *Session) AwaitAPI(ctx context.Context, step *engine.Step) (client connect.API, err error) {
 	err = wait.Until(ctx, connect.ReadyTimeout, connect.ReadyInterval, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, connect.AskTimeout)
+		defer cancel()
 		if client, err = s.AskAPI(ctx); err != nil {
 			step.Note("waiting for the API")
 		}

@@ -31,7 +31,7 @@ func (s *Session) WithEtcd(ctx context.Context, m *model.Machine, use func(conne
 
 // ObserveEtcd asks every member at once. The list is that of a healthy one, where there is one.
 func (s *Session) ObserveEtcd(ctx context.Context) (model.Etcd, error) {
-	ctx, cancel := context.WithTimeout(ctx, connect.AskTimeout)
+	ctx, cancel := context.WithTimeout(ctx, connect.AnswerTimeout)
 	defer cancel()
 	var mu sync.Mutex
 	var members []etcd.Member

@@ -15,6 +15,8 @@ import (
 // awaitEtcd is the health check before a step that touches a control plane: it waits until allowed accepts etcd.
 func (r *Runner) awaitEtcd(ctx context.Context, step *engine.Step, allowed func(model.Etcd) error) (seen model.Etcd, err error) {
 	err = wait.Until(ctx, connect.ReadyTimeout, connect.ReadyInterval, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, connect.AskTimeout)
+		defer cancel()
 		if seen, err = r.ObserveEtcd(ctx); err == nil {
 			err = allowed(seen)
 		}
