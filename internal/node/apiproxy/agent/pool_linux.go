@@ -96,14 +96,15 @@ func (p *pool) monitor(ctx context.Context, s *server) {
 			return
 		}
 		interval := checkInterval
-		if failures++; err == nil {
+		switch failures++; {
+		case err == nil:
 			failures = 0
 			p.mark(s, nil)
-		} else if failures < failuresUntilDown {
+		case failures < failuresUntilDown:
 			interval = recheckInterval
-		} else if failures == failuresUntilDown {
+		case failures == failuresUntilDown:
 			p.mark(s, err)
-		} else {
+		default:
 			p.releaseClients(s)
 		}
 		if system.Sleep(ctx, interval) != nil {
