@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	diskagent "github.com/strake-k8s/strake/internal/node/disk/agent"
 	hostagent "github.com/strake-k8s/strake/internal/node/host/agent"
 	kubeadmagent "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 	probeagent "github.com/strake-k8s/strake/internal/node/probe/agent"
@@ -62,6 +63,8 @@ func (h *host) server() rpc.Server {
 			h.installed = append(h.installed, i.Packages...)
 			return hostagent.Attempt{Updated: true}
 		}),
+
+		answer(h, diskagent.Survey, func(map[string]diskagent.Query) diskagent.Inventory { return diskagent.Inventory{} }),
 
 		answer(h, stageagent.Survey, h.survey),
 		answer(h, stageagent.CheckRuntime, func(stageagent.CheckRuntimeRequest) stageagent.Present {
