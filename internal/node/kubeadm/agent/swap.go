@@ -156,10 +156,9 @@ func (w *swapper) swapEtcd(ctx context.Context) error {
 // awaitExit gives containers 30 s to exit. It fails only if ctx ends.
 func awaitExit(ctx context.Context, containers []string) error {
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); {
-		if running, _ := ctr.AnyRunning(ctx, containers); !running {
+		if running, _ := ctr.AnyRunning(ctx, containers); !running || system.Sleep(ctx, 200*time.Millisecond) != nil {
 			break
 		}
-		time.Sleep(200 * time.Millisecond)
 	}
 	return context.Cause(ctx)
 }
