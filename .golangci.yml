@@ -46,6 +46,7 @@ linters:
             - github.com/strake-k8s/strake/internal/cluster/model
             - github.com/strake-k8s/strake/internal/config$
             - github.com/strake-k8s/strake/internal/engine
+            - github.com/strake-k8s/strake/internal/node/apiaddress$
             - github.com/strake-k8s/strake/internal/node/host$
             - github.com/strake-k8s/strake/internal/node/kubeadm$
             - github.com/strake-k8s/strake/internal/node/podnet$
@@ -78,9 +79,14 @@ linters:
             - {pkg: github.com/strake-k8s/strake/internal/cluster, desc: clients are below cluster}
             - {pkg: github.com/strake-k8s/strake/internal/provider, desc: clients know no provider}
         strake-node:
-          files: ["**/cmd/strake-node/*.go", "**/internal/node/*/agent/*.go", "**/internal/node/rpc/*.go", "**/internal/node/system/*.go", "!$test"]
+          files: ["**/cmd/strake-node/*.go", "**/internal/node/*/agent/*.go", "**/internal/node/{apiclient,podnet/policy,rpc,system}/*.go", "!$test"]
           list-mode: lax
           allow:
+            - github.com/strake-k8s/strake/internal/node/apiaddress/agent
+            - github.com/strake-k8s/strake/internal/node/apiclient
+            - github.com/strake-k8s/strake/internal/node/approver/agent
+            - github.com/strake-k8s/strake/internal/node/ecr/agent
+            - github.com/strake-k8s/strake/internal/node/podnet/policy
             - github.com/strake-k8s/strake/internal/node/apiproxy/agent
             - github.com/strake-k8s/strake/internal/node/disk/agent
             - github.com/strake-k8s/strake/internal/node/host/agent

@@ -115,6 +115,8 @@ type Mirrors struct {
 	Binaries string `json:"binaries,omitempty"`
 	// A registry, with an optional path, that stands for registry.k8s.io.
 	Images string `json:"images,omitempty"`
+	// A registry, with an optional path, that stands for docker.io, quay.io and ghcr.io, where some built-in add-ons are.
+	OtherImages string `json:"otherImages,omitempty"`
 	// A URL that stands for https://github.com, where containerd, runc and the CNI plugins are released.
 	Runtime string `json:"runtime,omitempty"`
 }

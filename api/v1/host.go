@@ -25,6 +25,16 @@ const (
 	SwapKeep Swap = "keep"
 )
 
+// Registry is how a node pulls images from one registry.
+type Registry struct {
+	// The user to log in as.
+	Username string `json:"username,omitempty"`
+	// That user's password or token. Every pod on the node can use the images that it opens.
+	Password string `json:"password,omitempty"`
+	// The CA that signed the registry's certificate: PEM text, or the path of a PEM file.
+	CACertificate string `json:"caCertificate,omitempty" strake:"multiline"`
+}
+
 // Proxy is an HTTP proxy.
 type Proxy struct {
 	// The proxy's URL for http.

@@ -25,11 +25,18 @@ type Kubernetes struct {
 	PodCIDR string `json:"podCIDR,omitempty"`
 	// The Services' IPv4 range, from a /12 to a /28. The default is 10.96.0.0/16. It cannot change later.
 	ServiceCIDR string `json:"serviceCIDR,omitempty"`
-	// The pod network. vxlan (the default) needs no image and has no NetworkPolicy. cilium, calico and flannel are
+	// The pod network. vxlan (the default) needs no image and enforces NetworkPolicy. cilium, calico and flannel are
 	// pinned Helm charts. none leaves it to you.
 	CNI CNI `json:"cni,omitempty"`
 	// Settings of the vxlan pod network.
 	VXLAN VXLAN `json:"vxlan,omitzero"`
+	// A default StorageClass: the cloud's volumes, or else a folder on the node. A new cluster has it unless this is false,
+	// and one that exists keeps what it has. On EKS the default is false.
+	Storage *bool `json:"storage,omitempty"`
+	// The metrics API, for `kubectl top` and autoscalers. Its default is as for storage.
+	Metrics *bool `json:"metrics,omitempty"`
+	// Addresses for Services of type LoadBalancer. Its default is as for storage, but existing hosts need addresses.
+	LoadBalancer *ServiceLoadBalancer `json:"loadBalancer,omitempty"`
 	// Settings of the API server.
 	APIServer APIServer `json:"apiServer,omitzero"`
 	// How pods leave a node before it is upgraded, replaced or removed.
@@ -37,6 +44,21 @@ type Kubernetes struct {
 	// Parts of kubeadm's own configuration, merged over Strake's.
 	Kubeadm Kubeadm `json:"kubeadm,omitzero"`
 }
+
+// Switch is a section that may also be written as true or false, which then stands for its field enabled.
+type Switch interface{ Set(enabled bool) }
+
+// ServiceLoadBalancer says what serves Services of type LoadBalancer. It may also be written as true or false.
+type ServiceLoadBalancer struct {
+	// The default is true.
+	Enabled *bool `json:"enabled,omitempty"`
+	// Unused addresses of the nodes' network, each an address, a CIDR, or a range as FIRST-LAST. Required on existing hosts.
+	// Local machines have eight without it.
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// Set implements Switch.
+func (l *ServiceLoadBalancer) Set(enabled bool) { l.Enabled = &enabled }
 
 // VXLAN holds settings of the default pod network.
 type VXLAN struct {
@@ -52,6 +74,9 @@ func (v VXLAN) UDPPort() int { return cmp.Or(v.Port, 8472) }
 
 // APIServer holds settings of the API server.
 type APIServer struct {
+	// An unused address of the control planes' network, which moves to one that serves. It goes into the certificate and
+	// the kubeconfig. The local provider picks one by default.
+	Address string `json:"address,omitempty"`
 	// More names and addresses for its certificate.
 	ExtraSANs []string `json:"extraSANs,omitempty"`
 	// An OpenID Connect provider whose tokens it accepts.

@@ -19,6 +19,8 @@ type Pool struct {
 	Nodes map[string]Node `json:"nodes,omitempty"`
 	// How many of the pool's workers may be disrupted at once. The default is 1.
 	MaxUnavailable int `json:"maxUnavailable,omitempty"`
+	// Whether ordinary pods run on these control planes. The default is true only in a cluster with no worker.
+	Schedulable *bool `json:"schedulable,omitempty"`
 	// The range that an autoscaler may keep the pool in. A count within it is no drift.
 	Scale *Scale `json:"scale,omitempty"`
 	// Settings that only EKS has.
@@ -74,6 +76,8 @@ type Settings struct {
 	// Taints of the Node object, as KEY[=VALUE]:EFFECT.
 	Taints []string `json:"taints,omitempty"`
 
+	// Fields of KubeletConfiguration, merged over kubernetes.kubeadm.kubelet.
+	Kubelet Object `json:"kubelet,omitempty"`
 	// A time zone such as Europe/Madrid. By default the host's is left alone.
 	TimeZone string `json:"timeZone,omitempty"`
 	// Resolvers and domains. By default the host's are left alone.
@@ -88,6 +92,8 @@ type Settings struct {
 	Sysctls map[string]string `json:"sysctls,omitempty"`
 	// Mirrors' URLs for containerd, by the registry that they stand for.
 	RegistryMirrors map[string][]string `json:"registryMirrors,omitempty"`
+	// Logins and CAs for containerd, by the host of a registry or of a mirror.
+	Registries map[string]Registry `json:"registries,omitempty"`
 	// An HTTP proxy for apt, downloads and containerd.
 	Proxy Proxy `json:"proxy,omitzero"`
 	// Data disks, by name.

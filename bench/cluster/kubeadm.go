@@ -149,7 +149,7 @@ func (b baseline) addPodNetwork(ctx context.Context, node cluster.NodeStatus) er
 		return err
 	}
 	defer client.Close()
-	return client.EnsureNodeReader(ctx)
+	return client.Grant(ctx, kube.PodNetworkAgent)
 }
 
 func useBinaries(version string) string {

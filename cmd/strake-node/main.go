@@ -7,11 +7,14 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
+	apiaddress "github.com/strake-k8s/strake/internal/node/apiaddress/agent"
 	apiproxy "github.com/strake-k8s/strake/internal/node/apiproxy/agent"
+	approver "github.com/strake-k8s/strake/internal/node/approver/agent"
 	disk "github.com/strake-k8s/strake/internal/node/disk/agent"
 	host "github.com/strake-k8s/strake/internal/node/host/agent"
 	kubeadm "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
@@ -29,6 +32,9 @@ func commands() map[string]func(ctx context.Context, args []string) error {
 		"api-proxy":         apiproxy.Run,
 		"take-over-haproxy": apiproxy.TakeOverHAProxy,
 		"pod-network":       podnet.Run,
+		podnet.PluginName:   podnet.RunPlugin,
+		"api-address":       apiaddress.Run,
+		"approver":          approver.Run,
 		disk.GuardCommand:   disk.RestoreGuards,
 	}
 }
@@ -41,13 +47,19 @@ func call(ctx context.Context, _ []string) error {
 		kubeadm.Handlers(systemd),
 		stage.Handlers(systemd),
 		apiproxy.Handlers(systemd),
+		apiaddress.Handlers(systemd),
 		podnet.Handlers(systemd),
 		probe.Handlers(systemd),
 	)).ServeProcess(ctx)
 }
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
+	args := os.Args[1:]
+	// The runtime and the kubelet start a plugin by a link that has its name.
+	if commands()[filepath.Base(os.Args[0])] != nil {
+		args = append([]string{filepath.Base(os.Args[0])}, args...)
+	}
+	if err := run(args); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

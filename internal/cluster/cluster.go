@@ -13,6 +13,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/strake-k8s/strake/internal/cluster/builtins"
 	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/cluster/identity"
 	"github.com/strake-k8s/strake/internal/cluster/managed"
@@ -119,6 +120,7 @@ func Open(options Options) (*Cluster, error) {
 	if refusal != nil && Exists(c.Store, c.File.Name) {
 		return nil, refusal
 	}
+	builtins.DropUnbundled(c.File)
 	env := &observe.Env{
 		File: c.File, Definition: c.Provider, Identity: c.identity, Store: c.Store, Folder: c.Folder,
 		Clients: cmp.Or[connect.Clients](c.Clients, connect.Network{}), Bundles: c.bundles, Note: c.note, SourceRefusal: refusal,
@@ -133,6 +135,7 @@ func Open(options Options) (*Cluster, error) {
 // result needs no Close.
 func Offline(options Options) *Cluster {
 	options.File = source.WithArchiveImage(records.WithPoolAliases(options.File, options.Store))
+	builtins.Expect(options.File, options.Store)
 	maskPasswords(options.File, options.Redactor)
 	return &Cluster{Options: options, bundles: bundle.NewStore(options.CacheDir, options.File)}
 }
@@ -152,9 +155,10 @@ func (c *Cluster) note(text string) {
 	}
 }
 
-// maskPasswords makes the passwords in the file's URLs known to the redactor.
+// maskPasswords makes the passwords of the file's URLs and registries known to the redactor.
 func maskPasswords(file *config.Cluster, redactor *secret.Redactor) {
 	urls := map[string]bool{file.Bundle.Mirrors.Binaries: true, file.Bundle.Mirrors.Runtime: true, os.Getenv(bundle.MirrorVariable): true}
+	passwords := map[string]bool{}
 	for _, addon := range file.Addons {
 		if addon.Helm != nil {
 			urls[addon.Helm.Repo], urls[addon.Helm.Chart] = true, true
@@ -162,6 +166,9 @@ func maskPasswords(file *config.Cluster, redactor *secret.Redactor) {
 	}
 	for _, node := range file.Nodes {
 		urls[node.Proxy.HTTP], urls[node.Proxy.HTTPS] = true, true
+		for _, registry := range node.Registries {
+			passwords[registry.Password] = true
+		}
 		for _, mirrors := range node.RegistryMirrors {
 			for _, mirror := range mirrors {
 				urls[mirror] = true
@@ -170,6 +177,9 @@ func maskPasswords(file *config.Cluster, redactor *secret.Redactor) {
 	}
 	for url := range urls {
 		redactor.AddURL(url)
+	}
+	for password := range passwords {
+		redactor.Add(password)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/strake-k8s/strake/internal/cluster/builtins"
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	"github.com/strake-k8s/strake/internal/cluster/observe"
 	"github.com/strake-k8s/strake/internal/cluster/records"
@@ -34,11 +35,12 @@ func (c *Cluster) RenderKubeadm(name string) (string, error) {
 		}
 		guessed = guessed || unrecorded
 	}
+	builtins.DropUnbundled(c.File)
 	profile, err := bundle.Describe(c.File)
 	if err != nil {
 		return "", err
 	}
-	settings := kubeadm.NewSettings(c.File, profile, c.Provider.Containers)
+	settings := kubeadm.NewSettings(c.File, profile, (&model.Snapshot{File: c.File, Containers: c.Provider.Containers}).View().Traits())
 	planes := model.Filter(c.File.Nodes, config.Node.ControlPlane)
 	nodes := slices.Concat(planes[:1], model.Filter(c.File.Nodes, func(n config.Node) bool { return !n.ControlPlane() }), planes[1:])
 	if name == "" {

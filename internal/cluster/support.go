@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/release"
 )
@@ -51,10 +50,6 @@ func FileWarnings(file *config.Cluster, now time.Time) []string {
 		warnings = append(warnings, "kube-proxy's ipvs mode is deprecated since Kubernetes "+since.Minor+", and is to be removed. "+
 			"Set kubernetes.kubeadm.kubeProxy.mode to nftables or iptables")
 	}
-	if setting := servingCertificateSetting(k.Kubeadm); setting != "" && !file.Managed {
-		warnings = append(warnings, "with "+setting+", each kubelet asks for a serving certificate, and neither Kubernetes nor Strake "+
-			"approves those requests. Logs and exec fail on a node until its request is approved: run an approver in the cluster, or remove the setting")
-	}
 	return warnings
 }
 
@@ -65,23 +60,6 @@ func (c *Cluster) PlanWarnings(now time.Time) []string {
 		warnings = append(warnings, supportWarnings(c.File, c.platformVersion(), now)...)
 	}
 	return warnings
-}
-
-// servingCertificateSetting names the setting, if any, that makes kubelets ask the cluster for their serving certificates.
-func servingCertificateSetting(k v1.Kubeadm) string {
-	if k.Kubelet["serverTLSBootstrap"] == true {
-		return "kubernetes.kubeadm.kubelet.serverTLSBootstrap"
-	}
-	for _, section := range []v1.Object{k.Init, k.Join} {
-		registration, _ := section["nodeRegistration"].(map[string]any)
-		arguments, _ := registration["kubeletExtraArgs"].([]any)
-		for _, item := range arguments {
-			if argument, _ := item.(map[string]any); argument["name"] == "rotate-server-certificates" && argument["value"] == "true" {
-				return "the kubelet flag --rotate-server-certificates"
-			}
-		}
-	}
-	return ""
 }
 
 // AddSupport adds the end of support to a status. It is that of the version which runs, since the file may be ahead:

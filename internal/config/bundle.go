@@ -38,9 +38,11 @@ func (l *loader) bundle() {
 	}
 	at.at("mirrors", "binaries").must(webURLRule)
 	at.at("mirrors", "images").must(registryPathRule)
+	at.at("mirrors", "otherImages").must(registryPathRule)
 	at.at("mirrors", "runtime").must(webURLRule)
 	b.Mirrors.Runtime = strings.TrimRight(b.Mirrors.Runtime, "/")
 	b.Mirrors.Binaries = strings.TrimRight(b.Mirrors.Binaries, "/")
+	b.Mirrors.OtherImages = strings.TrimRight(b.Mirrors.OtherImages, "/")
 	b.Mirrors.Images = strings.TrimRight(b.Mirrors.Images, "/")
 }
 

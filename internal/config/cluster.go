@@ -3,7 +3,7 @@ package config
 
 import v1 "github.com/strake-k8s/strake/api/v1"
 
-// Cluster is a valid file with its defaults filled in and its paths made absolute. The OIDC CA certificate is PEM
+// Cluster is a valid file with its defaults filled in and its paths made absolute. Each CA certificate is PEM
 // text, and each service file has its Content, whether the file gave them inline or by path.
 type Cluster struct {
 	v1.Cluster
@@ -16,6 +16,8 @@ type Cluster struct {
 	Managed bool `json:",omitempty"`
 	// Nodes are sorted by name. Those of a managed cluster only stand for the ones that the platform will name.
 	Nodes []Node
+	// Builtins are those that the cluster is to have, once its state or the cluster itself has been read. Wants reads it.
+	Builtins map[Builtin]bool `json:"-"`
 }
 
 // Node is a node with all that it inherits, the cluster's ssh included, and with its defaults. Nodes share the

@@ -63,6 +63,10 @@ func (d decoder) value(at location, into reflect.Value, multiline bool) {
 		d.value(at, into.Elem(), multiline)
 		return
 	}
+	if section, ok := into.Addr().Interface().(v1.Switch); ok && at.value.Kind < document.List {
+		section.Set(boolean(at))
+		return
+	}
 	if !fits(at.value, t) {
 		at.reject("%s must be %s, not %s", label(at.name), expected(t), found(at.value))
 		return
@@ -179,7 +183,7 @@ func fits(v *document.Value, t reflect.Type) bool {
 	case reflect.Pointer:
 		return fits(v, t.Elem())
 	case reflect.Struct, reflect.Map:
-		return v.Kind == document.Map || v.Kind == document.Null
+		return v.Kind == document.Map || v.Kind == document.Null || v.Kind < document.List && isSwitch(t)
 	case reflect.Slice:
 		return v.Kind == document.List || v.Kind == document.Null
 	default:
@@ -187,9 +191,17 @@ func fits(v *document.Value, t reflect.Type) bool {
 	}
 }
 
+// isSwitch reports whether a section may also be written as true or false.
+func isSwitch(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[v1.Switch]())
+}
+
 func expected(t reflect.Type) string {
 	switch t.Kind() {
 	case reflect.Struct:
+		if isSwitch(t) {
+			return "true, false or a map of settings"
+		}
 		return "a map of settings"
 	case reflect.Map:
 		return "a map (name: value)"

@@ -39,9 +39,10 @@ func (l *loader) forbidWithoutKubernetes() {
 		}
 	}
 	forbid(l.root, "kubernetes.podCIDR", "kubernetes.serviceCIDR", "kubernetes.cni", "kubernetes.vxlan", "kubernetes.apiServer",
-		"kubernetes.drain", "kubernetes.kubeadm", "addons", "backup", "bundle.transfer", "bundle.mirrors", "access.api")
+		"kubernetes.drain", "kubernetes.kubeadm", "addons", "backup", "bundle.transfer", "bundle.mirrors", "access.api",
+		"kubernetes.storage", "kubernetes.metrics", "kubernetes.loadBalancer")
 	for _, level := range l.levels() {
-		forbid(level, "labels", "annotations", "taints", "swap", "registryMirrors")
+		forbid(level, "labels", "annotations", "taints", "swap", "registryMirrors", "registries", "kubelet", "schedulable")
 	}
 }
 
@@ -120,18 +121,22 @@ func (l *loader) oidc(at location, oidc *v1.OIDC) {
 		})
 	}
 
-	ca := at.at("caCertificate")
+	l.certificates(at.at("caCertificate"), &oidc.CACertificate)
+}
+
+// certificates checks a field that holds PEM certificates or names a file of them, and leaves it with the PEM.
+func (l *loader) certificates(ca location, text *string) {
 	if !ca.ok() {
 		return
 	}
-	if !strings.Contains(oidc.CACertificate, "-----BEGIN") && !hasControl(oidc.CACertificate) {
+	if !strings.Contains(*text, "-----BEGIN") && !hasControl(*text) {
 		content := l.read(ca)
 		if content == nil {
 			return
 		}
-		oidc.CACertificate = *content
+		*text = *content
 	}
-	if objection := certificatesRule(oidc.CACertificate); objection != "" {
+	if objection := certificatesRule(*text); objection != "" {
 		ca.fail("caCertificate %s", objection)
 	}
 }

@@ -93,6 +93,7 @@ func (l *loader) load(providers []Rules) {
 	l.checkControlPlanes()
 	l.loadBalancers()
 	l.networks()
+	l.builtins()
 	l.askProvider()
 }
 

@@ -14,10 +14,11 @@ var (
 	selfManagedFileFields = []string{
 		"network.cidr", "ssh", "bundle", "inventory", "backup",
 		"kubernetes.install", "kubernetes.vxlan", "kubernetes.apiServer", "kubernetes.drain", "kubernetes.kubeadm",
+		"kubernetes.storage", "kubernetes.metrics", "kubernetes.loadBalancer",
 	}
 	selfManagedNodeFields = []string{
 		"nodes", "maxUnavailable", "hostname", "extraHostnames", "ssh", "liveness", "protect", "skip", "annotations", "timeZone",
-		"dns", "users", "swap", "modules", "sysctls", "registryMirrors", "proxy", "disks", "services",
+		"dns", "users", "swap", "modules", "sysctls", "registryMirrors", "proxy", "disks", "services", "schedulable", "kubelet", "registries",
 	}
 )
 

@@ -74,6 +74,9 @@ func (l *loader) pools() {
 			limit.fail("maxUnavailable is for workers: control planes are always disrupted one at a time")
 		}
 		pool.MaxUnavailable = cmp.Or(pool.MaxUnavailable, 1)
+		if pool.Role != v1.RoleControlPlane && !at.at("role").broken {
+			at.at("schedulable").forbid("schedulable is for control planes: to keep pods off workers, use taints")
+		}
 		checkScale(at, pool)
 		l.settings(at, &pool.Settings)
 

@@ -11,7 +11,7 @@ var features = []Feature{
 	FeatureDiskDevice, FeatureSSHPort, FeatureHostKeys, FeatureKnownHosts, FeatureBastion, FeatureInstallerUser,
 	FeatureStopped, FeatureAccessAPI, FeatureAccessSSH, FeatureLoadBalancers, FeatureFirewall, FeatureTags,
 	FeatureUserData, FeatureScale, FeatureMachineType, FeatureArch, FeatureRootDisk, FeatureSpot, FeatureDiskType,
-	FeatureDiskEncrypted, FeatureDiskKeep, FeatureDiskEC2, FeatureEC2, FeatureEKS, FeatureDECORT,
+	FeatureDiskEncrypted, FeatureDiskKeep, FeatureDiskEC2, FeatureEC2, FeatureEKS, FeatureDECORT, FeatureAPIAddress, FeatureServiceAddresses,
 }
 
 func (l *loader) chooseProvider(providers []Rules) {

@@ -47,6 +47,10 @@ func (l *loader) settings(at location, s *v1.Settings) {
 		registry.mustKey("the registry", registryRule)
 		registry.mustEach(webURLRule)
 	}
+	for _, registry := range at.at("registries").each() {
+		s.Registries[registry.name] = l.registry(registry, s.Registries[registry.name])
+	}
+	l.kubelet(at.at("kubelet"))
 	at.at("proxy", "http").must(webURLRule)
 	at.at("proxy", "https").must(webURLRule)
 	at.at("proxy", "noProxy").mustEach(noProxyRule)
@@ -57,6 +61,21 @@ func (l *loader) settings(at location, s *v1.Settings) {
 	for _, service := range at.at("services").each() {
 		l.service(service, s.Services[service.name])
 	}
+}
+
+func (l *loader) registry(at location, r v1.Registry) v1.Registry {
+	at.mustKey("the registry", registryRule)
+	switch user, password, ca := at.at("username"), at.at("password"), at.at("caCertificate"); {
+	case user.written() && !password.written():
+		password.fail("username needs a password")
+	case password.written() && !user.written():
+		user.fail("password needs a username")
+	case !user.written() && !ca.written():
+		at.failKey("the registry needs a username and a password, a caCertificate, or all three")
+	}
+	at.at("username").must(func(text string) string { return unless(!strings.Contains(text, ":"), "cannot have a colon") })
+	l.certificates(at.at("caCertificate"), &r.CACertificate)
+	return r
 }
 
 func (l *loader) ssh(at location, s *v1.SSH) {

@@ -16,6 +16,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -84,6 +85,11 @@ func ConnectTo(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("use the kubeconfig: %w", err)
 	}
 	return c, nil
+}
+
+// Dynamic returns a client of any kind, on the same connections.
+func (c *Client) Dynamic() (dynamic.Interface, error) {
+	return dynamic.NewForConfigAndClient(c.Config, c.http)
 }
 
 // Close drops the connections that are not in use.

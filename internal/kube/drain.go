@@ -22,6 +22,9 @@ import (
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
+// StaysAnnotation, set to true, marks a pod that can run on no other node. A drain leaves it.
+const StaysAnnotation = prefix + "stays"
+
 // DrainOptions is kubernetes.drain of the file.
 type DrainOptions struct {
 	Timeout time.Duration
@@ -156,6 +159,12 @@ func (d *drainer) helper(ctx context.Context) *drain.Helper {
 	return &drain.Helper{
 		Ctx: ctx, Client: d.client, Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true,
 		GracePeriodSeconds: -1, ChunkSize: pageSize,
+		AdditionalFilters: []drain.PodFilter{func(pod corev1.Pod) drain.PodDeleteStatus {
+			if pod.Annotations[StaysAnnotation] == "true" {
+				return drain.MakePodDeleteStatusSkip()
+			}
+			return drain.MakePodDeleteStatusOkay()
+		}},
 	}
 }
 

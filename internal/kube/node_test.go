@@ -174,20 +174,20 @@ func reportsAnUnsignedIdentity(t *testing.T, _ *cplane.Plane, c *Client) {
 func nodesReadNodes(t *testing.T, p *cplane.Plane, c *Client) {
 	ctx := t.Context()
 	kubelet := kubernetes.NewForConfigOrDie(p.ConfigFor(t, "system:node:one", "system:nodes")).CoreV1()
-	if _, err := kubelet.Nodes().List(ctx, metav1.ListOptions{}); !apierrors.IsForbidden(err) || must(c.HasNodeReader(ctx))(t) {
+	if _, err := kubelet.Nodes().List(ctx, metav1.ListOptions{}); !apierrors.IsForbidden(err) || must(c.Granted(ctx, PodNetworkAgent))(t) {
 		t.Fatalf("before the role, listing gave %v", err)
 	}
 	for _, spoil := range []string{`{"rules": []}`, `{"subjects": []}`} {
-		testenv.Must(t, c.EnsureNodeReader(ctx))
+		testenv.Must(t, c.Grant(ctx, PodNetworkAgent))
 		_, roleErr := c.RbacV1().ClusterRoles().Patch(ctx, nodeReader, "application/merge-patch+json", []byte(spoil), metav1.PatchOptions{})
 		_, bindingErr := c.RbacV1().ClusterRoleBindings().Patch(ctx, nodeReader, "application/merge-patch+json", []byte(spoil), metav1.PatchOptions{})
 		testenv.Must(t, errors.Join(roleErr, bindingErr))
-		if must(c.HasNodeReader(ctx))(t) {
+		if must(c.Granted(ctx, PodNetworkAgent))(t) {
 			t.Errorf("%s went unnoticed", spoil)
 		}
 	}
-	testenv.Must(t, c.EnsureNodeReader(ctx))
-	if !must(c.HasNodeReader(ctx))(t) {
+	testenv.Must(t, c.Grant(ctx, PodNetworkAgent))
+	if !must(c.Granted(ctx, PodNetworkAgent))(t) {
 		t.Error("the role was not repaired")
 	}
 	eventually(t, "a node may list and watch nodes", func() bool {

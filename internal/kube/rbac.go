@@ -9,52 +9,6 @@ import (
 	rbacapply "k8s.io/client-go/applyconfigurations/rbac/v1"
 )
 
-// The Node authorizer shows a kubelet only its own Node, and the pod network needs a route to each.
-const (
-	nodeReader = "strake:pod-network"
-	nodeGroup  = "system:nodes"
-)
-
-// EnsureNodeReader lets every node list and watch Nodes with its kubelet's credentials.
-func (c *Client) EnsureNodeReader(ctx context.Context) error {
-	role := rbacapply.ClusterRole(nodeReader).
-		WithRules(rbacapply.PolicyRule().WithAPIGroups("").WithResources("nodes").WithVerbs("list", "watch"))
-	binding := rbacapply.ClusterRoleBinding(nodeReader).
-		WithRoleRef(rbacapply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("ClusterRole").WithName(nodeReader)).
-		WithSubjects(rbacapply.Subject().WithAPIGroup(rbacv1.GroupName).WithKind(rbacv1.GroupKind).WithName(nodeGroup))
-	options := metav1.ApplyOptions{FieldManager: "strake", Force: true}
-	return c.call(ctx, "apply the ClusterRole "+nodeReader+" and its binding", func(ctx context.Context) error {
-		if _, err := c.RbacV1().ClusterRoles().Apply(ctx, role, options); err != nil {
-			return err
-		}
-		_, err := c.RbacV1().ClusterRoleBindings().Apply(ctx, binding, options)
-		return err
-	})
-}
-
-// HasNodeReader reports whether what EnsureNodeReader grants is in place.
-func (c *Client) HasNodeReader(ctx context.Context) (bool, error) {
-	has := false
-	err := c.call(ctx, "read the ClusterRole "+nodeReader+" and its binding", func(ctx context.Context) error {
-		role, err := c.RbacV1().ClusterRoles().Get(ctx, nodeReader, metav1.GetOptions{})
-		if err != nil {
-			return ignoreNotFound(err)
-		}
-		binding, err := c.RbacV1().ClusterRoleBindings().Get(ctx, nodeReader, metav1.GetOptions{})
-		if err != nil {
-			return ignoreNotFound(err)
-		}
-		grants := slices.ContainsFunc(role.Rules, func(r rbacv1.PolicyRule) bool {
-			return slices.Contains(r.APIGroups, "") && slices.Contains(r.Resources, "nodes") && len(r.ResourceNames) == 0 &&
-				slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "watch")
-		})
-		has = grants && binding.RoleRef.Name == nodeReader &&
-			slices.Contains(binding.Subjects, rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: nodeGroup})
-		return nil
-	})
-	return has, err
-}
-
 // From 1.33.12, 1.35.5, 1.36.1 and 1.37, kubeadm puts a new API server's certificate for kubelets in no group. Its rights
 // come from this binding, which `kubeadm join` does not make.
 const (

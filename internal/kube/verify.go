@@ -24,7 +24,7 @@ const (
 	startTimeout = 2 * time.Minute
 	probeTimeout = time.Minute
 	// verifyLife is longer than any run, so anything older was left by a run that was killed.
-	verifyLife = 15 * time.Minute
+	verifyLife = 30 * time.Minute
 )
 
 // Check is one result of Verify.
@@ -48,12 +48,14 @@ type probe struct {
 	Check
 	container string
 	targets   []string
+	// timeout is probeTimeout if it is zero.
+	timeout time.Duration
 }
 
 // Verify proves with real pods, from a busybox image, that pods reach one another, a Service and DNS, and that logs and
-// exec work through each of apiServers, or with none through c. It reports each check, fails with the causes if one did,
+// exec work through each of apiServers, or with none through c, and then the features that are on. It reports each check, fails with the causes if one did,
 // and removes what it made even when ctx is cancelled.
-func (c *Client) Verify(ctx context.Context, step *engine.Step, image string, report func(Check), apiServers ...Server) (err error) {
+func (c *Client) Verify(ctx context.Context, step *engine.Step, image string, on Features, report func(Check), apiServers ...Server) (err error) {
 	nodes, err := c.Nodes(ctx)
 	if err != nil {
 		return err
@@ -85,6 +87,10 @@ func (c *Client) Verify(ctx context.Context, step *engine.Step, image string, re
 		return err
 	}
 	checks = append(checks, v.checkKubelets(ctx, apiServers, servers)...)
+	// Each of these would only wait out its time on a network that does not work.
+	if failures(checks...) == nil {
+		checks = append(checks, v.checkFeatures(ctx, on, servers)...)
+	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -122,10 +128,10 @@ func (v *verifier) checkNetwork(ctx context.Context, servers []*corev1.Pod, clus
 	}
 	name := verifyName + "." + v.namespace + ".svc"
 	probes := []probe{
-		{Check{Name: "pod to pod", Detail: between}, "pods", small},
-		{Check{Name: "64 KiB", Detail: between}, "large", large},
-		{Check{Name: "Service", Detail: clusterIP}, "service", []string{target(clusterIP, clusterIP, v.namespace)}},
-		{Check{Name: "DNS", Detail: name}, "dns", []string{target(name, name, v.namespace)}},
+		{Check{Name: "pod to pod", Detail: between}, "pods", small, 0},
+		{Check{Name: "64 KiB", Detail: between}, "large", large, 0},
+		{Check{Name: "Service", Detail: clusterIP}, "service", []string{target(clusterIP, clusterIP, v.namespace)}, 0},
+		{Check{Name: "DNS", Detail: name}, "dns", []string{target(name, name, v.namespace)}, 0},
 	}
 	if err := v.probe(ctx, probes); err != nil {
 		return nil, err

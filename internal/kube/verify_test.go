@@ -60,7 +60,7 @@ func works(container corev1.Container) corev1.ContainerState {
 // verify returns the checks, one a line, and fails the test if anything is left behind.
 func verify(ctx context.Context, t *testing.T, c *Client, step *engine.Step, servers ...Server) (string, error) {
 	var lines []string
-	err := c.Verify(ctx, step, "busybox", func(check Check) { lines = append(lines, fmt.Sprintf("%s: %v", check.Name, check.Err)) }, servers...)
+	err := c.Verify(ctx, step, "busybox", Features{}, func(check Check) { lines = append(lines, fmt.Sprintf("%s: %v", check.Name, check.Err)) }, servers...)
 	for _, n := range must(c.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{LabelSelector: verifyMark}))(t).Items {
 		if n.DeletionTimestamp == nil {
 			t.Errorf("namespace %s is left", n.Name)
@@ -75,7 +75,7 @@ func verify(ctx context.Context, t *testing.T, c *Client, step *engine.Step, ser
 func TestVerify(t *testing.T) {
 	t.Parallel()
 	c := connect(t, cplane.Start(t))
-	testenv.WantError(t, c.Verify(t.Context(), nil, "busybox", nil), "no node is Ready")
+	testenv.WantError(t, c.Verify(t.Context(), nil, "busybox", Features{}, nil), "no node is Ready")
 	addNodeWithKubelet(t, c, "a")
 	b := addNodeWithKubelet(t, c, "b")
 	const rest = "\nService: <nil>\nDNS: <nil>\nlogs: <nil>\nexec: <nil>"

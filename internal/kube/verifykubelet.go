@@ -87,7 +87,7 @@ func kubeletCause(problem string) string {
 	case has("resource=nodes"):
 		return "the API server has no rights to kubelets; `strake apply` makes the ClusterRoleBinding " + kubeletBinding
 	case has("tls: internal error"):
-		return "the kubelet has no serving certificate, as when serverTLSBootstrap is set and nothing approves its request"
+		return "the kubelet has no serving certificate, since its request is not approved; `journalctl -u strake-approver` on a control plane says why"
 	case has("x509:", "Unauthorized", "provide credentials"):
 		return "a certificate between the API server and the kubelet is not trusted, or has expired; see `strake certs`"
 	case has(":10250", "error dialing backend"):

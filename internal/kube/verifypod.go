@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	_ "embed"
 	"net"
 	"strconv"
@@ -75,7 +76,7 @@ func (v *verifier) server(name, node string) *corev1.Pod {
 func (v *verifier) client(name, node string, probes []probe) *corev1.Pod {
 	var containers []corev1.Container
 	for _, p := range probes {
-		command := []string{"sh", "-c", escape(probeScript), "probe", corev1.TerminationMessagePathDefault, strconv.Itoa(int(probeTimeout / time.Second))}
+		command := []string{"sh", "-c", escape(probeScript), "probe", corev1.TerminationMessagePathDefault, strconv.Itoa(int(cmp.Or(p.timeout, probeTimeout) / time.Second))}
 		containers = append(containers, corev1.Container{Name: p.container, Command: append(command, p.targets...)})
 	}
 	return v.pod(name, node, containers...)

@@ -28,6 +28,8 @@ type Definition struct {
 	ExistingHosts bool
 	// Containers marks a provider whose machines share a kernel with their host.
 	Containers bool
+	// SpareAddresses marks a provider whose control planes have Machine.Spare.
+	SpareAddresses bool
 	// Untagged marks a managed provider whose platform has no tags, so that only its own record in the state says what
 	// is the cluster's.
 	Untagged bool
@@ -180,8 +182,34 @@ type Machine struct {
 	Address string
 	// PrivateAddress is the one for Kubernetes. If it is not valid, it is chosen from the host's own.
 	PrivateAddress netip.Addr
+	// Spare, on a control plane, has addresses of its network that no machine gets and the file does not name.
+	Spare []netip.Addr
+	// Placement is zero outside a cloud.
+	Placement
 	// Disks maps the names of the disks that the provider attached to stable device paths on the machine.
 	Disks map[string]string
+}
+
+// Placement is where in a cloud a machine is, in the words of that cloud's controller for Kubernetes.
+type Placement struct{ ProviderID, Region, Zone, Type string }
+
+// Cloud is a Provider whose controllers run in the cluster.
+type Cloud interface {
+	// Controllers returns what those are told, as far as it is known now.
+	Controllers() Controllers
+}
+
+// Controllers are the settings of a cloud's controller and of its storage driver.
+type Controllers struct {
+	// Region is UpCloud's zone.
+	Region string
+	// Network and Subnet are the ids of a VPC and of a subnet in it, once they exist.
+	Network, Subnet string
+	// LoadBalancerPlan is UpCloud's.
+	LoadBalancerPlan string
+	// Credentials are secret. A cluster keeps those that it has, unless OwnCredentials says that these are meant for it.
+	Credentials    map[string]string
+	OwnCredentials bool
 }
 
 // WantedImage returns the image that a node's machine should have, given the one that it has. Where the file names

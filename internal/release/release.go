@@ -25,7 +25,10 @@ type Release struct {
 	EtcdFloor string
 	Runtime   Runtime
 	Charts    Charts
-	EKS       EKS
+	Addons    Addons
+	// AWSController is the tag of the cloud controller for EC2, which follows Kubernetes' minor versions.
+	AWSController string
+	EKS           EKS
 	// Changes are those that this minor version brought. They hold for all later ones too.
 	Changes []Change
 }
@@ -35,6 +38,17 @@ type Runtime struct{ Containerd, Runc, CNIPlugins string }
 
 // Charts holds the versions of the pod networks' Helm charts, as their repositories write them.
 type Charts struct{ Cilium, Calico, Flannel string }
+
+// Addons holds the tags of the built-in add-ons' images.
+type Addons struct {
+	MetricsServer, LocalPath, MetalLB string
+	// EBSDriver and UpCloudDriver are CSI drivers, which run with the four sidecars.
+	EBSDriver, UpCloudDriver                  string
+	Provisioner, Attacher, Resizer, Registrar string
+	UpCloudController                         string
+	// AWSLoadBalancerChart is the version of the chart for EKS.
+	AWSLoadBalancerChart string
+}
 
 // EKS holds what is known of a minor version on Amazon EKS. It is zero until AWS has published its dates.
 type EKS struct {

@@ -32,7 +32,8 @@ func build(ctx context.Context, source string, s store, parts []string) error {
 		return errors.New("the mirror is built on Linux, on " + arch)
 	}
 	b := builder{store: s, modules: filepath.Join(source, "modules")}
-	recipes, all := map[string]func() error{suitePart: func() error { return b.suite(ctx) }}, []string{suitePart}
+	recipes := map[string]func() error{suitePart: func() error { return b.suite(ctx) }, awsPart: func() error { return b.awsController(ctx) }}
+	all := []string{suitePart, awsPart}
 	for _, r := range release.All() {
 		if version := b.patch(r); version != "" {
 			recipes[r.Minor], all = func() error { return b.release(ctx, r, version) }, append(all, r.Minor)
@@ -87,7 +88,7 @@ func (b builder) dropStale(source string) error {
 	}
 	var table []string
 	for _, r := range release.All() {
-		table = append(table, fmt.Sprint(r.Patch, r.Etcd, r.CoreDNS, r.Pause, r.Busybox, r.Runtime))
+		table = append(table, fmt.Sprint(r.Patch, r.Etcd, r.CoreDNS, r.Pause, r.Busybox, r.Runtime, r.Addons, r.AWSController))
 	}
 	recipe, err := digest(slices.Concat(code, pins), table...)
 	if err != nil {

@@ -1,7 +1,7 @@
 // Mirror stands for the servers that a bundle comes from, on a computer that reaches none of them. It builds their
 // programs from the Go modules pinned in the folder modules, and serves them under upstream's own paths.
 //
-//	mirror build [PART...]   a minor version such as 1.37, or suite; all of them by default
+//	mirror build [PART...]   a minor version such as 1.37, suite or aws; all of them by default
 //	mirror run COMMAND...    serve while the command runs; test/with-mirror gives it the namespace for that
 package main
 

@@ -34,6 +34,9 @@ func TestModulesPinWhatTheTableNames(t *testing.T) {
 		t.Errorf("the mirror lacks %s", release.Newest().Patch)
 	}
 	pins("coredns", "github.com/coredns/coredns "+release.Newest().CoreDNS)
+	for _, image := range append(addonImages(release.Newest().Addons), awsControllerImage()) {
+		pins(image.module, image.modulePath+" "+image.tag)
+	}
 	for _, r := range release.All() {
 		if b.patch(r) == "" {
 			continue

@@ -12,9 +12,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/strake-k8s/strake/internal/cluster/connect"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/kube/addon/builtin"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -209,13 +211,13 @@ func (c apiClient) WriteMark(ctx context.Context, key, value string) error {
 	return c.put(ctx, "WriteMark "+key, func(o *objects) { o.marks[key] = value })
 }
 
-func (c apiClient) HasNodeReader(ctx context.Context) (has bool, err error) {
-	err = c.get(ctx, "HasNodeReader", func(o *objects) { has = o.nodeReader })
+func (c apiClient) Granted(ctx context.Context, agent kube.Agent) (has bool, err error) {
+	err = c.get(ctx, "Granted "+string(agent), func(o *objects) { has = o.granted[agent] })
 	return has, err
 }
 
-func (c apiClient) EnsureNodeReader(ctx context.Context) error {
-	return c.put(ctx, "EnsureNodeReader", func(o *objects) { o.nodeReader = true })
+func (c apiClient) Grant(ctx context.Context, agent kube.Agent) error {
+	return c.put(ctx, "Grant "+string(agent), func(o *objects) { o.granted[agent] = true })
 }
 
 func (c apiClient) HasKubeletBinding(ctx context.Context) (has bool, err error) {
@@ -266,12 +268,21 @@ func (c apiClient) RestartKubeProxy(ctx context.Context) error {
 	return c.put(ctx, "RestartKubeProxy", func(*objects) {})
 }
 
-// The fake has no add-ons, no old CoreDNS and no API that a later version removes.
+// The fake has no add-ons, no policies, no volumes, no old CoreDNS and no API that a later version removes.
 
 func (c apiClient) ObserveAddons(ctx context.Context, _ *addon.Set) (*addon.Observed, error) {
 	return &addon.Observed{}, c.get(ctx, "ObserveAddons", func(*objects) {})
 }
 
+func (apiClient) SurveyBuiltins(context.Context, *config.Cluster) (builtin.Survey, error) {
+	return builtin.Survey{}, nil
+}
+
+func (apiClient) LocalVolumes(context.Context) (map[string][]kube.LocalVolume, error) {
+	return nil, nil
+}
+
+func (apiClient) Policies(context.Context) ([]string, error)            { return nil, nil }
 func (apiClient) RESTConfig() *rest.Config                              { return nil }
 func (apiClient) NeedsCoreDNSFix(context.Context, string) (bool, error) { return false, nil }
 func (apiClient) FixCoreDNS(context.Context, string) error              { return nil }
@@ -279,6 +290,6 @@ func (apiClient) Server(name string) kube.Server                        { return
 
 func (apiClient) RemovedAPIWarnings(context.Context, []kube.Server, string) []string { return nil }
 
-func (apiClient) Verify(context.Context, *engine.Step, string, func(kube.Check), ...kube.Server) error {
+func (apiClient) Verify(context.Context, *engine.Step, string, kube.Features, func(kube.Check), ...kube.Server) error {
 	return errUnsupported
 }

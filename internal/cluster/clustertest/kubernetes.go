@@ -18,8 +18,9 @@ type objects struct {
 	nodes map[string]nodeObject
 	marks map[string]string
 	// uploaded are kubeadm's settings, and system those that kube-proxy and CoreDNS run with.
-	uploaded, system           kubeadm.Values
-	nodeReader, kubeletBinding bool
+	uploaded, system kubeadm.Values
+	kubeletBinding   bool
+	granted          map[kube.Agent]bool
 	// tokens has the nodes whose bootstrap tokens exist.
 	tokens map[string]bool
 	// records are the users' own.
@@ -35,6 +36,7 @@ type nodeObject struct {
 
 func (o objects) clone() objects {
 	o.nodes, o.marks, o.tokens, o.records = cloneMap(o.nodes), cloneMap(o.marks), cloneMap(o.tokens), slices.Clone(o.records)
+	o.granted = cloneMap(o.granted)
 	return o
 }
 
@@ -116,7 +118,7 @@ func (w *World) report(m *machine) {
 	m.kubelet.registered = true
 	n.MachineID, n.InternalIP, n.KubeletVersion, n.heartbeat = m.ID, m.PrivateAddress, m.kubeletVersion, time.Now()
 	// The pod network has to read the Nodes.
-	n.Ready = e.objects.nodeReader
+	n.Ready = e.objects.granted[kube.PodNetworkAgent]
 	e.objects.nodes[m.Node] = n
 	// A control plane has its taint until it has joined. Users' pods take as long to start as any other.
 	if n.Ready && !n.Unschedulable && (m.done || !m.ControlPlane) && time.Since(m.kubelet.started) >= kubeletStartTime+podStartTime {

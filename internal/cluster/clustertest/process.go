@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/node/remote"
@@ -78,9 +79,15 @@ func (w *World) Start(ctx context.Context, fault Fault) (context.Context, *Proce
 	return ctx, p
 }
 
-// Parse reads a cluster file for the fake provider, which it calls local.
+// Parse reads a cluster file for the fake provider, which it calls local. The fake runs no add-on, so the built-in ones are off.
 func Parse(text string) (*config.Cluster, error) {
-	return config.Parse("/cluster.yaml", []byte(text), []config.Rules{rules()})
+	file, err := config.Parse("/cluster.yaml", []byte(text), []config.Rules{rules()})
+	if err != nil {
+		return nil, err
+	}
+	k, off := &file.Kubernetes, new(false)
+	k.Storage, k.Metrics, k.LoadBalancer = off, off, &v1.ServiceLoadBalancer{Enabled: off}
+	return file, nil
 }
 
 func rules() config.Rules {

@@ -7,9 +7,11 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/kube/addon/builtin"
 	"github.com/strake-k8s/strake/internal/kube/backup"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
@@ -42,6 +44,8 @@ type API interface {
 	Workloads
 	System
 
+	// SurveyBuiltins is builtin.Read.
+	SurveyBuiltins(ctx context.Context, file *config.Cluster) (builtin.Survey, error)
 	// ObserveAddons is addon.Set.Observe.
 	ObserveAddons(ctx context.Context, set *addon.Set) (*addon.Observed, error)
 	// RESTConfig is for the steps of add-ons, which have clients of their own.
@@ -50,7 +54,7 @@ type API interface {
 	// Server names this client's API server, for the two methods below.
 	Server(name string) kube.Server
 	RemovedAPIWarnings(ctx context.Context, servers []kube.Server, version string) []string
-	Verify(ctx context.Context, step *engine.Step, image string, report func(kube.Check), servers ...kube.Server) error
+	Verify(ctx context.Context, step *engine.Step, image string, on kube.Features, report func(kube.Check), servers ...kube.Server) error
 }
 
 // Nodes reads and changes Node objects.
@@ -69,6 +73,7 @@ type Nodes interface {
 // Workloads moves the users' pods off a node.
 type Workloads interface {
 	Budgets(ctx context.Context) ([]kube.Blocker, error)
+	LocalVolumes(ctx context.Context) (map[string][]kube.LocalVolume, error)
 	Drain(ctx context.Context, step *engine.Step, name string, options kube.DrainOptions) ([]kube.Workload, error)
 	Uncordon(ctx context.Context, name string) error
 	WaitEvictedReady(ctx context.Context, step *engine.Step, workloads []kube.Workload, timeout time.Duration) error
@@ -81,8 +86,9 @@ type System interface {
 	// WriteMark sets one key of it.
 	WriteMark(ctx context.Context, key, value string) error
 
-	HasNodeReader(ctx context.Context) (bool, error)
-	EnsureNodeReader(ctx context.Context) error
+	Granted(ctx context.Context, agent kube.Agent) (bool, error)
+	Grant(ctx context.Context, agent kube.Agent) error
+	Policies(ctx context.Context) ([]string, error)
 	HasKubeletBinding(ctx context.Context) (bool, error)
 	EnsureKubeletBinding(ctx context.Context) error
 	DeleteTokens(ctx context.Context, node string) error

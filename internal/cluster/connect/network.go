@@ -12,8 +12,10 @@ import (
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/kube/addon/builtin"
 	"github.com/strake-k8s/strake/internal/kube/backup"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/wait"
@@ -69,6 +71,10 @@ type apiClient struct{ *kube.Client }
 func (c apiClient) Ping(ctx context.Context) error { return c.PingWithin(ctx, AnswerTimeout) }
 
 func (c apiClient) RESTConfig() *rest.Config { return c.Config }
+
+func (c apiClient) SurveyBuiltins(ctx context.Context, file *config.Cluster) (builtin.Survey, error) {
+	return builtin.Read(ctx, c.Client, file)
+}
 
 func (c apiClient) ObserveAddons(ctx context.Context, set *addon.Set) (*addon.Observed, error) {
 	return set.Observe(ctx, c.Config)

@@ -33,7 +33,7 @@ func (c *Cluster) Plan(ctx context.Context, request model.Request) (*model.Propo
 	withAddons := request.Until.Reaches(engine.Addons) && !c.env.Cluster.Stopped && !changes.Partial
 	builtins := map[string]addon.Builtin{}
 	for name, brought := range changes.Addons {
-		builtins[name] = addon.Builtin(brought)
+		builtins[name] = addon.Builtin{Addon: brought.Addon, Objects: brought.Objects, Stamp: brought.Stamp}
 	}
 	wanted := len(c.env.Cluster.Addons)+len(builtins) > 0
 	if given, _ := addonsGiven.Get(c.env.State, c.env.Cluster.Name); withAddons && (wanted || given) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/strake-k8s/strake/internal/cluster/builtins"
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
@@ -82,5 +83,5 @@ func (c *Cluster) Verify(ctx context.Context, step *engine.Step, report func(kub
 		return fmt.Errorf("the API does not answer: %w", err)
 	}
 	// A managed cluster has no bundle, and its nodes pull the image.
-	return client.Verify(ctx, step, bundle.UpstreamBusybox, report)
+	return client.Verify(ctx, step, bundle.UpstreamBusybox, builtins.Features(c.env.Cluster), report)
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/kube/backup"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
+	"github.com/strake-k8s/strake/internal/node/approver"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
@@ -35,7 +37,10 @@ type API struct {
 	Nodes map[string]KubeNode
 	// Shared and System are the settings that were last uploaded and last rolled out, or nil.
 	Shared, System kubeadm.Values
-	NodeReader     bool
+	// Granted has the agents that have their rights.
+	Granted map[kube.Agent]bool
+	// Policies are read only while the pod network lacks its rights, and so does not enforce them.
+	Policies []string
 	// LacksKubeletBinding is set only where an API server depends on that binding.
 	LacksKubeletBinding bool
 	BrokenCoreDNS       bool
@@ -52,7 +57,19 @@ func (a *API) Has(node string) bool { _, ok := a.Nodes[node]; return ok }
 // ControlPlaneRole is the key of a control plane's label and taint.
 const ControlPlaneRole = "node-role.kubernetes.io/control-plane"
 
-// Metadata returns the labels, annotations and taints that Strake owns on a node.
+// Metadata returns the labels, annotations and taints that Strake owns on a machine's node.
+func (v View) Metadata(m *Machine) kube.Metadata {
+	known, metadata := v.State(m), Metadata(v.File, m.Config)
+	labels := placementLabels(known.Instance.Placement)
+	maps.Copy(labels, metadata.Labels)
+	if v.Settings.ServingCertificates && known.Address.IsValid() {
+		labels[approver.AddressLabel] = known.Address.String()
+	}
+	metadata.Labels = labels
+	return metadata
+}
+
+// Metadata returns those of View.Metadata that come from the file.
 func Metadata(file *config.Cluster, node config.Node) kube.Metadata {
 	metadata := kube.Metadata{Labels: node.Labels, Annotations: node.Annotations}
 	for _, text := range node.Taints {
@@ -67,7 +84,8 @@ func Metadata(file *config.Cluster, node config.Node) kube.Metadata {
 	metadata.Labels = map[string]string{ControlPlaneRole: ""}
 	maps.Copy(metadata.Labels, node.Labels)
 	own := corev1.Taint{Key: ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
-	if slices.ContainsFunc(file.Nodes, func(n config.Node) bool { return !n.ControlPlane() }) &&
+	hasWorkers := slices.ContainsFunc(file.Nodes, func(n config.Node) bool { return !n.ControlPlane() })
+	if schedulable := *cmp.Or(file.Pools[node.Pool].Schedulable, new(!hasWorkers)); !schedulable &&
 		!slices.ContainsFunc(metadata.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&own) }) {
 		metadata.Taints = append(metadata.Taints, own)
 	}

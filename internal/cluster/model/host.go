@@ -7,6 +7,8 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/apiaddress"
+	"github.com/strake-k8s/strake/internal/node/approver"
 	"github.com/strake-k8s/strake/internal/node/disk"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
@@ -30,6 +32,12 @@ func (v View) HostSpec(m *Machine, book AddressBook) host.Spec {
 		spec.Extra = []host.Part{kubeadm.KubeletPart(node.Name), kubeadm.ProxyPart(node.Name, book.ControlPlanes)}
 		if k.CNI == v1.CNIVXLAN {
 			spec.Extra = append(spec.Extra, podnet.Part(node.Name, known.Address, k))
+		}
+		if node.ControlPlane() && v.HasAPIAddress() {
+			spec.Extra = append(spec.Extra, apiaddress.Part(node.Name, known.Address, v.APIAddress()))
+		}
+		if node.ControlPlane() && v.Settings.ServingCertificates {
+			spec.Extra = append(spec.Extra, approver.Part(node.Name))
 		}
 	}
 	return spec

@@ -2,6 +2,7 @@ package model
 
 import (
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/host"
 )
@@ -113,6 +114,8 @@ type (
 	AwaitAPI struct{ op }
 	// AwaitControlPlanes waits until every API server answers.
 	AwaitControlPlanes struct{ op }
+	// AwaitAPIAddress waits until an API server answers at the address that moves.
+	AwaitAPIAddress struct{ op }
 	// RemoveEtcdMember removes a member that is on none of the cluster's machines.
 	RemoveEtcdMember struct {
 		op
@@ -178,6 +181,8 @@ type StateChanges struct {
 	Protection map[string]bool
 	// BundleSource is recorded unless it is empty.
 	BundleSource v1.Source
+	// Builtins are recorded unless they are nil.
+	Builtins map[config.Builtin]bool
 	// Forget names nodes that have left the file, and whose Node is someone else's now.
 	Forget []string
 }

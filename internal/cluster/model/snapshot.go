@@ -15,6 +15,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/release/bundle"
@@ -40,6 +41,8 @@ type Snapshot struct {
 	ID string
 	// ExistingHosts says that the machines exist without Strake, as provider.Definition has it.
 	ExistingHosts bool
+	// SpareAddresses is that of provider.Definition. Containers is too, or else a host has shown it.
+	SpareAddresses, Containers bool
 
 	// Nodes are those of the file and those that have left it, sorted by name.
 	Nodes []*Node
@@ -71,6 +74,11 @@ type Snapshot struct {
 	// API is nil if the API was not asked, or with APIErr if it did not answer.
 	API    *API
 	APIErr error
+	// LocalVolumes are read only if a machine is to be deleted. They are by node, and nil if they are not known.
+	LocalVolumes map[string][]kube.LocalVolume
+	// BuiltinsSettled says that the file's Builtins take account of what the cluster has, and Notes why one is off.
+	BuiltinsSettled bool
+	Notes           []string
 }
 
 // Infrastructure is the provider's part of a plan.
@@ -98,6 +106,8 @@ type Records struct {
 	PoolAliases map[string]string
 	// BundleSource is empty if none is recorded.
 	BundleSource v1.Source
+	// Builtins is nil if no apply has recorded them.
+	Builtins map[config.Builtin]bool
 	// LegacyLogins are the IDs of the machines that a state from before clusters had ids has logged in to.
 	LegacyLogins []string
 }

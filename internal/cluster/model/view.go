@@ -143,7 +143,7 @@ func (v View) HasCgroupV1(m *Machine) bool {
 func (v View) KubeadmNode(m *Machine) kubeadm.Node {
 	return kubeadm.Node{
 		Name: m.Config.Name, Address: v.State(m).Address, ControlPlane: m.Config.ControlPlane(), Taints: Metadata(v.File, m.Config).Taints,
-		CgroupV1: v.HasCgroupV1(m),
+		CgroupV1: v.HasCgroupV1(m), Kubelet: m.Config.Kubelet, KubeletArgs: v.cloudKubeletArgs(m),
 	}
 }
 
@@ -172,6 +172,11 @@ func (v View) Keeps(volume provider.Volume) bool {
 		return *n.Disks[volume.Disk].Keep
 	}
 	return volume.Keep
+}
+
+// KeepsVolumesOnMachines reports whether the built-in storage has its data on machines that Strake may delete.
+func (v View) KeepsVolumesOnMachines() bool {
+	return v.File.Wants(config.Storage) && !v.File.OnCloud() && !v.ExistingHosts
 }
 
 // CgroupRefusal is the error for nodes with cgroup v1 where a setting forbids it.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/strake-k8s/strake/internal/cluster/connect"
@@ -12,6 +13,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/addon"
+	"github.com/strake-k8s/strake/internal/kube/addon/builtin"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -86,31 +88,46 @@ func (s *Session) AwaitAPI(ctx context.Context, step *engine.Step) (client conne
 	return client, nil
 }
 
+// Addons are those of a plan.
+type Addons interface {
+	// Load reads the file's.
+	Load() error
+	// Choose adds the built-in ones, and brings the snapshot's profile and settings up to that choice.
+	Choose(snapshot *model.Snapshot, survey builtin.Survey) (*addon.Set, error)
+}
+
 // observeKubernetes reads the cluster from the inside. That the API does not answer is no error.
-func (s *Session) observeKubernetes(ctx context.Context, addons *addon.Set) error {
+func (s *Session) observeKubernetes(ctx context.Context, addons Addons) error {
+	if err := addons.Load(); err != nil {
+		return err
+	}
 	if err := s.awaitInterruptedSwaps(ctx); err != nil {
 		return err
 	}
 	client, err := s.AskAPI(ctx)
 	if s.APIErr = err; err != nil {
-		return ctx.Err()
+		if s.Bootstrapped || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		_, err := addons.Choose(s.Snapshot, builtin.Survey{})
+		return err
 	}
-	if s.API, err = s.readAPI(ctx, client, addons); err != nil {
+	s.API = &model.API{Granted: map[kube.Agent]bool{}}
+	if err := s.readAPI(ctx, client, addons); err != nil {
 		return err
 	}
 	return s.observeRemovedAPIs(ctx, client)
 }
 
-func (s *Session) readAPI(ctx context.Context, client connect.API, addons *addon.Set) (*model.API, error) {
-	api := &model.API{}
+func (s *Session) readAPI(ctx context.Context, client connect.API, addons Addons) error {
+	api, dnsTag := s.API, s.Profile.DNSTag
 	reads := []func() error{
-		func() (err error) { api.Nodes, err = client.Nodes(ctx); return err },
+		func() error { return s.readNodesAndAddons(ctx, client, addons) },
 		func() (err error) { api.Shared, api.System, err = readMarks(ctx, client); return err },
-		func() (err error) { api.NodeReader, err = client.HasNodeReader(ctx); return err },
+		func() error { return s.readRights(ctx, client) },
 		func() (err error) { api.Budgets, err = client.Budgets(ctx); return err },
-		func() (err error) { api.Addons, err = client.ObserveAddons(ctx, addons); return err },
 		func() (err error) { api.Etcd, err = s.ObserveEtcd(ctx); return err },
-		func() (err error) { api.BrokenCoreDNS, err = client.NeedsCoreDNSFix(ctx, s.Profile.DNSTag); return err },
+		func() (err error) { api.BrokenCoreDNS, err = client.NeedsCoreDNSFix(ctx, dnsTag); return err },
 	}
 	if slices.ContainsFunc(s.ControlPlanes(), func(m *model.Machine) bool { return s.State(m).Status.NeedsKubeletBinding() }) {
 		reads = append(reads, func() error {
@@ -119,7 +136,45 @@ func (s *Session) readAPI(ctx context.Context, client connect.API, addons *addon
 			return err
 		})
 	}
-	return api, connect.Each(ctx, reads, func(_ context.Context, read func() error) error { return read() })
+	if slices.ContainsFunc(s.Nodes, func(n *model.Node) bool { return len(n.Outgoing) > 0 }) {
+		reads = append(reads, func() (err error) { s.LocalVolumes, err = client.LocalVolumes(ctx); return err })
+	}
+	return atOnce(ctx, reads...)
+}
+
+func atOnce(ctx context.Context, reads ...func() error) error {
+	return connect.Each(ctx, reads, func(_ context.Context, read func() error) error { return read() })
+}
+
+// readNodesAndAddons reads the add-ons last, since the Nodes and the survey decide which there are.
+func (s *Session) readNodesAndAddons(ctx context.Context, client connect.API, addons Addons) error {
+	var survey builtin.Survey
+	err := atOnce(ctx,
+		func() (err error) { s.API.Nodes, err = client.Nodes(ctx); return err },
+		func() (err error) { survey, err = client.SurveyBuiltins(ctx, s.File); return err })
+	if err != nil {
+		return err
+	}
+	set, err := addons.Choose(s.Snapshot, survey)
+	if err == nil {
+		s.API.Addons, err = client.ObserveAddons(ctx, set)
+	}
+	return err
+}
+
+func (s *Session) readRights(ctx context.Context, client connect.API) error {
+	var mu sync.Mutex
+	err := connect.Each(ctx, kube.Agents(), func(ctx context.Context, agent kube.Agent) error {
+		granted, err := client.Granted(ctx, agent)
+		mu.Lock()
+		defer mu.Unlock()
+		s.API.Granted[agent] = granted
+		return err
+	})
+	if err == nil && s.UsesVXLAN() && !s.API.Granted[kube.PodNetworkAgent] {
+		s.API.Policies, err = client.Policies(ctx)
+	}
+	return err
 }
 
 func readMarks(ctx context.Context, client connect.API) (shared, system kubeadm.Values, err error) {
@@ -127,21 +182,26 @@ func readMarks(ctx context.Context, client connect.API) (shared, system kubeadm.
 	return kubeadm.ParseValues(marks[connect.MarkShared]), kubeadm.ParseValues(marks[connect.MarkSystem]), err
 }
 
-// serverClient returns a client of one control plane's own API server, past the proxies that would hide it.
-func (s *Session) serverClient(m *model.Machine) (connect.API, error) {
+// clientFrom returns a client that connects to an address from a control plane, past the proxies.
+func (s *Session) clientFrom(m *model.Machine, address string) (connect.API, error) {
 	admin := s.State(m).Status.Credentials
 	// One that is still joining has shown no credentials of its own.
 	if planes := s.ControlPlanes(); len(admin.Admin) == 0 && len(planes) > 0 {
 		admin = s.State(planes[0]).Status.Credentials
 	}
 	return s.env.Clients.API(connect.Target{Machine: s.State(m).Instance, Credentials: admin, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
-		return s.tunnel(m)(ctx, network, kubeadm.LocalEndpoint)
+		return s.tunnel(m)(ctx, network, address)
 	}})
 }
 
 // AskServer asks one control plane's own API server whether it is ready.
 func (s *Session) AskServer(ctx context.Context, m *model.Machine) error {
-	client, err := s.serverClient(m)
+	return s.AskFrom(ctx, m, kubeadm.LocalEndpoint)
+}
+
+// AskFrom asks, from a control plane, whether the API server at an address is ready.
+func (s *Session) AskFrom(ctx context.Context, m *model.Machine, address string) error {
+	client, err := s.clientFrom(m, address)
 	if err != nil {
 		return err
 	}
@@ -155,7 +215,7 @@ func (s *Session) AskServer(ctx context.Context, m *model.Machine) error {
 func (s *Session) WithServers(planes []*model.Machine, use func([]kube.Server) error) error {
 	var servers []kube.Server
 	for _, m := range planes {
-		client, err := s.serverClient(m)
+		client, err := s.clientFrom(m, kubeadm.LocalEndpoint)
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Config.Name, err)
 		}

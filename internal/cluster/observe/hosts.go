@@ -43,30 +43,29 @@ func (s *Session) observeHosts(ctx context.Context, mode mode) error {
 		return err
 	}
 	s.commit()
-	containers := s.env.Definition.Containers
 	s.NewMachinesHaveCgroupV1 = SharesCgroupV1(s.env.Definition)
 	for _, m := range s.Machines() {
 		v := s.State(m)
 		if v.Facts == nil {
 			continue
 		}
-		containers = containers || v.Facts.Container
+		s.Containers = s.Containers || v.Facts.Container
 		s.Bootstrapped = s.Bootstrapped || v.Status.Done
 	}
-	err = DescribeRelease(s.Snapshot, containers)
+	err = DescribeRelease(s.Snapshot)
 	s.Settings = s.Snapshot.Settings
 	return err
 }
 
 // DescribeRelease gives a snapshot whose hosts have been read its bundle's profile and kubeadm's settings.
-func DescribeRelease(snapshot *model.Snapshot, containers bool) (err error) {
+func DescribeRelease(snapshot *model.Snapshot) (err error) {
 	if err := source.Learn(snapshot.View()); err != nil {
 		return err
 	}
 	if snapshot.Profile, err = bundle.Describe(snapshot.File); err != nil {
 		return err
 	}
-	snapshot.Settings = kubeadm.NewSettings(snapshot.File, snapshot.Profile, containers)
+	snapshot.Settings = kubeadm.NewSettings(snapshot.File, snapshot.Profile, snapshot.View().Traits())
 	return nil
 }
 
@@ -210,6 +209,9 @@ func (s *Session) CheckHosts(machines ...*model.Machine) error {
 		// A wrong clock, which may be this computer's, must not keep a running cluster from being repaired.
 		if problem := v.Facts.ClockProblem(); problem != "" && !s.Bootstrapped && !s.IsOurs(m) {
 			errs = append(errs, fmt.Errorf("%s: %s", m.Config.Name, problem))
+		}
+		if s.File.Shares(v.Address) {
+			errs = append(errs, fmt.Errorf("%s has the address %s, which the file gives to the API or to Services: choose addresses that nothing uses", m.Config.Name, v.Address))
 		}
 		if err := s.env.Bundles.Covers(v.Facts.System+"-"+v.Facts.Release, v.Facts.Arch); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", m.Config.Name, err))

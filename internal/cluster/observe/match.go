@@ -20,6 +20,7 @@ func NewSnapshot(env *Env, seen provider.Observation, replace []string) (*model.
 	record, _ := records.Clusters.Get(env.Store, env.File.Name)
 	snapshot := &model.Snapshot{
 		File: env.File, Time: time.Now(), ID: env.Identity.Owner().ID, ExistingHosts: env.Definition.ExistingHosts, Bundles: env.Bundles,
+		SpareAddresses: env.Definition.SpareAddresses, Containers: env.Definition.Containers,
 		HasState: env.Identity.Exists(), Bootstrapped: record.Bootstrapped,
 		Endpoint: seen.Endpoint, Outputs: seen.Outputs,
 		Volumes: model.VolumesByNode(seen.Volumes), Records: records.Read(env.Store, env.File.Name),

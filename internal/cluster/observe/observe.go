@@ -15,7 +15,6 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster/records"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/node/access"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/release/bundle"
@@ -88,8 +87,8 @@ func listToChange(ctx context.Context, env *Env, replace []string) (*Session, er
 	return s, nil
 }
 
-// ForPlan observes up to the request's layer. If that includes Kubernetes, it calls loadAddons once the hosts are read.
-func ForPlan(ctx context.Context, env *Env, request model.Request, loadAddons func() (*addon.Set, error)) (*model.Snapshot, error) {
+// ForPlan observes up to the request's layer. It uses addons only if that includes Kubernetes.
+func ForPlan(ctx context.Context, env *Env, request model.Request, addons Addons) (*model.Snapshot, error) {
 	s, err := listToChange(ctx, env, request.Replace)
 	if err != nil {
 		return nil, err
@@ -104,10 +103,6 @@ func ForPlan(ctx context.Context, env *Env, request model.Request, loadAddons fu
 		}
 	}
 	if request.Until.Reaches(engine.Kubernetes) && env.File.InstallsKubernetes() {
-		addons, err := loadAddons()
-		if err != nil {
-			return nil, err
-		}
 		if err := s.observeKubernetes(ctx, addons); err != nil {
 			return nil, err
 		}
@@ -151,6 +146,9 @@ func ForDestroy(ctx context.Context, env *Env) (snapshot *model.Snapshot, skippe
 	}
 	if err := cmp.Or(s.RefuseStaleState(), s.refuseLostHosts(ctx)); err != nil {
 		return nil, nil, err
+	}
+	if s.Bootstrapped && s.KeepsVolumesOnMachines() {
+		s.LocalVolumes = s.glimpseLocalVolumes(ctx)
 	}
 	skipped = s.markForDeletion()
 	// A machine that is deleted takes all on it along. An existing host has to be cleaned.

@@ -88,7 +88,7 @@ func (r *Runner) Backup(ctx context.Context, path string, recipients []string) e
 func (r *Runner) restore(ctx context.Context, step *engine.Step, archive *backup.Archive) error {
 	planes := model.Filter(r.Machines(), func(m *model.Machine) bool { return m.Config.ControlPlane() })
 	first := planes[0]
-	r.detectContainers(first)
+	r.settleTraits(first)
 	if err := r.checkNewCgroup(first, true); err != nil {
 		return err
 	}

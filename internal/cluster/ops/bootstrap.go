@@ -11,18 +11,18 @@ import (
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
-// detectContainers takes up what only a new machine could tell: that it is a container. No other step uses the settings
-// while the cluster is being made.
-func (r *Runner) detectContainers(first *model.Machine) {
-	if facts := r.State(first).Facts; facts != nil && facts.Container {
-		r.Settings = kubeadm.NewSettings(r.File, r.Profile, true)
-	}
+// settleTraits takes up what only a new machine could tell: that it is a container, and the API's address. No other step
+// uses the settings while the cluster is being made.
+func (r *Runner) settleTraits(first *model.Machine) {
+	traits, facts := r.Settings.Traits, r.State(first).Facts
+	traits.Containers, traits.APIAddress = traits.Containers || facts != nil && facts.Container, r.APIAddress()
+	r.Settings = kubeadm.NewSettings(r.File, r.Profile, traits)
 }
 
 // bootstrap makes the cluster on the first of planes. It runs only when no control plane has ever finished doing so.
 func (r *Runner) bootstrap(ctx context.Context, step *engine.Step, planes []*model.Machine, together bool) error {
 	first := planes[0]
-	r.detectContainers(first)
+	r.settleTraits(first)
 	status, err := r.Refresh(ctx, first)
 	if err != nil {
 		return err
@@ -111,10 +111,8 @@ func (r *Runner) completeCluster(ctx context.Context, step *engine.Step) error {
 	if err := client.EnsureKubeletBinding(ctx); err != nil {
 		return err
 	}
-	if r.UsesVXLAN() {
-		if err := client.EnsureNodeReader(ctx); err != nil {
-			return err
-		}
+	if err := connect.Each(ctx, r.Agents(), client.Grant); err != nil {
+		return err
 	}
 	if err := client.FixCoreDNS(ctx, r.Profile.DNSTag); err != nil {
 		return err

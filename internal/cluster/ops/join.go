@@ -167,7 +167,7 @@ func (r *Runner) awaitMirrorPods(ctx context.Context, step *engine.Step, client 
 func (r *Runner) awaitReady(ctx context.Context, step *engine.Step, client connect.API, m *model.Machine, version string) error {
 	name := m.Config.Name
 	step.Note("waiting for the node to be Ready")
-	if err := client.SetMetadata(ctx, name, model.Metadata(r.File, m.Config)); err != nil {
+	if err := client.SetMetadata(ctx, name, r.Metadata(m)); err != nil {
 		return err
 	}
 	if r.HasPodNetwork() {

@@ -2,6 +2,9 @@ package ops
 
 import (
 	"context"
+	"fmt"
+	"net/netip"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/cluster/model"
@@ -46,6 +49,23 @@ func (r *Runner) reset(ctx context.Context, step *engine.Step, m *model.Machine)
 func (r *Runner) awaitControlPlane(ctx context.Context, step *engine.Step, m *model.Machine) error {
 	step.Notef("waiting for the API server on %s", m.Config.Name)
 	return wait.Until(ctx, connect.ReadyTimeout, connect.ReadyInterval, func(ctx context.Context) error { return r.AskServer(ctx, m) })
+}
+
+// addressTimeout is many times what the API's address takes to move.
+const addressTimeout = time.Minute
+
+// awaitAPIAddress waits until every control plane reaches an API server at the address that moves.
+func (r *Runner) awaitAPIAddress(ctx context.Context, step *engine.Step) error {
+	address := netip.AddrPortFrom(r.APIAddress(), kubeadm.APIPort).String()
+	step.Notef("waiting for the API at %s", address)
+	return connect.Each(ctx, r.ControlPlanes(), func(ctx context.Context, m *model.Machine) error {
+		err := wait.Until(ctx, addressTimeout, connect.ReadyInterval, func(ctx context.Context) error { return r.AskFrom(ctx, m, address) })
+		if err != nil {
+			return fmt.Errorf("%s does not reach the API at %s: %w. Nothing else may use that address, and the network has to let ARP move it. "+
+				"`strake ssh %[1]s -- journalctl -u strake-api-address` may say more", m.Config.Name, address, err)
+		}
+		return nil
+	})
 }
 
 func writeMark(ctx context.Context, client connect.API, key string, values kubeadm.Values) error {

@@ -86,6 +86,8 @@ func (r *Runner) Run(ctx context.Context, step *engine.Step, op model.Op) error 
 		return err
 	case model.AwaitControlPlanes:
 		return connect.Each(ctx, r.ControlPlanes(), func(ctx context.Context, m *model.Machine) error { return r.awaitControlPlane(ctx, step, m) })
+	case model.AwaitAPIAddress:
+		return r.awaitAPIAddress(ctx, step)
 	case model.RemoveEtcdMember:
 		return r.removeStaleMember(ctx, step, op.Member)
 

@@ -29,6 +29,11 @@ func (r *Runner) Begin(changes model.StateChanges) error {
 			return err
 		}
 	}
+	if changes.Builtins != nil {
+		if err := records.Builtins.Put(r.env.Store, r.File.Name, changes.Builtins); err != nil {
+			return err
+		}
+	}
 	return records.Nodes.Delete(r.env.Store, changes.Forget...)
 }
 

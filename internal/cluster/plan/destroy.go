@@ -18,6 +18,9 @@ func Destroy(snapshot *model.Snapshot) (*Plan, error) {
 	}
 	p.delegate(model.Filter(p.Infrastructure.Resources, func(r engine.Resource) bool { return r.Action == engine.Delete || r.Action == engine.None }))
 	p.warnings = slices.Clone(p.Infrastructure.Warnings)
+	if p.Bootstrapped && p.KeepsVolumesOnMachines() && p.LocalVolumes == nil {
+		p.warnf("the API does not answer, so the local volumes cannot be named. Their data is lost with the machines")
+	}
 	var errs []error
 	for _, n := range p.Nodes {
 		for _, m := range n.Outgoing {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/apiaddress"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
@@ -22,6 +23,9 @@ func (p *planner) kubernetes() error {
 	}
 	if err := errors.Join(p.refuseLostCluster(), p.refuseImpossibleChanges()); err != nil {
 		return err
+	}
+	if p.warnings = append(p.warnings, p.Notes...); p.BuiltinsSettled {
+		p.state.Builtins = p.File.Builtins
 	}
 	p.warnOfExpiry()
 	p.warnOfNewTunnelPort()
@@ -111,6 +115,7 @@ func (p *planner) bootstrap() error {
 		p.add(r)
 	}
 	p.system(engine.Diff{Action: engine.Create, Reason: "kube-proxy and CoreDNS have to be ready"}, false)
+	p.apiAddress()
 	return p.planAddons()
 }
 
@@ -196,6 +201,7 @@ func (p *planner) runningCluster() error {
 	default:
 		p.system(engine.Diff{}, false)
 	}
+	p.apiAddress()
 	return p.planAddons()
 }
 
@@ -215,10 +221,15 @@ func (p *planner) configuration() {
 		} else if label != "" {
 			r.Reason = "etcd's version changed"
 		}
-	case p.UsesVXLAN() && !p.API.NodeReader:
-		r.Action, r.Reason = engine.Update, "the pod network lacks permission to read the Nodes"
+	case len(p.ungranted()) > 0:
+		r.Action, r.Reason = engine.Update, "strake-node lacks the rights of the ClusterRole "+strings.Join(p.ungranted(), " and ")
 	case p.API.LacksKubeletBinding:
 		r.Action, r.Reason = engine.Update, "an API server lacks permission to reach the kubelets, so logs and exec fail through it"
+	}
+	if r.Action != engine.None && len(p.API.Policies) > 0 {
+		r.Disruption = "NetworkPolicy takes effect"
+		p.warnf("the pod network begins to enforce NetworkPolicy, so these take effect, and traffic that they do not allow stops: %s",
+			model.FirstFew(p.API.Policies))
 	}
 	if r.Action != engine.None && label != "" {
 		r.Reason += "; a backup comes first"
@@ -230,6 +241,15 @@ func (p *planner) configuration() {
 		}
 	}
 	p.add(r)
+}
+
+func (p *planner) ungranted() (roles []string) {
+	for _, agent := range p.Agents() {
+		if !p.API.Granted[agent] {
+			roles = append(roles, string(agent))
+		}
+	}
+	return roles
 }
 
 // backupLabel names the change that has to be preceded by a backup, if the plan begins one.
@@ -271,8 +291,33 @@ func (p *planner) system(diff engine.Diff, rollOut bool) {
 	p.add(model.Change{
 		Address: p.SystemAddress(), Layer: engine.Kubernetes, Diff: diff,
 		Needs: []engine.Address{p.ClusterAddress()},
-		After: append(p.nodeSteps(), p.addons.PodNetwork()),
+		After: append(p.nodeSteps(), p.addons.BeforeDNS()...),
 		Up:    model.UpdateSystem{RollOut: rollOut, RestartProxy: restart},
+	})
+}
+
+// changedItems returns the hosts' changes of one kind.
+func (p *planner) changedItems(kind string) (items []engine.Address) {
+	for _, n := range p.Nodes {
+		items = append(items, model.Filter(p.items[n.Name], func(item engine.Address) bool { return item.Kind() == kind && p.changes(item) })...)
+	}
+	return items
+}
+
+// apiAddress plans the proof that an address which a control plane is given can be reached.
+func (p *planner) apiAddress() {
+	items := p.changedItems(apiaddress.Kind)
+	if !p.HasAPIAddress() || len(items) == 0 || p.repairsOnly {
+		return
+	}
+	action := engine.Create
+	if p.Bootstrapped {
+		action = engine.Update
+	}
+	p.add(model.Change{
+		Address: engine.At("api", p.File.Name), Layer: engine.Kubernetes, Up: model.AwaitAPIAddress{},
+		After: slices.Concat(items, p.nodeSteps(), []engine.Address{p.ClusterAddress()}),
+		Diff:  engine.Diff{Action: action, Reason: "it has to answer at the address that moves between the control planes"},
 	})
 }
 
@@ -282,7 +327,7 @@ func (p *planner) planAddons() error {
 		return err
 	}
 	// An add-on has to be ready on the nodes that there will be.
-	steps := p.nodeSteps()
+	steps := append(p.nodeSteps(), p.changedItems("bundle")...)
 	for i := range resources {
 		if resources[i].Action != engine.None && resources[i].Action != engine.Delete {
 			resources[i].After = slices.Concat(resources[i].After, steps)

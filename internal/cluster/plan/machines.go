@@ -54,7 +54,7 @@ func (p *planner) machine(n *model.Node) model.Change {
 		r.Down = model.DeleteMachines{Node: n}
 		// An existing host is one machine, and a fixed address or a kept disk is one machine's.
 		r.UpFirst = !p.ExistingHosts && n.PrivateAddress == "" && !p.inheritsDisk(n) && !provided.Exclusive
-		r.Fields = slices.Concat(r.Fields, defaultImageFields(n), p.outgoingVolumeFields(n))
+		r.Fields = slices.Concat(r.Fields, defaultImageFields(n), p.outgoingVolumeFields(n), p.lostVolumeFields(n))
 		p.warnOfLeftovers(n)
 	}
 	if n.Current != nil {

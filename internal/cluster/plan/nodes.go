@@ -98,7 +98,7 @@ func (p *planner) drift(n *model.Node) engine.Diff {
 	var node model.KubeNode
 	if p.API != nil && p.API.Has(n.Name) {
 		node = p.API.Nodes[n.Name]
-		diff.Fields = node.Compare(model.Metadata(p.File, n.Node))
+		diff.Fields = node.Compare(p.Metadata(n.Current))
 	}
 	switch drifted := v.Status.Repairable(); {
 	case v.Unreachable != nil:

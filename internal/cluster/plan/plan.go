@@ -23,8 +23,8 @@ type Request struct {
 type Addons interface {
 	// Resources returns one for each. All depend on needs, except the pod network, which depends on podNetworkNeeds.
 	Resources(needs, podNetworkNeeds []engine.Address) ([]engine.Resource, error)
-	// PodNetwork is the address of the add-on that brings the pod network, if one does.
-	PodNetwork() engine.Address
+	// BeforeDNS returns the addresses of those that CoreDNS cannot start without, such as the pod network.
+	BeforeDNS() []engine.Address
 }
 
 // Plan is the outcome of a comparison.

@@ -32,7 +32,7 @@ func running(t st.T, text string) scenario { return scenario{st.Running(t, text)
 type noAddons struct{}
 
 func (noAddons) Resources(_, _ []engine.Address) ([]engine.Resource, error) { return nil, nil }
-func (noAddons) PodNetwork() engine.Address                                 { return "addon/pod-network" }
+func (noAddons) BeforeDNS() []engine.Address                                { return []engine.Address{"addon/pod-network"} }
 
 // planned is a plan, with what it was made from.
 type planned struct {

@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/cluster/model"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/state"
 )
 
@@ -41,6 +42,8 @@ const (
 	Volumes state.Table[string] = "volume"
 	// BundleSources has the source of the bundle under the cluster's name.
 	BundleSources state.Table[v1.Source] = "bundle"
+	// Builtins has, under the cluster's name, the built-in add-ons that the last apply set out to give it.
+	Builtins state.Table[map[config.Builtin]bool] = "builtins"
 )
 
 // Exists reports whether a state is that of a cluster which an apply has begun and no destroy has ended.
@@ -58,7 +61,10 @@ func IDOf(store *state.Store, name string) string {
 // Read copies the rows that a plan needs.
 func Read(store *state.Store, cluster string) model.Records {
 	source, _ := BundleSources.Get(store, cluster)
-	return model.Records{Nodes: all(store, Nodes), Volumes: all(store, Volumes), PoolAliases: all(store, PoolAliases), BundleSource: source}
+	builtins, _ := Builtins.Get(store, cluster)
+	return model.Records{
+		Nodes: all(store, Nodes), Volumes: all(store, Volumes), PoolAliases: all(store, PoolAliases), BundleSource: source, Builtins: builtins,
+	}
 }
 
 func all[T any](store *state.Store, table state.Table[T]) map[string]T {

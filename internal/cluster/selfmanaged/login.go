@@ -21,8 +21,8 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
-// Kubeconfig returns an administrator's kubeconfig for the API's load balancer, or else for a control plane that
-// serves now.
+// Kubeconfig returns an administrator's kubeconfig for the API's load balancer or its own address, or else for a control
+// plane that serves now.
 func (c *Cluster) Kubeconfig(ctx context.Context, as provider.Identity) ([]byte, error) {
 	if as != (provider.Identity{}) {
 		return nil, errors.New("--profile and --role are for EKS: this cluster's kubeconfig holds a certificate")
@@ -45,9 +45,15 @@ func (c *Cluster) Kubeconfig(ctx context.Context, as provider.Identity) ([]byte,
 
 func kubeconfigFor(snapshot *model.Snapshot, v model.State) ([]byte, error) {
 	name, port := snapshot.File.Name, strconv.Itoa(kubeadm.APIPort)
-	endpoint := cmp.Or(snapshot.Endpoint, net.JoinHostPort(v.Instance.Address, port))
+	endpoint, certified := net.JoinHostPort(v.Instance.Address, port), net.JoinHostPort(v.Address.String(), port)
+	// The file may name an address that no apply has set up yet.
+	if shared := snapshot.View().APIAddress(); v.Status.ControlPlane.Certifies(shared) {
+		endpoint = net.JoinHostPort(shared.String(), port)
+		certified = endpoint
+	}
+	endpoint = cmp.Or(snapshot.Endpoint, endpoint)
 	data, err := kube.Retarget(v.Status.Credentials.Admin, name, "https://"+endpoint)
-	if err != nil || endpoint == net.JoinHostPort(v.Address.String(), port) {
+	if err != nil || endpoint == certified {
 		return data, err
 	}
 	// Neither a public address nor a load balancer is in the certificate, and this name always is.

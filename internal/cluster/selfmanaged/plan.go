@@ -5,8 +5,6 @@ import (
 	"os"
 	"slices"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	"github.com/strake-k8s/strake/internal/cluster/observe"
 	"github.com/strake-k8s/strake/internal/cluster/ops"
@@ -14,7 +12,6 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster/records"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/kube/backup"
 	"github.com/strake-k8s/strake/internal/provider"
 )
@@ -24,16 +21,14 @@ func (c *Cluster) Plan(ctx context.Context, request model.Request) (*model.Propo
 	if c.env.File.Stopped {
 		request.Until = engine.Infrastructure
 	}
-	var set *addon.Set
-	snapshot, err := observe.ForPlan(ctx, c.env, request, func() (_ *addon.Set, err error) {
-		set, err = addon.Load(c.env.File, c.options.Provider.CacheDir)
-		return set, err
-	})
+	addons := &addons{env: c.env, cacheDir: c.options.Provider.CacheDir}
+	snapshot, err := observe.ForPlan(ctx, c.env, request, addons)
 	if err != nil {
 		return nil, err
 	}
 	runner := ops.NewRunner(c.env, snapshot)
-	planned, err := plan.Build(snapshot, plan.Request{Until: request.Until, Addons: addons{set, runner}})
+	addons.bind(runner)
+	planned, err := plan.Build(snapshot, plan.Request{Until: request.Until, Addons: addons})
 	if err != nil {
 		return nil, err
 	}
@@ -42,30 +37,6 @@ func (c *Cluster) Plan(ctx context.Context, request model.Request) (*model.Propo
 
 // NextRequest returns the request for the plan that follows a partial one, which has held back its replacements.
 func (*Cluster) NextRequest(request model.Request) model.Request { return request }
-
-// addons lets a plan compare the add-ons, whose steps then get their client from the runner.
-type addons struct {
-	set    *addon.Set
-	runner *ops.Runner
-}
-
-func (addons) PodNetwork() engine.Address { return addon.PodNetwork }
-
-func (a addons) Resources(needs, podNetworkNeeds []engine.Address) ([]engine.Resource, error) {
-	var seen *addon.Observed
-	if a.runner.API != nil {
-		seen = a.runner.API.Addons
-	}
-	return a.set.Resources(seen, addon.Options{Connect: a.connect, Needs: needs, PodNetworkNeeds: podNetworkNeeds})
-}
-
-func (a addons) connect(ctx context.Context) (*rest.Config, error) {
-	client, err := a.runner.AwaitAPI(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	return client.RESTConfig(), nil
-}
 
 // PlanRestore is plan.Restore.
 func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*model.Proposal, error) {

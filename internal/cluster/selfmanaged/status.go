@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/strake-k8s/strake/internal/cluster/builtins"
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	"github.com/strake-k8s/strake/internal/cluster/observe"
 	"github.com/strake-k8s/strake/internal/engine"
@@ -90,7 +91,7 @@ func (c *Cluster) Verify(ctx context.Context, step *engine.Step, report func(kub
 		}
 	}
 	return session.WithServers(session.ControlPlanes(), func(servers []kube.Server) error {
-		return errors.Join(append(errs, client.Verify(ctx, step, snapshot.Profile.Busybox, report, servers...))...)
+		return errors.Join(append(errs, client.Verify(ctx, step, snapshot.Profile.Busybox, builtins.Features(snapshot.File), report, servers...))...)
 	})
 }
 

@@ -66,8 +66,9 @@ func Running(t T, text string) *Scenario {
 	Must(t, env.Identity.Save(true))
 	Must(t, records.BundleSources.Put(s.Store, env.File.Name, snapshot.Profile.From))
 	s.API = &model.API{
-		Nodes: map[string]kube.Node{}, Shared: snapshot.Settings.Shared(), System: snapshot.Settings.System(), NodeReader: true,
-		Etcd: model.Etcd{Healthy: map[uint64]bool{}},
+		Nodes: map[string]kube.Node{}, Shared: snapshot.Settings.Shared(), System: snapshot.Settings.System(),
+		Granted: map[kube.Agent]bool{kube.PodNetworkAgent: true, kube.AddressAgent: true, kube.ApproverAgent: true},
+		Etcd:    model.Etcd{Healthy: map[uint64]bool{}},
 	}
 	for i, node := range env.File.Nodes {
 		s.addJoined(snapshot, i, node)
@@ -86,7 +87,7 @@ func (s *Scenario) addJoined(snapshot *model.Snapshot, i int, node config.Node) 
 
 	status := kubeadm.Status{
 		Began: true, Done: true, HasKubeconfig: true, KubeletActive: true, KubeletVersion: settings.Version(),
-		Kubelet: settings.Kubelet(kubeadm.Node{Name: node.Name, Address: address}, false),
+		Kubelet: settings.Kubelet(kubeadm.Node{Name: node.Name, Address: address, Kubelet: node.Kubelet}, false),
 	}
 	if node.ControlPlane() {
 		status.ControlPlane, status.APIServerVersion = settings.ControlPlane(), settings.Version()
@@ -101,7 +102,7 @@ func (s *Scenario) addJoined(snapshot *model.Snapshot, i int, node config.Node) 
 	if r := snapshot.Profile.Runtime; r.Bundled() {
 		s.SetBundledRuntime(fmt.Sprint(r.Containerd, " ", r.Runc, " ", r.CNIPlugins), node.Name)
 	}
-	s.API.Nodes[node.Name] = registered(node.Name, address, model.Metadata(snapshot.File, node))
+	s.API.Nodes[node.Name] = registered(node.Name, address, snapshot.View().Metadata(&model.Machine{Config: node, Observed: model.State{Address: address}}))
 }
 
 // ClaimMark is the annotation that shows a Node to be Strake's.
@@ -155,7 +156,7 @@ func (s *Scenario) Observe(text string, request model.Request) (*observe.Env, *m
 			m.Observed.Facts, m.Observed.Status, m.Observed.Unreachable = seen.Facts, seen.Status, seen.Unreachable
 		}
 	}
-	if err := observe.DescribeRelease(snapshot, false); err != nil {
+	if err := observe.DescribeRelease(snapshot); err != nil {
 		return nil, nil, err
 	}
 	if request.Until.Reaches(engine.Kubernetes) && env.File.InstallsKubernetes() {

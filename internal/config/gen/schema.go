@@ -66,6 +66,8 @@ func schema(r *jsonschema.Reflector) ([]byte, error) {
 		s.Definitions[name].Type, s.Definitions[name].Extras = "", types("object", "null").Extras
 	}
 
+	balancer := s.Definitions["ServiceLoadBalancer"]
+	balancer.Type, balancer.Extras = "", types("object", "boolean", "null").Extras
 	encoded, err := json.MarshalIndent(s, "", "  ")
 	return append(encoded, '\n'), err
 }

@@ -9,14 +9,20 @@ import (
 func address(name string) engine.Address { return engine.At(PodNetwork.Kind(), name) }
 
 func (seen *Observed) order(v *view, opts Options) (layer engine.Layer, needs, after []engine.Address) {
-	if address(v.name) == PodNetwork {
+	switch {
+	case v.addon != nil && v.addon.beforePodNetwork:
 		return engine.Kubernetes, slices.Clone(opts.PodNetworkNeeds), nil
+	case address(v.name) == PodNetwork:
+		return engine.Kubernetes, append(seen.builtins(true), opts.PodNetworkNeeds...), nil
+	case IsBuiltin(v.name):
+		// None needs DNS, so they start beside CoreDNS.
+		return engine.Kubernetes, append(append(seen.builtins(true), opts.PodNetworkNeeds...), PodNetwork), nil
 	}
 	earlier := v.record.After
 	if v.addon != nil {
 		earlier = v.addon.after
 	}
-	needs = append(slices.Clone(opts.Needs), PodNetwork)
+	needs = append(append(seen.builtins(false), opts.Needs...), PodNetwork)
 	for _, name := range earlier {
 		needs = append(needs, address(name))
 	}
@@ -28,6 +34,21 @@ func (seen *Observed) order(v *view, opts Options) (layer engine.Layer, needs, a
 		return !slices.ContainsFunc(seen.views, func(other *view) bool { return other.addon == nil && address(other.name) == need })
 	})
 	return engine.Addons, needs, slices.Concat(opts.Needs, seen.dependants(v))
+}
+
+// builtins returns Strake's own add-ons that stay: all of them, or only those that come before the pod network.
+func (seen *Observed) builtins(first bool) (found []engine.Address) {
+	for _, v := range seen.views {
+		if IsBuiltin(v.name) && v.addon != nil && (v.addon.beforePodNetwork || !first) {
+			found = append(found, address(v.name))
+		}
+	}
+	return found
+}
+
+// BeforeDNS returns the add-ons without which CoreDNS cannot start.
+func (s *Set) BeforeDNS() []engine.Address {
+	return append(s.unseen().builtins(true), PodNetwork)
 }
 
 // dependants returns the remaining add-ons that came after a removed one. They are updated first, to stop using it.

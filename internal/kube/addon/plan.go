@@ -146,10 +146,16 @@ func (p *plan) resource(v *view, seen *Observed) engine.Resource {
 		r.Destructive, r.Disruption = true, "Karpenter drains and replaces the nodes that no longer match"
 	}
 	r.Fields = slices.Concat(v.releaseFields(), objects)
+	// Dozens of objects that the user never wrote would bury the plan.
+	if IsBuiltin(v.name) && v.stale == notInstalled {
+		r.Fields = v.imageFields()
+	}
 	r.Identity = p.identity(v, seen)
 
 	r.Action = engine.Update
 	switch {
+	case v.addon == nil && IsBuiltin(v.name):
+		r.Action, r.Reason = engine.Delete, "it is turned off"
 	case v.addon == nil:
 		r.Action, r.Reason = engine.Delete, "the file no longer has it"
 	case len(v.strays) > 0:
@@ -172,6 +178,13 @@ func (p *plan) resource(v *view, seen *Observed) engine.Resource {
 		r.Action = engine.None
 	}
 	return r
+}
+
+func (v *view) imageFields() (fields []engine.Field) {
+	for _, image := range object.Images(v.addon.manifests) {
+		fields = append(fields, engine.Field{Path: "image", To: image})
+	}
+	return fields
 }
 
 func (v *view) releaseFields() []engine.Field {

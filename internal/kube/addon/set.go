@@ -38,6 +38,9 @@ type addon struct {
 	digest string
 
 	manifests []object.Object
+	// manifest, beforePodNetwork and noWait are those of a Builtin.
+	manifest                 func(forDigest bool) (string, error)
+	beforePodNetwork, noWait bool
 
 	chart   *chart.Source
 	release string
@@ -56,6 +59,10 @@ func Load(c *config.Cluster, cacheDir string) (*Set, error) {
 	for _, name := range slices.Sorted(maps.Keys(c.Addons)) {
 		if name == PodNetwork.Name() {
 			errs = append(errs, fmt.Errorf("the add-on name %s belongs to kubernetes.cni: choose another", name))
+			continue
+		}
+		if IsBuiltin(name) {
+			errs = append(errs, fmt.Errorf("the add-on name %s belongs to one of Strake's own: choose another", name))
 			continue
 		}
 		a, err := load(name, c.Addons[name], cacheDir)

@@ -46,7 +46,11 @@ func (p *plan) run(ctx context.Context, progress *engine.Step, act func(*step, c
 	if err != nil {
 		return err
 	}
-	v, err := readView(ctx, c, found, p.name, p.set.addons[p.name], p.chart)
+	a, err := p.set.addons[p.name].current()
+	if err != nil {
+		return err
+	}
+	v, err := readView(ctx, c, found, p.name, a, p.chart)
 	if err = cmp.Or(err, v.unrendered); err != nil {
 		return v.masked(err)
 	}
@@ -122,6 +126,9 @@ func (s *step) pruneAndWait(ctx context.Context, applied []object.Object) (err e
 		return err
 	}
 	s.held = object.Sorted(object.Refs(s.Objects))
+	if s.addon.noWait {
+		return nil
+	}
 	return s.writer.Await(ctx, s.Objects)
 }
 

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
@@ -103,31 +100,11 @@ func runtimePart(s Spec, f *Facts) Part {
 	if service != "" {
 		p.Files = append(p.Files, File{Path: "/etc/systemd/system/containerd.service.d/strake.conf", Content: []byte(managed + "[Service]\n" + service)})
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Node.RegistryMirrors)) {
-		mirrors := distinct(s.Node.RegistryMirrors[name])
-		p.Files = append(p.Files, mirrorFile(name, mirrors))
-		for i, mirror := range mirrors {
-			mirrors[i] = shownURL(mirror)
-		}
-		p.Fields["registryMirrors."+name] = strings.Join(mirrors, " ")
-	}
+	s.useRegistries(&p)
 	if s.Runtime.Bundled() {
 		s.useBundled(&p)
 	} else {
 		p.Prepare = steps(agent.BeginSwitch.With(""))
 	}
 	return p
-}
-
-// mirrorFile names no server, so containerd falls back on the registry itself.
-func mirrorFile(name string, mirrors []string) File {
-	text := managed
-	for _, mirror := range mirrors {
-		text += "\n[host." + tomlString(mirror) + "]\n  capabilities = [\"pull\", \"resolve\"]\n"
-		// containerd appends /v2 to a path unless it is told that the path is complete.
-		if u, err := url.Parse(mirror); err == nil && strings.HasPrefix(u.Path, "/v2/") {
-			text += "  override_path = true\n"
-		}
-	}
-	return File{Path: "/etc/containerd/certs.d/" + name + "/hosts.toml", Content: []byte(text), Mode: modeFor(mirrors...)}
 }

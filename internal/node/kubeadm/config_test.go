@@ -33,7 +33,7 @@ func settingsOf(t *testing.T, version, extra string, containers bool) *kubeadm.S
 	file := fileOf(t, version, extra)
 	profile, err := bundle.Describe(file)
 	testenv.Must(t, err)
-	return kubeadm.NewSettings(file, profile, containers)
+	return kubeadm.NewSettings(file, profile, kubeadm.Traits{Containers: containers})
 }
 
 func settings(t *testing.T, extra string) *kubeadm.Settings {

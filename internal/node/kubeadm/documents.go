@@ -2,7 +2,9 @@ package kubeadm
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +24,10 @@ type Node struct {
 	Taints []corev1.Taint
 	// CgroupV1 marks a machine that does not have cgroup v2 alone.
 	CgroupV1 bool
+	// Kubelet has the fields of KubeletConfiguration that are this node's own.
+	Kubelet v1.Object
+	// KubeletArgs are more flags, by name.
+	KubeletArgs map[string]string
 }
 
 // PeerURL is where the other members find a control plane's etcd.
@@ -31,9 +37,12 @@ func (n Node) PeerURL() string {
 
 func (s *Settings) registration(node Node) object {
 	args := []any{arg("node-ip", node.Address.String())}
+	for _, name := range slices.Sorted(maps.Keys(node.KubeletArgs)) {
+		args = append(args, arg(name, node.KubeletArgs[name]))
+	}
 	// Strake checks for etcd's data itself; a disk mounted there has a lost+found.
 	ignored := []string{"DirAvailable--var-lib-etcd"}
-	if s.containers {
+	if s.Containers {
 		// A container has neither its kernel's modules nor, on most hosts, its configuration.
 		ignored = append(ignored, "SystemVerification")
 	}

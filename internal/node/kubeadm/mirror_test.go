@@ -109,7 +109,7 @@ localAPIEndpoint: {advertiseAddress: 192.0.2.1}
 		if !slices.EqualFunc(ours, theirs, same) {
 			t.Errorf("the bundle has\n%q, and kubeadm chooses\n%q", ours, theirs)
 		}
-		if asked := images(t, program, kubeadm.NewSettings(file, profile, false).InitConfig(plane())); !slices.Equal(asked, ours) {
+		if asked := images(t, program, kubeadm.NewSettings(file, profile, kubeadm.Traits{}).InitConfig(plane())); !slices.Equal(asked, ours) {
 			t.Errorf("the bundle has\n%q, and with our configuration kubeadm asks for\n%q", ours, asked)
 		}
 	})

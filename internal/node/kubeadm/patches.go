@@ -9,11 +9,15 @@ import (
 // patches have the system's pods probed each second, where kubeadm waits ten. A pod has as long to start as before, and
 // a live one is given up no sooner. A file that names a folder of patches of its own gets none of these.
 func (m Machine) patches() map[string]string {
-	if !m.Node.ControlPlane {
-		return nil
-	}
 	patches := map[string]string{}
 	put := func(target string, patch object) { patches[target] = encode(patch) }
+	// kubeadm keeps one kubelet configuration for all nodes.
+	if len(m.Node.Kubelet) > 0 {
+		put("kubeletconfiguration+merge", m.Node.Kubelet)
+	}
+	if !m.Node.ControlPlane {
+		return patches
+	}
 	container := func(name, probe string, settings object) object {
 		return object{"spec": object{"containers": []any{object{"name": name, probe: settings}}}}
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
@@ -19,6 +20,8 @@ const (
 	kubeadmAPI   = "kubeadm.k8s.io/v1beta4"
 	etcdPeerPort = config.EtcdPeerPort
 
+	kubeletCAFlag = "kubelet-certificate-authority"
+	clusterCA     = agent.PKIDir + "/ca.crt"
 	// CRISocket is containerd's.
 	CRISocket = agent.CRISocket
 	// APIPort is the port of each API server.
@@ -32,15 +35,24 @@ const (
 // Settings are the parts of kubeadm's configuration that all nodes share: Strake's own, with the file's merged over.
 type Settings struct {
 	file *config.Cluster
-	// containers is set where machines share a kernel, a disk and swap with a host that is not ours to tune.
-	containers bool
+	Traits
 
 	cluster, kubelet, kubeProxy v1.Object
 }
 
+// Traits are what the settings depend on beside the file and the bundle.
+type Traits struct {
+	// Containers is set where machines share a kernel, a disk and swap with a host that is not ours to tune.
+	Containers bool
+	// APIAddress is the one that moves between the control planes. It is not valid if there is none, or none yet.
+	APIAddress netip.Addr
+	// ServingCertificates has kubelets ask the cluster's CA for theirs, and VerifiesKubelets has the API servers insist on that.
+	ServingCertificates, VerifiesKubelets bool
+}
+
 // NewSettings works out a cluster's settings.
-func NewSettings(file *config.Cluster, profile bundle.Profile, containers bool) *Settings {
-	s := &Settings{file: file, containers: containers}
+func NewSettings(file *config.Cluster, profile bundle.Profile, traits Traits) *Settings {
+	s := &Settings{file: file, Traits: traits}
 	extra := file.Kubernetes.Kubeadm
 	s.cluster = merge(s.ownCluster(profile), extra.Cluster)
 	s.kubelet = merge(s.ownKubelet(), extra.Kubelet)
@@ -54,9 +66,16 @@ func (s *Settings) Version() string { return s.file.Kubernetes.Version }
 func (s *Settings) ownCluster(profile bundle.Profile) v1.Object {
 	k := s.file.Kubernetes
 	// Without this, an API server that is told to stop serves its watches for a minute, and its successor waits.
-	apiServer := object{"extraArgs": append(s.oidcArgs(), arg("shutdown-watch-termination-grace-period", "1s"))}
-	if len(k.APIServer.ExtraSANs) > 0 {
-		apiServer["certSANs"] = list(slices.Sorted(slices.Values(k.APIServer.ExtraSANs)))
+	args := append(s.oidcArgs(), arg("shutdown-watch-termination-grace-period", "1s"))
+	if s.VerifiesKubelets {
+		args = append(args, arg(kubeletCAFlag, clusterCA))
+	}
+	apiServer, names := object{"extraArgs": args}, slices.Clone(k.APIServer.ExtraSANs)
+	if s.APIAddress.IsValid() && !slices.Contains(names, s.APIAddress.String()) {
+		names = append(names, s.APIAddress.String())
+	}
+	if len(names) > 0 {
+		apiServer["certSANs"] = list(slices.Sorted(slices.Values(names)))
 	}
 	// The first attempt at leader election comes before the API server has its roles. The lease itself is as long as ever.
 	retry := arg("leader-elect-retry-period", "1s")
@@ -117,10 +136,13 @@ func (s *Settings) ownKubelet() v1.Object {
 		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
 		"cgroupDriver": host.CgroupDriver, "resolvConf": host.PodResolvConf,
 	}
-	if s.containers || slices.ContainsFunc(s.file.Nodes, hasSwap) {
+	if s.ServingCertificates {
+		kubelet["serverTLSBootstrap"] = true
+	}
+	if s.Containers || slices.ContainsFunc(s.file.Nodes, hasSwap) {
 		kubelet["failSwapOn"] = false
 	}
-	if s.containers {
+	if s.Containers {
 		// The disk is the host's: evicting pods and images would not make room on it.
 		kubelet["imageGCHighThresholdPercent"] = 100
 		kubelet["evictionHard"] = object{"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"}
@@ -144,7 +166,7 @@ func hasSwap(node config.Node) bool {
 
 func (s *Settings) ownKubeProxy() v1.Object {
 	proxy := object{"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "mode": "iptables"}
-	if s.containers {
+	if s.Containers {
 		// The size of the conntrack table is host-wide, and kube-proxy exits if it cannot set it.
 		proxy["conntrack"] = object{"maxPerCore": 0}
 	}

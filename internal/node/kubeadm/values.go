@@ -4,7 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
@@ -80,6 +82,22 @@ func (v Values) Changes(want Values) []engine.Field {
 // Version returns the Kubernetes version among the values.
 func (v Values) Version() string { return v[pathVersion] }
 
+// HasServingCertificates reports whether a kubelet with these values gets its certificate from the cluster's CA.
+func (v Values) HasServingCertificates() bool { return v["kubelet.serverTLSBootstrap"] == "true" }
+
+// VerifiesKubelets reports whether an API server with these values takes only such certificates.
+func (v Values) VerifiesKubelets() bool {
+	return v["cluster.apiServer.extraArgs."+kubeletCAFlag] == clusterCA
+}
+
+// HasProviderID reports whether a kubelet with these values was told its machine's id.
+func (v Values) HasProviderID() bool { return v[pathArgs+".provider-id"] != "" }
+
+// Certifies reports whether the certificate of an API server with these values has an address.
+func (v Values) Certifies(address netip.Addr) bool {
+	return strings.Contains(v[pathSANs], strconv.Quote(address.String()))
+}
+
 // String returns the values as JSON, the form in which they are kept.
 func (v Values) String() string { return encode(v) }
 
@@ -125,7 +143,7 @@ func (s *Settings) System() Values {
 // Kubelet returns what a node's kubelet runs with.
 func (s *Settings) Kubelet(node Node, first bool) Values {
 	values := s.values()
-	values.add("kubelet", object(s.kubelet))
+	values.add("kubelet", object(merge(s.kubelet, node.Kubelet)))
 	values.add(pathArgs, s.kubeletArgs(node, first))
 	return values
 }

@@ -19,7 +19,7 @@ import (
 
 // The agent is root, because only root can read the kubelet's key. The legacy iptables needs CAP_NET_RAW.
 const unit = `[Unit]
-Description=The pod network's routes and CNI configuration
+Description=The pod network's routes, CNI configuration and NetworkPolicy
 Wants=network-online.target
 After=network-online.target
 StartLimitIntervalSec=0
@@ -68,6 +68,7 @@ func Part(node string, address netip.Addr, k v1.Kubernetes) host.Part {
 		Files: []host.File{
 			{Path: agent.ConfigPath, Content: append(config, '\n'), Mode: 0o644},
 			{Path: agent.UnitPath, Content: []byte(unit), Mode: 0o644},
+			{Path: agent.PluginPath, Link: system.Program},
 		},
 		Units: []string{agent.Unit}, OwnUnits: true,
 		Verify:   []rpc.Invocation{agent.Check.With(rpc.None{})},

@@ -63,7 +63,7 @@ func newRack(t *testing.T) rack {
 	testenv.Program(t, "/usr/lib/cni/bridge")
 	admin, err := kube.Connect(r.plane.Kubeconfig(t, "admin", "system:masters"), nil)
 	testenv.Must(t, err)
-	testenv.Must(t, admin.EnsureNodeReader(t.Context()))
+	testenv.Must(t, admin.Grant(t.Context(), kube.PodNetworkAgent))
 
 	// The root has a network of its own, so the API comes in through a socket.
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", r.Socket("/run/api.sock"))

@@ -28,18 +28,22 @@ func (s Spec) download(ctx context.Context, step *engine.Step, node rpc.Caller, 
 			return err
 		}
 	}
-	if len(lacks.images) == 0 {
-		return nil
-	}
-	registry, _, _ := strings.Cut(servers.Images.Prefix, "/")
-	request := agent.PullRequest{
-		Registry: agent.Registry{Host: registry, PlainHTTP: servers.Images.PlainHTTP, Authorization: basicAuth(servers.Images.User)},
-		Proxy:    s.proxy(),
-	}
+	byRegistry := map[bundle.Registry][]agent.Image{}
 	for _, ref := range lacks.images {
-		request.Images = append(request.Images, agent.Image{From: servers.Images.Ref(ref), Ref: ref})
+		registry, _ := servers.RegistryOf(ref)
+		byRegistry[registry] = append(byRegistry[registry], agent.Image{From: registry.Ref(ref), Ref: ref})
 	}
-	return fetch(ctx, step, node, agent.PullImages, request, "pull images")
+	for registry, images := range byRegistry {
+		name, _, _ := strings.Cut(registry.Prefix, "/")
+		request := agent.PullRequest{
+			Images: images, Proxy: s.proxy(),
+			Registry: agent.Registry{Host: name, PlainHTTP: registry.PlainHTTP, Authorization: basicAuth(registry.User)},
+		}
+		if err := fetch(ctx, step, node, agent.PullImages, request, "pull images"); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // fetch makes a call in which the node downloads something.

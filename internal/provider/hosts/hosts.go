@@ -29,6 +29,7 @@ func Definition() provider.Definition {
 			Honours: []config.Feature{
 				config.FeatureAddress, config.FeaturePrivateAddress, config.FeatureDiskDevice, config.FeatureSSHPort,
 				config.FeatureHostKeys, config.FeatureKnownHosts, config.FeatureBastion, config.FeatureInstallerUser,
+				config.FeatureAPIAddress, config.FeatureServiceAddresses,
 			},
 			Check: check,
 		},

@@ -24,6 +24,12 @@ func check(c *config.Cluster) []config.Problem {
 		"the local provider has room for %d machines on a bridge, and this is %d", network.MaxMachines, len(c.Nodes))
 	subnet, _ := netip.ParsePrefix(c.Network.CIDR)
 	checkSubnet(root.At("network", "cidr"), subnet, c.Nodes)
+	if api := c.APIAddress(); api.IsValid() {
+		checkShared(root.At("kubernetes", "apiServer", "address"), subnet, api, api)
+	}
+	for _, r := range c.ServiceAddresses() {
+		checkShared(root.At("kubernetes", "loadBalancer", "addresses"), subnet, r.From(), r.To())
+	}
 	for _, node := range c.Nodes {
 		checkNode(root.Node(node.Name), node, c.Network.CIDR)
 	}
@@ -41,6 +47,26 @@ func checkSubnet(at config.Checker, subnet netip.Prefix, nodes []config.Node) {
 		at.Failf("network.cidr is too small: %s has %d addresses for machines, from .11 upward, and there are %d nodes",
 			subnet, network.Capacity(subnet), len(nodes))
 	}
+}
+
+// checkShared checks a range of addresses that move between machines.
+func checkShared(at config.Checker, subnet netip.Prefix, first, last netip.Addr) {
+	if !subnet.IsValid() {
+		at.Failf("this needs network.cidr, since the local provider would otherwise pick any free range")
+	} else if !network.Usable(subnet, first) || !network.Usable(subnet, last) {
+		at.Failf("this must be within %s, and after %s, which is this computer's", subnet, network.Gateway(subnet))
+	}
+}
+
+// spareAddresses returns those that no machine gets and the file does not name, from the highest down.
+func spareAddresses(c *config.Cluster, subnet netip.Prefix) []netip.Addr {
+	spare := slices.DeleteFunc(network.Spare(subnet), c.Shares)
+	for _, node := range c.Nodes {
+		if node.PrivateAddress != "" {
+			spare = slices.DeleteFunc(spare, func(address netip.Addr) bool { return address == fixedAddress(node) })
+		}
+	}
+	return spare
 }
 
 // fits reports whether each node can have an address. A fixed one may lie below those that are given out.

@@ -19,14 +19,16 @@ func Definition() provider.Definition {
 			Honours: []config.Feature{
 				config.FeatureImage, config.FeatureCPU, config.FeatureMemory, config.FeatureCount,
 				config.FeaturePrivateAddress, config.FeatureDiskSize, config.FeatureDiskKeep, config.FeatureStopped,
+				config.FeatureAPIAddress, config.FeatureServiceAddresses,
 			},
 			Check: check,
 		},
-		Starter:    starter,
-		Containers: true,
-		Open:       open,
-		Prepare:    prepare,
-		Doctor:     doctor,
+		Starter:        starter,
+		Containers:     true,
+		SpareAddresses: true,
+		Open:           open,
+		Prepare:        prepare,
+		Doctor:         doctor,
 	}
 }
 

@@ -88,7 +88,13 @@ func (l *local) address(node config.Node, subnet netip.Prefix, records []*machin
 	for _, other := range l.cluster.Nodes {
 		taken = append(taken, fixedAddress(other))
 	}
-	return network.FreeAddress(subnet, taken)
+	for {
+		address, err := network.FreeAddress(subnet, taken)
+		if err != nil || !l.cluster.Shares(address) {
+			return address, err
+		}
+		taken = append(taken, address)
+	}
 }
 
 // errGone is for a machine that has no record.

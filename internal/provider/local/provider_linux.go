@@ -147,6 +147,10 @@ func (l *local) describe(record *machineRecord) provider.Machine {
 	if m := l.machine(record, nil); m.Running() || (m.Halting() && l.cluster.Stopped) {
 		described.Status = provider.Running
 	}
+	// A record that cannot be read has failed the observation already.
+	if on, _ := readRecord[networkRecord](l.networkFile()); on != nil && record.ControlPlane {
+		described.Spare = spareAddresses(l.cluster, on.Subnet)
+	}
 	for name := range record.Disks {
 		described.Disks[name] = machine.DiskPath(name)
 	}

@@ -41,7 +41,11 @@ func Describe(c *config.Cluster) (Profile, error) {
 	if !c.InstallsKubernetes() {
 		return Profile{}, nil
 	}
-	return archive.profile(c.Kubernetes.Version)
+	p, err := archive.profile(c.Kubernetes.Version)
+	p.Images = slices.DeleteFunc(p.Images, func(image Image) bool {
+		return image.Builtin != "" && (!c.Wants(image.Builtin) || !slices.ContainsFunc(builtinImages(c, release.Newest(), image.Builtin), image.sameRepository))
+	})
+	return p, err
 }
 
 // describeSource describes the bundle that bundle.from yields, whatever bundle.path says.
@@ -87,6 +91,11 @@ func describeSource(c *config.Cluster) (Profile, error) {
 		{Ref: p.Pause},
 		{Ref: p.Busybox},
 	}
+	for _, builtin := range config.Builtins() {
+		if p.From == v1.FromUpstream && c.Wants(builtin) {
+			p.Images = append(p.Images, builtinImages(c, pinned, builtin)...)
+		}
+	}
 	return p, nil
 }
 
@@ -106,7 +115,8 @@ func (p Profile) Refs(controlPlane bool) []string {
 	return refs
 }
 
-// sameAs reports whether a bundle made for other serves p. The references hold every tag.
-func (p Profile) sameAs(other Profile) bool {
-	return p.From == other.From && p.Version == other.Version && p.Runtime == other.Runtime && slices.Equal(p.Images, other.Images)
+// serves reports whether a bundle made for p has all that other needs. The references hold every tag.
+func (p Profile) serves(other Profile) bool {
+	return p.From == other.From && p.Version == other.Version && p.Runtime == other.Runtime &&
+		!slices.ContainsFunc(other.Images, func(image Image) bool { return !slices.Contains(p.Images, image) })
 }

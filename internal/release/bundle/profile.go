@@ -4,6 +4,7 @@ package bundle
 
 import (
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/node/host"
 )
 
@@ -19,7 +20,7 @@ type Profile struct {
 	// Pause is the reference of the sandbox image, and Busybox that of the image which `strake verify` runs.
 	Pause   string `json:"pause"`
 	Busybox string `json:"busybox"`
-	// Images are all the references that kubeadm and verify will ask for.
+	// Images are all the references that kubeadm, verify and the built-in add-ons will ask for.
 	Images []Image `json:"images"`
 	// Runtime is zero if nodes take their distribution's.
 	Runtime host.Runtime `json:"runtime,omitzero"`
@@ -30,6 +31,8 @@ type Image struct {
 	Ref string `json:"ref"`
 	// ControlPlaneOnly marks an image that workers do not need.
 	ControlPlaneOnly bool `json:"controlPlaneOnly,omitempty"`
+	// Builtin is the add-on that runs it, if one does.
+	Builtin config.Builtin `json:"builtin,omitempty"`
 }
 
 // Blob is one file of a bundle.

@@ -20,9 +20,10 @@ const (
 	upstreamBinaries = "https://dl.k8s.io"
 	upstreamRuntime  = "https://github.com"
 
-	binariesSetting = "bundle.mirrors.binaries"
-	runtimeSetting  = "bundle.mirrors.runtime"
-	imagesSetting   = "bundle.mirrors.images"
+	binariesSetting    = "bundle.mirrors.binaries"
+	runtimeSetting     = "bundle.mirrors.runtime"
+	imagesSetting      = "bundle.mirrors.images"
+	otherImagesSetting = "bundle.mirrors.otherImages"
 )
 
 // Server is a place to download from. Its credentials are kept apart from its URL, so that the URL can be shown.
@@ -33,7 +34,7 @@ type Server struct {
 
 // Registry is a place to pull upstream's images from.
 type Registry struct {
-	// Prefix takes the place of registry.k8s.io in a reference.
+	// Prefix takes the place of the registry's host in a reference.
 	Prefix    string
 	PlainHTTP bool
 	// User is nil where credentials come from `docker login`.
@@ -43,7 +44,8 @@ type Registry struct {
 // Servers are where an upstream bundle comes from.
 type Servers struct {
 	Binaries, Runtime Server
-	Images            Registry
+	// Images stands for registry.k8s.io, and OtherImages, unless it is zero, for all other registries.
+	Images, OtherImages Registry
 }
 
 // Download is one file of a release, with the file that holds its checksum.
@@ -76,9 +78,15 @@ func chooseServers(mirrors v1.Mirrors) (Servers, error) {
 			return Servers{}, err
 		}
 	}
-	if mirrors.Images != "" {
-		if servers.Images = (Registry{Prefix: strings.TrimSuffix(mirrors.Images, "/")}); !servers.Images.valid() {
-			return Servers{}, errors.New(imagesSetting + " must be a registry's host with an optional port and path, such as " +
+	for _, mirror := range []struct {
+		setting, prefix string
+		registry        *Registry
+	}{{imagesSetting, mirrors.Images, &servers.Images}, {otherImagesSetting, mirrors.OtherImages, &servers.OtherImages}} {
+		if mirror.prefix == "" {
+			continue
+		}
+		if *mirror.registry = (Registry{Prefix: strings.TrimSuffix(mirror.prefix, "/")}); !mirror.registry.valid() {
+			return Servers{}, errors.New(mirror.setting + " must be a registry's host with an optional port and path, such as " +
 				"mirror.example.com/k8s; credentials come from `docker login`")
 		}
 	}
@@ -97,7 +105,7 @@ func oneServer(text string) (Servers, error) {
 		return Servers{}, errors.New(setting + " also names a registry, so its host needs a dot or a port, and its path must be " +
 			"in lower case, as in https://mirror.example.com/k8s")
 	}
-	return Servers{Binaries: server, Runtime: server, Images: images}, nil
+	return Servers{Binaries: server, Runtime: server, Images: images, OtherImages: images}, nil
 }
 
 func parseServer(setting, text string) (Server, error) {
@@ -122,7 +130,21 @@ func (r Registry) valid() bool {
 }
 
 // Ref returns where an upstream image is pulled from. On a node it has the name ref, mirror or not.
-func (r Registry) Ref(ref string) string { return r.Prefix + strings.TrimPrefix(ref, upstreamRegistry) }
+func (r Registry) Ref(ref string) string {
+	_, path, _ := strings.Cut(ref, "/")
+	return r.Prefix + "/" + path
+}
+
+// RegistryOf returns the registry that an image is pulled from, and the setting that can replace it.
+func (s Servers) RegistryOf(ref string) (registry Registry, setting string) {
+	switch host, _, _ := strings.Cut(ref, "/"); {
+	case host == upstreamRegistry:
+		return s.Images, imagesSetting
+	case s.OtherImages.Prefix == "":
+		return Registry{Prefix: host}, otherImagesSetting
+	}
+	return s.OtherImages, otherImagesSetting
+}
 
 // Binary returns where one of Kubernetes' programs is.
 func (s Servers) Binary(program, version, arch string) Download {

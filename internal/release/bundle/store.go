@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/singleflight"
 
@@ -121,16 +123,23 @@ func (s *Store) fromSource(ctx context.Context, arch string, note func(string)) 
 		origin := hexSum(fmt.Appendln(nil, servers.Binaries.URL, servers.Runtime.URL, servers.Images.Prefix))
 		get, key = servers.download, key+"-"+origin[:12]
 	}
-	current := func(m manifest) bool { return len(m.Bundles) == 1 && m.Bundles[0].Profile.sameAs(profile) }
+	current := func(m manifest) bool { return len(m.Bundles) == 1 && m.Bundles[0].Profile.serves(profile) }
 	m, err := s.entry(ctx, key, note, current, func(w *workspace) (manifest, error) {
 		b := Bundle{Profile: profile, Arch: arch, Binaries: map[string]Blob{}, Images: map[string]ImageFiles{}}
 		err := get(ctx, w, &b, note)
+		// Clusters with other add-ons share the entry, and must not have to download theirs again.
+		if earlier, ok := s.cache.load(key); ok && len(earlier.Bundles) == 1 {
+			b.keepBuiltins(earlier.Bundles[0])
+		}
 		return newManifest([]Bundle{b}, nil), err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("get the %s bundle of Kubernetes %s for %s: %w", profile.From, profile.Version, arch, err)
 	}
-	return &m.Bundles[0], nil
+	b := m.Bundles[0]
+	b.Profile, b.Images = profile, maps.Clone(b.Images)
+	maps.DeleteFunc(b.Images, func(ref string, _ ImageFiles) bool { return !slices.Contains(profile.Refs(true), ref) })
+	return &b, nil
 }
 
 // entry returns the manifest at key. Unless the cache has a complete and current one, one caller fills it for all.

@@ -68,9 +68,13 @@ func (s Servers) download(ctx context.Context, w *workspace, b *Bundle, note fun
 		startFile(component.String(), runtimeSetting, s.Component(component, b.Arch), b.Runtime, component.Name)
 	}
 	for _, image := range b.Profile.Images {
-		start(image.Ref, imagesSetting, func(ctx context.Context) error {
-			from := s.Images.Ref(image.Ref)
-			files, err := s.Images.pull(ctx, w, from, b.Arch)
+		registry, setting := s.RegistryOf(image.Ref)
+		start(image.Ref, setting, func(ctx context.Context) error {
+			from := registry.Ref(image.Ref)
+			files, err := registry.pull(ctx, w, from, b.Arch)
+			if err != nil && image.Builtin != "" {
+				return fmt.Errorf("pull %s, which `kubernetes.%s: false` does without: %w", from, image.Builtin, err)
+			}
 			if err != nil {
 				return fmt.Errorf("pull %s: %w", from, err)
 			}
@@ -102,14 +106,14 @@ func advice(err error, setting string) string {
 	_, altered := errors.AsType[checksumError](err)
 	mirror, refused := setting+" or "+MirrorVariable, status == http.StatusUnauthorized || status == http.StatusForbidden
 	switch {
-	case refused && setting == imagesSetting:
+	case refused && (setting == imagesSetting || setting == otherImagesSetting):
 		return "log in to the registry with `docker login`, or check the user and password in " + MirrorVariable
 	case refused:
 		return "check the user and password in " + mirror
 	// The registry's client has no type for this error.
 	case altered || strings.Contains(err.Error(), "error verifying sha256 checksum"):
 		return "run the command again, and if it fails again, have the file corrected on that server or name another in " + mirror
-	case status == http.StatusNotFound && setting == runtimeSetting:
+	case status == http.StatusNotFound && (setting == runtimeSetting || setting == otherImagesSetting):
 		return "name a server that has it in " + mirror
 	case status == http.StatusNotFound:
 		return "check kubernetes.version, and any mirror in " + mirror

@@ -80,7 +80,12 @@ func tables() string {
 		return []string{r.Etcd, r.CoreDNS, r.Pause, r.Busybox, r.Runtime.Containerd, r.Runtime.Runc, r.Runtime.CNIPlugins}
 	}, "etcd", "CoreDNS", "pause", "busybox", "containerd", "runc", "CNI plugins") + table(func(r release.Release) []string {
 		return []string{r.Charts.Cilium, r.Charts.Calico, r.Charts.Flannel}
-	}, "Cilium's chart", "Calico's chart", "Flannel's chart")
+	}, "Cilium's chart", "Calico's chart", "Flannel's chart") + table(func(r release.Release) []string {
+		return []string{r.Addons.MetricsServer, r.Addons.LocalPath, r.Addons.MetalLB}
+	}, "metrics-server", "local-path-provisioner", "MetalLB") + table(func(r release.Release) []string {
+		a := r.Addons
+		return []string{r.AWSController, a.EBSDriver, a.AWSLoadBalancerChart, a.UpCloudController, a.UpCloudDriver}
+	}, "AWS's cloud controller", "EBS driver", "EKS's load balancer chart", "UpCloud's cloud controller", "UpCloud's driver")
 }
 
 func table(cells func(release.Release) []string, headings ...string) string {

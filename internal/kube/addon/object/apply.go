@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -145,60 +144,6 @@ func (w Writer) AwaitSchemas(ctx context.Context, crds, objects []Object) {
 			return nil
 		})
 	})
-}
-
-// Await waits until objects are ready.
-func (w Writer) Await(ctx context.Context, objects []Object) error {
-	waiting := slices.Clone(objects)
-	return w.Until(ctx, func(ctx context.Context) error {
-		reasons := make([]error, len(waiting))
-		err := Each(waiting, func(i int, o Object) error {
-			live, err := w.get(ctx, o.Ref())
-			reasons[i] = readiness(o, live)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		var rest []Object
-		for i, reason := range reasons {
-			if reason != nil {
-				rest = append(rest, waiting[i])
-			}
-		}
-		waiting = rest
-		return errors.Join(reasons...)
-	})
-}
-
-func readiness(o Object, live *unstructured.Unstructured) error {
-	ref := o.Ref()
-	if live == nil {
-		if Expires(o.Unstructured) {
-			return nil
-		}
-		return fmt.Errorf("%s does not exist", ref)
-	}
-	// A claim may bind only when a pod uses it, and then that pod is what waits.
-	paused, _, _ := unstructured.NestedBool(live.Object, "spec", "paused")
-	suspended, _, _ := unstructured.NestedBool(live.Object, "spec", "suspend")
-	job := ref.is("batch", "Job")
-	if ref.is("", "PersistentVolumeClaim") || paused && ref.is("apps", "Deployment") || suspended && job {
-		return nil
-	}
-	result, err := status.Compute(live)
-	if err != nil {
-		// This kind has its own form of status, which has nothing that Strake can wait for.
-		return nil //nolint:nilerr // See above.
-	}
-	completed, _, _ := unstructured.NestedString(live.Object, "status", "completionTime")
-	switch {
-	case job && result.Status == status.FailedStatus:
-		return wait.Final(fmt.Errorf("%s failed: see its pods' logs, and delete it to have it run again", ref))
-	case result.Status != status.CurrentStatus, job && completed == "":
-		return fmt.Errorf("%s is not ready: %s", ref, result.Message)
-	}
-	return nil
 }
 
 // Remove deletes live objects, stage by stage from the last, and waits until each stage is gone.

@@ -145,6 +145,20 @@ func (o Object) Secrets() []string {
 	return values
 }
 
+// Images returns those of the workloads among objects, sorted and once each.
+func Images(objects []Object) (images []string) {
+	for _, o := range objects {
+		containers, _, _ := unstructured.NestedSlice(o.Object, "spec", "template", "spec", "containers")
+		for _, entry := range containers {
+			container, _ := entry.(map[string]any)
+			image, _ := container["image"].(string)
+			images = append(images, image)
+		}
+	}
+	slices.Sort(images)
+	return slices.Compact(images)
+}
+
 // Expires reports whether Kubernetes deletes the object by itself when it is done.
 func Expires(u *unstructured.Unstructured) bool {
 	_, set, _ := unstructured.NestedInt64(u.Object, "spec", "ttlSecondsAfterFinished")

@@ -9,6 +9,9 @@ import (
 	"net/netip"
 	"os"
 	"time"
+
+	"github.com/strake-k8s/strake/internal/node/apiclient"
+	"github.com/strake-k8s/strake/internal/node/podnet/policy"
 )
 
 const repairInterval = 5 * time.Second
@@ -24,6 +27,7 @@ type topology struct {
 type agent struct {
 	Config
 	topology
+	enforcer *policy.Enforcer
 
 	// problem is the first thing that the last round could not do.
 	problem string
@@ -45,16 +49,24 @@ func Run(ctx context.Context, _ []string) error {
 		return err
 	}
 
-	updates := make(chan map[string]node, 1)
-	go watchNodes(ctx, updates)
+	changed := make(chan struct{}, 1)
+	nodes := apiclient.Follow[nodeObject](ctx, apiclient.Source{Connect: apiclient.AsKubelet, Path: "/api/v1/nodes", Changed: changed})
+	a.enforcer = &policy.Enforcer{Node: a.Node, Address: a.Address, Table: policy.Table{Bridge: bridgeName}, Connect: apiclient.AsKubelet, Done: changed}
+	if err := serveAdmissions(ctx, a.enforcer); err != nil {
+		return err
+	}
+	go a.enforcer.Run(ctx)
 	ticks := time.Tick(repairInterval)
 	firewallErr := a.syncFirewall(ctx)
 	for ctx.Err() == nil {
+		a.enforcer.SetCIDR(a.own)
 		a.report(cmp.Or(a.syncNetwork(), firewallErr))
 		select {
 		case <-ctx.Done():
-		case nodes := <-updates:
-			a.topology = a.with(a.Config, nodes)
+		case <-changed:
+			if items := nodes.Items(); items != nil {
+				a.topology = a.with(a.Config, items)
+			}
 		case <-ticks:
 			firewallErr = a.syncFirewall(ctx)
 		}
@@ -90,7 +102,13 @@ func (a *agent) syncNetwork() error {
 	if err != nil {
 		return fmt.Errorf("set up %s: %w", linkName, err)
 	}
-	return cmp.Or(mtuErr, disableBrokenOffload(), a.syncRoutes(link), syncCNI(a.own, mtu))
+	enforcing, policyErr := a.enforcer.Status()
+	err = cmp.Or(mtuErr, disableBrokenOffload(), a.syncRoutes(link), policyErr)
+	// The configuration makes the node Ready, and has each new pod wait for the enforcer.
+	if enforcing {
+		err = cmp.Or(err, syncCNI(a.own, mtu))
+	}
+	return err
 }
 
 func (a *agent) report(err error) {

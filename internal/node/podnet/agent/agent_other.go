@@ -13,6 +13,9 @@ import (
 // Run needs Linux.
 func Run(context.Context, []string) error { return errors.ErrUnsupported }
 
+// RunPlugin needs Linux.
+func RunPlugin(context.Context, []string) error { return errors.ErrUnsupported }
+
 // Forget needs Linux.
 func Forget(context.Context, system.Systemd) error { return errors.ErrUnsupported }
 

@@ -17,9 +17,11 @@ const (
 	bridgeName = "cni0"
 )
 
-// 0.4.0 is the latest version that Ubuntu 22.04's plugins know.
+// cniVersion is the latest that Ubuntu 22.04's plugins know.
+const cniVersion = "0.4.0"
+
 const cniTemplate = `{
-  "cniVersion": "0.4.0",
+  "cniVersion": "` + cniVersion + `",
   "name": "strake",
   "plugins": [
     {
@@ -27,6 +29,7 @@ const cniTemplate = `{
       "isDefaultGateway": true, "forceAddress": true, "hairpinMode": true,
       "ipam": {"type": "host-local", "ranges": [[{"subnet": "%s"}]]}
     },
+    {"type": "` + PluginName + `"},
     {"type": "portmap", "capabilities": {"portMappings": true}}
   ]
 }

@@ -1,5 +1,5 @@
 // Package agent keeps one node's part of the pod network in step with the cluster's Nodes: a CNI configuration for its
-// own pod CIDR, a route through VXLAN to every other, and the firewall rules that pods need.
+// own pod CIDR, a route through VXLAN to every other, the firewall rules that pods need, and NetworkPolicy.
 //
 // It works in rounds. Each compares the kernel with what is wanted and changes only what differs, so pods do not notice
 // a restart of the agent, and what someone else removes comes back.
@@ -18,6 +18,9 @@ const (
 	UnitPath = "/etc/systemd/system/" + Unit
 	// ConfigPath is the file that holds Config as JSON.
 	ConfigPath = "/etc/strake/pod-network.json"
+	// PluginName is the name under which strake-node is a CNI plugin, and PluginPath the link that has that name.
+	PluginName = "strake-policy"
+	PluginPath = "/opt/cni/bin/" + PluginName
 )
 
 var (

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/nftables"
 
+	"github.com/strake-k8s/strake/internal/node/podnet/policy"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/node/system"
 )
@@ -32,7 +33,7 @@ func Forget(ctx context.Context, systemd system.Systemd) error {
 }
 
 func removeNetwork() error {
-	return errors.Join(system.Remove(cniPath), os.RemoveAll(leasesDir), deleteLink(bridgeName), deleteLink(linkName))
+	return errors.Join(system.Remove(cniPath), os.RemoveAll(leasesDir), deleteLink(bridgeName), deleteLink(linkName), new(policy.Table).Delete())
 }
 
 func removeFirewall(ctx context.Context) error {

@@ -39,7 +39,7 @@ func Timed(timing aws.Timing) provider.Definition {
 				config.FeatureTags, config.FeatureUserData, config.FeatureMachineType, config.FeatureArch, config.FeatureRootDisk,
 				config.FeatureSpot, config.FeatureEKS,
 			},
-			Allows:   []string{"network.cidr", "kubernetes.drain", "maxUnavailable"},
+			Allows:   []string{"network.cidr", "kubernetes.drain", "maxUnavailable", "kubernetes.storage", "kubernetes.metrics", "kubernetes.loadBalancer"},
 			Complete: complete, Check: check,
 		},
 		Starter:     starter,

@@ -35,6 +35,16 @@ func Usable(subnet netip.Prefix, address netip.Addr) bool {
 	return subnet.Contains(address) && subnet.Contains(address.Next()) && Gateway(subnet).Less(address)
 }
 
+// Spare returns the addresses between the host's and the first that is given out, from the highest down.
+func Spare(subnet netip.Prefix) (spare []netip.Addr) {
+	for by := uint32(firstOffset - 1); by > 0; by-- {
+		if address := offset(subnet.Addr(), by); Usable(subnet, address) {
+			spare = append(spare, address)
+		}
+	}
+	return spare
+}
+
 // Capacity returns how many addresses Strake can give out in a subnet.
 func Capacity(subnet netip.Prefix) int { return max(0, int(size(subnet))-firstOffset-1) }
 
