@@ -2,7 +2,7 @@ export STRAKE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/strake-tools
 export CGO_ENABLED = 0
 
 .DEFAULT_GOAL = build
-.PHONY: node build provider demo mirror test test-ha test-long test-cluster test-vm conformance bench bench-clouds bench-scale soak fuzz lint cross dist cache
+.PHONY: node build provider demo mirror test test-ha test-long test-cluster test-vm conformance bench bench-clouds bench-scale bench-policy soak fuzz lint cross dist cache
 
 node: ## strake-node for both architectures, where Strake embeds it
 	scripts/build-node
@@ -70,6 +70,11 @@ bench-clouds: build ## the same on simulated clouds, with no machines
 bench-scale: build ## 100 to 5,000 nodes on the simulated EC2, with stand-ins for the hosts; needs root
 	go build -o bin/bench-scale ./bench/scale
 	test/isolate bin/bench-scale
+
+bench-policy: node ## one node's agent among 5,000 Nodes, 10,000 pods and 1,000 NetworkPolicies; needs root
+	scripts/install test
+	go build -o bin/bench-policy ./bench/policy
+	test/isolate bin/bench-policy -node bin/node/$$(go env GOARCH)/strake-node
 
 soak: cache ## random edits and faults on one real cluster; needs root. SOAK="-seed 11" goes on from there
 	go build -o bin/soak ./test/soak

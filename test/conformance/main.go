@@ -1,4 +1,4 @@
-// Conformance runs Kubernetes' own conformance suite on a new local cluster, under test/with-mirror.
+// Conformance runs Kubernetes' own conformance and NetworkPolicy specs on a new local cluster, under test/with-mirror.
 package main
 
 import (
@@ -50,8 +50,7 @@ func (o options) run(ctx context.Context) (r *result, err error) {
 	if o.reports, err = filepath.Abs(o.reports); err != nil {
 		return nil, err
 	}
-	report := filepath.Join(o.reports, "report.json")
-	if err := errors.Join(os.MkdirAll(o.reports, 0o755), os.RemoveAll(report)); err != nil {
+	if err := os.MkdirAll(o.reports, 0o755); err != nil {
 		return nil, err
 	}
 	err = lab.With(ctx, o.strake, o.file, func(l lab.Lab) error {
@@ -62,26 +61,37 @@ func (o options) run(ctx context.Context) (r *result, err error) {
 		if err := l.FetchKubeconfig(ctx); err != nil {
 			return err
 		}
-		ran := o.ginkgo(ctx, l, report)
-		if r, err = readReport(report); err != nil || !r.failed() {
-			return errors.Join(ran, err)
+		r = &result{}
+		var errs []error
+		for _, p := range passes() {
+			report := filepath.Join(o.reports, p.name+".json")
+			if err := os.RemoveAll(report); err != nil {
+				return err
+			}
+			ran := o.ginkgo(ctx, l, p, report)
+			if err := r.read(report, p); err != nil || !r.failed() {
+				errs = append(errs, ran, err)
+			}
 		}
-		return nil
+		if len(r.passed)+len(r.failures) == 0 {
+			errs = append(errs, errors.New("no spec ran"))
+		}
+		return errors.Join(errs...)
 	})
 	return r, err
 }
 
 // ginkgo gives each spec one try.
-func (o options) ginkgo(ctx context.Context, l lab.Lab, report string) error {
-	log, err := os.Create(filepath.Join(o.reports, "e2e.log"))
+func (o options) ginkgo(ctx context.Context, l lab.Lab, p pass, report string) error {
+	log, err := os.Create(filepath.Join(o.reports, p.name+".log"))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	fmt.Println("Running the suite, with its output in", log.Name())
+	fmt.Println("Running the", p.name, "specs, with their output in", log.Name())
 	command := exec.CommandContext(ctx, filepath.Join(o.suite, "ginkgo"), "--no-color", "--silence-skips", "--timeout=3h",
-		fmt.Sprint("--procs=", o.procs), "--label-filter="+label, "--focus="+o.focus,
-		"--output-dir="+o.reports, "--json-report="+filepath.Base(report), "--junit-report=junit.xml",
+		fmt.Sprint("--procs=", max(1, o.procs/p.weight)), "--label-filter="+p.filter(), "--focus="+o.focus,
+		"--output-dir="+o.reports, "--json-report="+filepath.Base(report), "--junit-report="+p.name+".xml",
 		filepath.Join(o.suite, "e2e.test"), "--",
 		"--kubeconfig="+l.Path("kubeconfig"), "--kubectl-path="+filepath.Join(o.suite, "kubectl"), "--provider=skeleton", "--disable-log-dump")
 	command.Env = append(os.Environ(), "HOME="+l.Dir)

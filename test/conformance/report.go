@@ -8,10 +8,26 @@ import (
 	"strings"
 )
 
-// label is what marks a conformance spec.
-const label = "Conformance"
+// pass is one run of the suite, for the specs that have a label and lack another.
+type pass struct {
+	name, label, except string
+	// weight is how many ordinary specs one of these stands for.
+	weight int
+}
 
-// result has the conformance specs by name.
+// A NetworkPolicy spec runs nine pods. Those for SCTP need a kernel module that few hosts load.
+func passes() []pass {
+	return []pass{{"network-policy", "Feature:NetworkPolicy", "Feature:SCTPConnectivity", 3}, {"conformance", "Conformance", "", 1}}
+}
+
+func (p pass) filter() string {
+	if p.except == "" {
+		return p.label
+	}
+	return p.label + " && !" + p.except
+}
+
+// result has the specs by name.
 type result struct{ passed, failures, skipped []string }
 
 // spec is an entry of Ginkgo's JSON report.
@@ -24,30 +40,27 @@ type spec struct {
 	State                    string
 }
 
-func readReport(path string) (*result, error) {
+func (r *result) read(path string, p pass) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var suites []struct{ SpecReports []spec }
 	if err := json.Unmarshal(data, &suites); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return fmt.Errorf("%s: %w", path, err)
 	}
-	var r result
 	for _, suite := range suites {
 		for _, s := range suite.SpecReports {
-			r.add(s)
+			r.add(s, p)
 		}
 	}
-	if len(r.passed)+len(r.failures) == 0 {
-		return nil, fmt.Errorf("%s shows no spec that ran", path)
-	}
-	return &r, nil
+	return nil
 }
 
-func (r *result) add(s spec) {
+func (r *result) add(s spec, p pass) {
 	name := strings.Join(append(s.ContainerHierarchyTexts, s.LeafNodeText), " ")
-	counts := slices.Contains(slices.Concat(append(s.ContainerHierarchyLabels, s.LeafNodeLabels)...), label)
+	labels := slices.Concat(append(s.ContainerHierarchyLabels, s.LeafNodeLabels)...)
+	counts := slices.Contains(labels, p.label) && !slices.Contains(labels, p.except)
 	switch {
 	// A failure of the suite's own setup has no label, and must not pass for a run with nothing wrong.
 	case !slices.Contains([]string{"passed", "skipped", "pending"}, s.State):

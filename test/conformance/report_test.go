@@ -18,8 +18,8 @@ func TestOnlyConformanceSpecsCountButEveryFailureDoes(t *testing.T) {
 		{"LeafNodeType": "It", "ContainerHierarchyTexts": ["DNS"], "LeafNodeText": "c", "LeafNodeLabels": ["Conformance"], "State": "timedout"},
 		{"LeafNodeType": "It", "LeafNodeText": "d", "LeafNodeLabels": ["Conformance"], "State": "skipped"},
 		{"LeafNodeType": "It", "LeafNodeText": "e", "LeafNodeLabels": ["NodeConformance"], "State": "skipped"}]}]`), 0o600))
-	r, err := readReport(path)
-	testenv.Must(t, err)
+	var r result
+	testenv.Must(t, r.read(path, passes()[1]))
 	const want = "failed: (SynchronizedAfterSuite panicked)\nfailed: DNS c (It timedout)\nskipped: d\n2 passed, 2 failed, 1 skipped\n"
 	if got := r.summary(true); got != want {
 		t.Errorf("the summary is\n%swant\n%s", got, want)

@@ -56,6 +56,12 @@ func TestBareHostsBehindABastion(t *testing.T) {
 	if strings.Count(logins, "for ops from 10.88.0.10 ") != strings.Count(logins, "Accepted") {
 		t.Errorf("not every login came through the bastion:\n%s", logins)
 	}
+	r.runsAnApplication()
+	if server := r.kubectl("config", "view", "-o", "jsonpath={.clusters[0].cluster.server}"); server != "https://10.88.0.100:6443" {
+		t.Errorf("the kubeconfig is for %s", server)
+	}
+	r.kubectl("delete", "-f", r.Path("manifests.yaml"), "--ignore-not-found")
+
 	r.stage("Ansible")
 	r.ansibleReachesAll()
 	r.stage("growth and restart")

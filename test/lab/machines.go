@@ -81,6 +81,15 @@ func (l Lab) Cut(ctx context.Context, node string, span time.Duration) error {
 	return err
 }
 
+// Addresses lists a machine's addresses as `ip` does. It does not go through the machine's network.
+func (l Lab) Addresses(ctx context.Context, node string) (string, error) {
+	pid, err := l.process(node)
+	if err != nil {
+		return "", err
+	}
+	return Output(exec.CommandContext(ctx, "nsenter", "--net", "--target", strconv.Itoa(pid), "ip", "-brief", "address"))
+}
+
 // Lose deletes nodes' machines behind the cluster's back, as someone at a cloud's console would.
 func (l Lab) Lose(ctx context.Context, nodes ...string) error {
 	file, err := l.File()

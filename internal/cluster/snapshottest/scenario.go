@@ -50,6 +50,7 @@ type Scenario struct {
 	// API is nil if it does not answer.
 	API                                   *model.API
 	Bootstrapped, NewMachinesHaveCgroupV1 bool
+	LocalVolumes                          map[string][]kube.LocalVolume
 }
 
 // Empty returns a cluster that has not been made.
@@ -160,7 +161,7 @@ func (s *Scenario) Observe(text string, request model.Request) (*observe.Env, *m
 		return nil, nil, err
 	}
 	if request.Until.Reaches(engine.Kubernetes) && env.File.InstallsKubernetes() {
-		if snapshot.API = s.API; s.API == nil {
+		if snapshot.API, snapshot.LocalVolumes = s.API, s.LocalVolumes; s.API == nil {
 			snapshot.APIErr = model.ErrNoControlPlane
 		}
 	}

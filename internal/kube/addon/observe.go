@@ -76,7 +76,7 @@ func (s *Set) try(ctx context.Context, c *object.Client, seen *Observed) error {
 		for _, o := range slices.Concat(v.writableCRDs(s, seen.live), v.Objects) {
 			t, live := &trial{Object: o}, seen.live[o.Ref()]
 			seen.trials[v.name] = append(seen.trials[v.name], t)
-			if v.stale != "" || live != nil && guarded(live) {
+			if v.stale != "" || live != nil && guarded(live) && !object.Untouched(o, live, v.manager()) {
 				runs = append(runs, func() { t.paths, t.err = c.Compare(ctx, o, live, v.manager()) })
 			}
 		}

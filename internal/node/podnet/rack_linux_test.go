@@ -39,6 +39,12 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == "pod-network" {
 		log.Fatal(agent.Run(context.Background(), nil))
 	}
+	if len(os.Args) == 2 && os.Args[1] == "plugin" {
+		if err := agent.RunPlugin(context.Background(), nil); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	sandboxed.Main(m, agent.Handlers, func(systemd system.Systemd) []rpc.Handler {
 		return []rpc.Handler{rpc.Do(forget, func(ctx context.Context, _ rpc.None) error { return agent.Forget(ctx, systemd) })}
 	})

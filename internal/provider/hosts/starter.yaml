@@ -18,6 +18,10 @@ ssh:
 
 kubernetes:
   version: 1.37.2
+  # Unused addresses of the hosts' own network. The first moves between the control planes, and the others go to
+  # Services of type LoadBalancer.
+  # apiServer: {address: 192.0.2.10}
+  # loadBalancer: {addresses: [192.0.2.200-192.0.2.220]}
 
 pools:
   # One control plane, or three to survive the loss of one.

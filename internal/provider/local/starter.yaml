@@ -16,6 +16,10 @@ provider:
 kubernetes:
   # Raise it to upgrade the cluster.
   version: 1.37.2
+  # A default StorageClass, `kubectl top` and addresses for LoadBalancer Services come with it, unless they are false.
+  # storage: false
+  # metrics: false
+  # loadBalancer: false
 
 # For every node, unless its pool says otherwise.
 defaults:
@@ -26,9 +30,11 @@ pools:
   control:
     role: control-plane
     count: 1 # or 3, to survive the loss of one
+    # schedulable: true
   workers:
     count: 2
     # labels: {tier: web}
+    # kubelet: {maxPods: 200}
     # disks:
     #   data: {size: 10Gi, mount: /srv/data} # outlives the cluster, unless it has `keep: false`
 

@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -32,6 +33,11 @@ func NewCA(name string) (*CA, error) {
 		return nil, err
 	}
 	return &CA{PEM: certificatePEM(cert.Raw), cert: cert, key: key}, nil
+}
+
+// Pair returns the CA's own certificate and key.
+func (ca *CA) Pair() tls.Certificate {
+	return tls.Certificate{Certificate: [][]byte{ca.cert.Raw}, PrivateKey: ca.key, Leaf: ca.cert}
 }
 
 // Issue returns a certificate and its key, as PEM, good for a client and for a server on 127.0.0.1 or localhost.

@@ -4,6 +4,7 @@ package cplane
 
 import (
 	"context"
+	"crypto/tls"
 	"os"
 	"path/filepath"
 	"strings"
@@ -91,6 +92,9 @@ func (p *Plane) Await(t testing.TB) {
 		return nil
 	})
 }
+
+// CA returns the cluster's, as a control plane has it on its disk.
+func (p *Plane) CA() tls.Certificate { return p.ca.Pair() }
 
 // Kubeconfig returns a kubeconfig, with the names that kubeadm gives, for a user in some groups.
 func (p *Plane) Kubeconfig(t testing.TB, user string, groups ...string) []byte {

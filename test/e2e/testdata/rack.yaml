@@ -9,7 +9,10 @@ ssh:
   hostKeys: accept-new
   bastion: {address: 10.88.0.10}
 bundle: {from: upstream}
-kubernetes: {version: 1.37.2}
+kubernetes:
+  version: 1.37.2
+  apiServer: {address: 10.88.0.100}
+  loadBalancer: {addresses: [10.88.0.200-10.88.0.203]}
 inventory: {path: inventory.ini}
 defaults:
   timeZone: Europe/Madrid

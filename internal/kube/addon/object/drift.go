@@ -124,3 +124,30 @@ func Invalid(ref Ref, err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
 		err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
 }
+
+// Untouched reports whether a live object has all that is declared, and nobody but manager has written anything beside
+// its status. A dry run would then find no difference, and costs the server far more.
+func Untouched(o Object, live *unstructured.Unstructured, manager string) bool {
+	writers := live.GetManagedFields()
+	return len(writers) > 0 && holds(live.Object, o.Object) && !slices.ContainsFunc(writers, func(w metav1.ManagedFieldsEntry) bool {
+		return w.Subresource != "status" && (w.Manager != manager || w.Operation != metav1.ManagedFieldsOperationApply)
+	})
+}
+
+// holds allows for the keys that the server adds as defaults.
+func holds(live, declared any) bool {
+	switch declared := declared.(type) {
+	case map[string]any:
+		have, _ := live.(map[string]any)
+		for key, value := range declared {
+			if !holds(have[key], value) {
+				return false
+			}
+		}
+		return have != nil
+	case []any:
+		have, _ := live.([]any)
+		return slices.EqualFunc(have, declared, holds)
+	}
+	return live == declared
+}

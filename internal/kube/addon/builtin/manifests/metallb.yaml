@@ -8,11 +8,14 @@ spec:
   scope: Namespaced
   names: {kind: {{$kind}}, plural: {{$plural}}}
   versions:
-    - name: {{if eq $kind "BGPPeer"}}v1beta2{{else}}v1beta1{{end}}
+    - name: v1beta1
       served: true
-      storage: true
+      storage: {{ne $kind "BGPPeer"}}
       subresources: {status: {}}
       schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+    {{- if eq $kind "BGPPeer"}}
+    - {name: v1beta2, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+    {{- end}}
 ---
 {{- end}}
 {{- $controller := .Named "metallb-controller"}}
