@@ -11,7 +11,7 @@ import (
 func (b bench) create(ctx context.Context, file string) error {
 	fresh := func(name string, create func(context.Context, lab.Lab) error) side {
 		return side{name, func() (took cost, err error) {
-			err = lab.With(ctx, b.strake, file, func(l lab.Lab) error {
+			err = b.with(ctx, file, func(l lab.Lab) error {
 				took, err = timed(func() error { return create(ctx, l) })
 				return err
 			})
@@ -23,7 +23,7 @@ func (b bench) create(ctx context.Context, file string) error {
 
 // workers times adding workers to one cluster. Removing them again is not timed.
 func (b bench) workers(ctx context.Context) error {
-	return lab.With(ctx, b.strake, "examples/local.yaml", func(l lab.Lab) error {
+	return b.with(ctx, "examples/local.yaml", func(l lab.Lab) error {
 		if err := applyToFinish(ctx, l); err != nil {
 			return err
 		}
@@ -49,7 +49,7 @@ func (b bench) workers(ctx context.Context) error {
 
 // plan compares an empty plan with the least that OpenSSH can do on one node.
 func (b bench) plan(ctx context.Context) error {
-	return lab.With(ctx, b.strake, "examples/local-ha.yaml", func(l lab.Lab) error {
+	return b.with(ctx, "examples/local-ha.yaml", func(l lab.Lab) error {
 		if err := applyToFinish(ctx, l); err != nil {
 			return err
 		}
@@ -65,5 +65,15 @@ func (b bench) plan(ctx context.Context) error {
 		return b.compare(
 			run("ssh true", func() (string, error) { return lab.Output(l.OpenSSH(ctx, c.file.Name, c.workers[0].Address, "true")) }),
 			run("empty plan", func() (string, error) { return l.Run(ctx, "plan", "--detailed-exitcode") }))
+	})
+}
+
+// with runs work in a lab whose file has the built-in add-ons off, since stock kubeadm installs none.
+func (b bench) with(ctx context.Context, file string, work func(lab.Lab) error) error {
+	return lab.With(ctx, b.strake, file, func(l lab.Lab) error {
+		if err := l.TurnOff("storage", "metrics", "loadBalancer"); err != nil {
+			return err
+		}
+		return work(l)
 	})
 }

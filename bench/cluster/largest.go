@@ -14,7 +14,7 @@ import (
 // largest grows one cluster until this computer is nearly full. Going on until it fails could take the computer down.
 func (b bench) largest(ctx context.Context) error {
 	const first, step, mostBusy, leastFree = 15, 5, 0.8, 2 << 30
-	return lab.With(ctx, b.strake, "examples/local.yaml", func(l lab.Lab) error {
+	return b.with(ctx, "examples/local.yaml", func(l lab.Lab) error {
 		for was, workers := 2, first-1; ; was, workers = workers, workers+step {
 			if err := l.Edit(fmt.Sprint("count: ", was), fmt.Sprint("count: ", workers)); err != nil {
 				return err

@@ -34,7 +34,7 @@ func (b bench) availability(ctx context.Context) error {
 // replaces the first control plane, which is not timed.
 func (b bench) underLoad(ctx context.Context, name string, upgrade func(context.Context, lab.Lab) error, replace bool) side {
 	return side{name, func() (took cost, err error) {
-		err = lab.With(ctx, b.strake, upgradeFile, func(l lab.Lab) error {
+		err = b.with(ctx, upgradeFile, func(l lab.Lab) error {
 			file, err := l.File()
 			if err != nil {
 				return err

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/strake-k8s/strake/internal/release"
 	"github.com/strake-k8s/strake/test/lab"
 )
 
@@ -79,6 +80,13 @@ func TestTheStarterRunsAnApplication(t *testing.T) {
 		}
 	}
 
+	c.stage("a kubelet gets a new certificate with no apply")
+	c.on("demo-workers-1", "rm /var/lib/kubelet/pki/kubelet-server-*; systemctl restart kubelet")
+	c.eventually(func(ctx context.Context) error {
+		_, err := c.Kubectl(ctx, "get", "--raw", "/api/v1/nodes/demo-workers-1/proxy/healthz")
+		return err
+	})
+
 	c.stage("drift")
 	c.kubectl("-n", "strake-system", "delete", "deployment", "metrics-server")
 	c.repairs("addon/strake-metrics")
@@ -86,20 +94,37 @@ func TestTheStarterRunsAnApplication(t *testing.T) {
 	c.stage("the loss of a volume")
 	holder := c.kubectl("get", "pod", "db-0", "-o", "jsonpath={.spec.nodeName}")
 	_, declined := c.Run(t.Context(), "destroy")
-	for _, plan := range []string{c.strake("plan", "--replace", holder), fmt.Sprint(declined)} {
+	for _, plan := range []string{c.strake("plan", "--replace", holder, "-o", "json"), fmt.Sprint(declined)} {
 		if !strings.Contains(plan, holder+" holds the local volumes of the claims default/data-db-0, which are lost") {
 			t.Errorf("the plan does not name the volume:\n%s", plan)
 		}
 	}
 
 	c.stage("storage off")
-	c.must(c.Edit("\nkubernetes:\n", "\nkubernetes:\n  storage: false\n"))
+	c.must(c.TurnOff("storage"))
 	c.repairs("addon/strake-storage")
 	c.keepsItsData()
-	c.kubectl("top", "nodes")
+	c.hasMetrics()
 
 	c.stage("a pool's kubelet, a schedulable control plane and a private registry")
 	c.takesSettingsOfNodes()
+}
+
+func TestARunningClusterGainsTheAddonsAndUpgradesWithThem(t *testing.T) {
+	const off = "storage: false\n  metrics: false\n  loadBalancer: false\n  kubeadm: {kubelet: {serverTLSBootstrap: false}}"
+	c, all := example(t, "local.yaml"), release.All()
+	newest, before := release.Newest().Patch, c.served(all[len(all)-2].Minor)
+	c.must(errors.Join(c.Edit("count: 2", "count: 1"), c.Edit(newest, before+"\n  "+off)))
+	c.applies()
+	c.stage("turn them on")
+	c.must(c.Edit(off, "storage: true\n  metrics: true\n  loadBalancer: true"))
+	c.applies()
+	c.runsAnApplication()
+	c.stage("upgrade")
+	c.must(c.Edit(before, newest))
+	c.applies()
+	c.keepsItsData()
+	c.strake("verify")
 }
 
 // runsAnApplication uses storage, a load balancer, NetworkPolicy and metrics with the stock kubectl.
@@ -132,6 +157,13 @@ func (c cluster) runsAnApplication() {
 	c.eventually(fromPod)
 
 	c.stage("metrics")
+	c.hasMetrics()
+	c.kubectl("wait", "--for=jsonpath={.status.readyReplicas}=2", "deployment/busy", "--timeout=4m")
+	c.kubectl("delete", "deployment/busy", "horizontalpodautoscaler/busy")
+}
+
+func (c cluster) hasMetrics() {
+	c.t.Helper()
 	c.eventually(func(ctx context.Context) error {
 		top, err := c.Kubectl(ctx, "top", "nodes")
 		if err == nil && strings.Contains(top, "unknown") {
@@ -139,8 +171,6 @@ func (c cluster) runsAnApplication() {
 		}
 		return err
 	})
-	c.kubectl("wait", "--for=jsonpath={.status.readyReplicas}=2", "deployment/busy", "--timeout=4m")
-	c.kubectl("delete", "deployment/busy", "horizontalpodautoscaler/busy")
 }
 
 func (c cluster) keepsItsData() {

@@ -71,6 +71,12 @@ func (l Lab) Edit(old, text string) error {
 	return os.WriteFile(l.Path("cluster.yaml"), bytes.Replace(data, []byte(old), []byte(text), 1), 0o600)
 }
 
+// TurnOff sets fields of the file's block kubernetes to false.
+func (l Lab) TurnOff(fields ...string) error {
+	const block = "\nkubernetes:\n"
+	return l.Edit(block, block+"  "+strings.Join(fields, ": false\n  ")+": false\n")
+}
+
 // Path returns the path of a file in the lab's folder.
 func (l Lab) Path(names ...string) string { return filepath.Join(append([]string{l.Dir}, names...)...) }
 

@@ -21,7 +21,7 @@ func TestAHostWithAnNVMeDiskAndSwapSurvivesAReboot(t *testing.T) {
 	swaps := "/dev/nvme0n1\n/swapfile"
 	if !testing.Short() {
 		swaps = "/dev/nvme0n1"
-		testenv.Must(t, l.Edit("{install: false}", "{version: "+release.Newest().Patch+"}"))
+		testenv.Must(t, l.Edit("{install: false}", "{version: "+release.Newest().Patch+", storage: false, metrics: false}"))
 	}
 	m := boot(t, guest.NVMe(l.Path("nvme"), "vol0123456789abcdef0")...)
 	m.run(`fallocate -l 64M /swapfile; chmod 600 /swapfile; mkswap -q /swapfile

@@ -21,6 +21,8 @@ import (
 
 func TestTheDemoRunsOnAStockDebianWithCgroupV2(t *testing.T) {
 	l, ctx := newLab(t, "../../examples/local.yaml"), t.Context()
+	// An emulated processor has no time to spare for them.
+	testenv.Must(t, l.TurnOff("storage", "metrics", "loadBalancer"))
 	testenv.Must(t, l.Edit("  workers: {count: 2, labels: {tier: web}}\n", "bundle: {from: upstream}\ndefaults: {machine: {memory: 3Gi}}\n"))
 	system, until := config.Systems()[0], ""
 	if testing.Short() {

@@ -83,7 +83,7 @@ func chooseVersion(im *importer.Import) {
 }
 
 func explainNetwork(im *importer.Import) {
-	im.Comment(importer.At{"kubernetes"}, "The input names no pod network. Strake's default has no NetworkPolicy; for Kubespray's, add cni: calico.")
+	im.Comment(importer.At{"kubernetes"}, "The input names no pod network. This is Strake's default; for Kubespray's, add cni: calico.")
 }
 
 // The pools that nodes go into. On UpCloud, a master that becomes a worker is in spare, where it keeps its firewall.

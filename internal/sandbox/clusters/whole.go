@@ -43,7 +43,7 @@ func (w *whole) describe(want sandbox.Cluster) (err error) {
 	file := v1.Cluster{
 		APIVersion: "strake/v1", Kind: "Cluster", Name: "managed", Stopped: want.Stopped,
 		Provider:   v1.Provider{Local: &v1.Local{Egress: new(false)}},
-		Kubernetes: v1.Kubernetes{Version: version},
+		Kubernetes: v1.Kubernetes{Version: version, Storage: new(false), Metrics: new(false), LoadBalancer: &v1.ServiceLoadBalancer{Enabled: new(false)}},
 		Pools:      map[string]v1.Pool{"control": {Role: v1.RoleControlPlane, Count: new(1)}},
 	}
 	if len(want.ControlPlanes) > 0 {
