@@ -172,21 +172,25 @@ func (u *upcloud) rebalance(ctx context.Context, step *engine.Step, node string)
 	return nil
 }
 
-// deleteBalancer returns once it is gone, since until then it holds the network and its name.
 func (u *upcloud) deleteBalancer(ctx context.Context, step *engine.Step, name string, have client.Balancer) error {
 	u.mu.Lock()
 	delete(u.balancers, name)
 	u.mu.Unlock()
+	return u.removeBalancer(ctx, step, have.UUID)
+}
+
+// removeBalancer returns once it is gone, since until then it holds the network and its name.
+func (u *upcloud) removeBalancer(ctx context.Context, step *engine.Step, uuid string) error {
 	asked := false
 	return u.retry(ctx, step, func(ctx context.Context) error {
-		now, err := u.api.Balancer(ctx, have.UUID)
+		now, err := u.api.Balancer(ctx, uuid)
 		switch {
 		case client.NotFound(err):
 			return nil
 		case err != nil:
 			return err
 		case !asked && !now.Deleting():
-			if err := u.api.DeleteBalancer(ctx, have.UUID); err != nil {
+			if err := u.api.DeleteBalancer(ctx, uuid); err != nil {
 				return err
 			}
 			asked = true

@@ -118,7 +118,12 @@ func (u *upcloud) onNetwork(ctx context.Context, uuid string) (names []string, e
 	}
 	balancers, err := u.api.Balancers(ctx)
 	for _, b := range balancers {
-		if !b.Deleting() && slices.ContainsFunc(b.Networks, func(n client.BalancerNetwork) bool { return n.UUID == uuid }) {
+		switch {
+		case b.Deleting() || !slices.ContainsFunc(b.Networks, func(n client.BalancerNetwork) bool { return n.UUID == uuid }):
+		case u.madeByController(b):
+			return nil, fmt.Errorf("the network %s is used by the load balancer %s, which Kubernetes made and this plan lacks: "+
+				"run `strake destroy` again", uuid, b.Name)
+		default:
 			names = append(names, fmt.Sprintf("the load balancer %s (%s)", b.Name, b.UUID))
 		}
 	}

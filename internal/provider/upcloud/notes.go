@@ -103,6 +103,9 @@ func (u *upcloud) kept() (kept []string) {
 			kept = append(kept, describeVolume(storage)+", which has keep")
 		}
 	}
+	for _, volume := range u.left.volumes {
+		made[volume.UUID] = true
+	}
 	for _, s := range u.sortedServers() {
 		for _, device := range s.Storage.Devices {
 			if device.Type == "disk" && !made[device.Storage] {

@@ -29,6 +29,9 @@ type observed struct {
 	balancers map[string]client.Balancer
 	servers   map[string]*server
 	storages  []client.Storage
+	// otherServers are the rest of the account's.
+	otherServers []client.Server
+	left         leftovers
 	// catalog is nil while nothing needs it.
 	catalog *catalog
 	// here are this computer's public addresses.
@@ -75,6 +78,7 @@ func (s *server) machine(storages []client.Storage) provider.Machine {
 		ID: s.UUID, Node: s.label(nodeLabel), Pool: s.label(poolLabel), ControlPlane: s.label(roleLabel) == string(v1.RoleControlPlane),
 		Token: s.label(tokenLabel), BootToken: s.label(tokenLabel), Protected: s.label(protectLabel) == client.Yes,
 		Status: provider.Running, Image: s.label(imageLabel), Address: s.address(client.Public), Disks: map[string]string{},
+		Placement: s.placement(),
 	}
 	m.PrivateAddress, _ = netip.ParseAddr(s.address(client.Private))
 	if s.State == client.Stopped || s.unbooted() {
@@ -88,7 +92,7 @@ func (s *server) machine(storages []client.Storage) provider.Machine {
 	return m
 }
 
-func (u *upcloud) Observe(ctx context.Context, _ provider.Request) (provider.Observation, error) {
+func (u *upcloud) Observe(ctx context.Context, request provider.Request) (provider.Observation, error) {
 	if u.api == nil {
 		return provider.Observation{}, errNoCredentials
 	}
@@ -100,6 +104,9 @@ func (u *upcloud) Observe(ctx context.Context, _ provider.Request) (provider.Obs
 	w, err := u.list(ctx)
 	if err == nil {
 		err = u.readServers(ctx, &w)
+	}
+	if err == nil && request.Destroy {
+		w.left, err = u.readLeftovers(ctx)
 	}
 	if err == nil && u.needsCatalog(&w) {
 		w.catalog, err = u.readCatalog(ctx)
@@ -175,7 +182,8 @@ func (u *upcloud) list(ctx context.Context) (observed, error) {
 	)
 	all, listing := errgroup.WithContext(ctx)
 	all.Go(func() (err error) { networks, err = u.api.Networks(listing, u.ours()); return err })
-	all.Go(func() (err error) { servers, err = u.api.Servers(listing, u.ours()); return err })
+	// All servers are listed, since any of them may have a node's host name.
+	all.Go(func() (err error) { servers, err = u.api.Servers(listing); return err })
 	all.Go(func() (err error) { w.storages, err = u.api.Storages(listing, u.ours()); return err })
 	all.Go(func() (err error) { groups, err = u.api.Groups(listing, u.ours()); return err })
 	all.Go(func() (err error) { balancers, err = u.api.Balancers(listing, u.ours()); return err })
@@ -203,8 +211,12 @@ func (u *upcloud) list(ctx context.Context) (observed, error) {
 		}
 		w.balancers[name] = balancer
 	}
-	for _, s := range only(servers, u.ownsServer) {
-		w.servers[s.UUID] = &server{Server: s}
+	for _, s := range servers {
+		if s.Labels.Get(clusterLabel) == u.Cluster.Name && u.ownsServer(s) {
+			w.servers[s.UUID] = &server{Server: s}
+		} else {
+			w.otherServers = append(w.otherServers, s)
+		}
 	}
 	w.storages = only(w.storages, u.ownsStorage)
 	return w, nil

@@ -22,16 +22,20 @@ func (u *upcloud) Plan(request provider.Request) (provider.Changes, error) {
 		}
 	}
 	services := servicesOf(u.Cluster, nodes)
-	if err := errors.Join(u.refuseUnknown(nodes, services), u.refuseDisks(nodes)); err != nil {
+	if err := errors.Join(u.refuseHalfCredentials(), u.refuseUnknown(nodes, services), u.refuseDisks(nodes)); err != nil {
 		return provider.Changes{}, err
+	}
+	warnings := u.warnings(nodes, services)
+	if !request.Destroy {
+		warnings = append(warnings, u.controllerWarnings(nodes)...)
 	}
 	network := []engine.Resource{u.networkResource(!request.NothingStays())}
 	return provider.Changes{
-		Resources: slices.Concat(network, u.groupResources(nodes), u.balancerResources(services), u.volumeResources(nodes)),
+		Resources: slices.Concat(network, u.groupResources(nodes), u.balancerResources(services), u.volumeResources(nodes), u.leftoverResources(request)),
 		Machines: request.EachMachine(func(node config.Node) provider.MachinePlan {
 			return provider.MachinePlan{Needs: u.needs(node), Fields: u.newServerFields(node), Exclusive: u.hasKeptDisk(node)}
 		}),
-		Warnings: u.warnings(nodes, services), Kept: u.kept(),
+		Warnings: warnings, Kept: append(u.kept(), u.keptLeftovers(request)...),
 	}, nil
 }
 

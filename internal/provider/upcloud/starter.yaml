@@ -4,6 +4,7 @@ kind: Cluster
 name: demo
 
 # Credentials come from UPCLOUD_TOKEN, or from UPCLOUD_USERNAME and UPCLOUD_PASSWORD.
+# The cluster needs some too, for volumes and load balancers: UPCLOUD_CLUSTER_TOKEN, or else it gets yours.
 provider:
   upcloud:
     zone: fi-hel1
@@ -22,6 +23,9 @@ access:
 kubernetes:
   # Raise it to upgrade the cluster.
   version: 1.37.2
+  # With both of these, the cluster holds no credentials for UpCloud.
+  # storage: false
+  # loadBalancer: {enabled: false}
 
 # For every node, unless its pool says otherwise.
 defaults:

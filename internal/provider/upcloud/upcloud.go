@@ -18,7 +18,6 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/cloudinit"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
-	"github.com/strake-k8s/strake/internal/secret"
 )
 
 //go:embed starter.yaml
@@ -80,6 +79,8 @@ type upcloud struct {
 	// api is nil where the environment has no credentials.
 	api      *client.Client
 	creating *semaphore.Weighted
+	// operator's credentials are those of api, and forCluster those that the environment has for the cluster's own use.
+	operator, forCluster credentials
 
 	// mu guards the observed objects, which steps add and remove.
 	mu sync.Mutex
@@ -94,24 +95,22 @@ type upcloud struct {
 var errNoCredentials = errors.New("there are no credentials for UpCloud: set UPCLOUD_TOKEN, or UPCLOUD_USERNAME and UPCLOUD_PASSWORD")
 
 func open(env provider.Env, p pace) *upcloud {
+	operator := readCredentials(operatorVariables, env.Redactor)
 	return &upcloud{
 		Env: env, settings: env.Cluster.Provider.UpCloud, pace: p, services: servicesOf(env.Cluster, env.Cluster.Nodes),
-		api: connect(env.Redactor, p), creating: semaphore.NewWeighted(createsAtOnce), labelling: map[string]*sync.Mutex{},
+		api: connect(operator, p), creating: semaphore.NewWeighted(createsAtOnce), labelling: map[string]*sync.Mutex{},
+		operator: operator, forCluster: readCredentials(clusterVariables, env.Redactor),
 	}
 }
 
-func connect(redactor *secret.Redactor, p pace) *client.Client {
-	options := client.Options{
-		URL:      cmp.Or(os.Getenv("UPCLOUD_API_URL"), "https://api.upcloud.com"),
-		Username: os.Getenv("UPCLOUD_USERNAME"), Password: os.Getenv("UPCLOUD_PASSWORD"), Token: os.Getenv("UPCLOUD_TOKEN"),
-		Backoff: p.backoff,
-	}
-	if options.Token == "" && (options.Username == "" || options.Password == "") {
+func connect(c credentials, p pace) *client.Client {
+	if !c.complete() {
 		return nil
 	}
-	redactor.Add(options.Token)
-	redactor.Add(options.Password)
-	return client.New(options)
+	return client.New(client.Options{
+		URL:      cmp.Or(os.Getenv("UPCLOUD_API_URL"), "https://api.upcloud.com"),
+		Username: c.username, Password: c.password, Token: c.token, Backoff: p.backoff,
+	})
 }
 
 func doctor(ctx context.Context, env provider.Env, p pace) []provider.Finding {
@@ -120,7 +119,7 @@ func doctor(ctx context.Context, env provider.Env, p pace) []provider.Finding {
 		return nil
 	}
 	finding := provider.Finding{Subject: "UpCloud's API"}
-	if api := connect(env.Redactor, p); api == nil {
+	if api := connect(readCredentials(operatorVariables, env.Redactor), p); api == nil {
 		finding.Detail, finding.Remedy = "no credentials", "set UPCLOUD_TOKEN, or UPCLOUD_USERNAME and UPCLOUD_PASSWORD"
 	} else if account, err := api.Account(ctx); err != nil {
 		finding.Detail, finding.Remedy = err.Error(), cmp.Or(advice(err), "check the network path from this computer to the API")

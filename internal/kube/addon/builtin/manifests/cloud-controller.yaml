@@ -46,6 +46,8 @@ data: {{json .Secret}}
             - {name: UPCLOUD_API_TOKEN, valueFrom: {secretKeyRef: {name: cloud-controller-manager, key: token, optional: true}}}
             - {name: UPCLOUD_API_USER, valueFrom: {secretKeyRef: {name: cloud-controller-manager, key: username, optional: true}}}
             - {name: UPCLOUD_API_PASSWORD, valueFrom: {secretKeyRef: {name: cloud-controller-manager, key: password, optional: true}}}
+            # It reads its configuration only as it starts, so another plan has to change the pod.
+            - {name: STRAKE_LOAD_BALANCER_PLAN, value: {{json .Cloud.LoadBalancerPlan}}}
           {{- end}}
           args:
             - --cloud-provider={{if .File.Provider.EC2}}aws{{else}}upcloud{{end}}

@@ -47,7 +47,7 @@ data: {{json .Secret}}
           args: [controller, "--endpoint=unix:///csi/csi.sock", --k8s-tag-cluster-id={{.File.Name}}, --extra-tags=strake/owner={{.ID}}]
           env: [{name: AWS_REGION, value: "{{.Cloud.Region}}"}]
           {{- else}}
-          args: [--mode=controller, "--endpoint=unix:///csi/csi.sock", --zone={{.Cloud.Region}}, --label=strake-owner={{.ID}}]
+          args: [--mode=controller, "--endpoint=unix:///csi/csi.sock", --zone={{.Cloud.Region}}, --label=strake-csi-cluster={{.ID}}]
           env:
             - {name: UPCLOUD_TOKEN, valueFrom: {secretKeyRef: {name: csi-controller, key: token, optional: true}}}
             - {name: UPCLOUD_USERNAME, valueFrom: {secretKeyRef: {name: csi-controller, key: username, optional: true}}}
