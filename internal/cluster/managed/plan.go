@@ -93,7 +93,8 @@ func (c *Cluster) remember(changes provider.Changes) error {
 
 // addAddons plans the file's add-ons, or leaves them to the next plan if this one may bring the API back.
 func (c *Cluster) addAddons(ctx context.Context, changes *provider.Changes, builtins map[string]addon.Builtin) error {
-	set, err := addon.Load(c.env.Cluster, c.env.CacheDir)
+	file, builtins := afterLoadBalancer(c.env.Cluster, builtins)
+	set, err := addon.Load(file, c.env.CacheDir)
 	if err != nil {
 		return err
 	}

@@ -94,10 +94,11 @@ func (p *planner) managedAddons(compute []engine.Address) (updated []engine.Addr
 // removal says what the cluster loses with an add-on, which may have come in only for the sake of another setting.
 func removal(name string) string {
 	return cmp.Or(map[string]string{
-		vpcCNI:    "new pods get no address from it",
-		kubeProxy: "Services stop following their pods",
-		coreDNS:   "the cluster's DNS stops",
-		ebsDriver: "pods can no longer attach EBS volumes, those that exist included",
+		vpcCNI:        "new pods get no address from it",
+		kubeProxy:     "Services stop following their pods",
+		coreDNS:       "the cluster's DNS stops",
+		ebsDriver:     "pods can no longer attach EBS volumes, those that exist included. No volume is deleted",
+		metricsServer: "`kubectl top` and autoscalers get no metrics",
 	}[name], "ends its pods")
 }
 

@@ -16,12 +16,15 @@ import (
 type classes struct {
 	storage map[string]storagev1.StorageClass
 	nodes   map[string]v1.Object
+	// deployments are read with them, for the survey of what the user runs.
+	deployments []string
 	// err says why they were not read.
 	err error
 }
 
-func (c *cloud) readClasses(ctx context.Context, seen *classes) error {
-	if len(c.eks.StorageClasses) == 0 && c.eks.Karpenter == nil {
+func (c *cloud) readClasses(ctx context.Context, w *observed) error {
+	seen := &w.classes
+	if len(c.eks.StorageClasses) == 0 && c.eks.Karpenter == nil && !c.needsSurvey(w) {
 		return nil
 	}
 	client, err := c.kube(ctx)
@@ -29,6 +32,11 @@ func (c *cloud) readClasses(ctx context.Context, seen *classes) error {
 		return err
 	}
 	defer client.Close()
+	if c.needsSurvey(w) {
+		if seen.deployments, err = readDeployments(ctx, client); err != nil {
+			return err
+		}
+	}
 	storage, err := client.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err

@@ -68,6 +68,9 @@ type cloud struct {
 	net     *vpc.Network
 	roles   *role.Set
 
+	// inFile is the part of theirs that the file's add-ons declare.
+	inFile theirs
+
 	account string
 	seen    *observed
 
@@ -83,7 +86,7 @@ func (f file) options() aws.Options {
 
 func open(env provider.Env, timing aws.Timing) (*cloud, error) {
 	f := fileOf(env.Cluster)
-	f.identity = env.Owner
+	f.identity, f.theirs = env.Owner, f.declared(env.CacheDir)
 	options := f.options()
 	options.Redactor, options.Timing = env.Redactor, timing
 	session, err := aws.Open(context.Background(), options)
@@ -103,7 +106,7 @@ func open(env provider.Env, timing aws.Timing) (*cloud, error) {
 		scaling: autoscaling.NewFromConfig(session.Config), queues: sqs.NewFromConfig(session.Config),
 		events: eventbridge.NewFromConfig(session.Config), ssm: ssm.NewFromConfig(session.Config),
 		net: vpc.New(session, f.owner(), existing), roles: role.New(session, f.owner()), seen: &observed{},
-		made: map[string]template{},
+		inFile: f.theirs, made: map[string]template{},
 	}, nil
 }
 

@@ -24,12 +24,14 @@ const (
 	coreDNS       = "coredns"
 	identityAgent = "eks-pod-identity-agent"
 	ebsDriver     = "aws-ebs-csi-driver"
+	metricsServer = "metrics-server"
 )
 
 // The service accounts that Strake gives a role by itself.
 const (
 	ebsAccount       = "kube-system/ebs-csi-controller-sa"
 	karpenterAccount = "kube-system/karpenter"
+	balancerAccount  = "kube-system/" + balancerChart
 )
 
 const defaultCIDR = "10.0.0.0/16"
@@ -41,6 +43,8 @@ type file struct {
 	eks *v1.EKS
 	// identity is nil for what is done offline.
 	identity *provider.Owner
+	// theirs is zero for what is done offline, and complete once the cluster has been observed.
+	theirs theirs
 }
 
 func fileOf(c *config.Cluster) file { return file{Cluster: c, eks: c.Provider.EKS} }
@@ -124,6 +128,9 @@ func (f file) accounts() map[string]v1.EKSServiceAccount {
 			IRSA: f.onFargate(map[string]string{"app.kubernetes.io/name": "karpenter", "app.kubernetes.io/instance": "karpenter"}),
 		}
 	}
+	if f.brings(config.LoadBalancer) {
+		all[balancerAccount] = v1.EKSServiceAccount{IRSA: f.balancerOnFargate()}
+	}
 	maps.Copy(all, f.eks.ServiceAccounts)
 	return all
 }
@@ -147,8 +154,12 @@ func (f file) needsOIDC() bool {
 // baseAddons are the managed add-ons but for the Pod Identity agent, the need for which follows from them.
 func (f file) baseAddons() map[string]v1.EKSAddon {
 	all := map[string]v1.EKSAddon{vpcCNI: {}, kubeProxy: {}, coreDNS: {}}
-	if len(f.eks.StorageClasses) > 0 {
+	// The file's classes need the driver, unless it asks for storage and the user has a driver for that.
+	if f.brings(config.Storage) || len(f.eks.StorageClasses) > 0 && !f.Wants(config.Storage) {
 		all[ebsDriver] = v1.EKSAddon{}
+	}
+	if f.brings(config.Metrics) {
+		all[metricsServer] = v1.EKSAddon{}
 	}
 	maps.Copy(all, f.eks.Addons)
 	maps.DeleteFunc(all, func(_ string, a v1.EKSAddon) bool { return !orTrue(a.Enabled) })

@@ -10,6 +10,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider/aws"
 	"github.com/strake-k8s/strake/internal/provider/aws/role"
@@ -146,6 +147,8 @@ func (c *cloud) roleOfAccount(key string, account v1.EKSServiceAccount) role.Rol
 		r.Inline = string(text)
 	case key == karpenterAccount && c.eks.Karpenter != nil:
 		r.Inline = c.controllerPolicy()
+	case key == balancerAccount && c.brings(config.LoadBalancer):
+		r.Inline = c.balancerPolicy()
 	case key == ebsAccount:
 		r.Inline = c.volumeKeyPolicy()
 	}

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -182,7 +183,7 @@ func (c *cloud) identityChanges(key, arn string) []change[types.PodIdentityAssoc
 
 func (c *cloud) associate(ctx context.Context, step *engine.Step, key, arn string) error {
 	namespace, name, _ := strings.Cut(key, "/")
-	return c.make(ctx, step, func(ctx context.Context) error {
+	err := c.make(ctx, step, func(ctx context.Context) error {
 		return aws.Failed(c.api.CreatePodIdentityAssociation(ctx, &eks.CreatePodIdentityAssociationInput{
 			ClusterName: &c.Name, Namespace: &namespace, ServiceAccount: &name, RoleArn: &arn,
 			ClientRequestToken: requestToken(step), Tags: c.tags(step.Address).WithToken(step),
@@ -198,4 +199,15 @@ func (c *cloud) associate(ctx context.Context, step *engine.Step, key, arn strin
 		}
 		return c.mustOwn("the Pod Identity association of "+key, found.Association.Tags)
 	})
+	if err != nil || c.seen.fresh() {
+		return err
+	}
+	// An association takes some seconds to work, and a pod that is admitted before then never gets the role. In a new
+	// cluster that time passes while the nodes start.
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(c.session.Lag):
+		return nil
+	}
 }

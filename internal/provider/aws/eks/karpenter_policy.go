@@ -22,18 +22,25 @@ func (c condition) with(other condition) condition {
 	return both
 }
 
+// each returns the words of names, each between a prefix and a suffix.
+func each(prefix, names, suffix string) []string {
+	list := strings.Fields(names)
+	for i := range list {
+		list[i] = prefix + list[i] + suffix
+	}
+	return list
+}
+
+func equals(key string, values ...string) condition { return condition{"StringEquals": {key: values}} }
+
+func allow(actions, resources []string, when condition) statement {
+	return statement{Action: actions, Resource: resources, Condition: when}
+}
+
 // controllerPolicy lets Karpenter make and remove only what carries this cluster's tags.
 func (c *cloud) controllerPolicy() string {
 	region, partition := c.eks.Region, aws.Partition(c.eks.Region)
-	each := func(prefix, names, suffix string) []string {
-		list := strings.Fields(names)
-		for i := range list {
-			list[i] = prefix + list[i] + suffix
-		}
-		return list
-	}
 	inEC2 := func(kinds string) []string { return each("arn:"+partition+":ec2:"+region+":*:", kinds, "/*") }
-	equals := func(key string, values ...string) condition { return condition{"StringEquals": {key: values}} }
 	tagged := func(side, tag string) condition {
 		return equals(side+c.ownedTag(), "owned").with(condition{"StringLike": {side + tag: {"*"}}})
 	}
@@ -44,9 +51,6 @@ func (c *cloud) controllerPolicy() string {
 	newProfile := tagged(request, nodeClassTag).with(named).with(equals(request+regionTag, region))
 	launch, launched := each("ec2:", "RunInstances CreateFleet", ""), inEC2("fleet instance volume network-interface launch-template spot-instances-request")
 	profiles, all, cluster := []string{c.iamARN("instance-profile/*")}, []string{"*"}, c.arn("eks", "cluster/"+c.Name)
-	allow := func(actions, resources []string, when condition) statement {
-		return statement{Action: actions, Resource: resources, Condition: when}
-	}
 	passed := []string{c.roleARN(karpenterRole)}
 	for arn, p := range c.eks.Principals {
 		if p.Node {

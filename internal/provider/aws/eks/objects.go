@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
@@ -25,13 +26,16 @@ func (p *planner) ownAddons() (map[string]provider.Addon, error) {
 		return nil, fmt.Errorf("the add-ons cannot be planned, since the API does not answer: %w. `--until infrastructure` does without it", err)
 	}
 	all := p.karpenterAddons()
+	if p.brings(config.LoadBalancer) {
+		all[balancerAddon] = p.balancerController()
+	}
 	add := func(name, namespace string, typed runtime.Object) error {
 		object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 		all[name] = provider.Addon{Addon: v1.Addon{Namespace: namespace}, Objects: append(all[name].Objects, object)}
 		return err
 	}
-	for _, name := range sortedKeys(p.eks.StorageClasses) {
-		if err := add("eks-storage-classes", metav1.NamespaceSystem, p.storageClass(name)); err != nil {
+	for _, name := range sortedKeys(p.storageClasses()) {
+		if err := add(classesAddon, metav1.NamespaceSystem, p.storageClass(name)); err != nil {
 			return nil, err
 		}
 	}
@@ -52,14 +56,14 @@ func (p *planner) ownAddons() (map[string]provider.Addon, error) {
 	return all, nil
 }
 
-// bringsAccount reports whether a managed add-on or Karpenter's chart makes a service account itself.
+// bringsAccount reports whether a managed add-on or one of Strake's charts makes a service account itself.
 func (f file) bringsAccount(key string) bool {
-	return key == karpenterAccount && f.eks.Karpenter != nil ||
+	return key == karpenterAccount && f.eks.Karpenter != nil || key == balancerAccount && f.brings(config.LoadBalancer) ||
 		slices.ContainsFunc(sortedKeys(f.baseAddons()), func(name string) bool { return addonAccounts()[name] == key })
 }
 
 func (c *cloud) storageClass(name string) *storagev1.StorageClass {
-	spec := c.eks.StorageClasses[name]
+	spec := c.storageClasses()[name]
 	class := &storagev1.StorageClass{
 		TypeMeta:    metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"},
 		ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: spec.Labels, Annotations: maps.Clone(spec.Annotations)},
@@ -69,7 +73,7 @@ func (c *cloud) storageClass(name string) *storagev1.StorageClass {
 		AllowVolumeExpansion: spec.AllowVolumeExpansion, MountOptions: spec.MountOptions,
 	}
 	if spec.Default {
-		metav1.SetMetaDataAnnotation(&class.ObjectMeta, "storageclass.kubernetes.io/is-default-class", "true")
+		metav1.SetMetaDataAnnotation(&class.ObjectMeta, defaultMark, "true")
 	}
 	if encrypted := c.seen.classes.encryption(name, spec); encrypted != "" {
 		class.Parameters["encrypted"] = encrypted

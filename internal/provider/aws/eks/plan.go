@@ -93,6 +93,8 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 	p.nodePools(p.fargateProfiles())
 	p.karpenter()
 	if !p.Destroy {
+		p.explainBuiltins()
+		p.checkBalancerController()
 		p.warnOfOpenMetadata()
 		p.warnOfEKSGroup()
 		p.warnOfRenames()

@@ -8,8 +8,6 @@ provider:
     # Whoever applies this first is an administrator. Name the others here.
     # principals:
     #   arn:aws:iam::123456789012:role/admins: {policies: {AmazonEKSClusterAdminPolicy: {}}}
-    storageClasses:
-      gp3: {default: true}
     # Karpenter launches nodes as pods need them.
     # karpenter:
     #   nodeClasses:
@@ -26,6 +24,9 @@ access:
   api: [198.51.100.7] # Replace this with the public address of this computer.
 kubernetes:
   version: "1.36"
+  storage: true # The EBS driver, and a default class of encrypted gp3.
+  metrics: true # For `kubectl top` and autoscalers.
+  # loadBalancer: {enabled: true} # AWS's controller, for Services and Ingresses.
 pools:
   system:
     count: 2

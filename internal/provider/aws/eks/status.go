@@ -138,7 +138,7 @@ func (c *cloud) outputs() (json.RawMessage, error) {
 	for key := range c.accounts() {
 		out.ServiceAccounts[key] = c.accountRoleARN(key)
 	}
-	out.StorageClasses = sortedKeys(c.eks.StorageClasses)
+	out.StorageClasses = sortedKeys(c.storageClasses())
 	if w.queue != nil {
 		out.KarpenterQueue = c.queueName()
 	}
