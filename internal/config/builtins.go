@@ -135,6 +135,7 @@ func (l *loader) checkShared(at location, taken []sharedRange) []sharedRange {
 	r := netipx.IPRangeFrom(first, last)
 	if !first.Is4() || !first.IsGlobalUnicast() || !last.IsGlobalUnicast() {
 		at.fail("%s must be IPv4, and of a network that machines can be on", quoted(at.text()))
+		return taken
 	}
 	for _, inner := range [][2]string{{"podCIDR", l.Kubernetes.PodCIDR}, {"serviceCIDR", l.Kubernetes.ServiceCIDR}} {
 		if prefix, err := netip.ParsePrefix(inner[1]); err == nil && r.Overlaps(netipx.RangeOfPrefix(prefix)) {

@@ -18,6 +18,8 @@ type Cluster struct {
 	Nodes []Node
 	// Builtins are those that the cluster is to have, once its state or the cluster itself has been read. Wants reads it.
 	Builtins map[Builtin]bool `json:"-"`
+	// EarlierBuiltins are those that the state says the last apply set out to give it. It is nil if none has.
+	EarlierBuiltins map[Builtin]bool `json:"-"`
 }
 
 // Node is a node with all that it inherits, the cluster's ssh included, and with its defaults. Nodes share the

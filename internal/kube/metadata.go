@@ -19,6 +19,8 @@ const ownedMark = prefix + "owned"
 type Metadata struct {
 	Labels, Annotations map[string]string
 	Taints              []corev1.Taint
+	// ProviderID is for a Node that has none. A kubelet sets it only as it registers, and it can never change.
+	ProviderID string
 }
 
 // A path names one entry. Keys hold no comma or colon, so paths can be listed with commas.
@@ -49,7 +51,7 @@ func owned(annotations map[string]string) []string {
 
 // Compare returns what SetMetadata would change, sorted by path.
 func (n Node) Compare(want Metadata) []engine.Field {
-	have, wanted, ours := Metadata{n.Labels, n.Annotations, n.Taints}.byPath(), want.byPath(), owned(n.Annotations)
+	have, wanted, ours := Metadata{Labels: n.Labels, Annotations: n.Annotations, Taints: n.Taints}.byPath(), want.byPath(), owned(n.Annotations)
 	// To a Field an empty string is an absent value.
 	show := func(values map[string]string, path string) string {
 		if value, ok := values[path]; ok {
@@ -73,6 +75,9 @@ func (n Node) Compare(want Metadata) []engine.Field {
 			continue
 		}
 		fields = append(fields, field)
+	}
+	if n.ProviderID == "" && want.ProviderID != "" {
+		fields = append(fields, engine.Field{Path: "providerID", To: want.ProviderID})
 	}
 	return fields
 }
@@ -110,6 +115,7 @@ func (m Metadata) applyTo(n *corev1.Node) {
 		}
 	}
 
+	n.Spec.ProviderID = cmp.Or(n.Spec.ProviderID, m.ProviderID)
 	claim(n)
 	delete(n.Annotations, ownedMark)
 	if len(wanted) > 0 {

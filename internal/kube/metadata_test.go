@@ -44,7 +44,7 @@ func TestCompareForetellsWhatIsSet(t *testing.T) {
 		if changed := !equality.Semantic.DeepEqual(before, &n); changed != (len(fields) > 0) {
 			t.Fatalf("changed is %t, but the plan said %v", changed, fields)
 		}
-		got := Metadata{n.Labels, n.Annotations, n.Spec.Taints}.byPath()
+		got := Metadata{Labels: n.Labels, Annotations: n.Annotations, Taints: n.Spec.Taints}.byPath()
 		delete(got, annotationPath+ownedMark)
 		if !maps.Equal(got, expected) {
 			t.Fatalf("got %v, want %v", got, expected)
@@ -53,4 +53,14 @@ func TestCompareForetellsWhatIsSet(t *testing.T) {
 			t.Fatalf("a second plan says %v", again)
 		}
 	})
+}
+
+func TestANodeGetsAProviderIDOnlyIfItHasNone(t *testing.T) {
+	for had, want := range map[string]string{"": "ours", "theirs": "theirs"} {
+		node, metadata := &corev1.Node{Spec: corev1.NodeSpec{ProviderID: had}}, Metadata{ProviderID: "ours"}
+		shown := describe(node).Compare(metadata)
+		if metadata.applyTo(node); node.Spec.ProviderID != want || (len(shown) == 1) != (had == "") {
+			t.Errorf("with %q, the plan shows %v and the Node gets %q", had, shown, node.Spec.ProviderID)
+		}
+	}
 }

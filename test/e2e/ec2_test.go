@@ -18,7 +18,7 @@ func TestEC2(t *testing.T) {
 	if !inSandbox(t) {
 		return
 	}
-	c := simulated(t, "../../examples/ec2.yaml")
+	c := withoutControllers(t, "../../examples/ec2.yaml")
 	c.must(c.Edit("count: 2", "count: 1"))
 	ec2Serves(c, "demo-apps-1", "/srv/data", "https")
 
@@ -38,7 +38,7 @@ func TestEC2Sample(t *testing.T) {
 	if !inSandbox(t) {
 		return
 	}
-	c := simulated(t, sample)
+	c := withoutControllers(t, sample)
 	ec2Serves(c, "shop-workers-1", "/var/lib/data", "web")
 	if got := c.on("shop-workers-2", "findmnt -no FSTYPE /var/lib/data"); got != "xfs" {
 		t.Errorf("the data disk is %q", got)

@@ -47,6 +47,14 @@ func simulated(t *testing.T, file string) cluster {
 	return cluster{Lab: l, t: t}
 }
 
+// withoutControllers is simulated for a cloud whose controller and storage driver cannot run here.
+func withoutControllers(t *testing.T, file string) cluster {
+	t.Helper()
+	c := simulated(t, file)
+	c.must(c.TurnOff("storage", "loadBalancer"))
+	return c
+}
+
 // holdings returns the live objects in the simulated clouds.
 func holdings(ctx context.Context, t *testing.T) (resources []sandbox.Resource) {
 	t.Helper()

@@ -23,7 +23,7 @@ func TestUpCloud(t *testing.T) {
 	if !inSandbox(t) {
 		return
 	}
-	c := simulated(t, "../../examples/upcloud.yaml")
+	c := withoutControllers(t, "../../examples/upcloud.yaml")
 	upcloudServes(c, "harbour-control-1", "harbour-web-1", "web", "dropped")
 
 	c.stage("lock Strake out, and let it in again")
@@ -57,7 +57,7 @@ func TestUpCloudSample(t *testing.T) {
 	if !inSandbox(t) {
 		return
 	}
-	c := simulated(t, sample)
+	c := withoutControllers(t, sample)
 	upcloudServes(c, "master-0", "worker-0", "http", "answered")
 	leavesNothing(c)
 }
@@ -66,7 +66,7 @@ func TestUpCloudThreeControlPlanes(t *testing.T) {
 	if !inSandbox(t) {
 		return
 	}
-	c := simulated(t, "../../examples/upcloud.yaml")
+	c := withoutControllers(t, "../../examples/upcloud.yaml")
 	c.must(errors.Join(c.Edit("count: 1", "count: 3"), c.Edit("count: 2", "count: 0")))
 	c.applies()
 	c.must(c.FetchKubeconfig(t.Context()))

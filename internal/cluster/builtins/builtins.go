@@ -25,7 +25,7 @@ func Expect(file *config.Cluster, store *state.Store) {
 	}
 	cluster, _ := records.Clusters.Get(store, file.Name)
 	recorded, _ := records.Builtins.Get(store, file.Name)
-	file.Builtins = map[config.Builtin]bool{}
+	file.Builtins, file.EarlierBuiltins = map[config.Builtin]bool{}, recorded
 	for _, b := range config.Builtins() {
 		file.Builtins[b] = wished(file, b, !cluster.Bootstrapped || recorded[b])
 	}
@@ -58,7 +58,7 @@ func bundled(file *config.Cluster) map[config.Builtin]bool {
 
 // Settle decides with what the cluster and the file's own add-ons have, and notes in the snapshot what the user should know.
 func Settle(snapshot *model.Snapshot, survey builtin.Survey) error {
-	file, recorded, isNew := snapshot.File, snapshot.Records.Builtins, !snapshot.Bootstrapped
+	file, recorded, isNew := snapshot.File, snapshot.File.EarlierBuiltins, !snapshot.Bootstrapped
 	held, chosen := bundled(file), map[config.Builtin]bool{}
 	var lacking []string
 	for _, b := range config.Builtins() {

@@ -37,7 +37,8 @@ func TestWhichAddonsAClusterGets(t *testing.T) {
 		"such a bundle, and one that is there": {bundle: "from: packages", running: running, survey: builtin.Survey{Installed: set{config.Storage: true}}, want: "the cluster has kubernetes.storage, and the bundle has no images"},
 	} {
 		file := st.Parse(t, st.WithBundle(st.HAWith(st.V134+c.settings), c.bundle))
-		snapshot := &model.Snapshot{File: file, Bootstrapped: c.running, Records: model.Records{Builtins: c.recorded}}
+		file.EarlierBuiltins = c.recorded
+		snapshot := &model.Snapshot{File: file, Bootstrapped: c.running}
 		got := fmt.Sprint(builtins.Settle(snapshot, c.survey))
 		if got == "<nil>" {
 			got = fmt.Sprint(file.Wants(config.Storage), file.Wants(config.Metrics), file.Wants(config.LoadBalancer))

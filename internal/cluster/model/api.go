@@ -65,7 +65,7 @@ func (v View) Metadata(m *Machine) kube.Metadata {
 	if v.Settings.ServingCertificates && known.Address.IsValid() {
 		labels[approver.AddressLabel] = known.Address.String()
 	}
-	metadata.Labels = labels
+	metadata.Labels, metadata.ProviderID = labels, known.Instance.ProviderID
 	return metadata
 }
 

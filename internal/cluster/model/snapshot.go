@@ -106,8 +106,6 @@ type Records struct {
 	PoolAliases map[string]string
 	// BundleSource is empty if none is recorded.
 	BundleSource v1.Source
-	// Builtins is nil if no apply has recorded them.
-	Builtins map[config.Builtin]bool
 	// LegacyLogins are the IDs of the machines that a state from before clusters had ids has logged in to.
 	LegacyLogins []string
 }

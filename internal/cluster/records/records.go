@@ -61,10 +61,7 @@ func IDOf(store *state.Store, name string) string {
 // Read copies the rows that a plan needs.
 func Read(store *state.Store, cluster string) model.Records {
 	source, _ := BundleSources.Get(store, cluster)
-	builtins, _ := Builtins.Get(store, cluster)
-	return model.Records{
-		Nodes: all(store, Nodes), Volumes: all(store, Volumes), PoolAliases: all(store, PoolAliases), BundleSource: source, Builtins: builtins,
-	}
+	return model.Records{Nodes: all(store, Nodes), Volumes: all(store, Volumes), PoolAliases: all(store, PoolAliases), BundleSource: source}
 }
 
 func all[T any](store *state.Store, table state.Table[T]) map[string]T {

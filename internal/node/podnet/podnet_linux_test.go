@@ -188,7 +188,7 @@ func TestAgentTakesOverFromTheShellAgentWithNoPacketLost(t *testing.T) {
 	// The agent's rules must keep their place before one that the host has added since.
 	r.Sh("ip netns exec n1 iptables -A FORWARD -j DROP")
 	const kept = `ip netns exec n1 sh -c 'ip -o link; ip -4 -o address; ip route; bridge fdb show dev strake.vx
-iptables -S | grep -v REJECT; iptables -t nat -S; stat -c %i /etc/cni/net.d/*'`
+iptables -S | grep -v REJECT; iptables -t nat -S; grep -e mtu -e subnet /etc/cni/net.d/*'`
 	before := r.Sh(kept)
 	r.Sh(`setsid ip -n n1 -4 monitor route address neigh >/run/changes 2>&1 &
 for to in 10.244.2.2 10.77.0.1; do setsid ip netns exec one busybox ping -q -i 0.01 -c 800 $to >/run/ping-$to 2>&1 & done`)

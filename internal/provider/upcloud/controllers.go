@@ -10,7 +10,6 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 	"github.com/strake-k8s/strake/internal/secret"
-	"github.com/strake-k8s/strake/internal/state"
 )
 
 // The prefixes of the variables that hold the operator's credentials and the cluster's own.
@@ -18,9 +17,6 @@ const (
 	operatorVariables = "UPCLOUD_"
 	clusterVariables  = "UPCLOUD_CLUSTER_"
 )
-
-// givenBuiltins is the cluster's record of the built-in add-ons that an apply has given it. The provider only reads it.
-const givenBuiltins state.Table[map[config.Builtin]bool] = "builtins"
 
 // credentials are a token, or a user name and a password. A token wins.
 type credentials struct{ token, username, password string }
@@ -64,7 +60,7 @@ func (u *upcloud) refuseHalfCredentials() error {
 
 // controllerWarnings say what follows from running UpCloud's controller and driver for nodes.
 func (u *upcloud) controllerWarnings(nodes []config.Node) (warnings []string) {
-	given, _ := givenBuiltins.Get(u.State, u.Cluster.Name)
+	given := u.Cluster.EarlierBuiltins
 	var added []string
 	for _, b := range []config.Builtin{config.Storage, config.LoadBalancer} {
 		if u.Cluster.Wants(b) && !given[b] {

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
-	"github.com/strake-k8s/strake/internal/cluster/records"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/kube/addon/builtin"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -67,9 +66,6 @@ func TestTheControllersGetOneSetOfCredentials(t *testing.T) {
 }
 
 func TestTheProviderAndTheClusterAgreeOnNames(t *testing.T) {
-	if givenBuiltins != records.Builtins {
-		t.Errorf("the provider reads the table %s, and the cluster writes %s", givenBuiltins, records.Builtins)
-	}
 	all, err := builtin.Addons(builtin.Settings{File: bareFile(), Late: func() builtin.Late { return builtin.Late{ID: "the-id"} }})
 	testenv.Must(t, err)
 	for name, want := range map[string]string{"strake-storage": "--label=" + driverLabel + "=the-id", "strake-load-balancer": `clusterID: "the-id"`} {

@@ -63,7 +63,7 @@ func wantUpstream(t *testing.T, store *bundle.Store, arch string) {
 			t.Errorf("%s for %s is not the mirror's", ref, arch)
 		}
 	}
-	if err := store.Verify(b.ImageBlobs(refs)); err != nil || len(refs) != 8 {
+	if err := store.Verify(b.ImageBlobs(refs)); err != nil || len(refs) != 12 {
 		t.Errorf("%d images: %v", len(refs), err)
 	}
 }

@@ -40,7 +40,7 @@ const (
 	Missing
 )
 
-// Upstream is a mirror of dl.k8s.io, github.com and registry.k8s.io, on loopback. As a handler it serves all three
+// Upstream is a mirror of dl.k8s.io, github.com and the registries, on loopback. As a handler it serves all three
 // under /k8s.
 type Upstream struct {
 	Mirrors v1.Mirrors
@@ -73,6 +73,7 @@ func NewUpstream(t testing.TB, versions ...string) *Upstream {
 	u.Mirrors = v1.Mirrors{
 		Binaries: binaryServer.URL + "/k8s", Runtime: binaryServer.URL + "/k8s", Images: imageServer.Listener.Addr().String() + "/k8s",
 	}
+	u.Mirrors.OtherImages = u.Mirrors.Images
 
 	for _, version := range versions {
 		profile := Must(bundle.Describe(u.Cluster(version)))
@@ -103,7 +104,8 @@ func (u *Upstream) Cluster(version string) *config.Cluster {
 
 // Tag returns where the mirror has an upstream image.
 func (u *Upstream) Tag(ref string) name.Tag {
-	return Must(name.NewTag(u.Mirrors.Images + strings.TrimPrefix(ref, "registry.k8s.io")))
+	_, repository, _ := strings.Cut(ref, "/")
+	return Must(name.NewTag(u.Mirrors.Images + "/" + repository))
 }
 
 // Break makes downloads go wrong whose path ends in last: a binary's name, or a layer's digest.
