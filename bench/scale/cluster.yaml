@@ -9,6 +9,10 @@ access:
 kubernetes:
   version: VERSION
   podCIDR: 100.64.0.0/11
+  # The stand-in for the API runs no add-on.
+  storage: false
+  metrics: false
+  loadBalancer: false
 defaults:
   machine: {type: t3.medium}
 pools:

@@ -19,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	classic "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
@@ -58,10 +59,11 @@ func RealTiming() Timing {
 // Session holds the clients of one region.
 type Session struct {
 	// Config makes the clients of other services. They retry, slow down and explain their errors as these do.
-	Config sdk.Config
-	EC2    *ec2.Client
-	ELB    *elb.Client
-	IAM    *iam.Client
+	Config  sdk.Config
+	EC2     *ec2.Client
+	ELB     *elb.Client
+	Classic *classic.Client
+	IAM     *iam.Client
 	Timing
 }
 
@@ -75,7 +77,8 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 		return nil, err
 	}
 	return &Session{
-		Config: cfg, EC2: ec2.NewFromConfig(cfg), ELB: elb.NewFromConfig(cfg), IAM: iam.NewFromConfig(cfg), Timing: options.Timing,
+		Config: cfg, EC2: ec2.NewFromConfig(cfg), ELB: elb.NewFromConfig(cfg), Classic: classic.NewFromConfig(cfg), IAM: iam.NewFromConfig(cfg),
+		Timing: options.Timing,
 	}, nil
 }
 

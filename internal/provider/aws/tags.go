@@ -28,10 +28,16 @@ const (
 	TagID      = TagPrefix + "id"
 	TagAddress = TagPrefix + "address"
 	TagToken   = TagPrefix + "token"
+	// TagOwner is the cluster's id on a volume that the EBS driver made. Such a volume has no TagCluster, so no listing
+	// takes it for one of Strake's own.
+	TagOwner = TagPrefix + "owner"
 	// tagKeys holds a short hash of each key that came from the file, so that one which leaves the file can be told
 	// from one that someone else added.
 	tagKeys = TagPrefix + "keys"
 )
+
+// KubernetesTag is the key by which Kubernetes' controllers know the objects of a cluster.
+func KubernetesTag(cluster string) string { return "kubernetes.io/cluster/" + cluster }
 
 // Tags are an object's tags.
 type Tags map[string]string

@@ -116,7 +116,7 @@ func (sim *Sim) CreateBucket(region, name string) {
 func (sim *Sim) Plant(region, service, action string, params ...string) (id string, err error) {
 	sim.Do(func() {
 		r := sim.Region(region)
-		if r == nil || sim.services[service] == nil || sim.services[service].Actions[action].Do == nil || len(params)%2 != 0 {
+		if r == nil || sim.services[service] == nil || len(params)%2 != 0 || sim.services[service].action(action, pairs(params...)).Do == nil {
 			err = fmt.Errorf("cannot plant %s:%s in %s with %d names and values", service, action, region, len(params))
 			return
 		}

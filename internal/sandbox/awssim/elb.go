@@ -18,7 +18,7 @@ func (sim *Sim) elbService() Service {
 	for _, more := range []map[string]Action{balancerActions(), targetActions(), listenerActions()} {
 		maps.Copy(actions, more)
 	}
-	return Service{Name: elbName, Protocol: Query, Actions: actions, Access: sim.elbAccess}
+	return Service{Name: elbName, Protocol: Query, Actions: actions, Versions: map[string]map[string]Action{ClassicVersion: classicActions()}, Access: sim.elbAccess}
 }
 
 func (r *Region) elbARN(path ...string) string {
@@ -28,12 +28,18 @@ func (r *Region) elbARN(path ...string) string {
 func (sim *Sim) elbAccess(c *Call) (needed []Access) {
 	p := c.Params
 	arns := append(p.Strings("ResourceArns"), p.Str("ListenerArn")+p.Str("LoadBalancerArn")+p.Str("TargetGroupArn"))
+	isClassic := p.Str("Version") == ClassicVersion
+	if isClassic {
+		arns = c.classicARNs()
+	}
 	switch {
 	case strings.HasPrefix(c.Action, "Describe"):
 		return []Access{{}}
 	case c.Action == "CreateLoadBalancer":
-		arns, needed = []string{c.elbARN("loadbalancer", balancerKind(p.Str("Type")), p.Str("Name"), "*")}, sim.LinkedRole(elbName+".amazonaws.com")
-		if needed != nil {
+		if !isClassic {
+			arns = []string{c.elbARN("loadbalancer", balancerKind(p.Str("Type")), p.Str("Name"), "*")}
+		}
+		if needed = sim.LinkedRole(elbName + ".amazonaws.com"); needed != nil {
 			// Until the service has its role, it looks at the network as the caller.
 			needed = append(needed, Access{Action: "ec2:DescribeAccountAttributes"}, Access{Action: "ec2:DescribeInternetGateways"},
 				Access{Action: "ec2:GetSecurityGroupsForVpc"})
@@ -46,7 +52,7 @@ func (sim *Sim) elbAccess(c *Call) (needed []Access) {
 		if o := c.objects[arn]; o != nil {
 			own.ResourceTags = o.Tags
 		} else {
-			own.absent = !strings.HasSuffix(arn, "*")
+			own.absent = !strings.HasSuffix(arn, "*") && c.Action != "CreateLoadBalancer"
 		}
 		needed = append(needed, own)
 		if strings.HasPrefix(c.Action, "Create") && len(own.RequestTags) > 0 {
@@ -93,7 +99,7 @@ var elbNamePattern = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9-]{0,30}[a-zA-Z0
 
 // checkNew checks the name, if there is one, and the tags of something new.
 func (c *Call) checkNew() error {
-	if name := c.Params.Str("Name"); name != "" && (!elbNamePattern.MatchString(name) || strings.HasPrefix(name, "internal-")) {
+	if name := c.Params.Str("Name") + c.Params.Str("LoadBalancerName"); name != "" && (!elbNamePattern.MatchString(name) || strings.HasPrefix(name, "internal-")) {
 		return refuse("ValidationError", "The name '%s' must have at most 32 letters, digits and hyphens, and no hyphen at either end", name)
 	}
 	tags := c.Params.Tags("Tags")

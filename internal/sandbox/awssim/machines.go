@@ -43,6 +43,9 @@ func (r *Region) describeMachines() {
 			r.Sandbox.Machines.SetBalancer(r.balancer(b))
 		}
 	}
+	for b := range r.classics.all() {
+		r.Sandbox.Machines.SetBalancer(r.classicMachine(b))
+	}
 }
 
 func (r *Region) server(i *Instance) sandbox.Server {

@@ -43,6 +43,7 @@ type Region struct {
 	volumes       *table[*volume]
 	templates     *table[*LaunchTemplate]
 	loadBalancers *table[*loadBalancer]
+	classics      *table[*classicBalancer]
 	targetGroups  *table[*targetGroup]
 	listeners     *table[*listener]
 
@@ -121,6 +122,7 @@ func (r *Region) makeTables() {
 	r.volumes = newTable[*volume](r, k("volume", "vol", "InvalidVolume.NotFound", "VolumeId", "volumeSet", 1000))
 	r.templates = newTable[*LaunchTemplate](r, k("launch-template", "lt", "InvalidLaunchTemplateId.NotFound", "LaunchTemplateId", "launchTemplates", 200))
 	r.loadBalancers = newTable[*loadBalancer](r, kind{name: "load-balancer", absent: "LoadBalancerNotFound"})
+	r.classics = newTable[*classicBalancer](r, kind{name: "classic-load-balancer", absent: "LoadBalancerNotFound"})
 	r.targetGroups = newTable[*targetGroup](r, kind{name: "target-group", absent: "TargetGroupNotFound"})
 	r.listeners = newTable[*listener](r, kind{name: "listener", absent: "ListenerNotFound"})
 }
@@ -152,9 +154,16 @@ func (c *Call) describeZones() (any, error) {
 	return describeFixed(c, "availabilityZoneInfo", zones, Zone{}, 0, 0)
 }
 
+// describeTopology lists no instance, as EC2 does for all types but those of the largest accelerators and for HPC.
+func (c *Call) describeTopology() (any, error) {
+	_, err := c.instances.findAll(c, c.Params.Strings("InstanceId"))
+	return XML{"instanceSet": XML{}}, err
+}
+
 func (sim *Sim) ec2Service() Service {
 	actions := map[string]Action{
 		"DescribeAvailabilityZones": {Do: (*Call).describeZones},
+		"DescribeInstanceTopology":  {Do: (*Call).describeTopology},
 		"CreateTags":                {Do: (*Call).createTags, Needs: "ResourceId Tag"},
 		"DeleteTags":                {Do: (*Call).deleteTags, Needs: "ResourceId"},
 		"DescribeTags":              {Do: (*Call).describeTags},

@@ -33,6 +33,8 @@ type Service struct {
 	Protocol Protocol
 	// Actions that begin with Describe, Get, Head or List count as reads.
 	Actions map[string]Action
+	// Versions holds the actions of a query service's other APIs, by the Version that their requests name.
+	Versions map[string]map[string]Action
 	// Access, if set, returns the permissions that a call needs. Otherwise it needs its own action on "*".
 	Access func(*Call) []Access
 	// Resources, if set, returns the live objects that clients made. It runs under the lock.
@@ -92,6 +94,13 @@ func (sim *Sim) Add(service Service) {
 		}
 	}
 	sim.Do(func() { sim.services[service.Name] = &service })
+}
+
+func (s *Service) action(name string, params *Params) Action {
+	if other, ok := s.Versions[params.Str("Version")]; ok {
+		return other[name]
+	}
+	return s.Actions[name]
 }
 
 type callKey struct{}
@@ -175,8 +184,8 @@ func (sim *Sim) answer(service *Service, call *Call, region string) (reply Raw, 
 	if call.Region = sim.Region(region); call.Region == nil {
 		return reply, Errorf(http.StatusForbidden, "SignatureDoesNotMatch", "Credential should be scoped to a valid region, not '%s'.", region)
 	}
-	action, ok := service.Actions[call.Action]
-	if !ok {
+	action := service.action(call.Action, call.Params)
+	if action.Do == nil {
 		return reply, refuse("InvalidAction", "The sandbox does not simulate %s:%s (%s %s)", service.Name, call.Action, call.Request.Method, call.Request.URL.Path)
 	}
 	if !call.withinRate(service.Name) {
@@ -212,5 +221,5 @@ func (c *Call) run(service *Service, action Action) (any, error) {
 // lag or faults. It needs the lock.
 func (r *Region) Invoke(service, action string, params *Params) (any, error) {
 	call := &Call{Region: r, Action: action, Params: params, internal: true}
-	return call.run(r.services[service], r.services[service].Actions[action])
+	return call.run(r.services[service], r.services[service].action(action, params))
 }

@@ -111,6 +111,9 @@ func (sim *Sim) Authenticate(r *http.Request, body []byte) (Caller, error) {
 		return Caller{}, Errorf(http.StatusForbidden, "MissingAuthenticationToken", "Request is missing Authentication Token")
 	}
 	known, ok := sim.credentials[s.key]
+	if s.key == InstanceKey {
+		known, ok = sim.instanceCredential(r)
+	}
 	signed, err := time.Parse("20060102T150405Z", s.date)
 	switch {
 	case !ok || known.token != s.token:

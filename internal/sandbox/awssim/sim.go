@@ -1,4 +1,4 @@
-// Package awssim simulates one AWS account: EC2, network load balancers, IAM, STS, S3 and SSM's public parameters.
+// Package awssim simulates one AWS account: EC2, network and classic load balancers, IAM, STS, S3 and SSM's public parameters.
 // Other services join the same endpoint through Sim.Add.
 //
 // One lock guards everything. Handlers and After's functions run under it, and other code takes it with Sim.Do.
@@ -55,6 +55,9 @@ func New(sb *sandbox.Sandbox) *Sim {
 	}
 	for _, service := range []Service{sim.ec2Service(), sim.elbService(), sim.iamService(), stsService(), ssmService(), sim.s3Service()} {
 		sim.Add(service)
+	}
+	if machines, ok := sb.Machines.(gateways); ok {
+		machines.Serve(guestHost, guestPort, sim.FromVPC)
 	}
 	return sim
 }

@@ -220,8 +220,8 @@ func (k *checker) rule(at config.Checker, rule v1.Rule) {
 	}
 }
 
-// mostTags leaves room for Strake's own among EC2's 50. Each disk takes one more.
-const mostTags = 34
+// mostTags leaves room for Strake's own and Kubernetes' one among EC2's 50. Each disk takes one more.
+const mostTags = 33
 
 func (k *checker) tags(at config.Checker, tags map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(tags)) {

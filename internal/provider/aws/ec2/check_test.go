@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -91,11 +92,13 @@ func TestARosterGivesBackItsNames(t *testing.T) {
 	equal(t, fmt.Sprint(roster, " ", count), "shop-workers-:2:3:1000 1000")
 }
 
-func TestTheGuestFindsADiskByItsSerial(t *testing.T) {
+func TestAMachineHasItsPlacementAndItsDisksSerials(t *testing.T) {
 	m := &machine{disks: map[string]*volume{"data": {device: "/dev/sdg"}}}
-	testenv.Must(t, json.Unmarshal([]byte(`{"InstanceId": "i-1", "InstanceType": "m7i.large", "State": {"Name": "running"}}`), &m.Instance))
+	testenv.Must(t, json.Unmarshal([]byte(`{"InstanceId": "i-1", "InstanceType": "m7i.large", "State": {"Name": "running"},
+		"Placement": {"AvailabilityZone": "eu-west-1b"}}`), &m.Instance))
+	equal(t, m.describe(region).Placement, provider.Placement{ProviderID: "aws:///eu-west-1b/i-1", Region: region, Zone: "eu-west-1b", Type: "m7i.large"})
 	m.disks["data"].VolumeId = new("vol-0123")
-	equal(t, m.describe().Disks["data"], "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_vol0123")
+	equal(t, m.describe(region).Disks["data"], "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_vol0123")
 	m.InstanceType = "t2.micro"
-	equal(t, m.describe().Disks["data"], "/dev/xvdg")
+	equal(t, m.describe(region).Disks["data"], "/dev/xvdg")
 }

@@ -21,9 +21,9 @@ func TestThePolicyHasTheCallsInTheCodeAndNoMore(t *testing.T) {
 	}
 	for _, pattern := range []string{"*.go", "../*.go", "../vpc/*.go", "../role/*.go"} {
 		for _, path := range must(filepath.Glob(pattern)) {
-			for _, call := range regexp.MustCompile(`\b(ec2|elb|iam)\.(\w+)Input\b`).FindAllStringSubmatch(read(t, path), -1) {
+			for _, call := range regexp.MustCompile(`\b(ec2|elb|classic|iam)\.(\w+)Input\b`).FindAllStringSubmatch(read(t, path), -1) {
 				if !strings.HasSuffix(path, "_test.go") {
-					calls[strings.Replace(call[1], "elb", "elasticloadbalancing", 1)+":"+call[2]] = true
+					calls[strings.NewReplacer("elb", balancing, "classic", balancing).Replace(call[1])+":"+call[2]] = true
 				}
 			}
 		}

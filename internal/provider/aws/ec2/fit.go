@@ -175,7 +175,7 @@ func (c *cloud) fit(ctx context.Context, step *engine.Step, w *want, m *machine)
 	if err := runFixes(ctx, c.tagFixes(w, m, step.Token)); err != nil {
 		return provider.Machine{}, err
 	}
-	return m.describe(), nil
+	return m.describe(c.settings.Region), nil
 }
 
 func (c *cloud) instanceFixes(w *want, m *machine) (fixes []fix) {
@@ -284,9 +284,13 @@ func (c *cloud) partTags(w *want, extra ...map[string]string) aws.Tags {
 }
 
 func (c *cloud) machineTags(w *want) aws.Tags {
-	return c.partTags(w, aws.Tags{
+	tags := aws.Tags{
 		tagPool: w.Pool, tagRole: string(w.Role), tagImage: w.Image, tagType: w.shape.pin(w.instanceType), tagProtection: w.protection(),
-	})
+	}
+	if key := aws.KubernetesTag(c.file.Name); c.file.InstallsKubernetes() {
+		tags[key] = cmp.Or(w.Tags[key], owned)
+	}
+	return c.partTags(w, tags)
 }
 
 // tagFixes makes one call for all of a machine's objects that need the same. The instance's comes last. token is that

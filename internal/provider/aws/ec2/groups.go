@@ -45,6 +45,8 @@ func (k *chooser) memberships(w *want) {
 	}
 	if len(w.EC2.Policies) > 0 {
 		w.role = scope(slices.Equal(w.EC2.Policies, pool.EC2.Policies))
+	} else if k.hasRole(w.Node) {
+		w.role = string(w.Role)
 	}
 	if w.ControlPlane() {
 		w.balancers = append(w.balancers, apiBalancer)
@@ -93,7 +95,7 @@ func (c *cloud) groups(wants []*want, balancers []forward) []vpc.Group {
 			if listed[name] = true; rules[name] == nil {
 				rules[name] = vpc.Rules(w.Firewall)
 			}
-			groups = append(groups, vpc.Group{Name: name, Rules: rules[name]})
+			groups = append(groups, vpc.Group{Name: name, Rules: rules[name], Tags: c.groupTags(name)})
 		}
 	}
 	return groups

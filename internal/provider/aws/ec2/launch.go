@@ -136,7 +136,8 @@ func (c *cloud) early(w *want, err error) bool {
 }
 
 func unknownProfile(err error) bool {
-	return aws.Is(err, "InvalidParameterValue") && strings.Contains(strings.ToLower(err.Error()), "iaminstanceprofile")
+	// The profile may be unknown, or known before its role is. EC2 spaces the words only in the latter case.
+	return aws.Is(err, "InvalidParameterValue") && strings.Contains(strings.ToLower(strings.ReplaceAll(err.Error(), " ", "")), "iaminstanceprofile")
 }
 
 func (c *cloud) readLaunch(ctx context.Context, token string, count int) (map[string]*machine, error) {

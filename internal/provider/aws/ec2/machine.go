@@ -161,12 +161,13 @@ func (m *machine) attach(volumes map[string]*volume) (complete bool) {
 	return complete
 }
 
-func (m *machine) describe() provider.Machine {
+func (m *machine) describe(region string) provider.Machine {
 	described := provider.Machine{
 		ID: m.id(), Node: m.node, Pool: m.tags[tagPool], ControlPlane: m.tags[tagRole] == string(v1.RoleControlPlane),
 		Token: cmp.Or(m.tags[aws.TagToken], m.tags[tagLaunch]), BootToken: m.tags[tagLaunch], Status: provider.Running,
 		Image: m.tags[tagImage], Address: sdk.ToString(m.PrivateIpAddress), Disks: map[string]string{}, Protected: m.tags[tagProtect] == "true",
 	}
+	described.Placement = provider.Placement{ProviderID: "aws:///" + m.zone() + "/" + m.id(), Region: region, Zone: m.zone(), Type: string(m.InstanceType)}
 	described.PrivateAddress, _ = netip.ParseAddr(described.Address)
 	if m.public() && !m.unaddressed() {
 		described.Address = sdk.ToString(m.PublicIpAddress)

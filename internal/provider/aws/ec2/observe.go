@@ -67,7 +67,7 @@ func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider
 	group.Go(func() error {
 		err := c.roles.Observe(inner)
 		// A cluster without roles needs no right to IAM.
-		if aws.Denied(err) && !slices.ContainsFunc(c.file.Nodes, func(n config.Node) bool { return len(n.EC2.Policies) > 0 }) {
+		if aws.Denied(err) && !slices.ContainsFunc(c.file.Nodes, c.hasRole) {
 			return nil
 		}
 		return err
@@ -104,7 +104,7 @@ func (c *cloud) observation() provider.Observation {
 		Place:  c.session.Place(seen.account),
 	}
 	for _, m := range seen.machines {
-		o.Machines = append(o.Machines, m.describe())
+		o.Machines = append(o.Machines, m.describe(c.settings.Region))
 	}
 	for _, node := range sorted(seen.volumes) {
 		for _, v := range seen.volumes[node] {

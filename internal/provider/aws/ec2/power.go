@@ -124,7 +124,7 @@ func (c *cloud) shutDown(ctx context.Context, m *machine, order *batcher[struct{
 func (c *cloud) Start(ctx context.Context, step *engine.Step, described provider.Machine) (provider.Machine, error) {
 	m := c.seen.byID[described.ID]
 	err := c.start(ctx, step, m)
-	return m.describe(), err
+	return m.describe(c.settings.Region), err
 }
 
 func (c *cloud) Stop(ctx context.Context, step *engine.Step, described provider.Machine) error {

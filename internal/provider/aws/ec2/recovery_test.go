@@ -184,7 +184,7 @@ func TestAClassicLoadBalancerIsNamed(t *testing.T) {
 	w := start(t, oneZone+"pools: {n: {count: 1}}")
 	w.apply()
 	subnet := w.id("ec2:subnet", "t/")
-	w.sim.Do(func() { must(w.sim.Region(region).ServiceInterface(subnet, "ELB a1b2c3")) })
+	w.classic("CreateLoadBalancer", append(classicListener(), "LoadBalancerName", "a1b2c3", "Subnets.member.1", subnet)...)
 	w.Strake(1, "destroy --yes", "the classic load balancer a1b2c3", "delete its Service")
 }
 

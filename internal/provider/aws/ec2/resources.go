@@ -67,7 +67,7 @@ func (p *planner) resources(nodes []config.Node) ([]engine.Resource, error) {
 	}
 	balancers := p.balancerResources(forwards)
 	spares := p.spareResources(wants)
-	resources := slices.Concat(network, p.roles.Plan(roles(wants)), p.keyResources(wants), spares)
+	resources := slices.Concat(network, p.roles.Plan(p.wantedRoles(wants)), p.keyResources(wants), spares)
 
 	// Whatever a machine or a balancer may still use goes when those have gone, or have moved off it.
 	users := machines
@@ -151,6 +151,8 @@ func (p *planner) networkResources(wants []*want) (resources []engine.Resource, 
 	p.warnOfUnreachable(wants)
 	p.warnOfNoHotplug(wants)
 	p.warnOfMachines(wants)
+	p.warnOfProfiles(wants)
+	p.warnOfTaggedGroups(wants)
 	groups, warnings := p.network.Groups(p.groups(wants, forwards))
 	p.Warnings = append(p.Warnings, warnings...)
 	return append(resources, groups...), forwards, err
@@ -242,16 +244,6 @@ func checkFixedAddresses(wants []*want, subnets []vpc.Subnet) error {
 		}
 	}
 	return nil
-}
-
-func roles(wants []*want) []role.Role {
-	var all []role.Role
-	for _, w := range wants {
-		if w.role != "" && !slices.ContainsFunc(all, func(r role.Role) bool { return r.Name == w.role }) {
-			all = append(all, role.Role{Name: w.role, Trust: role.TrustService("ec2.amazonaws.com"), Policies: w.EC2.Policies, Profile: true})
-		}
-	}
-	return all
 }
 
 func (p *planner) needs(node config.Node) []engine.Address {

@@ -1,4 +1,5 @@
 # A cluster on Amazon EC2. Credentials come from AWS's usual environment variables and files.
+# They need the policy in docs/ec2.md, since Strake also makes IAM roles for the nodes.
 # Put your own address under access, then run `strake plan`.
 # In a copy of this folder, `strake-sandbox run -- strake apply --until infrastructure` tries it at no cost.
 apiVersion: strake/v1
@@ -19,6 +20,9 @@ access:
 
 kubernetes:
   version: 1.37.2
+  # Claims get encrypted EBS volumes, and Services of type LoadBalancer get AWS's load balancers. AWS bills for both.
+  # storage: false
+  # loadBalancer: false
 
 defaults:
   # debian-13, debian-12, ubuntu-22.04, ubuntu-24.04, ubuntu-26.04, an image's id, or a pattern for its name.

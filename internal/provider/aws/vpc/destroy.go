@@ -166,7 +166,7 @@ func (n *Network) dropReferences(ctx context.Context, group types.SecurityGroup,
 		if rule.From != to || *group.GroupId == to {
 			continue
 		}
-		if !n.belongs(aws.FromEC2(group.Tags)) && !fromKubernetes(rule) {
+		if !n.belongs(aws.FromEC2(group.Tags)) && !n.fromKubernetes(rule) {
 			return fmt.Errorf("the security group %s (%s), which is not the cluster's, has a rule that refers to it: "+
 				"remove that, and try again", *group.GroupId, sdk.ToString(group.GroupName))
 		}
@@ -235,7 +235,7 @@ func (n *Network) blockers(ctx context.Context, filter, id string) (foreign, lea
 			if aws.Gone(err) != nil {
 				return nil, nil, err
 			}
-		case n.lingers(nic):
+		case n.lingers(nic) || n.classicIsLeaving(ctx, description):
 			leaving = append(leaving, fmt.Sprintf("the interface %s (%s)", name, description))
 		case strings.HasPrefix(description, "ELB "):
 			foreign = append(foreign, fmt.Sprintf("the classic load balancer %s (delete its Service, or use `aws elb delete-load-balancer`)", description[4:]))

@@ -49,6 +49,14 @@ func (n *Network) Granted(id string) ([]Rule, error) {
 	return rules, nil
 }
 
+// TagsOf returns the tags of any group in the VPC, or nil.
+func (n *Network) TagsOf(group string) aws.Tags {
+	if at := slices.IndexFunc(n.seen.allGroups, func(g types.SecurityGroup) bool { return *g.GroupId == group }); at >= 0 {
+		return aws.FromEC2(n.seen.allGroups[at].Tags)
+	}
+	return nil
+}
+
 // Groups compares the cluster's security groups with those that are wanted, and deletes the others. Groups may refer
 // to one another: a rule that names a new group later in the list is added by that group's step.
 func (n *Network) Groups(groups []Group) (resources []engine.Resource, warnings []string) {
@@ -117,11 +125,14 @@ func (n *Network) compareRules(want Group, have types.SecurityGroup) (missing []
 			missing = append(missing, rule)
 		}
 	}
-	return missing, slices.DeleteFunc(surplus, fromKubernetes)
+	return missing, slices.DeleteFunc(surplus, n.fromKubernetes)
 }
 
 // fromKubernetes reports whether a controller keeps the rule for a load balancer. Taking it away would cut that off.
-func fromKubernetes(rule granted) bool {
+func (n *Network) fromKubernetes(rule granted) bool {
+	if n.servesClassic(rule) {
+		return true
+	}
 	var description *string
 	for _, source := range rule.permission.IpRanges {
 		description = source.Description

@@ -42,13 +42,16 @@ func (n *Network) left(tags aws.Tags) bool {
 	return n.madeByKubernetes(tags) && tags[aws.TagCluster] == "" && tags["aws:eks:cluster-name"] == ""
 }
 
-// ObserveVolumes reads the volumes that Kubernetes made, which may be thousands, and the targets of its load balancers.
-// It follows Observe, for Leftovers alone.
+// ObserveVolumes reads the volumes that Kubernetes made, which may be thousands, its classic load balancers, and the
+// targets of all its load balancers. It follows Observe, for Leftovers alone.
 func (n *Network) ObserveVolumes(ctx context.Context) (err error) {
 	if n.seen.vpc == nil {
 		return nil
 	}
-	if n.seen.volumes, err = n.session.Volumes(ctx, aws.Where("tag:kubernetes.io/cluster/"+n.owner.Cluster, "owned")); err != nil {
+	if n.seen.volumes, err = n.session.Volumes(ctx, aws.Where("tag:"+aws.KubernetesTag(n.owner.Cluster), "owned")); err != nil {
+		return err
+	}
+	if n.seen.classics, err = n.classicBalancers(ctx, *n.seen.vpc.VpcId); err != nil {
 		return err
 	}
 	return n.observeTargets(ctx)
@@ -152,6 +155,11 @@ func (n *Network) Leftovers(after []engine.Address) (resources []engine.Resource
 			add("load balancer", *balancer.LoadBalancerName, arn, func(ctx context.Context, _ *engine.Step) error { return n.DeleteBalancer(ctx, arn) })
 		}
 	}
+	for _, balancer := range n.seen.classics {
+		if n.left(balancer.tags) {
+			add("classic load balancer", balancer.name, balancer.name, func(ctx context.Context, _ *engine.Step) error { return n.deleteClassic(ctx, balancer.name) })
+		}
+	}
 	for i, balancer := range resources {
 		// No apply brings it back, and its DNS name is lost for good.
 		resources[i].Destructive, after = true, append(slices.Clip(after), balancer.Address)
@@ -179,6 +187,9 @@ func (n *Network) leftVolumes() (kept []string) {
 		text := fmt.Sprintf("the volume %s, which Kubernetes made", *volume.VolumeId)
 		if claim := tags["kubernetes.io/created-for/pvc/name"]; claim != "" {
 			text += " for the claim " + tags["kubernetes.io/created-for/pvc/namespace"] + "/" + claim
+		}
+		if n.owner.Identity != nil && tags[aws.TagOwner] != "" && tags[aws.TagOwner] != n.owner.Identity.ID {
+			text += " in another cluster of this name"
 		}
 		kept = append(kept, text)
 	}

@@ -37,9 +37,10 @@ type observed struct {
 	// The rest is read for the whole VPC, whoever made it.
 	allGroups []types.SecurityGroup
 	balancers []Balancer
+	classics  []classicBalancer
 	targets   []TargetGroup
 	volumes   []types.Volume
-	// forwardsTo says, by ARN, whose machines are in each of the target groups that Kubernetes made.
+	// forwardsTo says, by ARN, whose machines are in each of the target groups and classic load balancers that Kubernetes made.
 	forwardsTo map[string]verdict
 
 	own    map[engine.Address]object
@@ -75,6 +76,11 @@ func (n *Network) Observe(ctx context.Context) error {
 	}
 	if err := n.index(seen); err != nil {
 		return err
+	}
+	if seen.admitsForeignGroup() {
+		if seen.classics, err = n.classicBalancers(ctx, *seen.vpc.VpcId); err != nil {
+			return err
+		}
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()

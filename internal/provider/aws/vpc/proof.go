@@ -28,11 +28,11 @@ const (
 // madeByKubernetes reports whether tags are those that Kubernetes or EKS gives an object for a cluster of this name.
 func (n *Network) madeByKubernetes(tags aws.Tags) bool {
 	name := n.owner.Cluster
-	return tags["kubernetes.io/cluster/"+name] == "owned" || tags["elbv2.k8s.aws/cluster"] == name ||
+	return tags[aws.KubernetesTag(name)] == "owned" || tags["elbv2.k8s.aws/cluster"] == name ||
 		tags["cluster.k8s.amazonaws.com/name"] == name || tags["eks:cluster-name"] == name
 }
 
-// observeTargets finds out whose machines each of Kubernetes' target groups forwards to.
+// observeTargets finds out whose machines each of Kubernetes' target groups and classic load balancers forwards to.
 func (n *Network) observeTargets(ctx context.Context) error {
 	n.seen.forwardsTo = map[string]verdict{}
 	for _, group := range n.seen.targets {
@@ -43,13 +43,29 @@ func (n *Network) observeTargets(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(interfaces, n.onOurMachine) {
-			n.seen.forwardsTo[*group.TargetGroupArn] = ours
-		} else if len(interfaces) > 0 {
-			n.seen.forwardsTo[*group.TargetGroupArn] = theirs
+		n.seen.forwardsTo[*group.TargetGroupArn] = n.whose(interfaces)
+	}
+	for _, balancer := range n.seen.classics {
+		if n.existing == nil || !n.left(balancer.tags) || len(balancer.instances) == 0 {
+			continue
 		}
+		interfaces, err := n.session.Interfaces(ctx, aws.Where("attachment.instance-id", balancer.instances[:min(len(balancer.instances), 100)]...))
+		if err != nil {
+			return err
+		}
+		n.seen.forwardsTo[balancer.name] = n.whose(interfaces)
 	}
 	return nil
+}
+
+func (n *Network) whose(targets []types.NetworkInterface) verdict {
+	switch {
+	case slices.ContainsFunc(targets, n.onOurMachine):
+		return ours
+	case len(targets) > 0:
+		return theirs
+	}
+	return unknown
 }
 
 // targetInterfaces returns the interfaces of as many of a group's targets as one filter takes.
@@ -76,8 +92,9 @@ func (n *Network) onOurMachine(nic types.NetworkInterface) bool {
 
 // proof returns the test of whether an object that Kubernetes made, by its id or ARN, is this cluster's to delete.
 //
-// In Strake's own VPC each is. In another, a target group is if it forwards to the cluster's machines, and a security
-// group if one of the cluster's admits it. The parts of a load balancer go with it, and stay if it stays.
+// In Strake's own VPC each is. In another, a target group or a classic load balancer is if it forwards to the cluster's
+// machines, and a security group if one of the cluster's admits it. The parts of a load balancer go with it, and stay if
+// it stays.
 func (n *Network) proof() func(id string) bool {
 	if n.existing == nil {
 		return func(string) bool { return true }
@@ -86,20 +103,21 @@ func (n *Network) proof() func(id string) bool {
 	maps.Copy(verdicts, n.seen.forwardsTo)
 	for _, group := range n.seen.groups {
 		for _, rule := range flatten(group.IpPermissions) {
-			if fromKubernetes(rule) {
+			if n.fromKubernetes(rule) {
 				verdicts[rule.From] = ours
 			}
 		}
 	}
-	for _, balancer := range n.seen.balancers {
-		for _, group := range balancer.SecurityGroups {
+	balancers := n.assemblies()
+	for _, balancer := range balancers {
+		for _, group := range balancer.parts {
 			users[group]++
 		}
 	}
 	proved := maps.Clone(verdicts)
-	for _, balancer := range n.seen.balancers {
-		parts, whose := append(n.targetGroupsOf(balancer), balancer.SecurityGroups...), unknown
-		for _, part := range parts {
+	for _, balancer := range balancers {
+		whose := verdicts[balancer.id]
+		for _, part := range balancer.parts {
 			if n.made(part) {
 				whose = max(whose, ours)
 			} else if users[part] <= 1 {
@@ -107,14 +125,31 @@ func (n *Network) proof() func(id string) bool {
 				whose = max(whose, verdicts[part])
 			}
 		}
-		if whose == unknown || !n.left(balancer.Tags) && !n.owner.Owned(balancer.Tags) {
+		if whose == unknown || !n.left(balancer.tags) && !n.owner.Owned(balancer.tags) {
 			whose = theirs
 		}
-		for _, id := range append(parts, *balancer.LoadBalancerArn) {
+		for _, id := range append(balancer.parts, balancer.id) {
 			proved[id] = max(proved[id], whose)
 		}
 	}
 	return func(id string) bool { return proved[id] == ours }
+}
+
+// assembly is a load balancer of any kind, with the ids of its target groups and security groups.
+type assembly struct {
+	id    string
+	tags  aws.Tags
+	parts []string
+}
+
+func (n *Network) assemblies() (all []assembly) {
+	for _, balancer := range n.seen.balancers {
+		all = append(all, assembly{*balancer.LoadBalancerArn, balancer.Tags, append(n.targetGroupsOf(balancer), balancer.SecurityGroups...)})
+	}
+	for _, balancer := range n.seen.classics {
+		all = append(all, assembly{balancer.name, balancer.tags, slices.Clone(balancer.groups)})
+	}
+	return all
 }
 
 func (n *Network) targetGroupsOf(balancer Balancer) (arns []string) {

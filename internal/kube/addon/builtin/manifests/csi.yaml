@@ -44,7 +44,7 @@ data: {{json .Secret}}
         - name: driver
           image: {{$image}}
           {{- if $ec2}}
-          args: [controller, "--endpoint=unix:///csi/csi.sock", --k8s-tag-cluster-id={{.File.Name}}, --extra-tags=strake/owner={{.ID}}]
+          args: [controller, "--endpoint=unix:///csi/csi.sock", --k8s-tag-cluster-id={{.File.Name}}, "--extra-tags=strake:owner={{.ID}}"]
           env: [{name: AWS_REGION, value: "{{.Cloud.Region}}"}]
           {{- else}}
           args: [--mode=controller, "--endpoint=unix:///csi/csi.sock", --zone={{.Cloud.Region}}, --label=strake-owner={{.ID}}]
