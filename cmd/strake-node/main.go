@@ -16,6 +16,7 @@ import (
 	apiproxy "github.com/strake-k8s/strake/internal/node/apiproxy/agent"
 	approver "github.com/strake-k8s/strake/internal/node/approver/agent"
 	disk "github.com/strake-k8s/strake/internal/node/disk/agent"
+	ecr "github.com/strake-k8s/strake/internal/node/ecr/agent"
 	host "github.com/strake-k8s/strake/internal/node/host/agent"
 	kubeadm "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 	podnet "github.com/strake-k8s/strake/internal/node/podnet/agent"
@@ -35,6 +36,7 @@ func commands() map[string]func(ctx context.Context, args []string) error {
 		podnet.PluginName:   podnet.RunPlugin,
 		"api-address":       apiaddress.Run,
 		"approver":          approver.Run,
+		ecr.PluginName:      ecr.Run,
 		disk.GuardCommand:   disk.RestoreGuards,
 	}
 }

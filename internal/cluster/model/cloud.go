@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/node/ecr"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
@@ -27,6 +28,9 @@ func (v View) cloudKubeletArgs(m *Machine) map[string]string {
 	args := map[string]string{"provider-id": id}
 	if v.File.Wants(config.LoadBalancer) {
 		args["cloud-provider"] = "external"
+	}
+	if v.File.Provider.EC2 != nil {
+		maps.Copy(args, ecr.KubeletArgs())
 	}
 	return args
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/strake-k8s/strake/internal/node/apiaddress"
 	"github.com/strake-k8s/strake/internal/node/approver"
 	"github.com/strake-k8s/strake/internal/node/disk"
+	"github.com/strake-k8s/strake/internal/node/ecr"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/node/podnet"
@@ -32,6 +33,9 @@ func (v View) HostSpec(m *Machine, book AddressBook) host.Spec {
 		spec.Extra = []host.Part{kubeadm.KubeletPart(node.Name), kubeadm.ProxyPart(node.Name, book.ControlPlanes)}
 		if k.CNI == v1.CNIVXLAN {
 			spec.Extra = append(spec.Extra, podnet.Part(node.Name, known.Address, k))
+		}
+		if v.File.Provider.EC2 != nil {
+			spec.Extra = append(spec.Extra, ecr.Part(node.Name))
 		}
 		if node.ControlPlane() && v.HasAPIAddress() {
 			spec.Extra = append(spec.Extra, apiaddress.Part(node.Name, known.Address, v.APIAddress()))
