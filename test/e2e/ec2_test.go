@@ -15,11 +15,12 @@ import (
 )
 
 func TestEC2(t *testing.T) {
-	if !inSandbox(t) {
+	if cacheEC2Bundle(t); !inSandbox(t) {
 		return
 	}
 	c := simulated(t, "../../examples/ec2.yaml")
 	c.must(c.Edit("count: 2", "count: 1"))
+	c.must(c.Edit("kubernetes:\n", "kubernetes:\n  storage: false\n"))
 	ec2Serves(c, "demo-apps-1", "/srv/data", "https")
 
 	c.stage("replace a private worker, whose disk is kept, and grow that")
@@ -39,6 +40,8 @@ func TestEC2Sample(t *testing.T) {
 		return
 	}
 	c := simulated(t, sample)
+	// The mirror has neither controller for this version.
+	c.must(c.Edit("kubernetes:\n", "kubernetes:\n  storage: false\n  loadBalancer: false\n"))
 	ec2Serves(c, "shop-workers-1", "/var/lib/data", "web")
 	if got := c.on("shop-workers-2", "findmnt -no FSTYPE /var/lib/data"); got != "xfs" {
 		t.Errorf("the data disk is %q", got)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/netip"
 	"os"
@@ -29,7 +30,8 @@ type fabric struct {
 	// routes are the routers that the internet sends public addresses to.
 	routes map[netip.Addr]*router
 	// count makes names unique.
-	count int
+	count    int
+	services []service
 }
 
 type router struct {
@@ -37,6 +39,8 @@ type router struct {
 	// name is that of the internet's end of its uplink, and address that of its own end.
 	name, address string
 	links         map[string]sandbox.Interface
+	// servers answer on the gateway's address.
+	servers []io.Closer
 }
 
 // cable is one interface's link.
@@ -108,6 +112,9 @@ func (f *fabric) router(network string) (*router, error) {
 	}
 	f.routers[network] = r
 	if err := tune(r.namespace, routing()...); err != nil {
+		return nil, err
+	}
+	if err := r.serve(network, f.services); err != nil {
 		return nil, err
 	}
 	if err := addLink(mounts.Here, r.name, r.namespace, uplink); err != nil {
@@ -236,6 +243,9 @@ func (f *fabric) unplug(cables []cable) error {
 // close removes the routers, one at a time and each one's link first. No cable is left by then.
 func (f *fabric) close() (err error) {
 	for _, r := range f.routers {
+		for _, server := range r.servers {
+			err = errors.Join(err, server.Close())
+		}
 		err = errors.Join(err, ip(mounts.Here, "link delete %s", r.name), r.namespace.Remove())
 	}
 	return err

@@ -12,6 +12,10 @@ import (
 // uplink is a router's link to the internet.
 const uplink = "uplink"
 
+// metadata is where clouds serve an instance's credentials. The sandbox has no route there, and its routers refuse it
+// as well, since this computer may itself be an instance.
+const metadata = "169.254.169.254"
+
 // ruleset returns the input of nft that replaces a router's rules, for the interfaces behind its links.
 func ruleset(links map[string]sandbox.Interface) string {
 	var chains, leaving, entering, inward, outward strings.Builder
@@ -34,6 +38,7 @@ func ruleset(links map[string]sandbox.Interface) string {
 table ip cloud {
 %schain filtering {
 type filter hook forward priority filter;
+ip daddr `+metadata+` reject
 %s%s}
 chain inward {
 type nat hook prerouting priority dstnat;
