@@ -61,6 +61,8 @@ func classicActions() map[string]Action {
 		"CreateLoadBalancerListeners":         on("Listeners", (*Call).addClassicListeners),
 		"DeleteLoadBalancerListeners":         on("LoadBalancerPorts", (*Call).deleteClassicListeners),
 		"ApplySecurityGroupsToLoadBalancer":   on("SecurityGroups", (*Call).applyClassicGroups),
+		"AttachLoadBalancerToSubnets":         on("Subnets", (*Call).attachClassic),
+		"DetachLoadBalancerFromSubnets":       on("Subnets", (*Call).detachClassic),
 		"RegisterInstancesWithLoadBalancer":   on("Instances", (*Call).registerClassic),
 		"DeregisterInstancesFromLoadBalancer": on("Instances", (*Call).deregisterClassic),
 	}
@@ -87,7 +89,7 @@ func (c *Call) createClassic() (any, error) {
 	p := c.Params
 	b := &classicBalancer{
 		Name: p.Str("LoadBalancerName"), Scheme: cmp.Or(p.Str("Scheme"), "internet-facing"), Created: now(),
-		Subnets: p.Strings("Subnets"), Groups: p.Strings("SecurityGroups"), attributes: classicAttributes{IdleTimeout: 60},
+		Groups: p.Strings("SecurityGroups"), attributes: classicAttributes{IdleTimeout: 60},
 	}
 	subnets, err := c.balancerSubnets(&loadBalancer{Scheme: b.Scheme})
 	_, listenerErr := c.addClassicListeners(b)
@@ -100,7 +102,7 @@ func (c *Call) createClassic() (any, error) {
 	switch old := c.classics.byID[arn]; {
 	case err != nil:
 		return nil, err
-	case old != nil && old.Scheme == b.Scheme && slices.Equal(old.Subnets, b.Subnets) && slices.Equal(old.Listeners, b.Listeners):
+	case old != nil && old.Scheme == b.Scheme && slices.Equal(old.Subnets, p.Strings("Subnets")) && slices.Equal(old.Listeners, b.Listeners):
 		return XML{"DNSName": old.DNS}, nil
 	case old != nil:
 		return nil, refuse("DuplicateLoadBalancerName", "Load Balancer named %s already exists and it is configured with different parameters.", b.Name)
@@ -110,14 +112,55 @@ func (c *Call) createClassic() (any, error) {
 	c.classics.put(arn, b, p.Tags("Tags"))
 	b.DNS, b.Health = strings.ToLower(b.Name)+"-"+Hex(9)+"."+c.Name+".elb.sandbox.invalid", firstHealth(b.Listeners[0])
 	for _, s := range subnets {
-		n := c.serviceInterface(s, "interface", "ELB "+b.Name, groups)
-		if b.Scheme != "internal" {
-			n.Public = &publicAddress{Address: c.Sandbox.PublicAddress(), Owner: "amazon-elb"}
-		}
-		b.interfaces = append(b.interfaces, n)
+		c.extendClassic(b, s, groups)
 	}
 	c.linkRole(elbName + ".amazonaws.com")
 	return XML{"DNSName": b.DNS}, nil
+}
+
+func (r *Region) extendClassic(b *classicBalancer, s *Subnet, groups []groupRef) {
+	n := r.serviceInterface(s, "interface", "ELB "+b.Name, groups)
+	if b.Scheme != "internal" {
+		n.Public = &publicAddress{Address: r.Sandbox.PublicAddress(), Owner: "amazon-elb"}
+	}
+	b.Subnets, b.interfaces = append(b.Subnets, s.ID), append(b.interfaces, n)
+}
+
+func (c *Call) attachClassic(b *classicBalancer) (any, error) {
+	subnets, err := c.balancerSubnets(&loadBalancer{Scheme: b.Scheme, VPC: b.VPC})
+	if err != nil {
+		return nil, err
+	}
+	subnets = slices.DeleteFunc(subnets, func(s *Subnet) bool { return slices.Contains(b.Subnets, s.ID) })
+	if slices.ContainsFunc(subnets, func(s *Subnet) bool { return b.inZone(s.Zone) }) {
+		return nil, refuse("InvalidConfigurationRequest", "ELB cannot be attached to multiple subnets in the same AZ.")
+	}
+	for _, s := range subnets {
+		c.extendClassic(b, s, b.interfaces[0].Groups)
+	}
+	return XML{"Subnets>member": b.Subnets}, nil
+}
+
+func (c *Call) detachClassic(b *classicBalancer) (any, error) {
+	leaves := func(subnet string) bool { return slices.Contains(c.Params.Strings("Subnets"), subnet) }
+	staying, machine := slices.DeleteFunc(slices.Clone(b.Subnets), leaves), b.machine()
+	if len(staying) == 0 {
+		return nil, refuse("InvalidConfigurationRequest", "Requested configuration change for LoadBalancer %q is invalid because you attempted to detach all the subnets", b.Name)
+	}
+	for _, n := range b.interfaces {
+		if leaves(n.Subnet) {
+			c.retire(n)
+		}
+	}
+	b.Subnets, b.interfaces = staying, slices.DeleteFunc(b.interfaces, func(n *Interface) bool { return leaves(n.Subnet) })
+	if b.machine() != machine {
+		c.Sandbox.Machines.RemoveBalancer(machine)
+	}
+	return XML{"Subnets>member": b.Subnets}, nil
+}
+
+func (b *classicBalancer) inZone(zone string) bool {
+	return slices.ContainsFunc(b.interfaces, func(n *Interface) bool { return n.Zone == zone })
 }
 
 // classicQuota is AWS's default for a region.
@@ -209,7 +252,7 @@ func (r *Region) classicMachine(b *classicBalancer) sandbox.Balancer {
 	m := sandbox.Balancer{ID: b.machine(), Hostname: b.DNS, Interface: r.machineInterface(b.interfaces[0]), Listeners: map[uint16][]netip.AddrPort{}}
 	for _, registered := range b.Instances {
 		i := r.Instance(registered.ID)
-		if i == nil || !i.in(running) || !slices.ContainsFunc(b.interfaces, func(n *Interface) bool { return n.Zone == i.Interfaces[0].Zone }) {
+		if i == nil || !i.in(running) || !b.inZone(i.Interfaces[0].Zone) {
 			continue
 		}
 		for _, l := range b.Listeners {

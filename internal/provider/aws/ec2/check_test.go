@@ -96,8 +96,8 @@ func TestAMachineHasItsPlacementAndItsDisksSerials(t *testing.T) {
 	m := &machine{disks: map[string]*volume{"data": {device: "/dev/sdg"}}}
 	testenv.Must(t, json.Unmarshal([]byte(`{"InstanceId": "i-1", "InstanceType": "m7i.large", "State": {"Name": "running"},
 		"Placement": {"AvailabilityZone": "eu-west-1b"}}`), &m.Instance))
-	equal(t, m.describe(region).Placement, provider.Placement{ProviderID: "aws:///eu-west-1b/i-1", Region: region, Zone: "eu-west-1b", Type: "m7i.large"})
 	m.disks["data"].VolumeId = new("vol-0123")
+	equal(t, m.describe(region).Placement, provider.Placement{ProviderID: "aws:///eu-west-1b/i-1", Region: region, Zone: "eu-west-1b", Type: "m7i.large"})
 	equal(t, m.describe(region).Disks["data"], "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_vol0123")
 	m.InstanceType = "t2.micro"
 	equal(t, m.describe(region).Disks["data"], "/dev/xvdg")

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/aws"
@@ -34,6 +36,14 @@ func (c *cloud) Controllers() provider.Controllers {
 // hasRole reports whether Strake makes a role for a node.
 func (c *cloud) hasRole(node config.Node) bool {
 	return len(node.EC2.Policies) > 0 || c.file.InstallsKubernetes() && node.EC2.InstanceProfile == ""
+}
+
+// showsRoles reports whether the file or a machine shows that the cluster has roles, without a look at IAM.
+func (c *cloud) showsRoles(seen *observed) bool {
+	return slices.ContainsFunc(c.file.Nodes, func(n config.Node) bool { return len(n.EC2.Policies) > 0 }) ||
+		slices.ContainsFunc(seen.machines, func(m *machine) bool {
+			return m.IamInstanceProfile != nil && strings.Contains(sdk.ToString(m.IamInstanceProfile.Arn), c.roles.Path())
+		})
 }
 
 // wantedRoles gives the controllers' rights to the roles of control planes. No role serves a worker as well, since a

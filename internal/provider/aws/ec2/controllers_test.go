@@ -110,6 +110,15 @@ func TestMachinesWithoutRolesGetThemWhileTheyRun(t *testing.T) {
 	w.apply()
 }
 
+func TestWithoutRightsToIAMAClusterWithoutRolesCanStillBeDestroyed(t *testing.T) {
+	w := start(t, oneZone+twoPools)
+	testenv.Must(t, w.sim.SetPolicy(policy(t), `{"Statement": {"Effect": "Deny", "Action": "iam:*", "Resource": "*"}}`))
+	w.apply()
+	w.edit(noKubernetes, allBuiltins)
+	w.refuses("get an IAM role", "allow iam:List")
+	w.destroy()
+}
+
 func TestThePlanWarnsOfWhatTheControllersLack(t *testing.T) {
 	w := start(t, withKubernetes(oneZone)+"pools: {c: {role: control-plane, count: 1, ec2: {instanceProfile: mine, metadataHopLimit: 2}}, "+
 		"n: {count: 1, ec2: {instanceProfile: plain}, firewall: {web: {ports: 80, from: [0.0.0.0/0]}}}}\ndefaults: {tags: {"+kubernetesTag+": owned}}\n")

@@ -43,6 +43,8 @@ type observed struct {
 	unlisted, evidence map[string]bool
 	// loose holds the volumes that are no data disk and are attached to nothing, such as a root volume after a rescue.
 	loose []*volume
+	// rolesDenied is IAM's refusal to list roles. A cluster that has none can be read and destroyed without that right.
+	rolesDenied error
 }
 
 func sorted[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
@@ -66,14 +68,16 @@ func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider
 	group.Go(func() (err error) { seen.account, _, err = c.session.Caller(inner); return err })
 	group.Go(func() error {
 		err := c.roles.Observe(inner)
-		// A cluster without roles needs no right to IAM.
-		if aws.Denied(err) && !slices.ContainsFunc(c.file.Nodes, c.hasRole) {
-			return nil
+		if aws.Denied(err) {
+			seen.rolesDenied, err = err, nil
 		}
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return provider.Observation{}, err
+	}
+	if seen.rolesDenied != nil && c.showsRoles(seen) {
+		return provider.Observation{}, seen.rolesDenied
 	}
 	for _, group := range seen.targets {
 		for _, id := range group.members {

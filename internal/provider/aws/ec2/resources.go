@@ -52,6 +52,10 @@ func (p *planner) resources(nodes []config.Node) ([]engine.Resource, error) {
 	if err != nil {
 		return nil, err
 	}
+	roles := p.wantedRoles(wants)
+	if len(roles) > 0 && p.seen.rolesDenied != nil {
+		return nil, fmt.Errorf("nodes with Kubernetes get an IAM role, unless they have an ec2.instanceProfile: %w", p.seen.rolesDenied)
+	}
 	var machines []engine.Address
 	for _, node := range sorted(p.seen.byNode) {
 		machines = append(machines, provider.MachineAddress(node))
@@ -67,7 +71,7 @@ func (p *planner) resources(nodes []config.Node) ([]engine.Resource, error) {
 	}
 	balancers := p.balancerResources(forwards)
 	spares := p.spareResources(wants)
-	resources := slices.Concat(network, p.roles.Plan(p.wantedRoles(wants)), p.keyResources(wants), spares)
+	resources := slices.Concat(network, p.roles.Plan(roles), p.keyResources(wants), spares)
 
 	// Whatever a machine or a balancer may still use goes when those have gone, or have moved off it.
 	users := machines
