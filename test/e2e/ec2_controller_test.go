@@ -87,6 +87,8 @@ func TestEC2CloudController(t *testing.T) {
 	if logs := c.kubectl(controllerLogs()...); strings.Contains(logs, "not authorized") {
 		t.Errorf("the controller was denied:\n%s", logs)
 	}
+	c.stage("verify")
+	c.strake("verify")
 	leavesNothing(c)
 }
 

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -89,6 +90,7 @@ func (b *balancer) connect(ctx context.Context, want sandbox.Balancer) (err erro
 		return err
 	}
 	b.hostname = want.Hostname
+	b.host.fabric.balancers.Store(strings.ToLower(want.Hostname), want.Interface)
 	return b.host.names.set(want.Hostname, public(want.Interface))
 }
 
@@ -101,6 +103,7 @@ func (b *balancer) Remove(context.Context) error {
 		listener.Close()
 	}
 	b.work.Wait()
+	b.host.fabric.balancers.Delete(strings.ToLower(b.hostname))
 	cables := b.cables
 	b.life, b.cables, b.listeners = nil, nil, map[uint16]net.Listener{}
 	return errors.Join(b.host.names.set(b.hostname, netip.Addr{}), b.host.fabric.unplug(cables), b.namespace.Remove())

@@ -24,6 +24,8 @@ const gateway = "169.254.1.1"
 // fabric is all networks.
 type fabric struct {
 	folder string
+	// balancers holds the sandbox.Interface of each load balancer, by its name in lower case.
+	balancers sync.Map
 
 	mu      sync.Mutex
 	routers map[string]*router
@@ -114,7 +116,7 @@ func (f *fabric) router(network string) (*router, error) {
 	if err := tune(r.namespace, routing()...); err != nil {
 		return nil, err
 	}
-	if err := r.serve(network, f.services); err != nil {
+	if err := f.serve(r, network); err != nil {
 		return nil, err
 	}
 	if err := addLink(mounts.Here, r.name, r.namespace, uplink); err != nil {

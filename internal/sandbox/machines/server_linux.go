@@ -127,7 +127,7 @@ func seed(folder string, want sandbox.Server) error {
 	write("etc/cloud/cloud.cfg.d/99-sandbox.cfg", 0o644, fmt.Appendf(nil, settings, cmp.Or(want.User, "debian")))
 	write("etc/cloud/seed/meta-data", 0o600, metadata)
 	write("etc/cloud/seed/user-data", 0o600, want.UserData)
-	// CoreDNS does not start without a resolver. This one knows only the names from Host.Serve.
+	// CoreDNS does not start without a resolver. This one knows only the load balancers and the names from Host.Serve.
 	write("etc/resolv.conf", 0o644, []byte("nameserver "+gateway+"\n"))
 	return err
 }

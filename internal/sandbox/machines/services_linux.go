@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/strake-k8s/strake/internal/sandbox"
 )
 
 // service is a simulated cloud's API, as its own machines reach it.
@@ -29,7 +31,8 @@ func (h *Host) Serve(name string, port int, handler func(network string) http.Ha
 }
 
 // serve starts a router's servers, which run until the fabric is closed.
-func (r *router) serve(network string, services []service) error {
+func (f *fabric) serve(r *router, network string) error {
+	services := f.services
 	if len(services) == 0 {
 		return nil
 	}
@@ -47,14 +50,28 @@ func (r *router) serve(network string, services []service) error {
 		resolver, err := config.ListenPacket(context.Background(), "udp4", ":53")
 		if err == nil {
 			r.servers = append(r.servers, resolver)
-			go resolve(resolver, services)
+			go resolve(resolver, func(name string) netip.Addr { return f.lookUp(network, services, name) })
 		}
 		return err
 	})
 }
 
-// resolve gives the services' names the gateway's address. It fails for all others, as a resolver with no route out would.
-func resolve(conn net.PacketConn, services []service) {
+// lookUp returns the address of a name for the machines of a network. They get a load balancer's private address, since
+// the sandbox has no NAT gateways through which a private machine would reach its public one.
+func (f *fabric) lookUp(network string, services []service, name string) netip.Addr {
+	if slices.ContainsFunc(services, func(s service) bool { return s.name == name }) {
+		return netip.MustParseAddr(gateway)
+	}
+	found, _ := f.balancers.Load(name)
+	nic, _ := found.(sandbox.Interface)
+	if nic.Network == network {
+		return nic.Address.Addr()
+	}
+	return public(nic)
+}
+
+// resolve fails for a name without an address, as a resolver with no route out would.
+func resolve(conn net.PacketConn, lookUp func(name string) netip.Addr) {
 	packet := make([]byte, 4096)
 	for {
 		size, client, err := conn.ReadFrom(packet)
@@ -67,12 +84,12 @@ func resolve(conn net.PacketConn, services []service) {
 		}
 		question := query.Questions[0]
 		reply := dnsmessage.Message{Header: dnsmessage.Header{ID: query.ID, Response: true, RecursionAvailable: true}, Questions: query.Questions}
-		if !slices.ContainsFunc(services, func(s service) bool { return strings.EqualFold(s.name+".", question.Name.String()) }) {
+		if address := lookUp(strings.ToLower(strings.TrimSuffix(question.Name.String(), "."))); !address.Is4() {
 			reply.RCode = dnsmessage.RCodeServerFailure
 		} else if question.Type == dnsmessage.TypeA {
 			reply.Answers = []dnsmessage.Resource{{
 				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class},
-				Body:   &dnsmessage.AResource{A: netip.MustParseAddr(gateway).As4()},
+				Body:   &dnsmessage.AResource{A: address.As4()},
 			}}
 		}
 		if packed, err := reply.Pack(); err == nil {

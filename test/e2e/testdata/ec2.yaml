@@ -15,6 +15,8 @@ pools:
   apps:
     count: 1
     machine: {type: m7i.large}
+    ec2: {publicIPv4: false}
+    ssh: {bastion: {address: demo-control-1}}
     # With a second group, the controller has to tell the two apart by their tags.
     firewall:
       https: {ports: 30443, from: [0.0.0.0/0]}

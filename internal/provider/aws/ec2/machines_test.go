@@ -25,8 +25,15 @@ func read(t *testing.T, path string) string {
 func TestTheShopExample(t *testing.T) {
 	w := start(t, read(t, testenv.Shared(t, "examples/ec2.yaml")))
 	w.SetDelayScale(0.002)
-	calls := w.apply("m7a.xlarge", "debian-12-amd64-20260601-2210")
-	equal(t, calls.Counts()["ec2:RunInstances"], 5)
+	w.apply("m7a.xlarge", "debian-12-amd64-20260601-2210")
+	// A launch is repeated until EC2 knows of its new role, so the calls would not show how many there were.
+	launches := map[string]bool{}
+	for _, resource := range w.Resources() {
+		if resource.Kind == "ec2:instance" {
+			launches[resource.Tags[tagLaunch]] = true
+		}
+	}
+	equal(t, len(launches), 5)
 	for i, zone := range []string{"a", "b", "c"} {
 		plane := w.instance(fmt.Sprint("shop-control-", i+1))
 		equal(t, *plane.Placement.AvailabilityZone, region+zone)

@@ -28,6 +28,7 @@ func TestLifecycleOnMoto(t *testing.T) {
 	}
 	moto := testenv.Moto(t, append([]string{
 		"MOTO_AMIS_PATH=../../../../bench/ec2/images.json", "MOTO_ENABLE_AMI_VALIDATION=true", "MOTO_EC2_ENABLE_INSTANCE_TYPE_VALIDATION=true",
+		"MOTO_IAM_LOAD_MANAGED_POLICIES=true",
 	}, w.Env...))
 	w.Env = append(w.Env, "AWS_ENDPOINT_URL=http://"+moto)
 	look := func(args ...string) (found survey) {

@@ -46,6 +46,9 @@ data: {{json .Secret}}
             - {name: UPCLOUD_API_TOKEN, valueFrom: {secretKeyRef: {name: cloud-controller-manager, key: token, optional: true}}}
             - {name: UPCLOUD_API_USER, valueFrom: {secretKeyRef: {name: cloud-controller-manager, key: username, optional: true}}}
             - {name: UPCLOUD_API_PASSWORD, valueFrom: {secretKeyRef: {name: cloud-controller-manager, key: password, optional: true}}}
+          {{- else}}
+          # The node's own proxy, since the API's Service works only once kube-proxy runs, and until then the controller exits.
+          env: [{name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}, {name: KUBERNETES_SERVICE_PORT, value: "6444"}]
           {{- end}}
           args:
             - --cloud-provider={{if .File.Provider.EC2}}aws{{else}}upcloud{{end}}
