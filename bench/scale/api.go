@@ -153,10 +153,19 @@ func (a *api) answer(r *http.Request, sent runtime.Object) any {
 		defer delete(a.objects[collection], name)
 	case name == "readyz":
 		return "ok"
-	case slices.Contains([]string{"nodes", "pods", "secrets", "daemonsets", "deployments", "poddisruptionbudgets"}, name):
+	case slices.Contains([]string{"nodes", "pods", "secrets", "poddisruptionbudgets"}, name) || surveyed[name].Kind != "":
 		return a.list(r)
 	}
 	return a.objects[collection][name]
+}
+
+// surveyed has the lists that the survey of built-in add-ons reads. Its client needs to be told their kinds.
+var surveyed = map[string]metav1.TypeMeta{
+	"apiservices":    {APIVersion: "apiregistration.k8s.io/v1", Kind: "APIServiceList"},
+	"csidrivers":     {APIVersion: "storage.k8s.io/v1", Kind: "CSIDriverList"},
+	"daemonsets":     {APIVersion: "apps/v1", Kind: "DaemonSetList"},
+	"deployments":    {APIVersion: "apps/v1", Kind: "DeploymentList"},
+	"storageclasses": {APIVersion: "storage.k8s.io/v1", Kind: "StorageClassList"},
 }
 
 type page struct {
@@ -166,6 +175,7 @@ type page struct {
 }
 
 func (a *api) list(r *http.Request) (p page) {
+	p.TypeMeta = surveyed[path.Base(r.URL.Path)]
 	if strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadataList") {
 		p.TypeMeta = metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}
 	}
