@@ -1,12 +1,14 @@
 package ec2
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/aws"
 	"github.com/strake-k8s/strake/internal/provider/aws/role"
@@ -33,9 +35,26 @@ func (c *cloud) Controllers() provider.Controllers {
 	return settings
 }
 
+// shouldEquip reports whether machines get the roles and the tag that Kubernetes needs. Those that were made without
+// them stay as they are until the file asks for a controller.
+func (c *cloud) shouldEquip(seen *observed) bool {
+	key := aws.KubernetesTag(c.file.Name)
+	return c.file.InstallsKubernetes() && (len(seen.machines) == 0 || is(c.file.Asks(config.Storage)) || is(c.file.Asks(config.LoadBalancer)) ||
+		slices.ContainsFunc(seen.machines, func(m *machine) bool { return m.tags[key] != "" }))
+}
+
+// checkEquipped refuses to install a controller, by default, on machines that were made without what it needs.
+func (p *planner) checkEquipped() error {
+	if p.seen.equips || p.NothingStays() || !p.Until.Reaches(engine.Kubernetes) || !p.file.Wants(config.Storage) && !p.file.Wants(config.LoadBalancer) {
+		return nil
+	}
+	return errors.New("the machines were made without the IAM roles that storage and load balancers need: " +
+		"under kubernetes, set `storage: true` or `loadBalancer: true` to add those, or set both to false")
+}
+
 // hasRole reports whether Strake makes a role for a node.
 func (c *cloud) hasRole(node config.Node) bool {
-	return len(node.EC2.Policies) > 0 || c.file.InstallsKubernetes() && node.EC2.InstanceProfile == ""
+	return len(node.EC2.Policies) > 0 || c.seen.equips && node.EC2.InstanceProfile == ""
 }
 
 // showsRoles reports whether the file or a machine shows that the cluster has roles, without a look at IAM.
@@ -54,7 +73,7 @@ func (c *cloud) wantedRoles(wants []*want) (all []role.Role) {
 			continue
 		}
 		r := role.Role{Name: w.role, Trust: role.TrustService("ec2.amazonaws.com"), Policies: w.EC2.Policies, Profile: true}
-		if c.file.InstallsKubernetes() {
+		if c.seen.equips {
 			r.Policies = append(slices.Clip(r.Policies), pullPolicy)
 			if w.ControlPlane() {
 				r.Inline = controllersPolicy(c.file)
@@ -67,7 +86,7 @@ func (c *cloud) wantedRoles(wants []*want) (all []role.Role) {
 
 // groupTags marks the one group that the cloud controller opens to its load balancers. It refuses an instance with two.
 func (c *cloud) groupTags(group string) map[string]string {
-	if group != nodesGroup || !c.file.Wants(config.LoadBalancer) {
+	if group != nodesGroup || !c.seen.equips || !c.file.Wants(config.LoadBalancer) {
 		return nil
 	}
 	return map[string]string{aws.KubernetesTag(c.file.Name): owned}
@@ -75,6 +94,9 @@ func (c *cloud) groupTags(group string) map[string]string {
 
 // warnOfProfiles says what a profile of the user's needs, and where pods can take the controllers' rights.
 func (p *planner) warnOfProfiles(wants []*want) {
+	if !p.seen.equips {
+		return
+	}
 	var controllers []string
 	if p.file.Wants(config.LoadBalancer) {
 		controllers = append(controllers, "the cloud controller")
@@ -95,7 +117,7 @@ func (p *planner) warnOfProfiles(wants []*want) {
 			once("hops", "%s has ec2.metadataHopLimit %d, so any pod on it can take the rights of %s: remove that setting from control planes", w.Name, w.hops(), rights)
 		}
 		switch {
-		case profile == "" || !p.file.InstallsKubernetes():
+		case profile == "":
 		case controls:
 			once("control/"+profile, "Strake never changes the instance profile %s. Its role needs the rights of %s, which docs/ec2.md lists, "+
 				"and %s to pull from ECR. Give it to no worker", profile, rights, pullPolicy)
@@ -107,7 +129,7 @@ func (p *planner) warnOfProfiles(wants []*want) {
 
 // warnOfTaggedGroups warns of the first node that will not have exactly one group with the cloud controller's tag.
 func (p *planner) warnOfTaggedGroups(wants []*want) {
-	if !p.file.Wants(config.LoadBalancer) {
+	if !p.seen.equips || !p.file.Wants(config.LoadBalancer) {
 		return
 	}
 	key := aws.KubernetesTag(p.file.Name)

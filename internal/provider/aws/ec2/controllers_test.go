@@ -97,24 +97,23 @@ func TestOnlyControlPlanesHaveTheControllersRights(t *testing.T) {
 	}
 }
 
-func TestMachinesWithoutRolesGetThemWhileTheyRun(t *testing.T) {
-	w := start(t, withKubernetes(oneZone)+twoPools)
+func TestMachinesWithoutRolesGetThemWhenAskedAndWhileTheyRun(t *testing.T) {
+	w := start(t, oneZone+twoPools)
 	w.apply()
-	for _, node := range []string{"t-c-1", "t-n-1"} {
-		id := *w.instance(node).InstanceId
-		w.plant("ec2", "DeleteTags", "ResourceId.1", id, "Tag.1.Key", kubernetesTag)
-		found := must(w.ec2.DescribeIamInstanceProfileAssociations(t.Context(), &ec2.DescribeIamInstanceProfileAssociationsInput{Filters: aws.Where("instance-id", id)}))
-		w.plant("ec2", "DisassociateIamInstanceProfile", "AssociationId", *found.IamInstanceProfileAssociations[0].AssociationId)
-	}
-	w.plans("update machine/t-c-1", "update machine/t-n-1")
+	w.edit(noKubernetes, allBuiltins)
+	w.plans()
+	w.edit("1.37.2", "1.37.2, loadBalancer: true")
+	w.plans("create role/control-plane", "create role/worker", "update security-group/nodes", "update machine/t-c-1", "update machine/t-n-1")
 	w.apply()
+	w.edit(", loadBalancer: true", "")
+	w.plans()
 }
 
 func TestWithoutRightsToIAMAClusterWithoutRolesCanStillBeDestroyed(t *testing.T) {
 	w := start(t, oneZone+twoPools)
 	testenv.Must(t, w.sim.SetPolicy(policy(t), `{"Statement": {"Effect": "Deny", "Action": "iam:*", "Resource": "*"}}`))
 	w.apply()
-	w.edit(noKubernetes, allBuiltins)
+	w.edit(noKubernetes, "kubernetes: {version: 1.37.2, storage: true}")
 	w.refuses("get an IAM role", "allow iam:List")
 	w.destroy()
 }

@@ -287,7 +287,7 @@ func (c *cloud) machineTags(w *want) aws.Tags {
 	tags := aws.Tags{
 		tagPool: w.Pool, tagRole: string(w.Role), tagImage: w.Image, tagType: w.shape.pin(w.instanceType), tagProtection: w.protection(),
 	}
-	if key := aws.KubernetesTag(c.file.Name); c.file.InstallsKubernetes() {
+	if key := aws.KubernetesTag(c.file.Name); c.seen.equips {
 		tags[key] = cmp.Or(w.Tags[key], owned)
 	}
 	return c.partTags(w, tags)

@@ -45,6 +45,8 @@ type observed struct {
 	loose []*volume
 	// rolesDenied is IAM's refusal to list roles. A cluster that has none can be read and destroyed without that right.
 	rolesDenied error
+	// equips is the answer of shouldEquip, which holds throughout an apply.
+	equips bool
 }
 
 func sorted[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
@@ -86,6 +88,7 @@ func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider
 			}
 		}
 	}
+	seen.equips = c.shouldEquip(seen)
 	c.seen, c.batches = seen, sync.OnceValue(c.formBatches)
 	if err := errors.Join(c.choose(ctx), c.forgetTokens(seen)); err != nil {
 		return provider.Observation{}, err

@@ -38,6 +38,9 @@ type planner struct {
 
 func (c *cloud) Plan(request provider.Request) (_ provider.Changes, err error) {
 	p := &planner{cloud: c, Request: request}
+	if err := p.checkEquipped(); err != nil {
+		return provider.Changes{}, err
+	}
 	if p.Resources, err = p.resources(request.Nodes); err != nil {
 		return provider.Changes{}, err
 	}
