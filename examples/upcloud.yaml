@@ -1,5 +1,6 @@
 # A control plane and two workers on UpCloud, with a managed load balancer in front of a NodePort.
-# It needs UPCLOUD_TOKEN, or no account at all under `strake-sandbox run --machines`.
+# It needs UPCLOUD_TOKEN, or no account at all under `strake-sandbox run --machines` with `storage: false` and
+# `loadBalancer: false`.
 apiVersion: strake/v1
 kind: Cluster
 name: harbour

@@ -28,11 +28,11 @@ func (c *Client) LocalVolumes(ctx context.Context) (byNode map[string][]LocalVol
 			} else if spec.HostPath != nil {
 				local.Path = spec.HostPath.Path
 			}
-			if local.Path == "" || spec.ClaimRef == nil {
+			if local.Path == "" || spec.ClaimRef == nil || spec.NodeAffinity == nil {
 				continue
 			}
 			local.Claim = spec.ClaimRef.Namespace + "/" + spec.ClaimRef.Name
-			for _, node := range nodesOf(spec.NodeAffinity) {
+			for _, node := range NodesOf(spec.NodeAffinity.Required) {
 				byNode[node] = append(byNode[node], local)
 			}
 		}
@@ -41,11 +41,12 @@ func (c *Client) LocalVolumes(ctx context.Context) (byNode map[string][]LocalVol
 	return byNode, err
 }
 
-func nodesOf(affinity *corev1.VolumeNodeAffinity) (nodes []string) {
-	if affinity == nil || affinity.Required == nil {
+// NodesOf returns the nodes that a selector names.
+func NodesOf(selector *corev1.NodeSelector) (nodes []string) {
+	if selector == nil {
 		return nil
 	}
-	for _, term := range affinity.Required.NodeSelectorTerms {
+	for _, term := range selector.NodeSelectorTerms {
 		for _, e := range append(term.MatchExpressions, term.MatchFields...) {
 			if (e.Key == corev1.LabelHostname || e.Key == metav1.ObjectNameField) && e.Operator == corev1.NodeSelectorOpIn {
 				nodes = append(nodes, e.Values...)

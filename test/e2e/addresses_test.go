@@ -66,6 +66,13 @@ func TestAddressesMoveFromALostNode(t *testing.T) {
 		c.eventually(ask)
 		lost := time.Now()
 		c.must(c.Kill(ctx, node))
+		// The machine's programs outlive its first process by a moment.
+		c.must(wait.Until(ctx, promise, 10*time.Millisecond, func(ctx context.Context) error {
+			if ask(ctx) == nil {
+				return fmt.Errorf("%s still answers", what)
+			}
+			return nil
+		}))
 		c.must(wait.Until(ctx, time.Minute, 100*time.Millisecond, ask))
 		gap := time.Since(lost).Round(100 * time.Millisecond)
 		if t.Logf("%s answers %s after the loss of %s", what, gap, node); gap > promise {

@@ -115,6 +115,8 @@ func TestARunningClusterGainsTheAddonsAndUpgradesWithThem(t *testing.T) {
 	c, all := example(t, "local.yaml"), release.All()
 	newest, before := release.Newest().Patch, c.served(all[len(all)-2].Minor)
 	c.must(errors.Join(c.Edit("count: 2", "count: 1"), c.Edit(newest, before+"\n  "+off)))
+	// The application's image is the newest bundle's.
+	c.must(c.Edit("pools:", "defaults: {registryMirrors: {registry.k8s.io: ['http://mirror.test:5000']}}\npools:"))
 	c.applies()
 	c.stage("turn them on")
 	c.must(c.Edit(off, "storage: true\n  metrics: true\n  loadBalancer: true"))

@@ -15,11 +15,12 @@ import (
 )
 
 func TestEC2(t *testing.T) {
-	if !inSandbox(t) {
+	if cacheEC2Bundle(t); !inSandbox(t) {
 		return
 	}
-	c := withoutControllers(t, "../../examples/ec2.yaml")
+	c := simulated(t, "../../examples/ec2.yaml")
 	c.must(c.Edit("count: 2", "count: 1"))
+	c.must(c.TurnOff("storage"))
 	ec2Serves(c, "demo-apps-1", "/srv/data", "https")
 
 	c.stage("replace a private worker, whose disk is kept, and grow that")

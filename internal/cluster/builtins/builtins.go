@@ -67,6 +67,9 @@ func Settle(snapshot *model.Snapshot, survey builtin.Survey) error {
 			theirs = cmp.Or(theirs, "the default StorageClass "+survey.DefaultClass)
 		}
 		switch {
+		case installed && theirs != "":
+			// The two have objects of the same names, which cannot be changed from the one's into the other's.
+			return fmt.Errorf("%s would take the place of kubernetes.%s, which has to go first: apply `%[2]s: false` without that add-on", theirs, b)
 		case !wished(file, b, isNew || recorded[b] || installed):
 			if recorded == nil && !asked && file.HasByDefault(b) && held[b] && theirs == "" {
 				lacking = append(lacking, "`"+string(b)+": true`")

@@ -30,6 +30,7 @@ func TestWhichAddonsAClusterGets(t *testing.T) {
 		"a state that was lost":                {running: running, survey: builtin.Survey{Installed: set{config.Storage: true, config.Metrics: true, config.LoadBalancer: true}}, want: all},
 		"one that is turned off":               {settings: ", storage: false", running: running, recorded: set{config.Storage: true}, survey: builtin.Survey{Installed: set{config.Storage: true}}, want: none},
 		"one that the user runs":               {settings: ", metrics: true", survey: builtin.Survey{Theirs: map[config.Builtin]string{config.Metrics: "the add-on top"}}, want: "true false true", note: "since the add-on top does its work"},
+		"a chart in the place of ours":         {running: running, survey: builtin.Survey{Installed: set{config.Metrics: true}, Theirs: map[config.Builtin]string{config.Metrics: "the add-on top"}}, want: "the add-on top would take the place of kubernetes.metrics"},
 		"the user's default class":             {survey: builtin.Survey{DefaultClass: "nfs"}, want: "false true true", note: "the default StorageClass nfs"},
 		"storage asked for beside that":        {settings: ", storage: true", survey: builtin.Survey{DefaultClass: "nfs"}, want: all},
 		"a bundle with no images":              {bundle: "from: packages", want: none, note: "the bundle has no images for it"},

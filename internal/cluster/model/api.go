@@ -62,9 +62,11 @@ func (v View) Metadata(m *Machine) kube.Metadata {
 	known, metadata := v.State(m), Metadata(v.File, m.Config)
 	labels := placementLabels(known.Instance.Placement)
 	maps.Copy(labels, metadata.Labels)
-	if v.Settings.ServingCertificates && known.Address.IsValid() {
-		labels[approver.AddressLabel] = known.Address.String()
+	cloud := ""
+	if v.File.OnCloud() {
+		cloud = v.File.ProviderName
 	}
+	maps.Copy(labels, approver.Labels(known.Address, cloud))
 	metadata.Labels, metadata.ProviderID = labels, known.Instance.ProviderID
 	return metadata
 }

@@ -174,9 +174,10 @@ func (v View) Keeps(volume provider.Volume) bool {
 	return volume.Keep
 }
 
-// KeepsVolumesOnMachines reports whether the built-in storage has its data on machines that Strake may delete.
+// KeepsVolumesOnMachines reports whether the built-in storage, on or since turned off, would have its data on machines
+// that Strake may delete.
 func (v View) KeepsVolumesOnMachines() bool {
-	return v.File.Wants(config.Storage) && !v.File.OnCloud() && !v.ExistingHosts
+	return !v.File.OnCloud() && !v.ExistingHosts
 }
 
 // CgroupRefusal is the error for nodes with cgroup v1 where a setting forbids it.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/cluster/model"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
@@ -18,7 +19,7 @@ func Destroy(snapshot *model.Snapshot) (*Plan, error) {
 	}
 	p.delegate(model.Filter(p.Infrastructure.Resources, func(r engine.Resource) bool { return r.Action == engine.Delete || r.Action == engine.None }))
 	p.warnings = slices.Clone(p.Infrastructure.Warnings)
-	if p.Bootstrapped && p.KeepsVolumesOnMachines() && p.LocalVolumes == nil {
+	if p.Bootstrapped && p.KeepsVolumesOnMachines() && p.File.Wants(config.Storage) && p.LocalVolumes == nil {
 		p.warnf("the API does not answer, so the local volumes cannot be named. Their data is lost with the machines")
 	}
 	var errs []error

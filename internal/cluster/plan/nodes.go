@@ -50,7 +50,7 @@ func (p *planner) node(n *model.Node) (model.Change, task) {
 		return p.replacing(n)
 	case p.fullyJoined(n.Current):
 		return p.joinedNode(n)
-	case p.repairsOnly && (n.ControlPlane() || p.LosesPodsToReset(n) || p.API.Shared.Version() != p.Settings.Version()):
+	case p.repairsOnly && (n.ControlPlane() || p.LosesPodsToReset(n) || p.API.Shared.Version() != p.Settings.Version() || len(p.ungranted()) > 0):
 		return p.nodeResource(n, engine.Diff{}), taskNone
 	case phase >= model.Joining:
 		v := n.Current.Observed

@@ -3,14 +3,25 @@
 package approver
 
 import (
+	"net/netip"
+
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/approver/agent"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/system"
 )
 
-// AddressLabel has to be on a Node, with its address, for its requests to be approved.
-const AddressLabel = agent.AddressLabel
+// Labels returns those by which the approver knows what a node may ask for. cloud is empty outside one.
+func Labels(address netip.Addr, cloud string) map[string]string {
+	labels := map[string]string{}
+	if address.IsValid() {
+		labels[agent.AddressLabel] = address.String()
+	}
+	if cloud != "" {
+		labels[agent.CloudLabel] = cloud
+	}
+	return labels
+}
 
 const unitName = "strake-approver.service"
 

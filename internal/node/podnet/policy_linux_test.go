@@ -53,6 +53,15 @@ func TestPolicyHoldsForNewPodsAndWithoutTheAgent(t *testing.T) {
 	holds()
 	r.reaches("n1", "10.244.1.2", "one")
 
+	// A pod gains nothing by sending as its node, which may reach every pod.
+	const pings = "ip netns exec one awk '/^Icmp: [0-9]/ { print $2 }' /proc/net/snmp"
+	before := r.Sh(pings)
+	r.Sh(`ip -n beside address add 10.77.0.11/32 dev eth0; ip netns exec beside busybox ping -c 1 -W 1 -I 10.77.0.11 10.244.1.2 || true
+ip -n beside address delete 10.77.0.11/32 dev eth0`)
+	if r.Sh(pings) != before {
+		t.Error("a packet with the node's address got through")
+	}
+
 	// A new pod is shut off until the plugin has told the agent whose its address is, and then works at once.
 	r.pod("n1", "new")
 	r.Sh(denied("new", "10.244.2.2"))

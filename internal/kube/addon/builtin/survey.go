@@ -131,11 +131,11 @@ func (s *Survey) note(file *config.Cluster, o object.Object) config.Builtin {
 		if o.GetAnnotations()["storageclass.kubernetes.io/is-default-class"] == "true" {
 			s.DefaultClass = name
 		}
-		// A class for a cloud's driver brings no driver.
-		if provisioner, _, _ := unstructured.NestedString(o.Object, "provisioner"); name == class || provisioner == driver && !file.OnCloud() {
+		// A class brings no driver. One for local-path hints at a provisioner, unless the file asks for Strake's.
+		if provisioner, _, _ := unstructured.NestedString(o.Object, "provisioner"); name == class || provisioner == driver && !file.OnCloud() && file.Asks(config.Storage) == nil {
 			return config.Storage
 		}
-	case kind == "CSIDriver" && name == driver:
+	case kind == "CSIDriver" && name == driver, kind == "Deployment" && name == "local-path-provisioner" && !file.OnCloud():
 		return config.Storage
 	case kind == "APIService" && name == metricsAPI:
 		return config.Metrics
@@ -165,7 +165,7 @@ func (s Survey) With(file *config.Cluster, set *addon.Set) Survey {
 			theirs[b] = "the add-on " + d.Addon
 		}
 		for _, o := range d.Objects {
-			if b := s.note(file, o); b != "" && (o.GetKind() != "StorageClass" || !s.Installed[b] || isOurClass(file, o)) {
+			if b := s.note(file, o); b != "" && (o.GetKind() != "StorageClass" || isOurClass(file, o)) {
 				theirs[b] = "the add-on " + d.Addon
 			}
 		}

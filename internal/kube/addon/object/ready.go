@@ -8,10 +8,12 @@ import (
 	"slices"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/kubectl/pkg/util/podutils"
 
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/wait"
@@ -105,7 +107,8 @@ type withSelector struct {
 	} `json:"spec"`
 }
 
-// explain adds to the reason why an object is not ready what its pods wait for. A Service is not ready without its address.
+// explain adds to the reason why an object is not ready what its pods wait for. A Service is not ready without its
+// address, and a DaemonSet does not wait for a dead node.
 func (w Writer) explain(ctx context.Context, live *unstructured.Unstructured, reason error) error {
 	ref, explainer := RefOf(live), kube.Explainer{Core: w.Core}
 	var cause string
@@ -115,6 +118,8 @@ func (w Writer) explain(ctx context.Context, live *unstructured.Unstructured, re
 			return fmt.Errorf("%s has no address: %s", ref, why)
 		}
 	case reason == nil:
+	case ref.is("apps", "DaemonSet") && w.lacksOnlyDeadNodes(ctx, typed[appsv1.DaemonSet](live)):
+		return nil
 	case ref.is("", "Pod"):
 		cause = explainer.Pod(ctx, typed[corev1.Pod](live))
 	case ref.stage() == workloads:
@@ -126,4 +131,35 @@ func (w Writer) explain(ctx context.Context, live *unstructured.Unstructured, re
 		return reason
 	}
 	return fmt.Errorf("%w; %s", reason, cause)
+}
+
+// lacksOnlyDeadNodes reports whether some of a DaemonSet's pods are on nodes that no longer report, and all others are available.
+func (w Writer) lacksOnlyDeadNodes(ctx context.Context, set *appsv1.DaemonSet) bool {
+	missing := int(set.Status.DesiredNumberScheduled - set.Status.NumberAvailable)
+	if missing == 0 || set.Status.ObservedGeneration != set.Generation {
+		return false
+	}
+	pods, err := w.Core.Pods(set.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)})
+	if err != nil {
+		return false
+	}
+	for _, pod := range pods.Items {
+		if podutils.IsPodReady(&pod) {
+			continue
+		}
+		node, err := w.Core.Nodes().Get(ctx, nodeOf(&pod), metav1.GetOptions{})
+		if err != nil || !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnreachable }) {
+			return false
+		}
+		missing--
+	}
+	return missing <= 0
+}
+
+// nodeOf returns the node of a DaemonSet's pod, which until it is scheduled stands only in its affinity.
+func nodeOf(pod *corev1.Pod) string {
+	if a := pod.Spec.Affinity; pod.Spec.NodeName == "" && a != nil && a.NodeAffinity != nil {
+		return cmp.Or(kube.NodesOf(a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution)...)
+	}
+	return pod.Spec.NodeName
 }

@@ -46,17 +46,18 @@ func requestOf(t *testing.T, node, names string) Request {
 
 func TestOnlyANodesOwnNameAndAddressesAreApproved(t *testing.T) {
 	apiServer := &x509.Certificate{IPAddresses: []net.IP{net.ParseIP("203.0.113.1")}}
-	nodeWith := func(providerID string) (node Node) {
-		testenv.Must(t, json.Unmarshal([]byte(`{"metadata": {"name": "a", "labels": {"`+AddressLabel+`": "10.0.0.5"}}, "spec": {"providerID": "`+providerID+`"},
+	nodeWith := func(cloud string) (node Node) {
+		testenv.Must(t, json.Unmarshal([]byte(`{"metadata": {"name": "a", "labels": {"`+AddressLabel+`": "10.0.0.5", "`+CloudLabel+`": "`+cloud+`"}},
+			"spec": {"providerID": "aws:///eu-west-1a/i-0abc"},
 			"status": {"addresses": [{"type": "InternalIP", "address": "10.0.0.6"}, {"type": "ExternalIP", "address": "10.96.0.1"},
 			{"type": "ExternalIP", "address": "203.0.113.1"}, {"type": "ExternalIP", "address": "203.0.113.5"}, {"type": "Hostname", "address": "kubernetes"}]}}`), &node))
 		return node
 	}
-	const onEC2 = "aws:///eu-west-1a/i-0abc"
-	for _, c := range []struct{ providerID, names, refusal string }{
+	const onEC2 = "ec2"
+	for _, c := range []struct{ cloud, names, refusal string }{
 		{"", "a 10.0.0.5", ""},
 		{onEC2, "a 10.0.0.5 203.0.113.5 ip-10-0-0-5.eu-west-1.compute.internal ec2-203-0-113-5.compute.amazonaws.com i-0abc.ec2.internal", ""},
-		// A kubelet writes its Node's status, so what stands there proves nothing.
+		// A kubelet writes its Node's status and provider id, so what stands there proves nothing.
 		{"", "a 10.0.0.6", "10.0.0.6 is not the node's address"},
 		{"", "a 203.0.113.5", "is not the node's address"},
 		{onEC2, "a 10.96.0.1", "is not the node's address"},
@@ -64,7 +65,7 @@ func TestOnlyANodesOwnNameAndAddressesAreApproved(t *testing.T) {
 		{onEC2, "kubernetes", `"kubernetes" is not the node's name`},
 		{onEC2, "ip-10-0-0-6.ec2.internal", "is not the node's name"},
 	} {
-		if err := Judge(requestOf(t, "a", c.names), nodeWith(c.providerID), apiServer); c.refusal == "" {
+		if err := Judge(requestOf(t, "a", c.names), nodeWith(c.cloud), apiServer); c.refusal == "" {
 			testenv.Must(t, err)
 		} else {
 			testenv.WantError(t, err, c.refusal)

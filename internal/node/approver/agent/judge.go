@@ -17,6 +17,9 @@ import (
 // label under this prefix.
 const AddressLabel = "node-restriction.kubernetes.io/strake-address"
 
+// CloudLabel has the name of a node's cloud, if it is on one. A kubelet could give its own Node a provider id.
+const CloudLabel = "node-restriction.kubernetes.io/strake-cloud"
+
 const (
 	nodePrefix       = "system:node:"
 	controlPlaneRole = "node-role.kubernetes.io/control-plane"
@@ -96,7 +99,7 @@ func (n Node) publicAddresses(apiServer *x509.Certificate) (addresses []netip.Ad
 	for _, listed := range n.Status.Addresses {
 		address, _ := netip.ParseAddr(listed.Address)
 		public := address.IsGlobalUnicast() && !address.IsPrivate() && !netip.MustParsePrefix("100.64.0.0/10").Contains(address)
-		if n.Spec.ProviderID != "" && listed.Type == "ExternalIP" && public && (controlPlane || apiServer.VerifyHostname(listed.Address) != nil) {
+		if n.Metadata.Labels[CloudLabel] != "" && listed.Type == "ExternalIP" && public && (controlPlane || apiServer.VerifyHostname(listed.Address) != nil) {
 			addresses = append(addresses, address)
 		}
 	}
@@ -106,7 +109,7 @@ func (n Node) publicAddresses(apiServer *x509.Certificate) (addresses []netip.Ad
 // hasCloudName reports whether a name is one that EC2 makes from the node's addresses or from its instance's id.
 func (n Node) hasCloudName(name string, addresses []netip.Addr) bool {
 	first, _, _ := strings.Cut(name, ".")
-	if !strings.HasPrefix(n.Spec.ProviderID, "aws://") {
+	if n.Metadata.Labels[CloudLabel] != "ec2" {
 		return false
 	}
 	return strings.HasPrefix(first, "i-") && first == path.Base(n.Spec.ProviderID) || slices.ContainsFunc(addresses, func(address netip.Addr) bool {

@@ -33,12 +33,12 @@ var (
 		Table: table, Name: "filter", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookPostrouting,
 		Priority: nftables.ChainPriorityRef(*nftables.ChainPriorityNATSource - 5),
 	}
-	ipv6Chain = &nftables.Chain{
-		Table: table, Name: "ipv6", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookForward, Priority: nftables.ChainPriorityFilter,
+	sourcesChain = &nftables.Chain{
+		Table: table, Name: "sources", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookForward, Priority: nftables.ChainPriorityFilter,
 	}
 	egressChain  = &nftables.Chain{Table: table, Name: "egress"}
 	ingressChain = &nftables.Chain{Table: table, Name: "ingress"}
-	chains       = []*nftables.Chain{egressChain, ingressChain, filterChain, ipv6Chain}
+	chains       = []*nftables.Chain{egressChain, ingressChain, filterChain, sourcesChain}
 )
 
 // Table is the nftables table that holds a node's rules. It outlives the agent.
@@ -151,10 +151,8 @@ func sendElements(send func(*nftables.Set, []nftables.SetElement) error, set str
 func (t *Table) expressions(r Rules) map[*nftables.Chain][][]expr.Any {
 	verdict := func(kind expr.VerdictKind) []expr.Any { return []expr.Any{&expr.Verdict{Kind: kind}} }
 	accept, drop := verdict(expr.VerdictAccept), verdict(expr.VerdictDrop)
-	family := func(op expr.CmpOp) []expr.Any {
-		return []expr.Any{&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: 1}, &expr.Cmp{Op: op, Register: 1, Data: []byte{unix.NFPROTO_IPV4}}}
-	}
-	ipv4, other := family(expr.CmpOpEq), family(expr.CmpOpNeq)
+	ipv4 := []expr.Any{&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{unix.NFPROTO_IPV4}}}
+	fromBridge := []expr.Any{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}, &expr.Cmp{Register: 1, Data: append([]byte(t.Bridge), 0)}}
 	known := binaryutil.NativeEndian.PutUint32(expr.CtStateBitESTABLISHED | expr.CtStateBitRELATED)
 	filter := [][]expr.Any{{
 		&expr.Ct{Key: expr.CtKeySTATE, Register: 1},
@@ -165,14 +163,13 @@ func (t *Table) expressions(r Rules) map[*nftables.Chain][][]expr.Any {
 		filter = append(filter, slices.Concat(ipv4, Addresses{Range: netipx.IPRangeFrom(host, host)}.match(sourceOffset), accept))
 	}
 	own := Addresses{Range: netipx.RangeOfPrefix(r.Own)}
+	pods := Addresses{Range: netipx.IPRangeFrom(r.Own.Addr().Next().Next(), own.Range.To())}
 	rules := map[*nftables.Chain][][]expr.Any{
 		filterChain: append(filter,
 			slices.Concat(ipv4, own.match(sourceOffset), []expr.Any{&expr.Verdict{Kind: expr.VerdictJump, Chain: egressChain.Name}}),
 			slices.Concat(ipv4, own.match(destinationOffset), []expr.Any{&expr.Verdict{Kind: expr.VerdictJump, Chain: ingressChain.Name}})),
-		// Pods on one bridge could otherwise get round every policy by their link-local addresses.
-		ipv6Chain: {slices.Concat(other, []expr.Any{
-			&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}, &expr.Cmp{Register: 1, Data: append([]byte(t.Bridge), 0)},
-		}, drop)},
+		// A pod could otherwise get round every policy with its IPv6 address, the node's, or one from elsewhere.
+		sourcesChain: {slices.Concat(ipv4, pods.match(sourceOffset), accept), slices.Concat(fromBridge, drop)},
 	}
 	for chain, allowed := range map[*nftables.Chain][]Rule{egressChain: r.Egress, ingressChain: r.Ingress} {
 		for _, rule := range allowed {

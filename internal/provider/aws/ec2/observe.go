@@ -43,6 +43,10 @@ type observed struct {
 	unlisted, evidence map[string]bool
 	// loose holds the volumes that are no data disk and are attached to nothing, such as a root volume after a rescue.
 	loose []*volume
+	// rolesDenied is IAM's refusal to list roles. A cluster that has none can be read and destroyed without that right.
+	rolesDenied error
+	// equips is the answer of shouldEquip, which holds throughout an apply.
+	equips bool
 }
 
 func sorted[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
@@ -66,14 +70,16 @@ func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider
 	group.Go(func() (err error) { seen.account, _, err = c.session.Caller(inner); return err })
 	group.Go(func() error {
 		err := c.roles.Observe(inner)
-		// A cluster without roles needs no right to IAM.
-		if aws.Denied(err) && !slices.ContainsFunc(c.file.Nodes, func(n config.Node) bool { return len(n.EC2.Policies) > 0 }) {
-			return nil
+		if aws.Denied(err) {
+			seen.rolesDenied, err = err, nil
 		}
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return provider.Observation{}, err
+	}
+	if seen.rolesDenied != nil && c.showsRoles(seen) {
+		return provider.Observation{}, seen.rolesDenied
 	}
 	for _, group := range seen.targets {
 		for _, id := range group.members {
@@ -82,6 +88,7 @@ func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider
 			}
 		}
 	}
+	seen.equips = c.shouldEquip(seen)
 	c.seen, c.batches = seen, sync.OnceValue(c.formBatches)
 	if err := errors.Join(c.choose(ctx), c.forgetTokens(seen)); err != nil {
 		return provider.Observation{}, err
@@ -104,7 +111,7 @@ func (c *cloud) observation() provider.Observation {
 		Place:  c.session.Place(seen.account),
 	}
 	for _, m := range seen.machines {
-		o.Machines = append(o.Machines, m.describe())
+		o.Machines = append(o.Machines, m.describe(c.settings.Region))
 	}
 	for _, node := range sorted(seen.volumes) {
 		for _, v := range seen.volumes[node] {

@@ -42,7 +42,12 @@ data: {{json .Secret}}
           image: {{index .Images "cloud-controller-manager"}}
           {{- if .File.Provider.UpCloud}}
           command: [cloud-controller-manager]
+          {{- end}}
           env:
+            # The node's own proxy, since the API's Service works only once kube-proxy runs, and until then the controller exits.
+            - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
+            - {name: KUBERNETES_SERVICE_PORT, value: "6444"}
+          {{- if .File.Provider.UpCloud}}
             - {name: UPCLOUD_API_TOKEN, valueFrom: {secretKeyRef: {name: cloud-controller-manager, key: token, optional: true}}}
             - {name: UPCLOUD_API_USER, valueFrom: {secretKeyRef: {name: cloud-controller-manager, key: username, optional: true}}}
             - {name: UPCLOUD_API_PASSWORD, valueFrom: {secretKeyRef: {name: cloud-controller-manager, key: password, optional: true}}}
