@@ -22,7 +22,7 @@ import (
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
-// StaysAnnotation, set to true, marks a pod that can run on no other node. A drain leaves it.
+// StaysAnnotation is true on a pod that can run on no other node. A drain leaves it.
 const StaysAnnotation = prefix + "stays"
 
 // DrainOptions is kubernetes.drain of the file.

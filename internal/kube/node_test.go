@@ -179,8 +179,8 @@ func nodesReadNodes(t *testing.T, p *cplane.Plane, c *Client) {
 	}
 	for _, spoil := range []string{`{"rules": []}`, `{"subjects": []}`} {
 		testenv.Must(t, c.Grant(ctx, PodNetworkAgent))
-		_, roleErr := c.RbacV1().ClusterRoles().Patch(ctx, nodeReader, "application/merge-patch+json", []byte(spoil), metav1.PatchOptions{})
-		_, bindingErr := c.RbacV1().ClusterRoleBindings().Patch(ctx, nodeReader, "application/merge-patch+json", []byte(spoil), metav1.PatchOptions{})
+		_, roleErr := c.RbacV1().ClusterRoles().Patch(ctx, string(PodNetworkAgent), "application/merge-patch+json", []byte(spoil), metav1.PatchOptions{})
+		_, bindingErr := c.RbacV1().ClusterRoleBindings().Patch(ctx, string(PodNetworkAgent), "application/merge-patch+json", []byte(spoil), metav1.PatchOptions{})
 		testenv.Must(t, errors.Join(roleErr, bindingErr))
 		if must(c.Granted(ctx, PodNetworkAgent))(t) {
 			t.Errorf("%s went unnoticed", spoil)

@@ -114,7 +114,7 @@ func TestAddressesMoveFromALostNode(t *testing.T) {
 	c.kubectl("rollout", "status", "daemonset/web", "--timeout=2m")
 	c.kubectl("-n", "metallb-system", "rollout", "status", "daemonset/metallb-speaker", "--timeout=2m")
 	var announcer string
-	c.eventually(func(ctx context.Context) error {
+	c.eventually(func(context.Context) error {
 		announcer = c.kubectl("-n", "metallb-system", "get", "servicel2statuses", "-o", "jsonpath={.items[*].status.node}")
 		if len(strings.Fields(announcer)) != 1 {
 			return fmt.Errorf("%q announce the Service", announcer)

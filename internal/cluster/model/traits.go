@@ -29,7 +29,7 @@ func (v View) HasAPIAddress() bool {
 		return true
 	}
 	// What was observed decides, so that the answer holds throughout an apply.
-	observed := v.Snapshot.View()
+	observed := v.View()
 	planes, spare := observed.ControlPlanes(), observed.spare()
 	return v.SpareAddresses && (len(planes) == 0 || len(spare) > 0 &&
 		slices.ContainsFunc(planes, func(m *Machine) bool { return m.Observed.Status.ControlPlane.Certifies(spare[0]) }))

@@ -17,6 +17,7 @@ func manifestCases() []testCase {
 		{"ObjectsMoveWithoutLoss", objectsMoveWithoutLoss},
 		{"RefusedManifestsFailThePlan", refusedManifestsFailThePlan},
 		{"DeadWebhookDoesNotStopThePlan", deadWebhookDoesNotStopThePlan},
+		{"DaemonSetDoesNotWaitForADeadNode", daemonSetDoesNotWaitForADeadNode},
 		{"Jobs", jobs},
 		{"P19OrderMeansNothing", orderMeansNothing},
 		{"IdentityFollowsFilesAndCluster", identityFollowsFilesAndCluster},
@@ -186,6 +187,8 @@ func deadWebhookDoesNotStopThePlan(w *fixture) {
 	const webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/"
 	w.write("app.yaml", "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: guarded}")
 	w.apply(oneAddon)
+	// Only an object that someone else has written takes a dry run.
+	w.edit("/api/v1/namespaces/default/serviceaccounts/guarded", `{"metadata": {"labels": {"by": "hand"}}}`)
 	w.create(webhooks, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: dead},
 webhooks: [{name: dead.test.example, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: "`+w.config().Host+`"},
 rules: [{apiGroups: [""], apiVersions: [v1], resources: [serviceaccounts], operations: [UPDATE]}]}]}`)
@@ -200,6 +203,24 @@ rules: [{apiGroups: [""], apiVersions: [v1], resources: [serviceaccounts], opera
 	}
 	w.must(w.run(w.t.Context(), plan))
 	w.gone(webhooks + "dead")
+}
+
+func daemonSetDoesNotWaitForADeadNode(w *fixture) {
+	const node, pod = "/api/v1/nodes/far", "{nodeName: far, containers: [{name: main, image: example.invalid/agent:1}]}"
+	w.write("app.yaml", `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent},
+spec: {selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}}, spec: `+pod+"}}}")
+	w.create("/api/v1/nodes", "{apiVersion: v1, kind: Node, metadata: {name: far}}")
+	w.create("/api/v1/namespaces/default/pods", "{apiVersion: v1, kind: Pod, metadata: {name: agent, labels: {app: agent}}, spec: "+pod+"}")
+	w.onNote = func(text string) {
+		if strings.Contains(text, "Available: 1/2") {
+			w.edit(node, `{"spec": {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}}`)
+		}
+		w.edit("/apis/apps/v1/namespaces/default/daemonsets/agent/status", `{"status": {"observedGeneration": 1, "desiredNumberScheduled": 2,
+			"currentNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": 1, "numberReady": 1}}`)
+	}
+	w.apply(oneAddon)
+	w.has(strings.Join(w.notes, "\n"), "DaemonSet default/agent is not ready: Available: 1/2; pod agent")
+	w.delete(node)
 }
 
 func job(name, metadata, spec string) string {

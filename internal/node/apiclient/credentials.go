@@ -23,8 +23,10 @@ const (
 	kubeconfigPath = "/etc/kubernetes/kubelet.conf"
 	// PKIDir has a control plane's certificates.
 	PKIDir = "/etc/kubernetes/pki"
-	// OwnServer is a control plane's own API server, and AnyServer a node's proxy to all of them.
-	OwnServer, AnyServer = "https://127.0.0.1:6443", "https://127.0.0.1:6444"
+	// OwnServer is a control plane's own API server.
+	OwnServer = "https://127.0.0.1:6443"
+	// AnyServer is a node's proxy to all of them.
+	AnyServer = "https://127.0.0.1:6444"
 )
 
 // ErrNotJoined means that kubeadm has not done its work, so there may be no API yet.

@@ -18,8 +18,9 @@ const (
 	UnitPath = "/etc/systemd/system/" + Unit
 	// ConfigPath is the file that holds Config as JSON.
 	ConfigPath = "/etc/strake/pod-network.json"
-	// PluginName is the name under which strake-node is a CNI plugin, and PluginPath the link that has that name.
+	// PluginName is the name under which strake-node is a CNI plugin.
 	PluginName = "strake-policy"
+	// PluginPath is the link that has that name.
 	PluginPath = "/opt/cni/bin/" + PluginName
 )
 

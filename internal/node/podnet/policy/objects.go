@@ -34,7 +34,8 @@ func (s Selector) matches(labels Labels) bool {
 	for _, e := range s.MatchExpressions {
 		value, has := labels[e.Key]
 		in := has && slices.Contains(e.Values, value)
-		if !(e.Operator == "In" && in || e.Operator == "NotIn" && !in || e.Operator == "Exists" && has || e.Operator == "DoesNotExist" && !has) {
+		holds := e.Operator == "In" && in || e.Operator == "NotIn" && !in || e.Operator == "Exists" && has || e.Operator == "DoesNotExist" && !has
+		if !holds {
 			return false
 		}
 	}
