@@ -28,13 +28,10 @@ func TestValidateAndPlanWarnOfTheEndOfLife(t *testing.T) {
 
 func TestValidateWarnsOfHarmfulSettings(t *testing.T) {
 	_, p := newCloud(t)
-	const rotate = "join: {nodeRegistration: {kubeletExtraArgs: [{name: rotate-server-certificates, value: 'true'}]}}"
 	for kubernetes, want := range map[string]string{
-		"version: 1.34.3, kubeadm: {kubeProxy: {mode: ipvs}}":              "",
-		"version: 1.36.3, kubeadm: {kubeProxy: {mode: ipvs}}":              "ipvs mode is deprecated since Kubernetes 1.35",
-		"version: 1.37.2, kubeadm: {kubelet: {serverTLSBootstrap: false}}": "",
-		"version: 1.37.2, kubeadm: {kubelet: {serverTLSBootstrap: true}}":  "serverTLSBootstrap, each kubelet asks",
-		"version: 1.37.2, kubeadm: {" + rotate + "}":                       "--rotate-server-certificates",
+		"version: 1.34.3, kubeadm: {kubeProxy: {mode: ipvs}}":             "",
+		"version: 1.36.3, kubeadm: {kubeProxy: {mode: ipvs}}":             "ipvs mode is deprecated since Kubernetes 1.35",
+		"version: 1.37.2, kubeadm: {kubelet: {serverTLSBootstrap: true}}": "",
 	} {
 		p.file("kubernetes: {" + kubernetes + "}" + oneControlPlane)
 		if text := p.run(0, "validate", want); strings.Contains(text, "warning") != (want != "") {

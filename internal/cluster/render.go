@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -71,6 +72,10 @@ func (c *Cluster) renderNode(settings *kubeadm.Settings, node config.Node, first
 	if !address.IsValid() {
 		address = netip.MustParseAddr("192.0.2.1")
 		heading += "# " + address.String() + " stands for its address, which apply finds.\n"
+	}
+	if len(node.Kubelet) > 0 {
+		patch, _ := json.Marshal(node.Kubelet) // It came from YAML's own types.
+		heading += "# Its kubelet also gets this patch: " + string(patch) + "\n"
 	}
 	described := kubeadm.Node{
 		Name: node.Name, Address: address, ControlPlane: node.ControlPlane(), Taints: model.Metadata(c.File, node).Taints, CgroupV1: observe.SharesCgroupV1(c.Provider),

@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"testing"
+
+	"k8s.io/client-go/util/cert"
 )
 
 func sharingRules() []Rules {
@@ -17,10 +19,11 @@ func TestWhatANewClusterWants(t *testing.T) {
 	for fragment, want := range map[string]string{
 		"":                      "true true true",
 		"provider: {hosts: {}}": "true true false",
-		"provider: {hosts: {}}\nkubernetes: {version: 1.34.3, loadBalancer: {addresses: [192.0.2.8/30]}}": "true true true",
-		"kubernetes: {version: 1.34.3, storage: false, loadBalancer: false}":                              "false true false",
-		"kubernetes: {version: 1.34.3, loadBalancer: {enabled: false}, metrics: false}":                   "true false false",
-		"kubernetes: {version: 1.34.3, kubeadm: {kubelet: {serverTLSBootstrap: false}}}":                  "true false true",
+		"provider: {hosts: {}}\nkubernetes: {version: 1.34.3, loadBalancer: {addresses: [192.0.2.8/30]}}":                                              "true true true",
+		"kubernetes: {version: 1.34.3, storage: false, loadBalancer: false}":                                                                           "false true false",
+		"kubernetes: {version: 1.34.3, loadBalancer: {enabled: false}, metrics: false}":                                                                "true false false",
+		"kubernetes: {version: 1.34.3, kubeadm: {kubelet: {serverTLSBootstrap: false}}}":                                                               "true false true",
+		"kubernetes: {version: 1.34.3, kubeadm: {join: {nodeRegistration: {kubeletExtraArgs: [{name: rotate-server-certificates, value: 'false'}]}}}}": "true false true",
 		"kubernetes: {install: false}": "false false false",
 	} {
 		c, err := Parse("/cluster.yaml", []byte(file(fragment)), sharingRules())
@@ -55,5 +58,16 @@ func TestMistakesInAddressesKubeletsAndRegistries(t *testing.T) {
 		{"defaults: {registries: {r.invalid: {username: »'a:b', password: c}}}", "cannot have a colon"},
 	} {
 		expectWith(t, "/project/cluster.yaml", sharingRules(), test[0], test[1])
+	}
+}
+
+func TestARegistrysCAMayBeSavedWithAByteOrderMark(t *testing.T) {
+	ca, _, err := cert.GenerateSelfSignedCertKey("r.invalid", nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := load(t, fmt.Sprintf("defaults: {registries: {r.invalid: {caCertificate: %q}}}", write(t, t.TempDir(), "ca.pem", "\ufeff"+string(ca))))
+	if got := c.Nodes[0].Registries["r.invalid"].CACertificate; got != string(ca) {
+		t.Errorf("the node gets %q", got)
 	}
 }

@@ -134,7 +134,7 @@ func (l *loader) certificates(ca location, text *string) {
 		if content == nil {
 			return
 		}
-		*text = *content
+		*text = strings.TrimPrefix(*content, "\ufeff")
 	}
 	if objection := certificatesRule(*text); objection != "" {
 		ca.fail("caCertificate %s", objection)

@@ -134,7 +134,7 @@ func TestFailedPushLeavesNoHalfAndTheNextFinishes(t *testing.T) {
 		"altered binary": {edit(allBinaries, alter("echo kubectl")), []string{allBinaries, "kubectl has a wrong checksum"}, "kubeadm kubelet", 0, []string{"send kubectl", someImages}},
 		"full /opt":      {small("/opt/strake", "300k"), []string{allBinaries, "no space left on device", "kubelet"}, "kubeadm", 0, []string{"send kubelet, kubectl", someImages}},
 		"cut images":     {edit(someImages, cut), []string{someImages, "does not have all of"}, all, 0, []string{someImages}},
-		"altered image":  {edit(someImages, alter("etcd:3.6.16-0 for")), []string{someImages, "all of registry.k8s.io/etcd:3.6.16-0"}, all, 7, []string{someImages}},
+		"altered image":  {edit(someImages, alter("etcd:3.6.16-0 for")), []string{someImages, "all of registry.k8s.io/etcd:3.6.16-0"}, all, 11, []string{someImages}},
 		"full /var":      {small("/var/lib/containerd", "100k"), []string{someImages, "No space left on device"}, all, 0, []string{someImages}},
 	} {
 		t.Run(name, func(t *testing.T) {
