@@ -63,7 +63,9 @@ func wantUpstream(t *testing.T, store *bundle.Store, arch string) {
 			t.Errorf("%s for %s is not the mirror's", ref, arch)
 		}
 	}
-	if err := store.Verify(b.ImageBlobs(refs)); err != nil || len(refs) != 12 {
+	// A bundle of format 1 has none of the built-in add-ons' four.
+	want := map[bool]int{true: 12, false: 8}[b.Profile.Runtime.Bundled()]
+	if err := store.Verify(b.ImageBlobs(refs)); err != nil || len(refs) != want {
 		t.Errorf("%d images: %v", len(refs), err)
 	}
 }
