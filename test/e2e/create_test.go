@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/strake-k8s/strake/internal/release"
-	"github.com/strake-k8s/strake/internal/testenv"
 )
 
 // This is the one cluster of `make test`, so its bundle is from packages, which takes no mirror.
@@ -59,7 +58,7 @@ func TestThreeControlPlanesThroughKills(t *testing.T) {
 	}
 
 	c.must(c.Kill(t.Context(), "ha-control-1"))
-	testenv.Must(t, c.FetchKubeconfig(t.Context()))
+	c.must(c.Reconnect(t.Context()))
 	// By the time the dead node is NotReady, any other that had lost the API would be too.
 	c.kubectl("wait", "--for=condition=Ready=Unknown", "node/ha-control-1", "--timeout="+(3*time.Minute).String())
 	c.kubectl("wait", "--for=condition=Ready", "--timeout=1s", "node/ha-control-2", "node/ha-control-3", "node/web", "node/batch")

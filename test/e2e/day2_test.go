@@ -26,7 +26,7 @@ func TestDay2(t *testing.T) {
 	c.must(c.FetchKubeconfig(t.Context()))
 	c.kubectl("create", "configmap", "marker")
 	identity := func() string {
-		c.must(c.FetchKubeconfig(t.Context()))
+		c.must(c.Reconnect(t.Context()))
 		return c.kubectl("get", "configmap/marker", "namespace/kube-system", "-o", "jsonpath={..uid}")
 	}
 	first := identity()
@@ -197,7 +197,7 @@ func reconfigure(c cluster) {
 
 func loseFirstControlPlane(c cluster) {
 	c.must(c.Lose(c.t.Context(), "day-control-1"))
-	c.must(c.FetchKubeconfig(c.t.Context()))
+	c.must(c.Reconnect(c.t.Context()))
 	c.kubectl("create", "configmap", "without-the-first")
 	c.repairs("machine/day-control-1")
 	c.membersMatch(3)

@@ -119,6 +119,17 @@ func (l Lab) FetchKubeconfig(ctx context.Context) error {
 	return errors.Join(err, os.WriteFile(l.Path("kubeconfig"), []byte(kubeconfig), 0o600))
 }
 
+// Reconnect is FetchKubeconfig after the loss of a control plane. It waits until the API's address has moved.
+func (l Lab) Reconnect(ctx context.Context) error {
+	if err := l.FetchKubeconfig(ctx); err != nil {
+		return err
+	}
+	return wait.Until(ctx, time.Minute, 400*time.Millisecond, func(ctx context.Context) error {
+		_, err := l.Kubectl(ctx, "get", "--raw", "/readyz", "--request-timeout=2s")
+		return err
+	})
+}
+
 // Kubectl runs the stock kubectl.
 func (l Lab) Kubectl(ctx context.Context, args ...string) (string, error) {
 	args = append([]string{"--kubeconfig", l.Path("kubeconfig"), "--cache-dir", l.Path("kubectl-cache")}, args...)

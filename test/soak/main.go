@@ -103,5 +103,5 @@ func (s *soak) converge(ctx context.Context) error {
 	if _, err := s.Run(ctx, "apply", "--yes"); err != nil {
 		return err
 	}
-	return s.FetchKubeconfig(ctx)
+	return s.Reconnect(ctx)
 }

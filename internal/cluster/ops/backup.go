@@ -152,6 +152,12 @@ func (r *Runner) reconcileRestored(ctx context.Context, step *engine.Step, then 
 	if err := claimRestoredNodes(ctx, client, then); err != nil {
 		return err
 	}
+	// The restored Lease may name a control plane that is gone, and has to run out first.
+	if r.HasAPIAddress() {
+		if err := r.awaitAPIAddress(ctx, step); err != nil {
+			return err
+		}
+	}
 	// With this mark blank, the next plan waits for the system's pods.
 	return writeMark(ctx, client, connect.MarkSystem, nil)
 }
