@@ -51,6 +51,8 @@ func TestMistakesInAddressesKubeletsAndRegistries(t *testing.T) {
 		{"pools: {" + control + ", w: {count: 1, »schedulable: true}}", "schedulable is for control planes"},
 		{"defaults: {kubelet: {»maxpods: 200}}", `did you mean "maxPods"?`},
 		{"defaults: {kubelet: {»maxPods: many}}", "wrong type"},
+		{"defaults: {kubelet: {»systemReserved: {cpu: 1}}}", "takes the type string"},
+		{"defaults: {kubelet: {»maxPods: -1}}", "cannot be negative"},
 		{"defaults: {kubelet: {»maxPods: 300}}", "at most 253"},
 		{"defaults: {kubelet: {»cgroupDriver: cgroupfs}}", "containerd"},
 		{"defaults: {registries: {»r.invalid: {}}}", "needs a username and a password"},

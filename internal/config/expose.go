@@ -29,9 +29,9 @@ var clusterShapes = sync.OnceValue(func() map[reflect.Type]*shape {
 	return d.shapes
 })
 
-// isFreeText reports whether a field holds text for another program: a script, a file, flags or annotations.
+// isFreeText reports whether a field holds text for another program: a script, a file, flags, annotations or a password.
 func isFreeText(key string, f reflect.StructField) bool {
-	return f.Tag.Get("strake") == "multiline" || key == "kubeletArgs" || key == "mountOptions" || key == "requiredClaims"
+	return f.Tag.Get("strake") == "multiline" || key == "kubeletArgs" || key == "mountOptions" || key == "requiredClaims" || key == "password"
 }
 
 // namesFreeText is isFreeText for a key that a wrong indentation or bracket may have put among labels or tags.

@@ -34,6 +34,8 @@ var secretPlaces = []string{
 	"defaults:\n  userData: &u %s\n  swap: *u\n  protect: *u",
 	"defaults:\n  swap: x # %s",
 	"password: %s",
+	"defaults:\n  registries:\n    r.invalid:\n      password: %s",
+	"defaults: {registries: {r.invalid: {password: %s, wrong: 1}}}",
 	"defaults:\n  services:\n    a:\n      files:\n        /etc/a:\n          source: a = %s",
 	`defaults: {"labels": {"a": "b", "userData": %s`,
 }

@@ -16,6 +16,7 @@ const mostPods = 253
 var clusterWide = [][2]string{
 	{"apiVersion", "give only the fields under it"}, {"kind", "give only the fields under it"},
 	{"cgroupDriver", "it always matches containerd's"}, {"containerRuntimeEndpoint", "every node runs containerd"},
+	{"port", "the API servers and the firewalls expect 10250"}, {"staticPodPath", "kubeadm writes the control plane's pods there"},
 	{"serverTLSBootstrap", "for the whole cluster, use kubernetes.kubeadm.kubelet"},
 	{"failCgroupV1", "for the whole cluster, use kubernetes.kubeadm.kubelet"},
 }
@@ -45,7 +46,7 @@ func (l *loader) kubelet(at location) {
 		decoder := json.NewDecoder(strings.NewReader(string(text)))
 		decoder.DisallowUnknownFields()
 		err := decoder.Decode(&settings)
-		_, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
+		mismatch, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
 		switch meant := Meant(field.name, known); {
 		case field.name == "apiVersion" || field.name == "kind":
 		case meant == "":
@@ -53,9 +54,11 @@ func (l *loader) kubelet(at location) {
 		case meant != field.name:
 			field.failKey("KubeletConfiguration has no field %s; did you mean %q?", quoted(field.name), meant)
 		case wrongType:
-			field.failKey("%s has a value of the wrong type for KubeletConfiguration", field.name)
+			field.failKey("%s has a value of the wrong type: KubeletConfiguration takes the type %s there", mismatch.Field, mismatch.Type.Kind())
 		case err != nil:
 			field.failKey("%s has a key or a value that KubeletConfiguration does not take", field.name)
+		case settings.MaxPods < 0:
+			field.failKey("maxPods cannot be negative")
 		case settings.MaxPods > mostPods:
 			field.failKey("maxPods can be at most %d, since each node has a /%d for its pods", mostPods, nodeBlockBits)
 		}

@@ -63,7 +63,7 @@ func Settle(snapshot *model.Snapshot, survey builtin.Survey) error {
 	var lacking []string
 	for _, b := range config.Builtins() {
 		asked, installed, theirs := file.Asks(b) != nil, survey.Installed[b], survey.Theirs[b]
-		if b == config.Storage && survey.DefaultClass != "" && !asked && !installed {
+		if b == config.Storage && survey.DefaultClass != "" && !survey.NeedsDriver && !asked && !installed {
 			theirs = cmp.Or(theirs, "the default StorageClass "+survey.DefaultClass)
 		}
 		switch {

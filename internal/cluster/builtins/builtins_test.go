@@ -32,6 +32,7 @@ func TestWhichAddonsAClusterGets(t *testing.T) {
 		"one that the user runs":               {settings: ", metrics: true", survey: builtin.Survey{Theirs: map[config.Builtin]string{config.Metrics: "the add-on top"}}, want: "true false true", note: "since the add-on top does its work"},
 		"a chart in the place of ours":         {running: running, survey: builtin.Survey{Installed: set{config.Metrics: true}, Theirs: map[config.Builtin]string{config.Metrics: "the add-on top"}}, want: "the add-on top would take the place of kubernetes.metrics"},
 		"the user's default class":             {survey: builtin.Survey{DefaultClass: "nfs"}, want: "false true true", note: "the default StorageClass nfs"},
+		"a default class for our driver":       {survey: builtin.Survey{DefaultClass: "fast", NeedsDriver: true}, want: all},
 		"storage asked for beside that":        {settings: ", storage: true", survey: builtin.Survey{DefaultClass: "nfs"}, want: all},
 		"a bundle with no images":              {bundle: "from: packages", want: none, note: "the bundle has no images for it"},
 		"such a bundle, once it has run":       {bundle: "from: packages", running: running, recorded: set{}, want: none},

@@ -27,12 +27,25 @@ func (p *planner) infrastructure() error {
 	if len(p.waiting) > 0 {
 		p.warnf("the file says stopped, so these edits wait until the machines run again: %s", model.FirstFew(p.waiting))
 	}
+	p.warnOfLostControllers()
 	p.warnOfRenamedPools()
 	if !p.File.Stopped {
 		p.warnOfRenamedDisks()
 	}
 	p.planSource()
 	return p.schedule.machineRestarts()
+}
+
+// warnOfLostControllers says what a cloud goes on billing for once nothing looks after it.
+func (p *planner) warnOfLostControllers() {
+	loses := func(b config.Builtin) bool { return p.File.OnCloud() && p.File.EarlierBuiltins[b] && !p.File.Wants(b) }
+	if loses(config.LoadBalancer) {
+		p.warnf("without kubernetes.loadBalancer, the load balancers of Services stay, are billed, and no longer follow the nodes. " +
+			"To be rid of them, delete those Services first")
+	}
+	if loses(config.Storage) {
+		p.warnf("without kubernetes.storage, the volumes of claims stay and are billed, and no new pod can attach one")
+	}
 }
 
 func (p *planner) machine(n *model.Node) model.Change {

@@ -28,7 +28,7 @@ func endpointOf(address string, port int) endpoint {
 
 func check(c *config.Cluster) []config.Problem {
 	root := config.NewChecker()
-	root.At("kubernetes", "loadBalancer").FailIf(c.Asks(config.LoadBalancer) != nil && *c.Asks(config.LoadBalancer) && len(c.ServiceAddresses()) == 0,
+	root.At("kubernetes", "loadBalancer").FailIf(c.Asks(config.LoadBalancer) != nil && *c.Asks(config.LoadBalancer) && len(c.Kubernetes.LoadBalancer.Addresses) == 0,
 		"on existing hosts loadBalancer needs unused addresses of the nodes' network: write {addresses: [FIRST-LAST]}")
 	type route struct{ machine, bastion endpoint }
 	taken := map[route]string{}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"go4.org/netipx"
+
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/provider/local/image"
@@ -29,6 +31,9 @@ func check(c *config.Cluster) []config.Problem {
 	}
 	for _, r := range c.ServiceAddresses() {
 		checkShared(root.At("kubernetes", "loadBalancer", "addresses"), subnet, r.From(), r.To())
+	}
+	if named := c.ServiceAddresses(); len(named) > 0 && subnet.Addr().Is4() {
+		root.At("kubernetes", "loadBalancer", "addresses").FailIf(!leavesRoom(c, subnet), "this leaves too few addresses of %s for the machines", subnet)
 	}
 	for _, node := range c.Nodes {
 		checkNode(root.Node(node.Name), node, c.Network.CIDR)
@@ -58,12 +63,28 @@ func checkShared(at config.Checker, subnet netip.Prefix, first, last netip.Addr)
 	}
 }
 
+// leavesRoom reports whether each machine can have an address that the file does not give to Services.
+func leavesRoom(c *config.Cluster, subnet netip.Prefix) bool {
+	free := 0
+	address, err := network.FreeAddress(subnet.Masked(), nil)
+	for ; err == nil && network.Usable(subnet, address) && free < len(c.Nodes); address = address.Next() {
+		if !c.Shares(address) {
+			free++
+		}
+	}
+	return free == len(c.Nodes)
+}
+
 // spareAddresses returns those that no machine gets and the file does not name, from the highest down.
 func spareAddresses(c *config.Cluster, subnet netip.Prefix) []netip.Addr {
-	spare := slices.DeleteFunc(network.Spare(subnet), c.Shares)
-	for _, node := range c.Nodes {
-		if node.PrivateAddress != "" {
-			spare = slices.DeleteFunc(spare, func(address netip.Addr) bool { return address == fixedAddress(node) })
+	named := func(address netip.Addr) bool {
+		return c.Shares(address) || slices.ContainsFunc(c.Nodes, func(node config.Node) bool { return fixedAddress(node) == address })
+	}
+	spare := slices.DeleteFunc(network.Spare(subnet), named)
+	// The API and Services need one each. Where the file has taken those, the network's last ones are given out last.
+	for address := netipx.PrefixLastIP(subnet).Prev(); len(spare) < 2 && network.Usable(subnet, address); address = address.Prev() {
+		if !named(address) {
+			spare = append(spare, address)
 		}
 	}
 	return spare

@@ -1,6 +1,8 @@
 package local
 
 import (
+	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -66,4 +68,21 @@ func TestCheck(t *testing.T) {
 			t.Errorf("%s\ngot %v\nwant %q", settings, err, want)
 		}
 	}
+}
+
+func TestSharedAddressesLeaveRoom(t *testing.T) {
+	const text = "{apiVersion: strake/v1, kind: Cluster, name: a, provider: {local: {}}, network: {cidr: 10.9.0.0/24}, " +
+		"pools: {c: {role: control-plane, count: 1}}, kubernetes: {version: 1.37.2, loadBalancer: {addresses: [10.9.0.2-10.9.0.%d]}}}"
+	parse := func(last int) (*config.Cluster, error) {
+		return config.Parse("cluster.yaml", fmt.Appendf(nil, text, last), []config.Rules{Definition().Rules})
+	}
+	for last, want := range map[int]string{8: "[10.9.0.10 10.9.0.9]", 20: "[10.9.0.254 10.9.0.253]"} {
+		file, err := parse(last)
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "spare", fmt.Sprint(spareAddresses(file, netip.MustParsePrefix(file.Network.CIDR))), want)
+	}
+	_, err := parse(254)
+	equal(t, "refused", strings.Contains(fmt.Sprint(err), "too few addresses"), true)
 }

@@ -85,10 +85,12 @@ func (u *upcloud) refuseUnknown(nodes []config.Node, services map[string]service
 		return err
 	}
 	var errs []error
+	usesPlan := u.Cluster.Wants(config.LoadBalancer)
 	for name := range services {
-		if u.balancers[name].Plan != u.settings.LoadBalancerPlan {
-			errs = append(errs, known("load balancer plan", u.settings.LoadBalancerPlan, c.balancerPlans, func(p client.BalancerPlan) string { return p.Name }))
-		}
+		usesPlan = usesPlan || u.balancers[name].Plan != u.settings.LoadBalancerPlan
+	}
+	if usesPlan {
+		errs = append(errs, known("load balancer plan", u.settings.LoadBalancerPlan, c.balancerPlans, func(p client.BalancerPlan) string { return p.Name }))
 	}
 	for _, node := range nodes {
 		s := u.serverOf(node.Name)

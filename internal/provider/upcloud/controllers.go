@@ -71,10 +71,6 @@ func (u *upcloud) controllerWarnings(nodes []config.Node) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("for %s, the cluster gets your own UpCloud credentials, in a Secret that its administrators "+
 			"and control planes can read. To give it others, set UPCLOUD_CLUSTER_TOKEN", phrase(added)))
 	}
-	if given[config.LoadBalancer] && !u.Cluster.Wants(config.LoadBalancer) {
-		warnings = append(warnings, "without kubernetes.loadBalancer, the load balancers of Services stay, are billed, and no longer follow the nodes. "+
-			"To be rid of them, delete those Services first")
-	}
 	if !u.Cluster.Wants(config.Storage) {
 		return warnings
 	}

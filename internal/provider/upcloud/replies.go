@@ -60,7 +60,10 @@ func replies(c *config.Cluster, node config.Node) []flow {
 
 // downloadPorts are those of HTTP and HTTPS, and of each server that the file has a node call.
 func downloadPorts(c *config.Cluster, node config.Node) []int {
-	urls := []string{node.Proxy.HTTP, node.Proxy.HTTPS, c.Bundle.Mirrors.Binaries, c.Bundle.Mirrors.Runtime, "//" + c.Bundle.Mirrors.Images}
+	urls := []string{node.Proxy.HTTP, node.Proxy.HTTPS, c.Bundle.Mirrors.Binaries, c.Bundle.Mirrors.Runtime}
+	for _, registry := range slices.AppendSeq([]string{c.Bundle.Mirrors.Images, c.Bundle.Mirrors.OtherImages}, maps.Keys(node.Registries)) {
+		urls = append(urls, "//"+registry)
+	}
 	if c.Bundle.Transfer == v1.TransferDownload {
 		urls = append(urls, os.Getenv(bundle.MirrorVariable))
 	}

@@ -131,8 +131,8 @@ func TestAChosenVXLANPortIsClosedToOthers(t *testing.T) {
 
 func TestNodesThatDownloadHearFromTheMirrors(t *testing.T) {
 	t.Setenv("STRAKE_MIRROR", "http://mirror.example.com:5000")
-	c := load(t, "defaults:", "bundle: {transfer: download, mirrors: {runtime: 'https://runtime.example.com:8443'}}\ndefaults:")
-	if got := downloadPorts(c, c.Nodes[0]); !slices.Contains(got, 5000) || !slices.Contains(got, 8443) {
+	c := load(t, "defaults:", "bundle: {transfer: download, mirrors: {runtime: 'https://runtime.example.com:8443', otherImages: 'r.example.com:5002/b'}}\ndefaults:")
+	if got := downloadPorts(c, c.Nodes[0]); !slices.Contains(got, 5000) || !slices.Contains(got, 8443) || !slices.Contains(got, 5002) {
 		t.Errorf("replies are let in from the ports %v", got)
 	}
 }

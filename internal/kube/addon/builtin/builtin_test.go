@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -103,6 +105,22 @@ func TestARealAPIServerAcceptsEachProvidersAddons(t *testing.T) {
 			file.Builtins = map[config.Builtin]bool{}
 			f.apply(3)
 		})
+	}
+}
+
+func TestAClassOfTheUsersKeepsTheDriverThatItNeeds(t *testing.T) {
+	path, file := filepath.Join(t.TempDir(), "class.yaml"), &config.Cluster{}
+	testenv.Must(t, os.WriteFile(path, []byte(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: ebs.csi.aws.com,
+		metadata: {name: gp3, annotations: {`+isDefault+`: "true"}}}`), 0o600))
+	file.Provider.EC2, file.Addons = &v1.EC2{}, map[string]v1.Addon{"classes": {Manifests: []string{path}}}
+	set, err := addon.Load(file, t.TempDir())
+	testenv.Must(t, err)
+	survey := builtin.Survey{}.With(file, set)
+	own, err := builtin.Addons(builtin.Settings{File: file, Survey: survey, Late: func() builtin.Late { return builtin.Late{} }})
+	testenv.Must(t, err)
+	text, err := own["strake-storage"].Manifest(false)
+	if err != nil || len(survey.Theirs) > 0 || !survey.NeedsDriver || !strings.Contains(text, "kind: CSIDriver") || strings.Contains(text, "kind: StorageClass") {
+		t.Errorf("with %+v, want the driver and no class: %v\n%s", survey, err, text)
 	}
 }
 

@@ -26,6 +26,8 @@ type Survey struct {
 	Theirs map[config.Builtin]string
 	// DefaultClass names a default StorageClass of the user's.
 	DefaultClass string
+	// NeedsDriver says that this class is one for the add-on's own driver, and NameTaken that a class has the name of the add-on's.
+	NeedsDriver, NameTaken bool
 	// Secrets has the data of each add-on's Secret. It is never shown or saved.
 	Secrets map[config.Builtin]map[string][]byte
 }
@@ -123,16 +125,18 @@ func (q query) list(ctx context.Context, client dynamic.Interface) (found []obje
 	return found, nil
 }
 
-// note records a default StorageClass, and returns the add-on whose work an object of the user's does, if any.
+// note records what a StorageClass means for the add-on's, and returns the add-on whose work an object of the user's does, if any.
 func (s *Survey) note(file *config.Cluster, o object.Object) config.Builtin {
 	class, driver := Class(file)
 	switch kind, name := o.GetKind(), o.GetName(); {
 	case kind == "StorageClass":
+		provisioner, _, _ := unstructured.NestedString(o.Object, "provisioner")
 		if o.GetAnnotations()["storageclass.kubernetes.io/is-default-class"] == "true" {
-			s.DefaultClass = name
+			s.DefaultClass, s.NeedsDriver = name, provisioner == driver
 		}
-		// A class brings no driver. One for local-path hints at a provisioner, unless the file asks for Strake's.
-		if provisioner, _, _ := unstructured.NestedString(o.Object, "provisioner"); name == class || provisioner == driver && !file.OnCloud() && file.Asks(config.Storage) == nil {
+		s.NameTaken = s.NameTaken || name == class
+		// A cloud's driver shows as a CSIDriver. Of a local-path-provisioner that runs, its class is the only sign.
+		if !file.OnCloud() && provisioner == driver && (name == class || file.Asks(config.Storage) == nil) {
 			return config.Storage
 		}
 	case kind == "CSIDriver" && name == driver, kind == "Deployment" && name == "local-path-provisioner" && !file.OnCloud():
@@ -165,16 +169,11 @@ func (s Survey) With(file *config.Cluster, set *addon.Set) Survey {
 			theirs[b] = "the add-on " + d.Addon
 		}
 		for _, o := range d.Objects {
-			if b := s.note(file, o); b != "" && (o.GetKind() != "StorageClass" || isOurClass(file, o)) {
+			if b := s.note(file, o); b != "" && o.GetKind() != "StorageClass" {
 				theirs[b] = "the add-on " + d.Addon
 			}
 		}
 	}
 	s.Theirs = theirs
 	return s
-}
-
-func isOurClass(file *config.Cluster, o object.Object) bool {
-	class, _ := Class(file)
-	return o.GetName() == class
 }

@@ -102,8 +102,10 @@ data: {{json .Secret}}
         - {name: registration, hostPath: {path: /var/lib/kubelet/plugins_registry, type: Directory}}
         - {name: kubelet, hostPath: {path: /var/lib/kubelet, type: Directory}}
         - {name: devices, hostPath: {path: /dev, type: Directory}}
+{{- if not .Survey.NameTaken}}
 ---
 {{template "class" .Named .Class}}
 provisioner: {{.Driver}}
 allowVolumeExpansion: true
 parameters: {{if $ec2}}{type: gp3, encrypted: "true"}{{else}}{tier: maxiops, encryption: data-at-rest}{{end}}
+{{- end}}

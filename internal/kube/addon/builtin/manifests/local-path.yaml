@@ -48,6 +48,8 @@ data:
           securityContext: {{template "confined"}}
           volumeMounts: [{name: config, mountPath: /config, readOnly: true}]
       volumes: [{name: config, configMap: {name: local-path-config}}]
+{{- if not .Survey.NameTaken}}
 ---
 {{template "class" .Named .Class}}
 provisioner: rancher.io/local-path
+{{- end}}
