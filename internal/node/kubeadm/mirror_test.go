@@ -82,6 +82,7 @@ func images(t *testing.T, program, config string) []string {
 
 // kubeadmsImages returns those of a bundle that kubeadm knows of, sorted.
 func kubeadmsImages(profile bundle.Profile) []string {
+	profile.Images = slices.DeleteFunc(slices.Clone(profile.Images), func(image bundle.Image) bool { return image.Builtin != "" })
 	return slices.Sorted(slices.Values(slices.DeleteFunc(profile.Refs(true), func(ref string) bool { return ref == profile.Busybox })))
 }
 
