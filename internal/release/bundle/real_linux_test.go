@@ -23,6 +23,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/release/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/testenv"
@@ -191,7 +192,7 @@ func compareWithKubeadm(t *testing.T, kubeadm string) {
 	version := strings.TrimPrefix(output(t, kubeadm, "version", "-o", "short"), "v")
 	for _, from := range []v1.Source{v1.FromUpstream, v1.FromPackages} {
 		c := cluster(from, version)
-		c.Bundle.Mirrors.Images = "mirror.invalid/k8s"
+		c.Bundle.Mirrors.Images, c.Builtins = "mirror.invalid/k8s", map[config.Builtin]bool{}
 		p := bundletest.Must(bundle.Describe(c))
 		file := filepath.Join(t.TempDir(), "kubeadm.yaml")
 		bundletest.WriteFile(t, file, fmt.Sprintf(`apiVersion: kubeadm.k8s.io/v1beta4
