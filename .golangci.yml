@@ -85,6 +85,8 @@ linters:
             - github.com/strake-k8s/strake/internal/node/apiaddress/agent
             - github.com/strake-k8s/strake/internal/node/apiclient
             - github.com/strake-k8s/strake/internal/node/approver/agent
+            - github.com/strake-k8s/strake/internal/node/backup/agent
+            - github.com/strake-k8s/strake/internal/node/diagnose/agent
             - github.com/strake-k8s/strake/internal/node/ecr/agent
             - github.com/strake-k8s/strake/internal/node/podnet/policy
             - github.com/strake-k8s/strake/internal/node/apiproxy/agent

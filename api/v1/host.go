@@ -112,6 +112,8 @@ type Service struct {
 	Units []string `json:"units,omitempty"`
 	// A bash script that changes nothing, and fails when the service needs doing again. Each plan runs it.
 	Check string `json:"check,omitempty" strake:"multiline"`
+	// Running work would notice it. On a node that has joined, it then runs in that node's turn, after a drain.
+	Disruptive *bool `json:"disruptive,omitempty"`
 }
 
 // File is a file on a host. It has exactly one of content and source.

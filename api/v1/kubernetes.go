@@ -37,6 +37,9 @@ type Kubernetes struct {
 	Metrics *bool `json:"metrics,omitempty"`
 	// Addresses for Services of type LoadBalancer. Its default is as for storage, but existing hosts need addresses.
 	LoadBalancer *ServiceLoadBalancer `json:"loadBalancer,omitempty"`
+	// Secrets are encrypted in etcd, with a key that only the control planes and backups hold. A new cluster has this unless
+	// it is false, and one that exists keeps what it has.
+	SecretsEncryption *bool `json:"secretsEncryption,omitempty"`
 	// Settings of the API server.
 	APIServer APIServer `json:"apiServer,omitzero"`
 	// How pods leave a node before it is upgraded, replaced or removed.
@@ -81,7 +84,20 @@ type APIServer struct {
 	ExtraSANs []string `json:"extraSANs,omitempty"`
 	// An OpenID Connect provider whose tokens it accepts.
 	OIDC *OIDC `json:"oidc,omitempty"`
+	// A log of requests, on each control plane. A new cluster has it unless this is false, and one that exists keeps what it has.
+	Audit *Audit `json:"audit,omitempty"`
 }
+
+// Audit describes the API servers' audit log. It may also be written as true or false.
+type Audit struct {
+	// The default is true.
+	Enabled *bool `json:"enabled,omitempty"`
+	// The path of a file with an audit Policy. The default records who asked for what and with which result, and no content.
+	Policy string `json:"policy,omitempty"`
+}
+
+// Set implements Switch.
+func (a *Audit) Set(enabled bool) { a.Enabled = &enabled }
 
 // OIDC describes an OpenID Connect provider.
 type OIDC struct {

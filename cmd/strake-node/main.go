@@ -15,6 +15,8 @@ import (
 	apiaddress "github.com/strake-k8s/strake/internal/node/apiaddress/agent"
 	apiproxy "github.com/strake-k8s/strake/internal/node/apiproxy/agent"
 	approver "github.com/strake-k8s/strake/internal/node/approver/agent"
+	backup "github.com/strake-k8s/strake/internal/node/backup/agent"
+	diagnose "github.com/strake-k8s/strake/internal/node/diagnose/agent"
 	disk "github.com/strake-k8s/strake/internal/node/disk/agent"
 	ecr "github.com/strake-k8s/strake/internal/node/ecr/agent"
 	host "github.com/strake-k8s/strake/internal/node/host/agent"
@@ -52,6 +54,8 @@ func call(ctx context.Context, _ []string) error {
 		apiaddress.Handlers(systemd),
 		podnet.Handlers(systemd),
 		probe.Handlers(systemd),
+		backup.Handlers(systemd),
+		diagnose.Handlers(systemd),
 	)).ServeProcess(ctx)
 }
 

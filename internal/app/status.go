@@ -6,7 +6,6 @@ import (
 	"regexp"
 
 	"github.com/strake-k8s/strake/internal/cluster"
-	"github.com/strake-k8s/strake/internal/provider"
 )
 
 // Status returns the nodes and their health.
@@ -20,16 +19,6 @@ func (a *App) Status(ctx context.Context) (status *cluster.Status, err error) {
 		return nil
 	})
 	return status, err
-}
-
-// Kubeconfig returns an administrator's kubeconfig, credentials included, and the name of its context.
-func (a *App) Kubeconfig(ctx context.Context, as provider.Identity) (kubeconfig []byte, name string, err error) {
-	err = a.Open(ctx, func(c *cluster.Cluster) (err error) {
-		name = c.File.Name
-		kubeconfig, err = c.Kubeconfig(ctx, as)
-		return err
-	})
-	return kubeconfig, name, err
 }
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)

@@ -171,8 +171,10 @@ func (inv *invocation) root() *cobra.Command {
 			inv.statusCommand(), inv.verifyCommand(), inv.kubeconfigCommand(), inv.tokenCommand(), inv.sshCommand(), inv.inventoryCommand(),
 		}},
 		{"Maintenance:", []*cobra.Command{
-			inv.backupCommand(), inv.restoreCommand(), inv.certsCommand(), inv.bundleCommand(), inv.stateCommand(), inv.doctorCommand(),
+			inv.rebootCommand(), inv.backupCommand(), inv.restoreCommand(), inv.certsCommand(), inv.secretsCommand(), inv.etcdCommand(),
+			inv.bundleCommand(), inv.stateCommand(),
 		}},
+		{"Finding a fault:", []*cobra.Command{inv.doctorCommand(), inv.logsCommand(), inv.supportCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

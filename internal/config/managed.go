@@ -14,7 +14,7 @@ var (
 	selfManagedFileFields = []string{
 		"network.cidr", "ssh", "bundle", "inventory", "backup",
 		"kubernetes.install", "kubernetes.vxlan", "kubernetes.apiServer", "kubernetes.drain", "kubernetes.kubeadm",
-		"kubernetes.storage", "kubernetes.metrics", "kubernetes.loadBalancer",
+		"kubernetes.storage", "kubernetes.metrics", "kubernetes.loadBalancer", "kubernetes.secretsEncryption",
 	}
 	selfManagedNodeFields = []string{
 		"nodes", "maxUnavailable", "hostname", "extraHostnames", "ssh", "liveness", "protect", "skip", "annotations", "timeZone",

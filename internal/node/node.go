@@ -42,6 +42,10 @@ type Node interface {
 
 	// Probe finds out whether packets pass between this node, which is from, and peer, which is to.
 	Probe(ctx context.Context, from probe.Node, peer Node, to probe.Node, options probe.Options) error
+	Power
+	Backups
+	Diagnostics
+
 	// Dial connects to an address as the node would.
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -52,6 +56,7 @@ type Kubeadm interface {
 	Membership
 	Updates
 	Certificates
+	Objects
 }
 
 // Membership takes a node into a cluster and out of it.

@@ -43,6 +43,10 @@ type API interface {
 	Nodes
 	Workloads
 	System
+	Objects
+	Health
+	Secrets
+	Diagnostics
 
 	// SurveyBuiltins is builtin.Read.
 	SurveyBuiltins(ctx context.Context, file *config.Cluster) (builtin.Survey, error)
@@ -104,6 +108,8 @@ type System interface {
 
 // Etcd is one member of etcd. etcd.Client describes each method.
 type Etcd interface {
+	EtcdSpace
+	EtcdSecrets
 	Versions() etcd.Versions
 	Members(ctx context.Context) ([]etcd.Member, error)
 	Healthy(ctx context.Context) error

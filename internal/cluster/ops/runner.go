@@ -106,6 +106,12 @@ func (r *Runner) Run(ctx context.Context, step *engine.Step, op model.Op) error 
 		return r.updateKubelet(ctx, step, op.Machine, op.Drain)
 	case model.UpdateControlPlane:
 		return r.updateControlPlane(ctx, step, op.Machine)
+	case model.RepairObjects:
+		return r.repairObjects(ctx, step, op)
+	case model.DefragmentEtcd:
+		return r.defragmentEtcd(ctx, step, op)
+	case model.Reboot:
+		return r.reboot(ctx, step, op)
 	case model.RenewKubelet:
 		return r.renewKubelet(ctx, op.Machine)
 	case model.RenewControlPlane:

@@ -1,0 +1,4 @@
+package model
+
+// DefragmentEtcd is an op.
+type DefragmentEtcd struct{ op }

@@ -1,0 +1,4 @@
+package model
+
+// RepairObjects is an op.
+type RepairObjects struct{ op }

@@ -1,0 +1,4 @@
+package model
+
+// Reboot is an op.
+type Reboot struct{ op }

@@ -1,0 +1,4 @@
+package node
+
+// Backups are those that a control plane makes on a schedule.
+type Backups interface{}

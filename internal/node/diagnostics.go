@@ -1,0 +1,4 @@
+package node
+
+// Diagnostics reads what helps to find a fault.
+type Diagnostics interface{}

@@ -1,0 +1,4 @@
+package node
+
+// Objects are those that kubeadm puts into the cluster.
+type Objects interface{}

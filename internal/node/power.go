@@ -1,0 +1,4 @@
+package node
+
+// Power restarts a machine from the inside.
+type Power interface{}
