@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 	"unique"
@@ -21,6 +22,8 @@ type Facts struct {
 	Hostname, MachineID string
 	// Owner is zero on a host that no cluster has claimed.
 	Owner Owner
+	// RebootRequired means that a package has asked for a reboot, with /run/reboot-required.
+	RebootRequired bool
 	// Memory is in bytes.
 	Memory int64
 	// Skew is how far the host's clock is known to be ahead of this computer's.
@@ -82,6 +85,7 @@ func NewFacts(found agent.Facts) *Facts {
 		System: shared(found.System), Release: shared(found.Release), Arch: shared(found.Arch), Container: found.Container != "",
 		Hostname: found.Hostname, MachineID: found.MachineID, Owner: found.Owner, Memory: found.Memory,
 		Addresses: found.Addresses, Routes: found.Routes, Sections: map[string]string{},
+		RebootRequired: slices.Contains(found.Paths, agent.RebootRequiredPath),
 
 		paths:           newNameSet(found.Paths...),
 		confined:        strings.HasPrefix(found.Container, "lxc") && found.AppArmor,

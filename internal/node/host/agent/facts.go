@@ -23,6 +23,9 @@ var Observe = rpc.Method[[]rpc.Invocation, Facts]{Name: "host.observe", Step: "r
 // ResolvedUnit is the unit of systemd-resolved, whose state is always among the facts.
 const ResolvedUnit = "systemd-resolved.service"
 
+// RebootRequiredPath is the file by which packages ask for a reboot.
+const RebootRequiredPath = "/run/reboot-required"
+
 // Facts are what Observe finds. host.Facts describes those that it shares.
 type Facts struct {
 	Clock                 time.Time
@@ -136,7 +139,7 @@ func (a agent) observe(ctx context.Context, call *rpc.Call, sections []rpc.Invoc
 		Container: containerManager(ctx), AppArmor: line("/sys/module/apparmor/parameters/enabled") == "Y",
 		ProgramMissing: programMissing(),
 		Paths: glob("/run/systemd/system", "/etc/cloud/cloud.cfg.d", "/etc/dhcp/dhclient-enter-hooks.d", "/etc/NetworkManager/conf.d",
-			"/proc/sys/net/bridge", "/sys/module/*"),
+			RebootRequiredPath, "/proc/sys/net/bridge", "/sys/module/*"),
 		Resolvers: readResolvers(),
 		Sections:  map[string]json.RawMessage{},
 	}
