@@ -38,7 +38,7 @@ type Cluster struct {
 	Addons map[string]Addon `json:"addons,omitempty"`
 	// An Ansible inventory to write after each apply.
 	Inventory *Inventory `json:"inventory,omitempty"`
-	// How backups are encrypted.
+	// When backups are made, where they go, and how they are encrypted.
 	Backup Backup `json:"backup,omitzero"`
 	// Where the state is kept, and how it is encrypted.
 	State State `json:"state,omitzero"`
@@ -138,8 +138,34 @@ type Inventory struct {
 	Format InventoryFormat `json:"format,omitempty"`
 }
 
-// Backup holds the settings of `strake backup`, and of the backup that precedes an upgrade.
+// Backup holds the settings of every backup: those on a schedule, `strake backup`, and the one that precedes an upgrade.
 type Backup struct {
 	// age public keys. With any, backups are encrypted to all of them.
 	Recipients []string `json:"recipients,omitempty"`
+	// When the control planes make a backup by themselves: cron's five fields, in UTC, such as "0 3 * * *". It needs
+	// recipients, here or in state.
+	Schedule string `json:"schedule,omitempty"`
+	// How many scheduled backups to keep. The default is 14.
+	Keep *int `json:"keep,omitempty"`
+	// The folder on each control plane that scheduled backups go to, unless s3 is set. The default is /var/backups/strake.
+	Folder string `json:"folder,omitempty"`
+	// The bucket that scheduled backups go to.
+	S3 *BackupS3 `json:"s3,omitempty"`
+}
+
+// BackupS3 is a place for backups in a bucket. On EC2 the control planes write there with their instance role. Elsewhere,
+// and with an endpoint, they get the key in STRAKE_BACKUP_ACCESS_KEY_ID and STRAKE_BACKUP_SECRET_ACCESS_KEY.
+type BackupS3 struct {
+	// The bucket, which has to exist.
+	Bucket string `json:"bucket"`
+	// The bucket's region.
+	Region string `json:"region"`
+	// The backups are under PREFIX/NAME/. The default is strake-backups.
+	Prefix string `json:"prefix,omitempty"`
+	// The URL of another store with S3's API, which the control planes have to reach too.
+	Endpoint string `json:"endpoint,omitempty"`
+	// A profile in AWS's configuration files, with which you list and restore backups. No node gets it.
+	Profile string `json:"profile,omitempty"`
+	// The ARN of a role that you assume to list and restore backups. No node gets it.
+	Role string `json:"role,omitempty"`
 }
