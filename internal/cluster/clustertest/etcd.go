@@ -28,6 +28,7 @@ type etcdCluster struct {
 	// revision counts the acknowledged writes. Kubernetes writes whenever there is a quorum.
 	revision int
 	objects  objects
+	space    etcdSpace
 
 	// inUse is set once a control plane has finished starting it, and until it is given up.
 	inUse bool
@@ -40,6 +41,8 @@ type etcdData struct {
 	cluster  int
 	member   uint64
 	revision int
+	// free is the bytes that a defragmentation gives back.
+	free int64
 }
 
 type snapshot struct {
@@ -206,6 +209,7 @@ func (w *World) replicate(e *etcdCluster) {
 		}
 		m := w.holder(member.ID)
 		member.Name, member.Started, m.data.revision = m.Node, true, e.revision
+		e.checkQuota(m)
 		oldest = min(oldest, minor(m.pods[etcdPod].tag))
 		if !member.Learner && (e.leader == 0 || !w.memberRuns(e.leader)) {
 			e.leader = member.ID

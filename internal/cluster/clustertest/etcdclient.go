@@ -44,7 +44,7 @@ func (p *Process) reachServer(ctx context.Context, target connect.Target, addres
 		if m.ca != string(ca) {
 			return wait.Final(errors.New("the server's certificate is signed by an unknown authority"))
 		}
-		return do(m)
+		return p.world.etcdOf(m).unlessFull(func() error { return do(m) })
 	})
 }
 

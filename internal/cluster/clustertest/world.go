@@ -74,8 +74,11 @@ func (w *World) update() {
 	for _, e := range w.etcds {
 		w.replicate(e)
 	}
-	for _, m := range w.machines {
-		w.report(m)
+	// A full etcd takes no heartbeat.
+	if w.findEtcd(isFull) == nil {
+		for _, m := range w.machines {
+			w.report(m)
+		}
 	}
 	w.checkSafety()
 }
@@ -128,6 +131,9 @@ func (w *World) Write(record string) error {
 		e := w.serving()
 		if e == nil {
 			return errors.New("no API server is ready")
+		}
+		if e.space.full {
+			return errFull
 		}
 		e.objects.records = append(e.objects.records, record)
 		return nil

@@ -14,6 +14,8 @@ type Etcd struct {
 	Healthy map[uint64]bool
 	// Versions has each member that answered, by its address.
 	Versions map[netip.Addr]etcd.Versions
+	// Status has the same members, each with its quota.
+	Status map[netip.Addr]etcd.Status
 }
 
 // At finds a member by its peer address, since one that never started has no name.

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,17 +37,22 @@ func (s *Session) ObserveEtcd(ctx context.Context) (model.Etcd, error) {
 	var mu sync.Mutex
 	var members []etcd.Member
 	var healthy []netip.Addr
-	versions := map[netip.Addr]etcd.Versions{}
+	versions, statuses := map[netip.Addr]etcd.Versions{}, map[netip.Addr]etcd.Status{}
 	err := connect.Each(ctx, s.EtcdMachines(), func(ctx context.Context, m *model.Machine) error {
 		return s.WithEtcd(ctx, m, func(client connect.Etcd) error {
 			list, err := client.Members(ctx)
 			if err != nil {
 				return err
 			}
+			status, err := client.Status(ctx)
+			if err != nil {
+				return err
+			}
+			status.Quota = cmp.Or(status.Quota, s.State(m).Status.ControlPlane.EtcdQuota())
 			err = client.Healthy(ctx)
 			mu.Lock()
 			defer mu.Unlock()
-			versions[s.State(m).Address] = client.Versions()
+			versions[s.State(m).Address], statuses[s.State(m).Address] = client.Versions(), status
 			if err == nil {
 				members, healthy = list, append(healthy, s.State(m).Address)
 			} else if members == nil {
@@ -58,7 +64,7 @@ func (s *Session) ObserveEtcd(ctx context.Context) (model.Etcd, error) {
 	if members == nil {
 		return model.Etcd{}, errors.Join(errors.New("no control plane's etcd answers"), err)
 	}
-	seen := model.Etcd{Members: members, Healthy: map[uint64]bool{}, Versions: versions}
+	seen := model.Etcd{Members: members, Healthy: map[uint64]bool{}, Versions: versions, Status: statuses}
 	for _, member := range members {
 		seen.Healthy[member.ID] = slices.Contains(healthy, member.PeerAddress)
 	}

@@ -1,4 +1,4 @@
-// Package etcd reads and changes the membership of a cluster's etcd, and takes snapshots.
+// Package etcd reads and changes the membership of a cluster's etcd, looks after its size, and takes snapshots.
 package etcd
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -79,7 +80,12 @@ func Connect(ctx context.Context, endpoint string, ca, cert, key []byte, dial Di
 // failFast bounds a call, and makes one to a dead member fail at once with the cause. etcd's client would wait for
 // the deadline and then report only that.
 func failFast(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	timeout := callTimeout
+	switch request.(type) {
+	case *etcdserverpb.CompactionRequest, *etcdserverpb.DefragmentRequest:
+		timeout = rewriteTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return invoke(ctx, method, request, reply, conn, append(options, grpc.WaitForReady(false))...)
 }
@@ -106,14 +112,14 @@ func (c *Client) catchUp(ctx context.Context) error {
 	return nil
 }
 
-// Healthy asks once whether the member is part of a quorum that has no alarm.
+// Healthy asks once whether the member is part of a quorum that has no alarm but NoSpace. A full member still votes.
 func (c *Client) Healthy(ctx context.Context) error {
 	status, err := c.status(ctx)
 	if err != nil {
 		return err
 	}
-	if len(status.Errors) > 0 {
-		return fmt.Errorf("etcd is unhealthy: %s", strings.Join(status.Errors, "; "))
+	if faults := slices.DeleteFunc(status.Errors, NoSpace.isIn); len(faults) > 0 {
+		return fmt.Errorf("etcd is unhealthy: %s", strings.Join(faults, "; "))
 	}
 	return c.catchUp(ctx)
 }

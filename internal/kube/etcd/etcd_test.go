@@ -39,10 +39,10 @@ type member struct {
 
 func start(t *testing.T, size int) *cluster { return startOf(t, "etcd", size) }
 
-func startOf(t *testing.T, program string, size int) *cluster {
+func startOf(t *testing.T, program string, size int, flags ...string) *cluster {
 	t.Parallel()
 	ca := cplane.NewCA(t)
-	c := &cluster{t: t, ca: ca.PEM, program: program, flags: []string{"--client-cert-auth"}}
+	c := &cluster{t: t, ca: ca.PEM, program: program, flags: append(flags, "--client-cert-auth")}
 	c.cert, c.key = ca.Issue(t, "etcd")
 	for flag, content := range map[string][]byte{"--trusted-ca-file": c.ca, "--cert-file": c.cert, "--key-file": c.key} {
 		path := filepath.Join(t.TempDir(), "pem")
@@ -251,7 +251,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	m.process.Await(t, m.Healthy)
 
 	_, err = etcdserverpb.NewMaintenanceClient(m.api.ActiveConnection()).Alarm(ctx,
-		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: m.id, Alarm: etcdserverpb.AlarmType_NOSPACE})
+		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: m.id, Alarm: etcdserverpb.AlarmType_CORRUPT})
 	testenv.Must(t, err)
-	testenv.WantError(t, m.Healthy(ctx), "NOSPACE")
+	testenv.WantError(t, m.Healthy(ctx), "CORRUPT")
 }
