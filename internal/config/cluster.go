@@ -4,7 +4,7 @@ package config
 import v1 "github.com/strake-k8s/strake/api/v1"
 
 // Cluster is a valid file with its defaults filled in and its paths made absolute. Each CA certificate is PEM
-// text, and each service file has its Content, whether the file gave them inline or by path.
+// text, the audit policy is JSON, and each service file has its Content, whether the file gave them inline or by path.
 type Cluster struct {
 	v1.Cluster
 

@@ -40,7 +40,7 @@ func (l *loader) forbidWithoutKubernetes() {
 	}
 	forbid(l.root, "kubernetes.podCIDR", "kubernetes.serviceCIDR", "kubernetes.cni", "kubernetes.vxlan", "kubernetes.apiServer",
 		"kubernetes.drain", "kubernetes.kubeadm", "addons", "backup", "bundle.transfer", "bundle.mirrors", "access.api",
-		"kubernetes.storage", "kubernetes.metrics", "kubernetes.loadBalancer")
+		"kubernetes.storage", "kubernetes.metrics", "kubernetes.loadBalancer", "kubernetes.secretsEncryption")
 	for _, level := range l.levels() {
 		forbid(level, "labels", "annotations", "taints", "swap", "registryMirrors", "registries", "kubelet", "schedulable")
 	}
@@ -61,6 +61,9 @@ func (l *loader) kubernetes() {
 	at.at("apiServer", "extraSANs").mustEach(subjectNameRule)
 	if k.APIServer.OIDC != nil {
 		l.oidc(at.at("apiServer", "oidc"), k.APIServer.OIDC)
+	}
+	if k.APIServer.Audit != nil {
+		l.audit(at.at("apiServer", "audit"), k.APIServer.Audit)
 	}
 	for _, section := range []string{"init", "cluster", "join", "kubelet", "kubeProxy"} {
 		for _, key := range []string{"apiVersion", "kind"} {

@@ -57,6 +57,8 @@ type Kubeadm interface {
 	Updates
 	Certificates
 	Objects
+	SetKeys(ctx context.Context, keyring kubeadm.Keyring, restart bool) error
+	SetEtcdQuota(ctx context.Context, status kubeadm.Status) error
 }
 
 // Membership takes a node into a cluster and out of it.

@@ -40,6 +40,7 @@ func (w *World) checkSafety() {
 		w.checkEtcd(e)
 	}
 	w.checkOutages()
+	w.checkSecrets()
 	if w.excused {
 		return
 	}

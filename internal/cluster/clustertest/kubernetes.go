@@ -25,6 +25,7 @@ type objects struct {
 	tokens map[string]bool
 	// records are the users' own.
 	records []string
+	secrets secrets
 }
 
 // nodeObject is a Node. Its maps and slices are shared between copies, so they are replaced and never edited.

@@ -60,6 +60,8 @@ type records struct {
 	kubeletValues, controlPlaneValues kubeadm.Values
 	// kept are the manifests that were last seen to work.
 	kept map[string]manifest
+	// loadedKeys are the last that the API server was restarted with.
+	loadedKeys kubeadm.Keyring
 }
 
 // files are what kubeadm writes.
@@ -70,12 +72,15 @@ type files struct {
 	kubeletVersion             string
 	kubeletExpiry, certsExpiry time.Time
 	manifests                  map[string]manifest
+	keys                       kubeadm.Keyring
 }
 
 // manifest is the file of a static pod.
 type manifest struct {
 	tag, settings string
 	written       time.Time
+	// encrypts says that the pod reads the keys.
+	encrypts bool
 }
 
 func (a manifest) same(b manifest) bool { return a.tag == b.tag && a.settings == b.settings }
@@ -84,6 +89,7 @@ func (a manifest) same(b manifest) bool { return a.tag == b.tag && a.settings ==
 type pod struct {
 	manifest
 	ready, certsExpiry time.Time
+	keys               kubeadm.Keyring
 }
 
 type kubelet struct {
@@ -151,7 +157,7 @@ func (w *World) runPods(m *machine) {
 		if name == etcdPod && !w.etcdStarts(m, wanted.tag) {
 			continue
 		}
-		m.pods[name] = pod{manifest: wanted, ready: time.Now().Add(podStartTime), certsExpiry: m.certsExpiry}
+		m.pods[name] = pod{manifest: wanted, ready: time.Now().Add(podStartTime), certsExpiry: m.certsExpiry, keys: m.keys}
 	}
 }
 
@@ -188,6 +194,7 @@ func (m *machine) status() kubeadm.Status {
 	if m.controlPlaneValues == nil {
 		return s
 	}
+	s.Keys = kubeadm.Keys{Written: m.keys, Loaded: m.loadedKeys}
 	s.APIServerVersion, s.EtcdManifestTag = m.manifests[apiServerPod].tag, m.manifests[etcdPod].tag
 	s.EtcdNeverRan = slices.Contains(drifted, etcdPod) && m.etcdNeverRan()
 	s.Certificates = append(s.Certificates, kubeadm.Certificate{Name: "apiserver-kubelet-client", NotAfter: m.certsExpiry})

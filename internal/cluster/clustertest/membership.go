@@ -29,13 +29,13 @@ func (k fakeKubeadm) Status(ctx context.Context) (status kubeadm.Status, err err
 	return status, err
 }
 
-// pkiOf returns the shared files of a CA. Each holds just its name.
-func pkiOf(ca string) kubeadm.PKI {
-	pki := kubeadm.PKI{}
+// pki returns the shared files. Each but the Secrets' keys holds just the CA's name.
+func (m *machine) pki() kubeadm.PKI {
+	pki := kubeadm.PKI{kubeadm.KeysFile: m.keys.Config()}
 	for _, name := range []string{"ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"} {
-		pki[name] = []byte(ca)
+		pki[name] = []byte(m.ca)
 	}
-	return pki
+	return pki.Shared()
 }
 
 // needKubeadm fails on a node that lacks the programs of the settings' version.
@@ -75,7 +75,9 @@ func (k fakeKubeadm) takeKeys(pki kubeadm.PKI) stage {
 			return err
 		}
 		k.putKeys(m, string(pki["ca.crt"]))
-		return nil
+		keys, err := kubeadm.ParseKeyring(pki[kubeadm.KeysFile])
+		m.keys, m.loadedKeys = keys, keys
+		return err
 	}}
 }
 
@@ -84,7 +86,7 @@ func (k fakeKubeadm) manifest(pod string) manifest {
 	if pod == etcdPod {
 		return manifest{tag: values.EtcdTag(), settings: values.Version(), written: time.Now()}
 	}
-	return manifest{tag: values.Version(), settings: values.String(), written: time.Now()}
+	return manifest{tag: values.Version(), settings: values.String(), written: time.Now(), encrypts: values.Encrypts()}
 }
 
 // startKubelet does what both init and join do on the node itself. pods get their manifests.
@@ -96,6 +98,7 @@ func (k fakeKubeadm) startKubelet(m *machine, pods []string) error {
 		return errors.New("preflight: the container runtime is not running")
 	}
 	for _, pod := range pods {
+		k.ensureKeys(m)
 		m.manifests[pod] = k.manifest(pod)
 	}
 	m.kubeconfig, m.kubeletVersion, m.kubeletExpiry = true, k.settings.Version(), time.Now().Add(certificateLife)
@@ -157,7 +160,7 @@ func (k fakeKubeadm) finish(first bool) stage {
 }
 
 func (k fakeKubeadm) keep(m *machine) {
-	m.kept, m.controlPlaneValues = cloneMap(m.manifests), k.settings.ControlPlane()
+	m.kept, m.controlPlaneValues = cloneMap(m.manifests), k.settings.ControlPlaneOf(k.self)
 }
 
 func (k fakeKubeadm) Init(ctx context.Context) error {
@@ -182,7 +185,7 @@ func (k fakeKubeadm) MakePKI(ctx context.Context) (kubeadm.PKI, error) {
 		return nil, err
 	}
 	var pki kubeadm.PKI
-	err := k.change(k.on(func(m *machine) error { pki = pkiOf(m.ca); return nil }))
+	err := k.change(k.on(func(m *machine) error { pki = m.pki(); return nil }))
 	return pki, err
 }
 

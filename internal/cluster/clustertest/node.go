@@ -186,7 +186,7 @@ func (n fakeNode) ReadPKI(context.Context) (pki kubeadm.PKI, err error) {
 		if m.certsExpiry.IsZero() {
 			return errors.New("the node has none of the cluster's keys")
 		}
-		pki = pkiOf(m.ca)
+		pki = m.pki()
 		return nil
 	}))
 	return pki, err

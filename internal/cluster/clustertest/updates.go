@@ -46,6 +46,7 @@ func (k fakeKubeadm) swap(ctx context.Context, name string, status kubeadm.Statu
 		if err := k.needKubeadm(m); err != nil {
 			return err
 		}
+		k.ensureKeys(m)
 		if status.ControlPlane.Version() != k.settings.Version() {
 			m.certsExpiry = time.Now().Add(certificateLife)
 		}
@@ -108,6 +109,16 @@ func (k fakeKubeadm) RollBackEtcdIfNeverRan(ctx context.Context) (bool, error) {
 
 func (k fakeKubeadm) CommitControlPlane(ctx context.Context) error {
 	return k.script(ctx, "CommitControlPlane", stage{"record", func(m *machine) error { k.keep(m); return nil }})
+}
+
+func (k fakeKubeadm) SetEtcdQuota(ctx context.Context, status kubeadm.Status) error {
+	return k.script(ctx, "SetEtcdQuota",
+		stage{"restart", func(m *machine) error { delete(m.pods, etcdPod); m.restartKubelet(); return nil }},
+		stage{"record", func(m *machine) error {
+			m.controlPlaneValues = status.ControlPlane.WithQuotaOf(k.settings.ControlPlane())
+			return nil
+		}},
+	)
 }
 
 func (k fakeKubeadm) UpdateKubelet(ctx context.Context, status kubeadm.Status) error {

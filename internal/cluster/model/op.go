@@ -162,6 +162,11 @@ type (
 		op
 		Machine *Machine
 	}
+	// RaiseEtcdQuota restarts a control plane's etcd with the file's quota, and needs no write.
+	RaiseEtcdQuota struct {
+		op
+		Machine *Machine
+	}
 	// RenewKubelet gives a kubelet a new certificate.
 	RenewKubelet struct {
 		op

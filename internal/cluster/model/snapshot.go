@@ -60,6 +60,8 @@ type Snapshot struct {
 	HasState bool
 	// Bootstrapped says that kubeadm has made this cluster, by the state or by a node.
 	Bootstrapped bool
+	// Restoring is the backup that a restore is planned from.
+	Restoring *Backup
 	// NewMachinesHaveCgroupV1 is set where that is known before they exist.
 	NewMachinesHaveCgroupV1 bool
 
@@ -74,6 +76,8 @@ type Snapshot struct {
 	// API is nil if the API was not asked, or with APIErr if it did not answer.
 	API    *API
 	APIErr error
+	// FullEtcd is set while etcd takes no writes. It is read also if the API does not answer.
+	FullEtcd *Etcd
 	// LocalVolumes are read only if a machine is to be deleted. They are by node, and nil if they are not known.
 	LocalVolumes map[string][]kube.LocalVolume
 	// BuiltinsSettled says that the file's Builtins take account of what the cluster has, and Notes why one is off.

@@ -15,7 +15,9 @@ import (
 func (v View) Traits() kubeadm.Traits {
 	joined := Filter(v.Machines(), func(m *Machine) bool { return v.State(m).Status.Done })
 	certified := Filter(joined, func(m *Machine) bool { return v.State(m).Status.Kubelet.HasServingCertificates() })
-	traits := kubeadm.Traits{Containers: v.Containers, APIAddress: v.APIAddress()}
+	traits := kubeadm.Traits{Containers: v.Containers, APIAddress: v.APIAddress(), Audits: v.wantsAudit()}
+	// The flag stays until no Secret needs a key.
+	traits.Encrypts = v.WantsEncryption() || v.needsKeys() && !kubeadm.HasOwnEncryption(v.File)
 	traits.ServingCertificates = *cmp.Or(v.File.ServingCertificates(), new(len(joined) == 0 || len(certified) > 0 || v.File.Wants(config.Metrics)))
 	planes := v.ControlPlanes()
 	traits.VerifiesKubelets = traits.ServingCertificates && (len(planes) == 0 && len(certified) == len(joined) ||

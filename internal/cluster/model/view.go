@@ -143,7 +143,7 @@ func (v View) HasCgroupV1(m *Machine) bool {
 func (v View) KubeadmNode(m *Machine) kubeadm.Node {
 	return kubeadm.Node{
 		Name: m.Config.Name, Address: v.State(m).Address, ControlPlane: m.Config.ControlPlane(), Taints: Metadata(v.File, m.Config).Taints,
-		CgroupV1: v.HasCgroupV1(m), Kubelet: m.Config.Kubelet, KubeletArgs: v.cloudKubeletArgs(m),
+		CgroupV1: v.HasCgroupV1(m), Kubelet: m.Config.Kubelet, KubeletArgs: v.cloudKubeletArgs(m), Services: m.Config.Services,
 	}
 }
 

@@ -106,17 +106,32 @@ func ForPlan(ctx context.Context, env *Env, request model.Request, addons Addons
 		if err := s.observeKubernetes(ctx, addons); err != nil {
 			return nil, err
 		}
+		s.observeFullEtcd(ctx)
 	}
 	snapshot := s.finish()
 	return snapshot, CompareMachines(env, snapshot, request.Until)
 }
 
+// observeFullEtcd asks etcd itself if the API does not answer, since an API server may not start without writing.
+func (s *Session) observeFullEtcd(ctx context.Context) {
+	var seen model.Etcd
+	if s.API != nil {
+		seen = s.API.Etcd
+	} else if len(s.ControlPlanes()) > 0 {
+		seen, _ = s.ObserveEtcd(ctx) // The plan brings back one that is silent.
+	}
+	if seen.Full() {
+		s.FullEtcd = &seen
+	}
+}
+
 // ForRestore observes the machines and their hosts.
-func ForRestore(ctx context.Context, env *Env) (*model.Snapshot, error) {
+func ForRestore(ctx context.Context, env *Env, archive *model.Backup) (*model.Snapshot, error) {
 	s, err := listToChange(ctx, env, nil)
 	if err != nil {
 		return nil, err
 	}
+	s.Restoring = archive
 	if err := s.examineHosts(ctx, patient); err != nil {
 		return nil, err
 	}

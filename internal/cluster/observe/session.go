@@ -26,6 +26,9 @@ type Session struct {
 	env    *Env
 	learnt *learnt
 
+	// newKey is made at most once, so that all control planes get the same.
+	newKey func() kubeadm.Key
+
 	clientMu sync.Mutex
 	client   connect.API
 }
@@ -34,6 +37,7 @@ type Session struct {
 func NewSession(env *Env, snapshot *model.Snapshot) *Session {
 	latest := &learnt{env: env, states: map[*model.Machine]*model.State{}}
 	s := &Session{View: model.View{Snapshot: snapshot, Latest: latest}, Settings: snapshot.Settings, env: env, learnt: latest}
+	s.newKey = sync.OnceValue(func() kubeadm.Key { return s.AllKeys().Next() })
 	env.Access.UseBastions(s.bastion)
 	return s
 }
@@ -119,7 +123,11 @@ func (s *Session) Kubeadm(ctx context.Context, m *model.Machine) (node.Kubeadm, 
 	if err != nil {
 		return nil, err
 	}
-	return conn.Kubeadm(s.Settings, s.KubeadmNode(m)), nil
+	described := s.KubeadmNode(m)
+	if described.ControlPlane && s.Settings.Encrypts {
+		described.FirstKeys = s.firstKeys()
+	}
+	return conn.Kubeadm(s.Settings, described), nil
 }
 
 // Refresh waits for any kubeadm that a killed apply left running, and reads what it did.

@@ -55,7 +55,7 @@ func (r *Runner) bootstrap(ctx context.Context, step *engine.Step, planes []*mod
 		return err
 	}
 	// An init that a killed apply began may have had other settings. The next plan then finds the marks missing.
-	if len(r.State(first).Status.ControlPlane.Changes(r.Settings.ControlPlane())) > 0 {
+	if len(r.State(first).Status.ControlPlane.Changes(r.Settings.ControlPlaneOf(r.KubeadmNode(first)))) > 0 {
 		return errors.New("an earlier apply made the cluster with other settings than the file has now. Apply again")
 	}
 	return r.completeCluster(ctx, step)

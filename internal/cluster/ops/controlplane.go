@@ -49,6 +49,28 @@ func (r *Runner) updateControlPlane(ctx context.Context, step *engine.Step, m *m
 	})
 }
 
+// raiseEtcdQuota ends when the member is part of the quorum again.
+func (r *Runner) raiseEtcdQuota(ctx context.Context, step *engine.Step, m *model.Machine) error {
+	status, err := r.Refresh(ctx, m)
+	if err != nil {
+		return err
+	}
+	if err := r.prepareToStop(ctx, step, m); err != nil {
+		return err
+	}
+	step.Note("restarting etcd")
+	if err := r.runKubeadm(ctx, m, func(k node.Kubeadm) error { return k.SetEtcdQuota(ctx, status) }); err != nil {
+		return err
+	}
+	_, err = r.awaitEtcd(ctx, step, func(e model.Etcd) error {
+		if member, _ := e.At(r.State(m).Address); !e.Healthy[member.ID] {
+			return fmt.Errorf("the member on %s has not come back", m.Config.Name)
+		}
+		return nil
+	})
+	return err
+}
+
 // swapPods gives a control plane its new pods, and rolls back unless await sees them work.
 func (r *Runner) swapPods(ctx context.Context, m *model.Machine, k node.Kubeadm, before kubeadm.Status, await func(map[string]time.Time) error) error {
 	updates := []func(context.Context, kubeadm.Status) (map[string]time.Time, error){k.UpdateControlPlane}

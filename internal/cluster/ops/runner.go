@@ -112,6 +112,10 @@ func (r *Runner) Run(ctx context.Context, step *engine.Step, op model.Op) error 
 		return r.defragmentEtcd(ctx, step, op)
 	case model.Reboot:
 		return r.reboot(ctx, step, op)
+	case model.Reencrypt:
+		return r.reencrypt(ctx, step, op.Rotate)
+	case model.RaiseEtcdQuota:
+		return r.raiseEtcdQuota(ctx, step, op.Machine)
 	case model.RenewKubelet:
 		return r.renewKubelet(ctx, op.Machine)
 	case model.RenewControlPlane:

@@ -227,7 +227,7 @@ func (p *planner) controlPlane(n *model.Node) model.Change {
 		Up: model.UpdateControlPlane{Machine: n.Current},
 	}
 	status := n.Current.Observed.Status
-	changes := status.ControlPlane.Changes(p.Settings.ControlPlane())
+	changes := status.ControlPlane.Changes(p.Settings.ControlPlaneOf(p.KubeadmNode(n.Current)))
 	if len(changes) == 0 || p.repairsOnly {
 		return r
 	}

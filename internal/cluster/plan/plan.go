@@ -103,7 +103,13 @@ func (p *planner) compareLayers() error {
 	if err := p.hosts(); err != nil || !p.until.Reaches(engine.Kubernetes) {
 		return err
 	}
-	return p.kubernetes()
+	if p.FullEtcd != nil {
+		return p.fullEtcd()
+	}
+	if err := p.kubernetes(); err != nil || !p.File.InstallsKubernetes() {
+		return err
+	}
+	return p.encryption()
 }
 
 func (p *planner) result() (*Plan, error) {
@@ -191,8 +197,12 @@ func (p *planner) limitToRepairs() {
 	if p.Bootstrapped && p.APIErr != nil {
 		p.repairsOnly, p.partial = true, true
 	}
-	if p.repairsOnly {
+	if p.repairsOnly && p.FullEtcd == nil {
 		p.warnf("part of the cluster cannot be read, so this plan only repairs it. Other changes follow in the next plan")
+	}
+	if p.FullEtcd != nil {
+		p.repairsOnly, p.partial = true, true
+		p.warnf("etcd is full and takes no writes, so this plan only makes room. Other changes follow in the next plan")
 	}
 }
 

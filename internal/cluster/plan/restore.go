@@ -62,5 +62,5 @@ func (p *planner) checkArchive(archive *model.Backup) error {
 	}
 	settings := kubeadm.ParseValues(string(archive.Files[model.BackupSettingsFile]))
 	return errors.Join(kubeadm.PKI(archive.Files).Check(), p.Settings.CheckEtcd(), kubeadm.CheckImmutable(settings.Changes(p.Settings.ControlPlane())),
-		p.CheckRestoredEtcd(settings))
+		p.CheckRestoredEtcd(settings), p.CheckEncryption())
 }

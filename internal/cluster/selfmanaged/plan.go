@@ -40,7 +40,7 @@ func (*Cluster) NextRequest(request model.Request) model.Request { return reques
 
 // PlanRestore is plan.Restore.
 func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*model.Proposal, error) {
-	snapshot, err := observe.ForRestore(ctx, c.env)
+	snapshot, err := observe.ForRestore(ctx, c.env, archive)
 	if err != nil {
 		return nil, err
 	}
@@ -54,11 +54,21 @@ func (c *Cluster) PlanRestore(ctx context.Context, archive *backup.Archive) (*mo
 
 // PlanRenewal is plan.Renewal.
 func (c *Cluster) PlanRenewal(ctx context.Context) (*model.Proposal, error) {
+	return c.planMaintenance(ctx, plan.Renewal)
+}
+
+// PlanRotation is plan.Rotation.
+func (c *Cluster) PlanRotation(ctx context.Context) (*model.Proposal, error) {
+	return c.planMaintenance(ctx, plan.Rotation)
+}
+
+// planMaintenance plans work on the cluster as it is, whatever the file would change.
+func (c *Cluster) planMaintenance(ctx context.Context, build func(*model.Snapshot) (*plan.Plan, error)) (*model.Proposal, error) {
 	snapshot, err := observe.ForRenewal(ctx, c.env)
 	if err != nil {
 		return nil, err
 	}
-	planned, err := plan.Renewal(snapshot)
+	planned, err := build(snapshot)
 	if err != nil {
 		return nil, err
 	}

@@ -97,6 +97,10 @@ func (s *Scenario) addJoined(snapshot *model.Snapshot, i int, node config.Node) 
 		s.API.Etcd.Healthy[id] = true
 		s.API.Etcd.Members = append(s.API.Etcd.Members, model.EtcdMember{ID: id, Name: node.Name, PeerAddress: address, Started: true})
 	}
+	if status.ControlPlane.Encrypts() {
+		keys := kubeadm.Keyring{{Name: "key-1-test"}}
+		status.Keys = kubeadm.Keys{Written: keys, Loaded: keys}
+	}
 	s.Hosts[node.Name] = &model.State{Status: status, Facts: &host.Facts{
 		Arch: "amd64", MachineID: node.Name, Owner: host.Owner{Cluster: snapshot.File.Name, Node: node.Name, ID: snapshot.ID},
 	}}

@@ -28,6 +28,10 @@ type Node struct {
 	Kubelet v1.Object
 	// KubeletArgs are more flags, by name.
 	KubeletArgs map[string]string
+	// Services may have files that a control plane's pods mount.
+	Services map[string]v1.Service
+	// FirstKeys are for a control plane that is to encrypt, has no keys yet and is sent none.
+	FirstKeys Keyring
 }
 
 // PeerURL is where the other members find a control plane's etcd.

@@ -42,11 +42,25 @@ func (m Machine) configuredWithJoin() agent.ConfigRequest {
 	return request
 }
 
+func (m Machine) serverFiles() agent.ServerFiles {
+	files := agent.ServerFiles{Public: map[string]string{}}
+	if path, content := m.oidcCA(); path != "" {
+		files.Public[path] = content
+	}
+	if path, content := m.auditPolicy(); m.Audits {
+		files.Public[path] = content
+	}
+	if m.Encrypts {
+		files.FirstKeys = m.Node.FirstKeys.Config()
+	}
+	return files
+}
+
 // record returns the settings that the node keeps once it has joined.
 func (m Machine) record(first bool) agent.Record {
 	record := agent.Record{Kubelet: m.Kubelet(m.Node, first).String()}
 	if m.Node.ControlPlane {
-		record.ControlPlane = m.ControlPlane().String()
+		record.ControlPlane = m.ControlPlaneOf(m.Node).String()
 	}
 	return record
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 	"github.com/strake-k8s/strake/internal/secret"
 )
 
@@ -38,8 +39,11 @@ func readable(path, value string) bool {
 	if slices.ContainsFunc(public, func(start string) bool { return strings.HasPrefix(path, start) }) {
 		return true
 	}
-	if strings.Contains(path, ".extraEnvs") {
+	if strings.Contains(path, ".extraEnvs") || strings.HasPrefix(path, pathFiles) {
 		return value == ""
+	}
+	if value == agent.KeysPath || value == AuditLog || strings.HasPrefix(value, agent.AuditPolicyPrefix) {
+		return true
 	}
 	// A volume has only names and paths.
 	return strings.Contains(path, ".extraVolumes.") || secret.Harmless(path, value)

@@ -26,7 +26,7 @@ func (m Machine) Init(ctx context.Context) error {
 // Restore makes this node the one control plane of a cluster from a backup. data is a gzipped tar of etcd's data folder.
 func (m Machine) Restore(ctx context.Context, pki PKI, data io.Reader) error {
 	return do(ctx, m, agent.Restore, agent.RestoreRequest{
-		ConfigRequest: m.configuredWithJoin(), PKI: pki.Shared(), OIDCCA: m.oidcCA(), Record: m.record(true),
+		ConfigRequest: m.configuredWithJoin(), PKI: pki.Shared(), Files: m.serverFiles(), Record: m.record(true),
 	}, rpc.Stream(data))
 }
 
@@ -39,7 +39,7 @@ func (m Machine) Join(ctx context.Context, identity kube.Identity, pki PKI) erro
 		Record:     m.record(false),
 	}
 	if m.Node.ControlPlane {
-		request.ControlPlane, request.PKI, request.OIDCCA = true, pki.Shared(), m.oidcCA()
+		request.ControlPlane, request.PKI, request.Files = true, pki.Shared(), m.serverFiles()
 	}
 	return do(ctx, m, agent.Join, request)
 }

@@ -48,6 +48,8 @@ type Traits struct {
 	APIAddress netip.Addr
 	// ServingCertificates has kubelets ask the cluster's CA for theirs, and VerifiesKubelets has the API servers insist on that.
 	ServingCertificates, VerifiesKubelets bool
+	// Encrypts has the API servers read Strake's keys, and Audits has them log by Strake's policy or the file's.
+	Encrypts, Audits bool
 }
 
 // NewSettings works out a cluster's settings.
@@ -69,6 +71,9 @@ func (s *Settings) ownCluster(profile bundle.Profile) v1.Object {
 	args := append(s.oidcArgs(), arg("shutdown-watch-termination-grace-period", "1s"))
 	if s.VerifiesKubelets {
 		args = append(args, arg(kubeletCAFlag, clusterCA))
+	}
+	if s.Encrypts {
+		args = append(args, arg(encryptionFlag, agent.KeysPath))
 	}
 	apiServer, names := object{"extraArgs": args}, slices.Clone(k.APIServer.ExtraSANs)
 	if s.APIAddress.IsValid() && !slices.Contains(names, s.APIAddress.String()) {
@@ -92,7 +97,7 @@ func (s *Settings) ownCluster(profile bundle.Profile) v1.Object {
 		// kubeadm picks etcd's flags from the tag.
 		"etcd":      object{"local": object{"imageTag": profile.EtcdTag}},
 		"dns":       object{"imageTag": profile.DNSTag},
-		"apiServer": apiServer,
+		"apiServer": s.withAudit(apiServer),
 		// At the default of 20 requests a second, the controllers take five seconds to get their tokens.
 		"controllerManager": object{"extraArgs": []any{arg("kube-api-qps", "100"), arg("kube-api-burst", "200"), retry}},
 		"scheduler":         object{"extraArgs": []any{retry}},
@@ -105,8 +110,9 @@ func (s *Settings) oidcArgs() []any {
 		return nil
 	}
 	var args []any
+	ca, _ := s.oidcCA()
 	for _, flag := range [][2]string{
-		{"issuer-url", oidc.IssuerURL}, {"client-id", oidc.ClientID}, {"ca-file", s.oidcCA().Path},
+		{"issuer-url", oidc.IssuerURL}, {"client-id", oidc.ClientID}, {"ca-file", ca},
 		{"username-claim", oidc.UsernameClaim}, {"username-prefix", oidc.UsernamePrefix},
 		{"groups-claim", oidc.GroupsClaim}, {"groups-prefix", oidc.GroupsPrefix},
 	} {
@@ -122,13 +128,13 @@ func (s *Settings) oidcArgs() []any {
 
 // oidcCA returns the issuer's CA and its path on a control plane, in a folder that the API server's pod mounts. The
 // path follows the content, so that another CA changes a flag and is rolled out like any other setting.
-func (s *Settings) oidcCA() agent.File {
+func (s *Settings) oidcCA() (path, content string) {
 	oidc := s.file.Kubernetes.APIServer.OIDC
 	if oidc == nil || oidc.CACertificate == "" {
-		return agent.File{}
+		return "", ""
 	}
 	sum := sha256.Sum256([]byte(oidc.CACertificate))
-	return agent.File{Path: fmt.Sprintf("%s/oidc-ca-%x.crt", agent.PKIDir, sum[:4]), Content: oidc.CACertificate}
+	return fmt.Sprintf("%s/oidc-ca-%x.crt", agent.PKIDir, sum[:4]), oidc.CACertificate
 }
 
 func (s *Settings) ownKubelet() v1.Object {

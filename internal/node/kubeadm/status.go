@@ -50,6 +50,8 @@ type Status struct {
 	Certificates []Certificate
 	// Credentials are secret, and never saved. A worker has only the CA.
 	Credentials Credentials
+	// Keys are secret too.
+	Keys Keys
 }
 
 // Certificate is one of a node's certificates.
@@ -109,7 +111,7 @@ func statusOf(r agent.Report) Status {
 		Began: r.Began != nil, RanInit: r.Began != nil && *r.Began == agent.BeganInit, Done: r.Done, HasKubeconfig: r.HasKubeconfig,
 		KubeletActive: r.KubeletActive, KubeletStarted: r.KubeletStarted,
 		Kubelet: ParseValues(r.Record.Kubelet), ControlPlane: ParseValues(r.Record.ControlPlane),
-		Drifted: r.Drifted, Credentials: r.Credentials,
+		Drifted: r.Drifted, Credentials: r.Credentials, Keys: keysOf(r.Keys),
 	}
 	if r.KubeletPath != "" {
 		status.KubeletVersion = path.Base(path.Dir(r.KubeletPath))

@@ -62,7 +62,7 @@ func (m Machine) StartControlPlane(ctx context.Context, first bool, pki PKI, pla
 	cluster := merge(m.cluster, object{"etcd": object{"local": object{"extraArgs": []any{arg("initial-cluster", strings.Join(members, ","))}}}})
 	document := m.halfDocument(m.Node, first, append(clusterPhases(), "wait-control-plane")...)
 	return do(ctx, m, agent.StartControlPlane, agent.StartRequest{
-		Setup: m.setup(), Config: render(document, cluster, m.kubelet, m.kubeProxy), OIDCCA: m.oidcCA(), First: first, PKI: pki.Shared(),
+		Setup: m.setup(), Config: render(document, cluster, m.kubelet, m.kubeProxy), Files: m.serverFiles(), First: first, PKI: pki.Shared(),
 	})
 }
 
@@ -79,6 +79,6 @@ func (m Machine) completion(first bool, done ...string) agent.Completion {
 	return agent.Completion{
 		UntilAPI: without(append(clusterPhases(), done...)...),
 		AfterAPI: without(append(localPhases(), "wait-control-plane")...),
-		OIDCCA:   m.oidcCA(), Record: m.record(first),
+		Files:    m.serverFiles(), Record: m.record(first),
 	}
 }

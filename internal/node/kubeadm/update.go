@@ -35,11 +35,11 @@ func (m Machine) UpdateAllButEtcd(ctx context.Context, status Status) (map[strin
 }
 
 func (m Machine) updateControlPlane(ctx context.Context, status Status, etcdLater bool) (map[string]time.Time, error) {
-	changes := status.ControlPlane.Changes(m.ControlPlane())
+	changes := status.ControlPlane.Changes(m.ControlPlaneOf(m.Node))
 	own := merge(m.initDocument(m.Node), object{"patches": m.nodeDocument(m.Node, status.RanInit)["patches"]})
 	request := agent.ControlPlaneRequest{
 		ConfigRequest: agent.ConfigRequest{Setup: m.setup(), Config: render(own, m.cluster)},
-		OIDCCA:        m.oidcCA(),
+		Files:         m.serverFiles(),
 		// An upgrade renews the certificates, so that those of a cluster which is upgraded each year never expire.
 		Renew:         touches(changes, pathVersion),
 		ReissueConfig: render(m.initDocument(m.Node), merge(m.cluster, object{"certificatesDir": agent.ScratchPKIDir})),
@@ -56,6 +56,7 @@ func (m Machine) updateControlPlane(ctx context.Context, status Status, etcdLate
 	if RestartsPods(changes) {
 		// A new kubeadm may give etcd other flags, whatever its version.
 		request.Swap = &agent.Swap{Etcd: touches(changes, pathVersion, pathEtcd, "cluster.imageRepository"), EtcdLater: etcdLater}
+		request.Swap.Restart = podsWithNewFiles(changes)
 	}
 	return agent.UpdateControlPlane.Call(ctx, m.Caller, request)
 }
@@ -81,7 +82,7 @@ func (m Machine) RollBackEtcdIfNeverRan(ctx context.Context) (bool, error) {
 
 // CommitControlPlane records that the node runs with the settings, and keeps copies of its manifests to repair drift from.
 func (m Machine) CommitControlPlane(ctx context.Context) error {
-	return do(ctx, m, agent.CommitControlPlane, agent.KeepRequest{Values: m.ControlPlane().String()})
+	return do(ctx, m, agent.CommitControlPlane, agent.KeepRequest{Values: m.ControlPlaneOf(m.Node).String()})
 }
 
 // UpdateKubelet brings this node's kubelet to the settings, which must have been uploaded, and restarts it.

@@ -23,6 +23,9 @@ const (
 	pathSANs    = "cluster.apiServer.certSANs"
 	pathEtcd    = "cluster.etcd."
 	pathArgs    = "kubeletExtraArgs"
+
+	pathServerArgs = "cluster.apiServer.extraArgs."
+	pathQuota      = pathEtcd + "local.extraArgs.quota-backend-bytes"
 )
 
 // add flattens value into v, under path.
@@ -87,7 +90,7 @@ func (v Values) HasServingCertificates() bool { return v["kubelet.serverTLSBoots
 
 // VerifiesKubelets reports whether an API server with these values takes only such certificates.
 func (v Values) VerifiesKubelets() bool {
-	return v["cluster.apiServer.extraArgs."+kubeletCAFlag] == clusterCA
+	return v[pathServerArgs+kubeletCAFlag] == clusterCA
 }
 
 // HasProviderID reports whether a kubelet with these values was told its machine's id.

@@ -58,11 +58,11 @@ func beginControlPlane(how string) error {
 func begin(how string) error { return system.WriteFile(beganMark, []byte(how), 0o600) }
 
 // init runs the phases that config does not skip.
-func (s *session) init(ctx context.Context, config string, oidcCA File) error {
+func (s *session) init(ctx context.Context, config string, files ServerFiles) error {
 	if err := writeWork(configPath, config); err != nil {
 		return err
 	}
-	if err := oidcCA.write(); err != nil {
+	if err := files.write(); err != nil {
 		return err
 	}
 	if err := s.linkBinaries(); err != nil {
@@ -75,25 +75,25 @@ func (s *session) init(ctx context.Context, config string, oidcCA File) error {
 type Completion struct {
 	// UntilAPI and AfterAPI are the configurations of the phases up to the wait for the API server, and of those after it.
 	UntilAPI, AfterAPI string
-	OIDCCA             File
+	Files              ServerFiles
 	Record             Record
 }
 
 // complete restarts the kubelet as soon as the API is up. Its requests have been refused since it started, so it would
 // wait up to seven seconds to register its Node, and a minute to show its pods.
 func (s *session) complete(ctx context.Context, c Completion) error {
-	if err := s.init(ctx, c.UntilAPI, c.OIDCCA); err != nil {
+	if err := s.init(ctx, c.UntilAPI, c.Files); err != nil {
 		return err
 	}
 	if err := s.restartKubelet(ctx); err != nil {
 		return err
 	}
-	return s.finishInit(ctx, c.AfterAPI, c.OIDCCA, c.Record)
+	return s.finishInit(ctx, c.AfterAPI, c.Files, c.Record)
 }
 
 // finishInit makes the last run of `kubeadm init`, and records its success.
-func (s *session) finishInit(ctx context.Context, config string, oidcCA File, record Record) error {
-	if err := s.init(ctx, config, oidcCA); err != nil {
+func (s *session) finishInit(ctx context.Context, config string, files ServerFiles, record Record) error {
+	if err := s.init(ctx, config, files); err != nil {
 		return err
 	}
 	if err := finalizeKubelet(); err != nil {
@@ -135,7 +135,7 @@ func (h handlers) makePKI(ctx context.Context, r ConfigRequest) (pki PKI, err er
 type StartRequest struct {
 	Setup
 	Config string
-	OIDCCA File
+	Files  ServerFiles
 	// First marks the control plane that made the keys. The others get them in PKI.
 	First bool
 	PKI   PKI
@@ -151,7 +151,7 @@ func (h handlers) startControlPlane(ctx context.Context, r StartRequest) error {
 				return err
 			}
 		}
-		return s.init(ctx, r.Config, r.OIDCCA)
+		return s.init(ctx, r.Config, r.Files)
 	})
 }
 
@@ -169,7 +169,7 @@ func (h handlers) completeControlPlane(ctx context.Context, r FinishInitRequest)
 type RestoreRequest struct {
 	ConfigRequest
 	PKI    PKI
-	OIDCCA File
+	Files  ServerFiles
 	Record Record
 }
 
@@ -184,7 +184,7 @@ func (h handlers) restore(ctx context.Context, r RestoreRequest, data io.Reader)
 		if err := r.PKI.write(); err != nil {
 			return err
 		}
-		return s.finishInit(ctx, r.Config, r.OIDCCA, r.Record)
+		return s.finishInit(ctx, r.Config, r.Files, r.Record)
 	})
 }
 
@@ -194,10 +194,10 @@ type JoinRequest struct {
 	JoinConfig
 	Identity KubeletIdentity
 	Record   Record
-	// Only a control plane gets PKI and OIDCCA.
+	// Only a control plane gets PKI and Files.
 	ControlPlane bool
 	PKI          PKI
-	OIDCCA       File
+	Files        ServerFiles
 }
 
 func (h handlers) join(ctx context.Context, r JoinRequest) error {
@@ -231,5 +231,5 @@ func (r JoinRequest) begin() error {
 	if err := r.PKI.write(); err != nil {
 		return err
 	}
-	return r.OIDCCA.write()
+	return r.Files.write()
 }

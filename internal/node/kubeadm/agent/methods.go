@@ -45,6 +45,8 @@ var (
 	RollBack           = locked[FilesRequest, rpc.None]("roll-back", "put back the control plane's pods")
 	RollBackEtcd       = locked[rpc.None, bool]("roll-back-etcd", "put back etcd's pod")
 	CommitControlPlane = locked[KeepRequest, rpc.None]("keep-control-plane", "record the control plane's settings")
+	SetKeys            = locked[KeysRequest, rpc.None]("set-keys", "give the API server its encryption keys")
+	SetEtcdQuota       = locked[QuotaRequest, rpc.None]("set-etcd-quota", "raise etcd's quota")
 	Repair             = locked[FilesRequest, rpc.None]("repair", "restart the kubelet")
 
 	RenewControlPlane         = locked[ConfigRequest, rpc.None]("renew-control-plane", "renew certificates")
@@ -80,6 +82,8 @@ func Handlers(systemd system.Systemd) []rpc.Handler {
 		rpc.Do(RollBack, h.rollBack),
 		answer(RollBackEtcd, h.rollBackEtcd),
 		rpc.Do(CommitControlPlane, h.keepControlPlane),
+		rpc.Do(SetKeys, h.setKeys),
+		rpc.Do(SetEtcdQuota, h.setEtcdQuota),
 		rpc.Do(Repair, h.repair),
 		rpc.Do(RenewControlPlane, h.renewControlPlane),
 		answer(IssueKubeletCertificate, h.issueKubeletCertificate),

@@ -16,7 +16,7 @@ import (
 	"github.com/strake-k8s/strake/internal/node/system"
 )
 
-// PKI holds the files that all control planes share, by their paths below PKIDir.
+// PKI holds the files that all control planes share, by their paths below PKIDir. It may lack KeysFile.
 type PKI map[string][]byte
 
 func sharedPKI() []string {
@@ -39,6 +39,9 @@ func (p PKI) Shared() PKI {
 	for _, name := range sharedPKI() {
 		shared[name] = p[name]
 	}
+	if keys := p[KeysFile]; len(keys) > 0 {
+		shared[KeysFile] = keys
+	}
 	return shared
 }
 
@@ -53,7 +56,11 @@ func readPKI() (_ PKI, err error) {
 			return nil, fmt.Errorf("%s is empty", path)
 		}
 	}
-	return pki, nil
+	keys, err := readKeys()
+	if len(keys) > 0 {
+		pki[KeysFile] = keys
+	}
+	return pki, err
 }
 
 func (p PKI) write() error {
@@ -62,7 +69,7 @@ func (p PKI) write() error {
 			return err
 		}
 	}
-	return nil
+	return writeKeys(p[KeysFile])
 }
 
 func pkiMode(name string) os.FileMode {

@@ -51,11 +51,12 @@ func recordKubelet(values string) error {
 }
 
 func recordControlPlane(values string) error {
-	var manifests []string
+	// The pattern is well-formed.
+	files, _ := filepath.Glob(AuditPolicyPrefix + "*")
 	for _, pod := range staticPods() {
-		manifests = append(manifests, ManifestPath(pod))
+		files = append(files, ManifestPath(pod))
 	}
-	return record(controlPlaneValues, values, manifests...)
+	return record(controlPlaneValues, values, files...)
 }
 
 // record keeps copies of files, by which drift is found and repaired, and then the settings that they were made from.

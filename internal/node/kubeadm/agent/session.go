@@ -29,6 +29,8 @@ const (
 	ManifestDir  = kubeDir + "/manifests"
 	EtcdManifest = ManifestDir + "/etcd.yaml"
 	CRISocket    = "unix://" + ctr.Socket
+	// AuditPolicyPrefix begins the path of an audit policy.
+	AuditPolicyPrefix = PKIDir + "/audit-policy-"
 )
 
 const (
@@ -52,14 +54,21 @@ type Setup struct {
 	Patches map[string]string
 }
 
-// File is a file that is not secret. The zero File stands for none.
-type File struct{ Path, Content string }
+// ServerFiles are those that the API server's flags name, beside kubeadm's own.
+type ServerFiles struct {
+	// Public has contents by their paths.
+	Public map[string]string
+	// FirstKeys go to KeysPath, unless the node has keys already.
+	FirstKeys []byte
+}
 
-func (f File) write() error {
-	if f.Path == "" {
-		return nil
+func (f ServerFiles) write() error {
+	for path, content := range f.Public {
+		if err := system.WriteFile(path, []byte(content), 0o644); err != nil {
+			return err
+		}
 	}
-	return system.WriteFile(f.Path, []byte(f.Content), 0o644)
+	return ensureKeys(f.FirstKeys)
 }
 
 type handlers struct{ systemd system.Systemd }

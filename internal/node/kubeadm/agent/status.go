@@ -34,6 +34,7 @@ type Report struct {
 	Drifted      []string
 	Certificates []Certificate
 	Credentials  Credentials
+	Keys         KeyFiles
 }
 
 // Certificate is what Strake needs to know of one.
@@ -121,6 +122,7 @@ func drifted() ([]string, error) {
 func (r *Report) readControlPlane(ctx context.Context) {
 	r.APIServerImage, r.EtcdImage = firstImage(ManifestPath(apiServer)), firstImage(EtcdManifest)
 	r.EtcdNeverRan = slices.Contains(r.Drifted, EtcdManifest) && exists(EtcdManifest) && etcdNeverRan(ctx)
+	r.Keys = KeyFiles{Written: readTrimmed(KeysPath), Loaded: readTrimmed(LoadedKeysPath)}
 	r.Credentials.Admin = readTrimmed(kubeDir + "/admin.conf")
 	r.Credentials.EtcdCA = readTrimmed(PKIDir + "/etcd/ca.crt")
 	r.Credentials.EtcdCert = readTrimmed(PKIDir + "/etcd/healthcheck-client.crt")

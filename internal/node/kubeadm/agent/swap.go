@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,12 +34,16 @@ func ManifestPath(pod string) string { return ManifestDir + "/" + pod + ".yaml" 
 type Swap struct {
 	// Etcd adds etcd's manifest. With EtcdLater, only its image is pulled.
 	Etcd, EtcdLater bool
+	// Restart names pods to restart even if their manifests stay, since a file that they mount has changed.
+	Restart []string
 }
 
 // swapper is a Swap under way.
 type swapper struct {
 	// changed has the paths of the new manifests that are not in place yet, by pod.
 	changed map[string]string
+	// stale are the pods that are yet to be restarted, with a new manifest or without.
+	stale map[string]bool
 	// outgoing are the containers of the pods that were swapped.
 	outgoing []string
 	swapped  bool
@@ -58,8 +63,11 @@ func (s *session) swapPods(ctx context.Context, swap Swap) error {
 	if err := s.ensureImages(ctx, images); err != nil {
 		return err
 	}
-	w := &swapper{changed: changed}
-	if _, ok := changed[etcd]; ok && !swap.EtcdLater {
+	w := &swapper{changed: changed, stale: map[string]bool{}}
+	for _, pod := range staticPods() {
+		w.stale[pod] = changed[pod] != "" || slices.Contains(swap.Restart, pod)
+	}
+	if w.stale[etcd] && !swap.EtcdLater {
 		if err := w.swapEtcd(ctx); err != nil {
 			return err
 		}
@@ -120,19 +128,21 @@ func (s *session) changedManifests(ctx context.Context, withEtcd bool) (map[stri
 	return changed, nil
 }
 
-// swap does nothing for a pod whose manifest is up to date.
+// swap does nothing for a pod that is up to date.
 func (w *swapper) swap(ctx context.Context, pod string) error {
-	manifest, ok := w.changed[pod]
-	if !ok {
+	if !w.stale[pod] {
 		return nil
 	}
 	containers, err := ctr.SystemContainers(ctx, pod)
 	if err != nil {
 		return err
 	}
-	delete(w.changed, pod)
-	w.outgoing, w.swapped = append(w.outgoing, containers...), true
-	return copyFile(manifest, ManifestPath(pod), 0o600)
+	w.stale[pod], w.outgoing, w.swapped = false, append(w.outgoing, containers...), true
+	if manifest, ok := w.changed[pod]; ok {
+		return copyFile(manifest, ManifestPath(pod), 0o600)
+	}
+	ctr.Terminate(ctx, containers)
+	return nil
 }
 
 // swapEtcd stops the API server first. One whose etcd is down holds requests for many seconds, while one that has
@@ -142,15 +152,40 @@ func (w *swapper) swapEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, ok := w.changed[apiServer]; !ok {
-		ctr.Terminate(ctx, servers)
-	} else if err := w.swap(ctx, apiServer); err != nil {
+	w.stale[apiServer] = true
+	if err := w.swap(ctx, apiServer); err != nil {
 		return err
 	}
 	if err := awaitExit(ctx, servers); err != nil {
 		return err
 	}
 	return w.swap(ctx, etcd)
+}
+
+// restartPod returns once all that runs of a static pod has started since the call.
+func (h handlers) restartPod(ctx context.Context, pod string) error {
+	containers, err := ctr.SystemContainers(ctx, pod)
+	if err != nil {
+		return err
+	}
+	return h.replace(ctx, containers)
+}
+
+// replace ends containers, and has the kubelet start their successors with no back-off.
+func (h handlers) replace(ctx context.Context, containers []string) error {
+	// An API server may take a minute to finish its requests.
+	for range 3 {
+		ctr.Terminate(ctx, containers)
+		if err := awaitExit(ctx, containers); err != nil {
+			return err
+		}
+		if running, err := ctr.AnyRunning(ctx, containers); err != nil {
+			return err
+		} else if !running {
+			return h.restartKubelet(ctx)
+		}
+	}
+	return errors.New("the pod's old container does not exit")
 }
 
 // awaitExit gives containers 30 s to exit. It fails only if ctx ends.

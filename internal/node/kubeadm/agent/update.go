@@ -77,7 +77,7 @@ func (h handlers) updateKubelet(ctx context.Context, r KubeletRequest) error {
 // ControlPlaneRequest brings a control plane's certificates and static pods to a configuration.
 type ControlPlaneRequest struct {
 	ConfigRequest
-	OIDCCA File
+	Files ServerFiles
 	// Renew renews all certificates.
 	Renew bool
 	// Reissue is done with ReissueConfig, whose certificatesDir is ScratchPKIDir.
@@ -104,7 +104,7 @@ func (h handlers) updateControlPlane(ctx context.Context, r ControlPlaneRequest)
 }
 
 func (s *session) updateCertificates(ctx context.Context, r ControlPlaneRequest) error {
-	if err := r.OIDCCA.write(); err != nil {
+	if err := r.Files.write(); err != nil {
 		return err
 	}
 	if r.Renew {
