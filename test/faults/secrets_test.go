@@ -63,10 +63,11 @@ func TestAFullEtcd(t *testing.T) {
 	const higher = `kubeadm: {cluster: {etcd: {local: {extraArgs: [{name: quota-backend-bytes, value: "4294967296"}]}}}}`
 	fill := func(data, history int64) func(*trial) { return func(tr *trial) { tr.FillEtcd(data, history) } }
 	writes := func(ctx context.Context, tr *trial, c *cluster.Cluster) error {
-		if err := apply(ctx, tr, c); err != nil {
-			return err
+		err := apply(ctx, tr, c)
+		if err == nil && ctx.Err() == nil && tr.EtcdIsFull() {
+			tr.t.Error("etcd is still full")
 		}
-		return tr.Write("after it was full")
+		return err
 	}
 	scenario{name: "of old revisions", from: large, to: large, before: fill(0, 2<<30), command: writes}.test(t)
 	scenario{name: "gets a higher quota on one", from: small, to: with(small, higher), before: fill(2<<30, 0), command: writes}.test(t)

@@ -128,7 +128,12 @@ func (l Lab) File() (*config.Cluster, error) {
 
 // KillApplyAt starts an apply, and kills it with SIGKILL a while after a line of its progress holds text.
 func (l Lab) KillApplyAt(ctx context.Context, text string, after time.Duration, flags ...string) error {
-	apply := l.Command(ctx, append([]string{"apply", "--yes"}, flags...)...)
+	return l.KillAt(ctx, text, after, append([]string{"apply", "--yes"}, flags...)...)
+}
+
+// KillAt is KillApplyAt for any command that runs a plan.
+func (l Lab) KillAt(ctx context.Context, text string, after time.Duration, args ...string) error {
+	apply := l.Command(ctx, args...)
 	progress, err := apply.StderrPipe()
 	if err != nil {
 		return err
@@ -144,7 +149,7 @@ func (l Lab) KillApplyAt(ctx context.Context, text string, after time.Duration, 
 		}
 	}
 	if err := apply.Wait(); apply.ProcessState.Exited() {
-		return errors.Join(fmt.Errorf("apply ended before it could be killed at %q:\n%s", text, &seen), err)
+		return errors.Join(fmt.Errorf("%s ended before it could be killed at %q:\n%s", args[0], text, &seen), err)
 	}
 	return nil
 }
