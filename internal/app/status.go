@@ -8,7 +8,7 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster"
 )
 
-// Status returns the nodes and their health.
+// Status checks the cluster's health.
 func (a *App) Status(ctx context.Context) (status *cluster.Status, err error) {
 	err = a.Open(ctx, func(c *cluster.Cluster) (err error) {
 		if status, err = c.Status(ctx); err != nil {

@@ -117,7 +117,12 @@ func TestAManagedClusterWithoutAddonsNeedsNoAPI(t *testing.T) {
 		t.Errorf("%d creates and %d connections", f.creates, f.connects)
 	}
 	p.run(0, "kubeconfig --profile p --role r", "kubeconfig for {p r}")
-	p.run(0, "status", "unknown without the API", "12345678", "subnets[0]  s-1")
+	p.run(0, "status", "unknown without the API", "12345678", "subnets[0]  s-1", "demo is not healthy")
+	p.run(1, "status --wait=0s", "demo is not healthy after 0s", "the API does not answer")
+	p.run(1, "status -o json --wait 1ms", `"healthy": false`, "not healthy after 1ms")
+	p.run(1, "status --wait=-1s", "negative")
+	p.run(1, "status --wait soon", "wrong arguments")
+	p.run(1, "etcd status", "leaves that to its platform")
 	for _, command := range []string{"ssh a", "inventory", "backup -o x", "certs", "certs renew", "bundle create", "render kubeadm", "state mv a b"} {
 		p.run(1, command, "leaves that to its platform")
 	}

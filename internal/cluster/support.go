@@ -82,7 +82,7 @@ func (c *Cluster) AddSupport(status *Status, now time.Time) {
 	if end := calendarOf(c.File).End(version); !end.IsZero() {
 		status.EndOfSupport = end.Format(time.DateOnly)
 	}
-	status.Warnings = supportWarnings(c.File, version, now)
+	status.Warnings = append(status.Warnings, supportWarnings(c.File, version, now)...)
 }
 
 // withoutBuild returns v1.2.3 for v1.2.3-eks-abc and v1.2.3+dirty.

@@ -76,6 +76,7 @@ func Connect(kubeconfig []byte, dial Dial) (*Client, error) {
 func ConnectTo(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent, config.QPS, config.WarningHandler = "strake", -1, rest.NoWarnings{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fullEtcdNamer{next} })
 	c := &Client{Config: config, patience: 15 * time.Second}
 	var err error
 	if c.http, err = rest.HTTPClientFor(config); err == nil {
@@ -134,7 +135,7 @@ func (c *Client) until(ctx context.Context, step *engine.Step, what string, time
 		defer cancel()
 		err := try(limited)
 		switch {
-		case err == nil || ctx.Err() != nil:
+		case err == nil || ctx.Err() != nil || errors.Is(err, ErrEtcdFull):
 			return err
 		case apierrors.IsForbidden(err) && !ready:
 			// An API server that is starting forbids everything until it has read the RBAC rules.

@@ -16,9 +16,9 @@ import (
 // Explainer says why something waits. What it cannot read it leaves out, since it only adds to another message.
 type Explainer struct{ Core corev1client.CoreV1Interface }
 
-// Pods says why the first of some pods that does not serve does not. It is empty if there is no such pod.
+// Pods says why the first of some pods that does not serve does not. It is empty if one page of them has no such pod.
 func (e Explainer) Pods(ctx context.Context, namespace, selector string) string {
-	pods, err := e.Core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	pods, err := e.Core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector, Limit: pageSize})
 	if err != nil {
 		return ""
 	}

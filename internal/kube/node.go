@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 // cordonMark is written together with Strake's own cordon, so that a later run can tell it from a person's.
 const cordonMark = prefix + "cordoned"
 
+var pressures = []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure}
+
 // Node is what Strake reads of a Node object.
 type Node struct {
 	Name, UID string
@@ -28,7 +31,9 @@ type Node struct {
 	MachineID string
 	Ready     bool
 	// Problem says why the node is not Ready.
-	Problem                         string
+	Problem string
+	// Pressure lists the conditions under which its kubelet evicts pods, such as DiskPressure.
+	Pressure                        string
 	Unschedulable, CordonedByStrake bool
 	// KubeletVersion has no leading v.
 	KubeletVersion      string
@@ -53,7 +58,11 @@ func describe(object *corev1.Node) Node {
 		Annotations:      object.Annotations,
 		Taints:           object.Spec.Taints,
 	}
+	var pressure []string
 	for _, condition := range object.Status.Conditions {
+		if slices.Contains(pressures, condition.Type) && condition.Status == corev1.ConditionTrue {
+			pressure = append(pressure, string(condition.Type))
+		}
 		if condition.Type != corev1.NodeReady {
 			continue
 		}
@@ -62,6 +71,7 @@ func describe(object *corev1.Node) Node {
 			n.Problem = explain(condition.Reason, condition.Message)
 		}
 	}
+	n.Pressure = strings.Join(pressure, ", ")
 	for _, address := range object.Status.Addresses {
 		if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
 			n.InternalIP = ip
@@ -109,7 +119,7 @@ func (c *Client) Node(ctx context.Context, name string) (node Node, found bool, 
 
 // WaitReady waits until a node is Ready and, unless version is empty, its kubelet reports that version.
 func (c *Client) WaitReady(ctx context.Context, name, version string, timeout time.Duration) error {
-	return c.until(ctx, nil, "wait for node "+name, timeout, wait.Interval, func(ctx context.Context) error {
+	return c.untilWritten(ctx, nil, "wait for node "+name, timeout, wait.Interval, func(ctx context.Context) error {
 		object, err := c.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			return errors.New("its kubelet has not registered it")
@@ -140,7 +150,7 @@ func release(version string) string {
 // the node's time, so since is zero or is read from the node's own clock once the old kubelet has gone.
 func (c *Client) WaitAlive(ctx context.Context, name string, since time.Time, timeout time.Duration) error {
 	var first *time.Time
-	return c.until(ctx, nil, "wait for the kubelet of "+name, timeout, wait.Interval, func(ctx context.Context) error {
+	return c.untilWritten(ctx, nil, "wait for the kubelet of "+name, timeout, wait.Interval, func(ctx context.Context) error {
 		lease, err := c.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{})
 		if ignoreNotFound(err) != nil {
 			return err

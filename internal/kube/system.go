@@ -14,7 +14,7 @@ import (
 
 // WaitSystemPods waits until every DaemonSet and Deployment in kube-system has rolled out and every pod there is Ready.
 func (c *Client) WaitSystemPods(ctx context.Context, step *engine.Step, timeout time.Duration) error {
-	return c.until(ctx, step, "wait for the pods of kube-system", timeout, listInterval, func(ctx context.Context) error {
+	return c.untilWritten(ctx, step, "wait for the pods of kube-system", timeout, listInterval, func(ctx context.Context) error {
 		daemonSets, err := c.AppsV1().DaemonSets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err

@@ -203,7 +203,7 @@ func (v *verifier) run(ctx context.Context, role string, timeout time.Duration, 
 			return nil, err
 		}
 	}
-	err := v.api.until(ctx, v.step, "run the "+role+" pods", timeout, listInterval, func(ctx context.Context) error {
+	err := v.api.untilWritten(ctx, v.step, "run the "+role+" pods", timeout, listInterval, func(ctx context.Context) error {
 		list, err := api.List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err

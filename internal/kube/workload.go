@@ -104,7 +104,7 @@ func (t *stuckTimer) keepWaiting(r replicas, patience time.Duration) bool {
 // after Uncordon, since some pods fit nowhere else. Pods for which the cluster has no room are not waited for.
 func (c *Client) WaitEvictedReady(ctx context.Context, step *engine.Step, workloads []Workload, timeout time.Duration) error {
 	timers, done := make([]stuckTimer, len(workloads)), make([]bool, len(workloads))
-	return c.until(ctx, step, "wait for the evicted pods' replacements", timeout, listInterval, func(ctx context.Context) error {
+	return c.untilWritten(ctx, step, "wait for the evicted pods' replacements", timeout, listInterval, func(ctx context.Context) error {
 		var problems []string
 		for i, w := range workloads {
 			if done[i] {

@@ -140,6 +140,8 @@ func changeAddons(c cluster) {
 // membersMatch checks that etcd's voters are the control planes, by name and address.
 func (c cluster) membersMatch(count int) {
 	c.t.Helper()
+	// The API shows a restarted static pod as Ready only after a while.
+	c.strake("status", "--wait=3m")
 	status, err := c.Status(c.t.Context())
 	c.must(err)
 	var want []string

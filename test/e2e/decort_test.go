@@ -29,6 +29,7 @@ func TestASimulatedDECORTClusterIsARealOne(t *testing.T) {
 		t.Errorf("the add-on says %q", text)
 	}
 	c.strake("verify")
+	c.strake("status", "--wait=2m")
 	status, err := c.Status(t.Context())
 	if c.must(err); !status.Healthy || len(status.Nodes) != 3 {
 		t.Fatalf("the status is %+v", status)

@@ -2,17 +2,15 @@ package clustertest
 
 import (
 	"context"
-	"errors"
 	"reflect"
 
+	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
 // emptySize is that of a new cluster's database.
 const emptySize = 4 << 20
-
-var errFull = errors.New("etcdserver: mvcc: database space exceeded")
 
 // etcdSpace is what takes up room in every member's database.
 type etcdSpace struct {
@@ -58,7 +56,7 @@ func (e *etcdCluster) unlessFull(request func() error) error {
 		return err
 	}
 	e.objects = before
-	return wait.Final(errFull)
+	return wait.Final(kube.ErrEtcdFull)
 }
 
 // Status leaves the quota out, as 3.5 does.

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/strake-k8s/strake/internal/kube"
 )
 
 // World is all that outlasts one run of Strake. The zero value has no machine and no state.
@@ -133,7 +135,7 @@ func (w *World) Write(record string) error {
 			return errors.New("no API server is ready")
 		}
 		if e.space.full {
-			return errFull
+			return kube.ErrEtcdFull
 		}
 		e.objects.records = append(e.objects.records, record)
 		return nil

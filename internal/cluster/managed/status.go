@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/cluster/builtins"
+	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
@@ -16,7 +17,7 @@ import (
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
-// Status reads the condition of the cluster and of each node.
+// Status checks the health of the nodes and of kube-system. The platform keeps the rest to itself.
 func (c *Cluster) Status(ctx context.Context) (*model.Status, error) {
 	if err := c.observeExisting(ctx); err != nil {
 		return nil, err
@@ -29,29 +30,36 @@ func (c *Cluster) Status(ctx context.Context) (*model.Status, error) {
 	status.Outputs = platform.Outputs
 	known := platform.Nodes
 	var registered map[string]kube.Node
+	var workloads []kube.SystemWorkload
 	client, err := c.askAPI(ctx)
 	if err == nil {
-		registered, err = client.Nodes(ctx)
+		registered, workloads, err = connect.ReadHealth(ctx, connect.Kubernetes(client))
 	}
 	if err != nil {
-		status.Healthy, status.Problem = false, c.env.Redactor.Redact("the API does not answer: "+err.Error())
+		status.LacksAPI("the API does not answer: " + err.Error())
 	}
 	for _, node := range withRegistered(known, registered) {
 		object, joined := registered[node.Name]
 		problem := object.Problem
 		switch {
 		case err != nil:
-			problem = "unknown without the API"
+			problem = model.UnknownWithoutAPI
 		case !joined:
 			problem = "it has not joined"
 		}
-		problem = c.env.Redactor.Redact(cmp.Or(node.Problem, problem))
-		status.Healthy = status.Healthy && problem == ""
+		problem = cmp.Or(node.Problem, problem)
 		status.Nodes = append(status.Nodes, model.NodeStatus{
 			Name: node.Name, Pool: node.Pool, Role: string(model.RoleOf(node.ControlPlane)), Address: node.Address,
 			Ready: problem == "", Version: object.KubeletVersion, Problem: problem,
 		})
 	}
+	status.CheckNodes(registered, func(string) bool { return false })
+	status.CheckSystem(workloads, nil, registered)
+	// A platform may serve names in a way of its own, so CoreDNS need not exist.
+	if slices.ContainsFunc(workloads, func(w kube.SystemWorkload) bool { return w.Is(model.CoreDNS()) && w.Wanted == 0 }) {
+		status.Problemf("the Deployment coredns in kube-system runs no pod. Run `kubectl -n kube-system scale deployment coredns --replicas 2`")
+	}
+	status.Redact(c.env.Redactor.Redact)
 	return status, nil
 }
 

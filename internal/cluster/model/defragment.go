@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/strake-k8s/strake/internal/kube/etcd"
+	"github.com/strake-k8s/strake/internal/node/disk"
 )
 
 // DefragmentEtcd drops etcd's history, gives each member's free space back, and ends a full etcd's refusal of writes.
@@ -40,6 +41,18 @@ func (e Etcd) CanDefragment() error {
 		return nil
 	}
 	return fmt.Errorf("etcd is not healthy on %s: repair or replace that first", strings.Join(down, ", "))
+}
+
+// CheckRoomToDefragment returns an error if a member's disk cannot hold the copy of the database that etcd writes.
+func (v View) CheckRoomToDefragment(e Etcd) error {
+	for _, m := range v.EtcdMachines() {
+		needed := e.Status[v.State(m).Address].InUse
+		if free, known := disk.FreeForEtcd(v.State(m).Facts); known && free < needed {
+			return fmt.Errorf("etcd's disk on %s has %s free, and a defragmentation writes a copy of up to %s there: make room first",
+				m.Config.Name, Bytes(free), Bytes(needed))
+		}
+	}
+	return nil
 }
 
 // CheckRoom returns an error if a member that answered has no room for another write.

@@ -16,6 +16,8 @@ type Etcd struct {
 	Versions map[netip.Addr]etcd.Versions
 	// Status has the same members, each with its quota.
 	Status map[netip.Addr]etcd.Status
+	// Faults says, of each member that was asked and is not healthy, why not.
+	Faults map[netip.Addr]error
 }
 
 // At finds a member by its peer address, since one that never started has no name.

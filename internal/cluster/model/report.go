@@ -6,21 +6,26 @@ import (
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
-// ReportFormatVersion is the version of the JSON forms of Status and CertificateReport.
+// ReportFormatVersion is the version of the JSON forms of Status, EtcdReport and CertificateReport.
 const ReportFormatVersion = 1
 
 // Status is the condition of a cluster.
 type Status struct {
 	FormatVersion int    `json:"formatVersion"`
 	Cluster       string `json:"cluster"`
-	// Healthy says that every node is ready, but for skipped ones.
-	Healthy bool `json:"healthy"`
+	// Healthy says that there are no Problems.
+	Healthy  bool     `json:"healthy"`
+	Problems []string `json:"problems,omitempty"`
 	// Problem says why the API could not be asked.
 	Problem string       `json:"problem,omitempty"`
 	Nodes   []NodeStatus `json:"nodes"`
+	// Etcd has the members, where Strake runs them and one answers.
+	Etcd []EtcdMemberStatus `json:"etcd,omitempty"`
+	// CertificatesExpire is the day on which the first of the nodes' certificates does.
+	CertificatesExpire string `json:"certificatesExpire,omitempty"`
 	// EndOfSupport is the day on which the support of the running version ends, if that is known.
 	EndOfSupport string `json:"endOfSupport,omitempty"`
-	// Warnings say that this day is near or past. They do not count against Healthy.
+	// Warnings need attention, and do not count against Healthy.
 	Warnings []string `json:"warnings,omitempty"`
 	// Outputs is a cloud's own account of what was made, as a JSON object.
 	Outputs json.RawMessage `json:"outputs,omitempty"`
@@ -36,7 +41,13 @@ type NodeStatus struct {
 	Ready   bool   `json:"ready"`
 	Version string `json:"version"`
 	// Problem says why the node is not ready.
-	Problem string `json:"problem,omitempty"`
+	Problem        string `json:"problem,omitempty"`
+	Cordoned       bool   `json:"cordoned,omitempty"`
+	RebootRequired bool   `json:"rebootRequired,omitempty"`
+	// Pressure is that of kube.Node.
+	Pressure string `json:"pressure,omitempty"`
+	// Disk says what is left of the disks that are full, or else nearly so.
+	Disk string `json:"disk,omitempty"`
 }
 
 // NewStatus returns the status of a healthy cluster with no nodes.

@@ -35,38 +35,70 @@ func (s *Session) ObserveEtcd(ctx context.Context) (model.Etcd, error) {
 	ctx, cancel := context.WithTimeout(ctx, connect.AnswerTimeout)
 	defer cancel()
 	var mu sync.Mutex
-	var members []etcd.Member
 	var healthy []netip.Addr
-	versions, statuses := map[netip.Addr]etcd.Versions{}, map[netip.Addr]etcd.Status{}
+	seen := model.Etcd{
+		Healthy: map[uint64]bool{}, Versions: map[netip.Addr]etcd.Versions{}, Status: map[netip.Addr]etcd.Status{}, Faults: map[netip.Addr]error{},
+	}
 	err := connect.Each(ctx, s.EtcdMachines(), func(ctx context.Context, m *model.Machine) error {
-		return s.WithEtcd(ctx, m, func(client connect.Etcd) error {
-			list, err := client.Members(ctx)
-			if err != nil {
-				return err
-			}
-			status, err := client.Status(ctx)
-			if err != nil {
-				return err
-			}
-			status.Quota = cmp.Or(status.Quota, s.State(m).Status.ControlPlane.EtcdQuota())
-			err = client.Healthy(ctx)
-			mu.Lock()
-			defer mu.Unlock()
-			versions[s.State(m).Address], statuses[s.State(m).Address] = client.Versions(), status
-			if err == nil {
-				members, healthy = list, append(healthy, s.State(m).Address)
-			} else if members == nil {
-				members = list
-			}
-			return err
-		})
+		answer, err := s.askMember(ctx, m)
+		mu.Lock()
+		defer mu.Unlock()
+		address := s.State(m).Address
+		if answer.members != nil {
+			seen.Versions[address], seen.Status[address] = answer.versions, answer.status
+		}
+		if err == nil || seen.Members == nil {
+			seen.Members = answer.members
+		}
+		if err == nil {
+			healthy = append(healthy, address)
+		} else {
+			seen.Faults[address] = err
+		}
+		return err
 	})
-	if members == nil {
+	if seen.Members == nil {
 		return model.Etcd{}, errors.Join(errors.New("no control plane's etcd answers"), err)
 	}
-	seen := model.Etcd{Members: members, Healthy: map[uint64]bool{}, Versions: versions, Status: statuses}
-	for _, member := range members {
+	for _, member := range seen.Members {
 		seen.Healthy[member.ID] = slices.Contains(healthy, member.PeerAddress)
 	}
 	return seen, nil
+}
+
+type memberAnswer struct {
+	members  []etcd.Member
+	versions etcd.Versions
+	status   etcd.Status
+}
+
+// askMember returns an error unless the member is healthy. One that is not may still have answered.
+func (s *Session) askMember(ctx context.Context, m *model.Machine) (answer memberAnswer, err error) {
+	err = s.WithEtcd(ctx, m, func(client connect.Etcd) error {
+		members, err := client.Members(ctx)
+		if err != nil {
+			return err
+		}
+		status, err := client.Status(ctx)
+		if err != nil {
+			return err
+		}
+		status.Quota = cmp.Or(status.Quota, s.State(m).Status.ControlPlane.EtcdQuota())
+		answer = memberAnswer{members, client.Versions(), status}
+		return client.Healthy(ctx)
+	})
+	return answer, err
+}
+
+// ForDefragment reads the hosts and etcd, and refuses a foreign or stale state.
+func ForDefragment(ctx context.Context, env *Env) (*model.Snapshot, model.Etcd, error) {
+	s, err := readKubernetes(ctx, env)
+	if err != nil {
+		return nil, model.Etcd{}, err
+	}
+	if err := cmp.Or(env.Identity.RefuseForeign(), s.RefuseStaleState()); err != nil {
+		return nil, model.Etcd{}, err
+	}
+	seen, err := s.ObserveEtcd(ctx)
+	return s.finish(), seen, err
 }

@@ -10,21 +10,10 @@ import (
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
 
-// expiryWarning is how long before a certificate's end a plan speaks of it.
-const expiryWarning = 30 * 24 * time.Hour
-
 func (p *planner) warnOfExpiry() {
-	soon := model.Filter(p.Certificates(), func(cert model.Certificate) bool { return cert.NotAfter.Sub(p.Time) < expiryWarning })
-	if len(soon) == 0 {
-		return
+	if warning := p.ExpiryWarning(); warning != "" {
+		p.warnf("%s", warning)
 	}
-	first := slices.MinFunc(soon, func(a, b model.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
-	advice := "Run `strake certs renew`"
-	if first.Authority {
-		advice = "It is a CA, which Strake does not renew"
-	}
-	p.warnf("the certificate %s on %s expires on %s; %d in all expire within 30 days. %s",
-		first.Name, first.Node, first.NotAfter.Format(time.DateOnly), len(soon), advice)
 }
 
 // refuseExpired names the cause that waiting for the API would not.
@@ -47,7 +36,7 @@ func certificatesAddress(node string) engine.Address { return engine.At("certifi
 func Renewal(snapshot *model.Snapshot) (*Plan, error) {
 	p := newPlanner(snapshot, Request{Until: engine.Addons})
 	expires := func(c kubeadm.Certificate) bool {
-		return c.Name == "kubelet-client" && c.NotAfter.Sub(p.Time) < expiryWarning
+		return c.Name == "kubelet-client" && c.NotAfter.Sub(p.Time) < model.ExpiresSoon
 	}
 	for _, m := range p.Machines() {
 		if err := m.Observed.Unreachable; err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/strake-k8s/strake/internal/cluster/builtins"
 	"github.com/strake-k8s/strake/internal/cluster/model"
@@ -12,33 +13,42 @@ import (
 	"github.com/strake-k8s/strake/internal/kube"
 )
 
-// Status reads the condition of the cluster and of each node.
+// Status checks the cluster's health, with one command on each machine.
 func (c *Cluster) Status(ctx context.Context) (*model.Status, error) {
 	snapshot, err := observe.Hosts(ctx, c.env)
 	if err != nil {
 		return nil, err
 	}
-	status := model.NewStatus(c.env.File.Name)
+	status, view := model.NewStatus(c.env.File.Name), snapshot.View()
 	status.Outputs = snapshot.Outputs
-	var registered map[string]kube.Node
+	var inside observe.Inside
 	if c.env.File.InstallsKubernetes() {
-		client, err := observe.NewSession(c.env, snapshot).AskAPI(ctx)
-		if err == nil {
-			registered, err = client.Nodes(ctx)
-		}
-		if err != nil && !snapshot.Bootstrapped {
-			status.Healthy, status.Problem = false, model.ErrNotInstalled.Error()
-		} else if err != nil {
-			status.Healthy, status.Problem = false, c.options.Provider.Redactor.Redact("the API does not answer: "+err.Error())
-		}
+		inside = observe.NewSession(c.env, snapshot).ObserveInside(ctx)
+	}
+	switch {
+	case inside.APIErr != nil && !snapshot.Bootstrapped:
+		status.LacksAPI(model.ErrNotInstalled.Error())
+	case inside.APIErr != nil:
+		status.LacksAPI("the API does not answer: " + inside.APIErr.Error())
+	}
+	// etcd comes early, since it is the cause of much else.
+	if inside.Etcd.Members != nil {
+		status.CheckEtcd(view, inside.Etcd)
+	} else if len(view.ControlPlanes()) > 0 && inside.EtcdErr != nil {
+		status.Problemf("%s. Run `strake apply`", strings.ReplaceAll(inside.EtcdErr.Error(), "\n", "; "))
 	}
 	for _, n := range snapshot.Nodes {
 		if machines := n.Machines(); len(machines) > 0 {
-			node := c.nodeStatus(n, machines[len(machines)-1].Observed, registered)
-			status.Nodes, status.Healthy = append(status.Nodes, node), status.Healthy && (node.Ready || n.Skipped())
+			status.Nodes = append(status.Nodes, c.nodeStatus(n, machines[len(machines)-1].Observed, inside.Nodes))
 		}
 	}
-	return status, nil
+	status.CheckNodes(inside.Nodes, func(name string) bool { return snapshot.Node(name).Skipped() })
+	status.CheckHosts(view)
+	if inside.Nodes != nil {
+		status.CheckSystem(inside.Workloads, view.RequiredWorkloads(inside.Nodes), inside.Nodes)
+	}
+	status.Redact(c.options.Provider.Redactor.Redact)
+	return status, ctx.Err()
 }
 
 func (c *Cluster) nodeStatus(n *model.Node, v model.State, nodes map[string]kube.Node) model.NodeStatus {
@@ -51,7 +61,7 @@ func (c *Cluster) nodeStatus(n *model.Node, v model.State, nodes map[string]kube
 	case !v.Exists():
 		status.Problem = "it has no machine yet"
 	case v.Unreachable != nil:
-		status.Problem = c.options.Provider.Redactor.Redact(v.Unreachable.Error())
+		status.Problem = v.Unreachable.Error()
 	case n.Skipped() && !registered:
 		status.Problem = "it is skipped, so it is not asked"
 	case v.Facts == nil && !n.Skipped():
@@ -60,7 +70,7 @@ func (c *Cluster) nodeStatus(n *model.Node, v model.State, nodes map[string]kube
 	case v.Status.Joined() && !v.Status.KubeletActive:
 		status.Problem = "the kubelet is not running"
 	case nodes == nil:
-		status.Problem = "unknown without the API"
+		status.Problem = model.UnknownWithoutAPI
 	case !registered:
 		status.Problem = "it has not joined"
 	case !node.Ready:

@@ -2,8 +2,10 @@ package etcd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -13,7 +15,8 @@ import (
 )
 
 func TestAFullEtcdTakesWritesAgainAndForgetsOldValues(t *testing.T) {
-	c, ctx := startOf(t, "etcd", 3, "--quota-backend-bytes", "8388608"), t.Context()
+	const quota = 8 << 20
+	c, ctx := startOf(t, "etcd", 3, "--quota-backend-bytes", strconv.Itoa(quota)), t.Context()
 	first, old := c.members[0], strings.Repeat("an old value ", 20_000)
 	_, err := first.api.Put(ctx, "/kept", "a current value")
 	for err == nil {
@@ -38,7 +41,8 @@ func TestAFullEtcdTakesWritesAgainAndForgetsOldValues(t *testing.T) {
 		if status.Leader {
 			leaders++
 		}
-		if status.Quota != 8<<20 || status.Fits() {
+		// Releases before 3.6 do not tell their quota.
+		if status.Quota = cmp.Or(status.Quota, quota); status.Quota != quota || status.Fits() {
 			t.Errorf("%s when full: %+v", m.name, status)
 		}
 		testenv.Must(t, m.Healthy(ctx))
@@ -52,7 +56,7 @@ func TestAFullEtcdTakesWritesAgainAndForgetsOldValues(t *testing.T) {
 		status, err := m.Status(ctx)
 		var snapshot bytes.Buffer
 		testenv.Must(t, errors.Join(err, m.Snapshot(ctx, &snapshot)))
-		if !status.Fits() || status.InUse == 0 || status.InUse > status.Size {
+		if status.Size > quota/8 || status.InUse == 0 || status.InUse > status.Size {
 			t.Errorf("%s afterwards: %+v", m.name, status)
 		}
 		if text := snapshot.String(); strings.Contains(text, "an old value") || !strings.Contains(text, "a current value") {

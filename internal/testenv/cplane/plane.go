@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -35,7 +36,7 @@ type Plane struct {
 // Option changes what Start runs.
 type Option func(*settings)
 
-type settings struct{ controllers []string }
+type settings struct{ controllers, etcdFlags []string }
 
 // WithControllers also runs kube-controller-manager: with its default controllers, or with the list given, in the
 // form of its --controllers flag.
@@ -44,6 +45,11 @@ func WithControllers(list ...string) Option {
 		list = []string{"*"}
 	}
 	return func(s *settings) { s.controllers = list }
+}
+
+// WithEtcdQuota lets etcd's database have only so many bytes.
+func WithEtcdQuota(bytes int) Option {
+	return func(s *settings) { s.etcdFlags = []string{"--quota-backend-bytes", strconv.Itoa(bytes)} }
 }
 
 // Start runs etcd and kube-apiserver, with RBAC, the Node authorizer and bootstrap tokens, and waits until they serve.
@@ -59,7 +65,7 @@ func Start(t testing.TB, options ...Option) *Plane {
 		// Pods must not wait for a controller that may not run.
 		"--disable-admission-plugins=ServiceAccount")
 	testenv.Must(t, err)
-	Run(t, "etcd", server.EtcdFlags...)
+	Run(t, "etcd", append(server.EtcdFlags, s.etcdFlags...)...)
 	p := &Plane{APIServer: Run(t, "kube-apiserver", server.Flags...), ca: ca, server: server.URL}
 
 	p.Config = p.ConfigFor(t, "admin", "system:masters")

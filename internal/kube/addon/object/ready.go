@@ -22,7 +22,7 @@ import (
 // Await waits until objects are ready.
 func (w Writer) Await(ctx context.Context, objects []Object) error {
 	waiting := slices.Clone(objects)
-	return w.Until(ctx, func(ctx context.Context) error {
+	return w.Until(ctx, kube.UnlessEtcdFull(w.Core, func(ctx context.Context) error {
 		reasons := make([]error, len(waiting))
 		err := Each(waiting, func(i int, o Object) error {
 			live, err := w.get(ctx, o.Ref())
@@ -42,7 +42,7 @@ func (w Writer) Await(ctx context.Context, objects []Object) error {
 		}
 		waiting = rest
 		return errors.Join(reasons...)
-	})
+	}))
 }
 
 func readiness(o Object, live *unstructured.Unstructured) error {

@@ -11,7 +11,22 @@ type Inventory struct {
 	// These are Strake's lines in /etc/fstab, and in its lists of what it has mounted and guarded.
 	Fstab, Mounted, Guarded []string        `json:",omitempty"`
 	Disks                   map[string]Disk `json:",omitempty"`
+	Spaces                  []Space         `json:",omitempty"`
 }
+
+// EtcdDir is where a control plane has etcd's data.
+const EtcdDir = "/var/lib/etcd"
+
+// Space is how much room one file system has.
+type Space struct {
+	// Paths are those that were looked for on it. A data disk has its mount point first.
+	Paths         []string
+	DataDisk      bool
+	Bytes, Inodes Room
+}
+
+// Room is an amount of bytes or inodes. Free leaves out what only root may use.
+type Room struct{ Used, Free int64 }
 
 // Disk is what is known of one disk.
 type Disk struct {

@@ -22,6 +22,7 @@ func survey(ctx context.Context, _ *rpc.Call, queries map[string]Query) (Invento
 		return Inventory{}, err
 	}
 	inventory := Inventory{Fstab: fstab.own(), Mounted: mounted.own(), Guarded: guarded.own(), Disks: map[string]Disk{}}
+	var dataMounts []string
 	for name, query := range queries {
 		disk, err := probe(ctx, query, fstab)
 		if err != nil {
@@ -29,7 +30,14 @@ func survey(ctx context.Context, _ *rpc.Call, queries map[string]Query) (Invento
 			disk = Disk{Failure: strings.ReplaceAll(err.Error(), "\n", " ")}
 		}
 		inventory.Disks[name] = disk
+		for i, point := range disk.Points {
+			if point.State == Mounted {
+				dataMounts = append(dataMounts, query.Mounts[i])
+			}
+		}
 	}
+	slices.Sort(dataMounts)
+	inventory.Spaces = measure(dataMounts)
 	return inventory, nil
 }
 
