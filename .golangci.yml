@@ -82,6 +82,8 @@ linters:
           files: ["**/cmd/strake-node/*.go", "**/internal/node/*/agent/*.go", "**/internal/node/{apiclient,podnet/policy,rpc,system}/*.go", "!$test"]
           list-mode: lax
           allow:
+            - github.com/strake-k8s/strake/internal/cron
+            - github.com/strake-k8s/strake/internal/kube/backup/archive
             - github.com/strake-k8s/strake/internal/node/apiaddress/agent
             - github.com/strake-k8s/strake/internal/node/apiclient
             - github.com/strake-k8s/strake/internal/node/approver/agent

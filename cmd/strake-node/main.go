@@ -38,6 +38,7 @@ func commands() map[string]func(ctx context.Context, args []string) error {
 		podnet.PluginName:   podnet.RunPlugin,
 		"api-address":       apiaddress.Run,
 		"approver":          approver.Run,
+		"backup":            backup.Run,
 		ecr.PluginName:      ecr.Run,
 		disk.GuardCommand:   disk.RestoreGuards,
 	}

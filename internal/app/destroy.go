@@ -21,7 +21,8 @@ func (a *App) Destroy(ctx context.Context) (kept []string, err error) {
 
 func (s session) destroy(ctx context.Context) ([]string, error) {
 	c := s.cluster
-	c.Warnings = slices.Concat(s.draft.Warnings(), s.renameWarnings(ctx))
+	backups, warnings := c.BackupsAfterDestroy()
+	c.Warnings = slices.Concat(s.draft.Warnings(), s.renameWarnings(ctx), warnings)
 	done := s.UI.Planning()
 	plan, kept, err := c.PlanDestroy(ctx)
 	done(err)
@@ -40,7 +41,7 @@ func (s session) destroy(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return kept, nil
+	return append(kept, backups...), nil
 }
 
 // destroyNothing ends a destroy that found nothing. State that records a cluster may hold the only keys to it, so

@@ -10,9 +10,10 @@ import (
 	"github.com/strake-k8s/strake/internal/kube/backup"
 )
 
-// Restore restores the cluster from the backup at path, and then applies the rest of the file. An encrypted backup is
-// opened with the age identities in identityFiles or with the state's key; without one, it fails with backup.ErrEncrypted.
-func (a *App) Restore(ctx context.Context, path string, identityFiles []string) error {
+// Restore restores the cluster from the backup that Cluster.FetchBackup finds, and then applies the rest of the file. An
+// encrypted one is opened with the age identities in identityFiles or with the state's key; without one, it fails with
+// backup.ErrEncrypted.
+func (a *App) Restore(ctx context.Context, source string, identityFiles []string) error {
 	return a.withLock(ctx, "strake restore", func(ctx context.Context, s session) error {
 		c := s.cluster
 		keys, err := workspace.Identities()
@@ -24,8 +25,12 @@ func (a *App) Restore(ctx context.Context, path string, identityFiles []string) 
 			return err
 		}
 		c.Warnings = s.draft.Warnings()
-		archive, err := backup.Open(path, identityFiles, keys...)
+		stream, location, err := c.FetchBackup(ctx, source)
 		if err != nil {
+			return err
+		}
+		archive, err := backup.Read(location, stream, identityFiles, keys...)
+		if stream.Close(); err != nil {
 			return err
 		}
 		defer archive.Close()

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/strake-k8s/strake/internal/cli/view"
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/kube/backup"
 )
@@ -31,11 +33,43 @@ func (inv *invocation) backupCommand() *cobra.Command {
 		}
 		return nil
 	})
+	command.AddCommand(inv.backupListCommand())
+	return command
+}
+
+func (inv *invocation) backupListCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Short: "List the scheduled backups", Args: cobra.NoArgs}
+	format := outputFlag(command, "text", "json")
+	command.RunE = inv.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
+		list, err := c.Backups(ctx)
+		if err != nil {
+			return err
+		}
+		for _, node := range list.Silent {
+			inv.err.Warning(node + " does not answer")
+		}
+		if format.value == "json" {
+			return inv.print(toJSON(list))
+		}
+		if len(list.Backups) == 0 {
+			inv.out.Linef("There is no scheduled backup yet.")
+			return nil
+		}
+		rows := [][]string{{"TIME (UTC)", "SIZE", "CLUSTER", "LOCATION"}}
+		for _, b := range list.Backups {
+			whose := "another"
+			if b.Own {
+				whose = "this"
+			}
+			rows = append(rows, []string{b.Time.Format(time.DateTime), fmt.Sprintf("%.1f MiB", float64(b.Size)/(1<<20)), whose, view.OneLine(b.Location)})
+		}
+		return inv.out.Table(rows)
+	})
 	return command
 }
 
 func (inv *invocation) restoreCommand() *cobra.Command {
-	command := &cobra.Command{Use: "restore FILE", Short: "Restore the cluster from a backup", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{Use: "restore FILE|latest|s3://BUCKET/KEY|NODE:PATH", Short: "Restore the cluster from a backup", Args: cobra.ExactArgs(1)}
 	inv.yesFlag(command)
 	identities := command.Flags().StringSliceP("identity", "i", nil, "an age identity `file` that opens the backup, beside the state's key")
 	command.RunE = func(cmd *cobra.Command, args []string) error {

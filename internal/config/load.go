@@ -83,7 +83,7 @@ func (l *loader) load(providers []Rules) {
 	l.addons()
 	l.inventory()
 	l.state()
-	l.root.at("backup", "recipients").mustEach(recipientRule)
+	l.backup()
 	l.settings(l.root.at("defaults"), &l.Defaults)
 	l.pools()
 

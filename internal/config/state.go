@@ -25,6 +25,13 @@ func leaseRule(text string) string {
 	return unless(lease >= 3*time.Second && lease <= time.Hour, "is not a length of time from 3s to 1h")
 }
 
+func checkBucket(at location) {
+	at.at("bucket").must(bucketRule)
+	at.at("region").must(regionRule)
+	at.at("role").must(roleRule)
+	at.at("endpoint").must(webURLRule)
+}
+
 func (l *loader) state() {
 	l.root.at("state", "recipients").mustEach(recipientRule)
 	at, s3 := l.root.at("state", "s3"), l.State.S3
@@ -35,11 +42,8 @@ func (l *loader) state() {
 	if s3 == nil {
 		return
 	}
-	at.at("bucket").must(bucketRule)
-	at.at("region").must(regionRule)
+	checkBucket(at)
 	at.at("prefix").must(prefixRule)
-	at.at("role").must(roleRule)
-	at.at("endpoint").must(webURLRule)
 	at.at("lease").must(leaseRule)
 	s3.Prefix = strings.Trim(cmp.Or(s3.Prefix, "strake"), "/")
 	s3.Lease = cmp.Or(s3.Lease, "1m")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/backup"
 	"github.com/strake-k8s/strake/internal/node/disk"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
@@ -29,7 +30,7 @@ func (n sshNode) AwaitBoot(ctx context.Context, step *engine.Step) error {
 }
 
 func (n sshNode) Observe(ctx context.Context, node config.Node, attached map[string]string) (*host.Facts, kubeadm.Status, error) {
-	facts, err := host.Observe(ctx, n.agent, kubeadm.Section(), stage.Section(), disk.Section(node, attached))
+	facts, err := host.Observe(ctx, n.agent, kubeadm.Section(), stage.Section(), backup.Section(), disk.Section(node, attached))
 	if err != nil {
 		return nil, kubeadm.Status{}, err
 	}

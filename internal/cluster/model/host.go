@@ -9,6 +9,7 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/apiaddress"
 	"github.com/strake-k8s/strake/internal/node/approver"
+	"github.com/strake-k8s/strake/internal/node/backup"
 	"github.com/strake-k8s/strake/internal/node/disk"
 	"github.com/strake-k8s/strake/internal/node/ecr"
 	"github.com/strake-k8s/strake/internal/node/host"
@@ -43,6 +44,9 @@ func (v View) HostSpec(m *Machine, book AddressBook) host.Spec {
 		if node.ControlPlane() && v.Settings.ServingCertificates {
 			spec.Extra = append(spec.Extra, approver.Part(node.Name))
 		}
+		if node.ControlPlane() && v.File.Backup.Schedule != "" {
+			spec.Extra = append(spec.Extra, backup.Part(v.File, node, v.ID))
+		}
 	}
 	return spec
 }
@@ -60,6 +64,13 @@ func (v View) HostItems(m *Machine, book AddressBook, only engine.Address) ([]ho
 		if v.ResumesSwitch(m, item.Address) {
 			items[i].Action, items[i].Reason, items[i].Disruption = engine.Update, "the last apply did not finish switching it", RestartsAllPods
 		}
+		// Nothing that runs notices the end of the schedule.
+		if item.Address.Kind() == "backup" {
+			items[i].Disruption = ""
+		}
+	}
+	if node.ControlPlane() && v.File.BackupsUseKey() {
+		items = append(items, backup.KeyItem(node.Name, known.Facts, v.BackupKey()))
 	}
 	if v.File.InstallsKubernetes() {
 		items = stage.Add(items, stage.Spec{

@@ -17,7 +17,9 @@ import (
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube/backup"
+	"github.com/strake-k8s/strake/internal/kube/backup/archive"
 	"github.com/strake-k8s/strake/internal/node"
+	"github.com/strake-k8s/strake/internal/node/backup/agent"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/state"
 )
@@ -40,7 +42,7 @@ func BackupRecipients(file *config.Cluster, store *state.Store, given []string) 
 
 // automaticBackupRecipients include the state's, so that whoever can run an upgrade can also undo it.
 func automaticBackupRecipients(file *config.Cluster, store *state.Store) []string {
-	return backup.Extend(file.Backup.Recipients, stateRecipients(file, store))
+	return archive.Extend(file.Backup.Recipients, stateRecipients(file, store))
 }
 
 // automaticBackup takes a backup that nobody asked for, before a step that may go wrong.
@@ -70,22 +72,27 @@ func (r *Runner) Backup(ctx context.Context, path string, recipients []string) e
 	if err != nil {
 		return err
 	}
-	files, err := conn.ReadPKI(ctx)
-	if err != nil {
-		return err
-	}
-	settings := r.State(source).Status.Running()
-	files[model.BackupSettingsFile] = []byte(settings.String())
-	for _, n := range r.Nodes {
-		files[model.BackupNodesFile] = fmt.Appendln(files[model.BackupNodesFile], n.Name)
-	}
-	contents := backup.Contents{Cluster: r.File.Name, KubernetesVersion: settings.Version(), Time: time.Now().UTC(), Files: files}
-	return backup.Write(ctx, path, contents, recipients, func(ctx context.Context, to io.Writer) error {
-		return r.WithEtcd(ctx, source, func(client connect.Etcd) error { return client.Snapshot(ctx, to) })
+	return archive.Take(ctx, path, recipients, archive.Source{
+		Contents: func(ctx context.Context) (archive.Contents, error) {
+			files, err := conn.ReadPKI(ctx)
+			if err != nil {
+				return archive.Contents{}, err
+			}
+			settings := r.State(source).Status.Running()
+			files[archive.SettingsFile] = []byte(settings.String())
+			for _, n := range r.Nodes {
+				files[archive.NodesFile] = fmt.Appendln(files[archive.NodesFile], n.Name)
+			}
+			r.BackupKey().AddTo(files)
+			return archive.Contents{Cluster: r.File.Name, KubernetesVersion: settings.Version(), Time: time.Now().UTC(), Files: files}, nil
+		},
+		Snapshot: func(ctx context.Context, to io.Writer) error {
+			return r.WithEtcd(ctx, source, func(client connect.Etcd) error { return client.Snapshot(ctx, to) })
+		},
 	})
 }
 
-func (r *Runner) restore(ctx context.Context, step *engine.Step, archive *backup.Archive) error {
+func (r *Runner) restore(ctx context.Context, step *engine.Step, from *backup.Archive) error {
 	planes := model.Filter(r.Machines(), func(m *model.Machine) bool { return m.Config.ControlPlane() })
 	first := planes[0]
 	r.settleTraits(first)
@@ -93,7 +100,7 @@ func (r *Runner) restore(ctx context.Context, step *engine.Step, archive *backup
 		return err
 	}
 	// The data folder is built, and so the snapshot opened, before anything is stopped.
-	data, err := r.env.Clients.EtcdData(archive, backup.Member{Name: first.Config.Name, PeerURL: r.KubeadmNode(first).PeerURL()})
+	data, err := r.env.Clients.EtcdData(from, backup.Member{Name: first.Config.Name, PeerURL: r.KubeadmNode(first).PeerURL()})
 	if err != nil {
 		return err
 	}
@@ -108,11 +115,14 @@ func (r *Runner) restore(ctx context.Context, step *engine.Step, archive *backup
 			return err
 		}
 	}
+	if err := r.pauseBackups(ctx, agent.KeyIn(from.Files)); err != nil {
+		return err
+	}
 	if err := r.env.Identity.Save(true); err != nil {
 		return err
 	}
 	// A worker of another cluster, or with a kubelet newer than the restored API server, has to join anew.
-	pki := kubeadm.PKI(archive.Files)
+	pki := kubeadm.PKI(from.Files)
 	stale := model.Filter(r.Machines(), func(m *model.Machine) bool {
 		status := r.State(m).Status
 		foreign := !bytes.Equal(status.Credentials.CA, bytes.TrimSpace(pki["ca.crt"]))
@@ -125,7 +135,7 @@ func (r *Runner) restore(ctx context.Context, step *engine.Step, archive *backup
 	if err := r.runKubeadm(ctx, first, func(k node.Kubeadm) error { return k.Restore(ctx, pki, data) }); err != nil {
 		return err
 	}
-	return r.reconcileRestored(ctx, step, strings.Fields(string(archive.Files[model.BackupNodesFile])))
+	return r.reconcileRestored(ctx, step, strings.Fields(string(from.Files[archive.NodesFile])))
 }
 
 // reconcileRestored fits a restored cluster, which had the nodes then, to the nodes that there are now.

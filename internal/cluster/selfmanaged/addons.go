@@ -2,6 +2,7 @@ package selfmanaged
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/client-go/rest"
 
@@ -67,7 +68,10 @@ func (a *addons) Resources(needs, podNetworkNeeds []engine.Address) ([]engine.Re
 	if a.runner.API != nil {
 		seen = a.runner.API.Addons
 	}
-	return a.Set.Resources(seen, addon.Options{Connect: a.connect, Needs: needs, PodNetworkNeeds: podNetworkNeeds})
+	resources, err := a.Set.Resources(seen, addon.Options{Connect: a.connect, Needs: needs, PodNetworkNeeds: podNetworkNeeds})
+	// Scheduled backups wait for the whole cluster, as add-ons do.
+	schedule, scheduleErr := a.runner.BackupSchedule(needs, a.env.Access.Redactor())
+	return append(resources, schedule...), errors.Join(err, scheduleErr)
 }
 
 func (a *addons) connect(ctx context.Context) (*rest.Config, error) {

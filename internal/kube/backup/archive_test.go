@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -18,11 +19,12 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/strake-k8s/strake/internal/kube/backup/archive"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
-func contents() Contents {
-	return Contents{
+func contents() archive.Contents {
+	return archive.Contents{
 		Cluster: "demo", KubernetesVersion: "1.34.3", Time: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
 		Files: map[string][]byte{"pki/ca.key": []byte("the CA's key"), "pki/etcd/ca.crt": []byte("etcd's CA")},
 	}
@@ -50,7 +52,7 @@ func save(t *testing.T, data []byte) string {
 
 func written(t *testing.T, recipients ...string) []byte {
 	path := filepath.Join(t.TempDir(), "backup")
-	testenv.Must(t, Write(t.Context(), path, contents(), recipients, stream(pages())))
+	testenv.Must(t, archive.Write(t.Context(), path, contents(), recipients, stream(pages())))
 	info, err := os.Stat(path)
 	if testenv.Must(t, err); info.Mode() != 0o600 {
 		t.Errorf("mode %s", info.Mode())
@@ -74,7 +76,7 @@ func open(t *testing.T, path string, identityFiles ...string) error {
 		return err
 	}
 	defer a.Close()
-	snapshot, err := os.ReadFile(filepath.Join(a.dir, snapshotName))
+	snapshot, err := os.ReadFile(a.snapshotPath())
 	if err != nil || !bytes.Equal(snapshot, pages()) || !reflect.DeepEqual(a.Contents, contents()) {
 		t.Fatalf("opened %+v, %v", a.Contents, err)
 	}
@@ -150,7 +152,7 @@ func TestExtendKeepsPostQuantumRecipientsApart(t *testing.T) {
 	hybrid, err := age.GenerateHybridIdentity()
 	testenv.Must(t, err)
 	own := []string{hybrid.Recipient().String()}
-	if got := Extend(own, []string{classic}); !slices.Equal(got, own) {
+	if got := archive.Extend(own, []string{classic}); !slices.Equal(got, own) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -212,6 +214,7 @@ func TestAlteredAndForeignFiles(t *testing.T) {
 	e := unpack(t, written(t))
 	listing, snapshot, key, ca := e[0], e[1], e[2], e[3]
 	edited := func(from, to string) entry { return entry{listing.name, strings.Replace(listing.data, from, to, 1)} }
+	sum := func(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 	rotten := entry{snapshot.name, "X" + snapshot.data[1:]}
 	outside := entry{"files/../../ca.key", key.data}
 
@@ -225,15 +228,15 @@ func TestAlteredAndForeignFiles(t *testing.T) {
 		{"not a Strake backup", pages()},
 		{"not a Strake backup", repack(t)},
 		{"not a Strake backup", repack(t, entry{"README", "hello"})},
-		{"not a Strake backup", repack(t, entry{manifestName, `{"formatVersion": 1}`})},
-		{"use a newer Strake", repack(t, entry{manifestName, `{"format": "strake-backup", "formatVersion": 2, "cluster": {}}`})},
-		{"lists no snapshot", repack(t, edited(snapshotName, "other"), key, ca)},
+		{"not a Strake backup", repack(t, entry{"manifest.json", `{"formatVersion": 1}`})},
+		{"use a newer Strake", repack(t, entry{"manifest.json", `{"format": "strake-backup", "formatVersion": 2, "cluster": {}}`})},
+		{"lists no snapshot", repack(t, edited("snapshot.db", "other"), key, ca)},
 		{`"files/pki/ca.key" does not match`, repack(t, listing, snapshot, entry{key.name, "another key"}, ca)},
 		{`lacks ["files/pki/etcd/ca.crt"]`, repack(t, listing, snapshot, key)},
 		{`"files/more" does not belong`, repack(t, listing, snapshot, key, ca, entry{"files/more", ""})},
 		{"does not belong", repack(t, listing, snapshot, key, key, ca)},
 		{"does not belong", repack(t, edited(key.name, outside.name), snapshot, outside, ca)},
-		{"its own checksum", repack(t, edited(checksum(pages()), checksum([]byte(rotten.data))), rotten, key, ca)},
+		{"its own checksum", repack(t, edited(sum(pages()), sum([]byte(rotten.data))), rotten, key, ca)},
 	} {
 		testenv.WantError(t, open(t, save(t, c.data)), c.want)
 	}
@@ -249,12 +252,12 @@ func TestFailedWriteKeepsTheOldBackup(t *testing.T) {
 	cut := func(ctx context.Context, w io.Writer) error {
 		return errors.Join(stream(pages()[:512])(ctx, w), errors.New("connection lost"))
 	}
-	testenv.WantError(t, Write(ctx, path, contents(), nil, cut), "connection lost")
-	testenv.WantError(t, Write(ctx, path, contents(), nil, stream(pages()[:4096])), "incomplete")
-	testenv.WantError(t, Write(ctx, path, contents(), nil, stream(append([]byte("X"), pages()[1:]...))), "its own checksum")
-	testenv.WantError(t, Write(ctx, path, Contents{Files: map[string][]byte{"/etc/ca.key": nil}}, nil, stream(pages())), "not a relative path")
-	testenv.WantError(t, Write(ctx, filepath.Dir(path), contents(), nil, stream(pages())), "not a regular file")
-	err = Write(ctx, path, contents(), []string{secret}, stream(pages()))
+	testenv.WantError(t, archive.Write(ctx, path, contents(), nil, cut), "connection lost")
+	testenv.WantError(t, archive.Write(ctx, path, contents(), nil, stream(pages()[:4096])), "incomplete")
+	testenv.WantError(t, archive.Write(ctx, path, contents(), nil, stream(append([]byte("X"), pages()[1:]...))), "its own checksum")
+	testenv.WantError(t, archive.Write(ctx, path, archive.Contents{Files: map[string][]byte{"/etc/ca.key": nil}}, nil, stream(pages())), "not a relative path")
+	testenv.WantError(t, archive.Write(ctx, filepath.Dir(path), contents(), nil, stream(pages())), "not a regular file")
+	err = archive.Write(ctx, path, contents(), []string{secret}, stream(pages()))
 	if testenv.WantError(t, err, "must be age public keys"); strings.Contains(err.Error(), secret) {
 		t.Errorf("a private key given by mistake is in the error")
 	}
@@ -263,4 +266,23 @@ func TestFailedWriteKeepsTheOldBackup(t *testing.T) {
 	if files, _ := os.ReadDir(filepath.Dir(path)); len(files) != 1 {
 		t.Errorf("the folder holds %v", files)
 	}
+}
+
+func TestABackupStartsOverIfTheKeysChangeDuringItsSnapshot(t *testing.T) {
+	path, rotations, snapshots := filepath.Join(t.TempDir(), "backup"), 1, 0
+	source := archive.Source{
+		Contents: func(context.Context) (archive.Contents, error) {
+			return archive.Contents{Files: map[string][]byte{"key": fmt.Append(nil, min(snapshots, rotations))}}, nil
+		},
+		Snapshot: func(ctx context.Context, w io.Writer) error { snapshots++; return stream(pages())(ctx, w) },
+	}
+	testenv.Must(t, archive.Take(t.Context(), path, nil, source))
+	a, err := Open(path, nil)
+	testenv.Must(t, err)
+	defer a.Close()
+	if key := string(a.Files["key"]); key != "1" || snapshots != 2 {
+		t.Errorf("the backup has the key %s after %d snapshots", key, snapshots)
+	}
+	rotations = 100
+	testenv.WantError(t, archive.Take(t.Context(), path, nil, source), "keep changing")
 }

@@ -1,48 +1,52 @@
+// Package backup opens a backup, and builds etcd's data from it. Package archive has the format, and writes it.
 package backup
 
 import (
-	"archive/tar"
 	"bufio"
 	"bytes"
-	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"filippo.io/age"
+
+	"github.com/strake-k8s/strake/internal/kube/backup/archive"
 )
 
 // ErrEncrypted is wrapped by Open when a backup needs an identity file and none was given.
 var ErrEncrypted = errors.New("it is encrypted; give the age identity file of one of its recipients")
 
-var errForeign = errors.New("it is not a Strake backup")
-
-const ageMagic = "age-encryption.org/"
-
 // Archive is a backup that has been read to its end and verified. Its snapshot waits in a private temporary folder
 // until Close.
 type Archive struct {
-	Contents
+	archive.Contents
 	dir     string
 	streams []*os.File
 }
 
 // Open reads and verifies a backup. If it is encrypted, a key in one of age's identityFiles or one of keys has to fit.
 func Open(path string, identityFiles []string, keys ...age.Identity) (*Archive, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the backup %s: %w", path, err)
+	}
+	defer file.Close()
+	return Read(path, file, identityFiles, keys...)
+}
+
+// Read is Open for a stream, which errors call by name.
+func Read(name string, stream io.Reader, identityFiles []string, keys ...age.Identity) (*Archive, error) {
 	dir, err := os.MkdirTemp("", "strake-restore-")
 	if err != nil {
 		return nil, err
 	}
 	a := &Archive{dir: dir}
-	if err := a.read(path, identityFiles, keys); err != nil {
-		return nil, errors.Join(fmt.Errorf("read the backup %s: %w", path, err), a.Close())
+	if err := a.read(stream, identityFiles, keys); err != nil {
+		return nil, errors.Join(fmt.Errorf("read the backup %s: %w", name, err), a.Close())
 	}
 	return a, nil
 }
@@ -51,19 +55,11 @@ func Open(path string, identityFiles []string, keys ...age.Identity) (*Archive, 
 // show that it is.
 func Is(file io.Reader, keys ...age.Identity) bool {
 	r := bufio.NewReader(file)
-	if start, _ := r.Peek(len(markedStart)); string(start) == markedStart {
+	if start, _ := r.Peek(len(archive.MarkedStart)); string(start) == archive.MarkedStart {
 		return true
 	}
 	plain, err := unseal(r, nil, keys)
-	if err != nil {
-		return false
-	}
-	unzipped, err := gzip.NewReader(plain)
-	if err != nil {
-		return false
-	}
-	_, err = readManifest(tar.NewReader(unzipped))
-	return err == nil
+	return err == nil && archive.Is(plain)
 }
 
 // Close removes the temporary folder.
@@ -74,54 +70,24 @@ func (a *Archive) Close() error {
 	return os.RemoveAll(a.dir)
 }
 
-func (a *Archive) read(path string, identityFiles []string, keys []age.Identity) error {
-	file, err := os.Open(path)
+func (a *Archive) read(stream io.Reader, identityFiles []string, keys []age.Identity) error {
+	plain, err := unseal(bufio.NewReader(stream), identityFiles, keys)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	plain, err := unseal(bufio.NewReader(file), identityFiles, keys)
+	snapshot, err := os.OpenFile(a.snapshotPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	unzipped, err := gzip.NewReader(plain)
-	switch {
-	case errors.Is(err, gzip.ErrHeader):
-		return errForeign
-	case errors.Is(err, io.EOF):
-		return errors.New("it is empty")
-	case err != nil:
-		return damaged(err)
-	}
-	archive := tar.NewReader(unzipped)
-	m, err := readManifest(archive)
-	if err != nil {
-		return err
-	}
-	a.Contents = m.Contents
-	if err := a.extract(archive, m.SHA256); err != nil {
-		return damaged(err)
-	}
-	// gzip's checksum, which covers the manifest too, and age's last chunk are checked only at the very end.
-	if _, err := io.Copy(io.Discard, unzipped); err != nil {
-		return damaged(err)
-	}
-	return nil
+	a.Contents, err = archive.Read(plain, snapshot)
+	return errors.Join(err, snapshot.Close())
 }
 
-func damaged(err error) error {
-	if _, local := errors.AsType[*fs.PathError](err); local {
-		return err
-	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("it is cut short; use another copy")
-	}
-	return fmt.Errorf("it is damaged (%w); use another copy", err)
-}
+func (a *Archive) snapshotPath() string { return filepath.Join(a.dir, "snapshot.db") }
 
 func unseal(r *bufio.Reader, identityFiles []string, keys []age.Identity) (io.Reader, error) {
 	// An error here comes again with the next read.
-	if start, _ := r.Peek(len(ageMagic)); string(start) != ageMagic {
+	if start, _ := r.Peek(len(archive.AgeMagic)); string(start) != archive.AgeMagic {
 		return r, nil
 	}
 	if len(identityFiles)+len(keys) == 0 {
@@ -148,86 +114,7 @@ func unseal(r *bufio.Reader, identityFiles []string, keys []age.Identity) (io.Re
 		return nil, fmt.Errorf("it is not encrypted to any key in %s", strings.Join(identityFiles, ", "))
 	}
 	if err != nil {
-		return nil, damaged(err)
+		return nil, archive.Damaged(err)
 	}
 	return plain, nil
-}
-
-func readManifest(archive *tar.Reader) (manifest, error) {
-	var m manifest
-	entry, err := archive.Next()
-	switch {
-	case errors.Is(err, tar.ErrHeader), errors.Is(err, io.EOF), err == nil && (entry.Name != manifestName || entry.Size > maxSmall):
-		return m, errForeign
-	case err != nil:
-		return m, damaged(err)
-	}
-	data, err := io.ReadAll(archive)
-	if err != nil {
-		return m, damaged(err)
-	}
-	// The header is decoded first, since a newer format may have changed the other fields.
-	if json.Unmarshal(data, &m.header) != nil || m.Format != format || m.FormatVersion < 1 {
-		return m, errForeign
-	}
-	if m.FormatVersion > formatVersion {
-		return m, fmt.Errorf("it has format %d, and this Strake reads up to %d; use a newer Strake", m.FormatVersion, formatVersion)
-	}
-	if err := json.Unmarshal(data, &m); err != nil {
-		return m, damaged(err)
-	}
-	if m.SHA256[snapshotName] == "" {
-		return m, damaged(errors.New("its manifest lists no snapshot"))
-	}
-	return m, nil
-}
-
-// extract reads exactly the entries that sums lists, each once.
-func (a *Archive) extract(archive *tar.Reader, sums map[string]string) error {
-	a.Files = map[string][]byte{}
-	room := int64(maxSmall)
-	for {
-		entry, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		}
-		want, listed := sums[entry.Name]
-		delete(sums, entry.Name)
-		var got string
-		switch name, isFile := strings.CutPrefix(entry.Name, filesFolder); {
-		case listed && entry.Name == snapshotName:
-			got, err = a.saveSnapshot(archive)
-		case listed && isFile && fs.ValidPath(name) && entry.Size <= room:
-			room -= entry.Size
-			a.Files[name], err = io.ReadAll(archive)
-			got = checksum(a.Files[name])
-		default:
-			return fmt.Errorf("%q does not belong in it", entry.Name)
-		}
-		if err != nil {
-			return err
-		}
-		if got != want {
-			return fmt.Errorf("%q does not match its checksum", entry.Name)
-		}
-	}
-	if len(sums) > 0 {
-		return fmt.Errorf("it lacks %q", slices.Sorted(maps.Keys(sums)))
-	}
-	return nil
-}
-
-func (a *Archive) saveSnapshot(r io.Reader) (sum string, err error) {
-	file, err := os.OpenFile(filepath.Join(a.dir, snapshotName), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return "", err
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-	size, err := io.Copy(file, r)
-	if err != nil {
-		return "", err
-	}
-	return checkSnapshot(file, size)
 }

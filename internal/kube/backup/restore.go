@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/logutil"
@@ -46,7 +45,7 @@ func (a *Archive) restore(member Member) (*io.SectionReader, error) {
 		return nil, err
 	}
 	err = snapshot.NewV3(logger).Restore(snapshot.RestoreConfig{
-		SnapshotPath:   filepath.Join(a.dir, snapshotName),
+		SnapshotPath:   a.snapshotPath(),
 		OutputDataDir:  data,
 		Name:           member.Name,
 		PeerURLs:       []string{member.PeerURL},

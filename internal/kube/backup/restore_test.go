@@ -15,6 +15,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/strake-k8s/strake/internal/kube/backup/archive"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
@@ -93,7 +94,7 @@ func restoreOntoANewMember(t *testing.T, from, to string) {
 	testenv.Must(t, err)
 	_, err = old.Put(ctx, "/A", "before")
 	testenv.Must(t, err)
-	testenv.Must(t, Write(ctx, path, contents(), nil, func(ctx context.Context, w io.Writer) error {
+	testenv.Must(t, archive.Write(ctx, path, contents(), nil, func(ctx context.Context, w io.Writer) error {
 		snapshot, err := old.Snapshot(ctx)
 		if err != nil {
 			return err

@@ -275,3 +275,6 @@ func (a *Access) Close() error {
 	clear(a.bastions)
 	return a.keyring.Close()
 }
+
+// Redactor returns the one that is told of the secrets which machines are given.
+func (a *Access) Redactor() *secret.Redactor { return a.options.Redactor }

@@ -59,6 +59,16 @@ func (sim *Sim) SetPolicy(documents ...string) error {
 	return nil
 }
 
+// AddUser makes another user, whose access key is the name, and holds that to an IAM policy document.
+func (sim *Sim) AddUser(name, secret, document string) error {
+	policy, err := ParsePolicy(document)
+	arn := "arn:aws:iam::" + Account + ":user/" + name
+	sim.Do(func() {
+		sim.credentials[name], sim.others[arn] = credential{Caller: Caller{ARN: arn, ID: "AIDA" + name}, secret: secret}, []Policy{policy}
+	})
+	return err
+}
+
 // Permissions returns each IAM action that a call has needed so far, such as ec2:CreateTags for tags on create.
 func (sim *Sim) Permissions() (actions []string) {
 	sim.Do(func() { actions = slices.Sorted(maps.Keys(sim.used)) })

@@ -17,6 +17,9 @@ func (c *Call) authorize(service *Service) error {
 	if c.Caller.Role != "" {
 		policies, limited = c.iam.policiesOf(c.Caller.Role), true
 	}
+	if own, other := c.others[c.Caller.ARN]; other {
+		policies, limited = own, true
+	}
 	for _, access := range needed {
 		access.Action = cmp.Or(access.Action, service.Name+":"+c.Action)
 		access.Resource = cmp.Or(access.Resource, "*")

@@ -3,6 +3,7 @@ package awssim
 import (
 	"cmp"
 	"crypto/md5"
+	"encoding/base64"
 	"encoding/xml"
 	"fmt"
 	"maps"
@@ -170,10 +171,14 @@ func (c *Call) putObject(b *bucket, key string) (any, error) {
 	if sum := c.Request.Header.Get("X-Amz-Content-Sha256"); sum != "UNSIGNED-PAYLOAD" && sum != digest(c.Body) {
 		return nil, refuse("XAmzContentSHA256Mismatch", "The provided 'x-amz-content-sha256' header does not match what was computed.")
 	}
+	sum := md5.Sum(c.Body)
+	if given := c.Request.Header.Get("Content-Md5"); given != "" && given != base64.StdEncoding.EncodeToString(sum[:]) {
+		return nil, refuse("BadDigest", "The Content-MD5 you specified did not match what we received.")
+	}
 	if err := c.condition(b, key); err != nil {
 		return nil, err
 	}
-	b.objects[key] = blob{c.Body, fmt.Sprintf(`"%x"`, md5.Sum(c.Body)), time.Now()}
+	b.objects[key] = blob{c.Body, fmt.Sprintf(`"%x"`, sum), time.Now()}
 	return Raw{Status: http.StatusOK, Header: map[string]string{"ETag": b.objects[key].etag}}, nil
 }
 

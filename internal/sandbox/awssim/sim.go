@@ -38,7 +38,8 @@ type Sim struct {
 	iam         iam
 	buckets     map[string]*bucket
 
-	policy     []Policy // the user's; nil allows everything
+	policy     []Policy            // the user's; nil allows everything
+	others     map[string][]Policy // those of the users from AddUser, by ARN
 	used       map[string]bool
 	quotas     map[Quota]int
 	capacity   map[[2]string]int
@@ -50,7 +51,7 @@ func New(sb *sandbox.Sandbox) *Sim {
 	sim := &Sim{
 		Sandbox: sb, services: map[string]*Service{}, regions: map[string]*Region{},
 		credentials: map[string]credential{AccessKey: {Caller: Caller{ARN: UserARN, ID: "AIDASANDBOX"}, secret: SecretKey}},
-		iam:         newIAM(), buckets: map[string]*bucket{},
+		iam:         newIAM(), buckets: map[string]*bucket{}, others: map[string][]Policy{},
 		used: map[string]bool{}, quotas: defaultQuotas(), capacity: map[[2]string]int{}, brokenKeys: map[string]bool{},
 	}
 	for _, service := range []Service{sim.ec2Service(), sim.elbService(), sim.iamService(), stsService(), ssmService(), sim.s3Service()} {

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	snapshotName = "state.json"
+	// SnapshotName is that of the object which every state has.
+	SnapshotName = "state.json"
 	journals     = "journal/"
 	damaged      = "damaged/"
 	ageSuffix    = ".age"
@@ -55,7 +56,7 @@ func (l *Lock) Backend(ctx context.Context) *Backend {
 
 // Load implements state.Backend.
 func (b *Backend) Load() (snapshot []byte, journal [][]byte, err error) {
-	found, err := b.place.get(b.ctx, snapshotName)
+	found, err := b.place.get(b.ctx, SnapshotName)
 	const tries = 5
 	for range tries {
 		if b.etag = found.etag; err != nil || found.etag == "" {
@@ -69,7 +70,7 @@ func (b *Backend) Load() (snapshot []byte, journal [][]byte, err error) {
 			return nil, nil, err
 		}
 		// A reader has no lock, so the journal may have been compacted during the read.
-		if found, err = b.place.get(b.ctx, snapshotName); err == nil && found.etag == b.etag {
+		if found, err = b.place.get(b.ctx, SnapshotName); err == nil && found.etag == b.etag {
 			return h.Snapshot, journal, nil
 		}
 	}
@@ -127,7 +128,7 @@ func (b *Backend) Replace(snapshot []byte) error {
 		return err
 	}
 	return b.supersede(func() error {
-		etag, err := b.place.swap(b.ctx, snapshotName, b.etag, body)
+		etag, err := b.place.swap(b.ctx, SnapshotName, b.etag, body)
 		if err == nil {
 			b.etag, b.journal, b.entries = etag, next.Journal, 0
 		}
@@ -139,7 +140,7 @@ func (b *Backend) Replace(snapshot []byte) error {
 func (b *Backend) Remove() error {
 	return b.supersede(func() (err error) {
 		if b.etag != "" {
-			err = b.place.remove(b.ctx, snapshotName, b.etag)
+			err = b.place.remove(b.ctx, SnapshotName, b.etag)
 		}
 		if err == nil {
 			b.etag = ""
@@ -167,7 +168,7 @@ func (b *Backend) supersede(change func() error) error {
 // SetAside moves damaged state to another prefix, so that new state can take its place and nothing is lost. With
 // recipients the copies are age files. Without, allowClear is first asked whether the bytes may be copied as they are.
 func (b *Backend) SetAside(recipients []string, allowClear func(body []byte) error) error {
-	found, err := b.place.get(b.ctx, snapshotName)
+	found, err := b.place.get(b.ctx, SnapshotName)
 	if err != nil {
 		return err
 	}
@@ -175,7 +176,7 @@ func (b *Backend) SetAside(recipients []string, allowClear func(body []byte) err
 	if err != nil {
 		return err
 	}
-	b.etag, names, bodies = found.etag, append(names, snapshotName), append(bodies, found.body)
+	b.etag, names, bodies = found.etag, append(names, SnapshotName), append(bodies, found.body)
 	if len(recipients) == 0 {
 		if err := allowClear(bytes.Join(bodies, nil)); err != nil {
 			return err

@@ -41,7 +41,7 @@ func (p Place) Neighbours(ctx context.Context) (map[string]Place, error) {
 	for _, key := range keys {
 		name, rest, _ := strings.Cut(key, "/")
 		other := p
-		if other.Prefix = parent.Prefix + name + "/"; rest == snapshotName && other.Prefix != p.Prefix {
+		if other.Prefix = parent.Prefix + name + "/"; rest == SnapshotName && other.Prefix != p.Prefix {
 			places[name] = other
 		}
 	}

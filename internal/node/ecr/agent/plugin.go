@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 )
@@ -32,9 +33,14 @@ func Run(ctx context.Context, _ []string) error {
 }
 
 func newClient(metadata imds.Options, api *http.Client) client {
-	// The kubelet's proxy is for ECR. Through it, the metadata service would be the proxy's own.
+	return client{api: api, role: InstanceRole(metadata)}
+}
+
+// InstanceRole gets the credentials of this machine's role.
+func InstanceRole(metadata imds.Options) aws.CredentialsProvider {
+	// Through a proxy, the metadata service would be the proxy's own.
 	metadata.HTTPClient = &http.Client{Transport: &http.Transport{}, Timeout: 5 * time.Second}
-	return client{api: api, role: ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = imds.New(metadata) })}
+	return ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = imds.New(metadata) })
 }
 
 type login struct {

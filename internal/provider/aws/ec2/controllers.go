@@ -54,7 +54,7 @@ func (p *planner) checkEquipped() error {
 
 // hasRole reports whether Strake makes a role for a node.
 func (c *cloud) hasRole(node config.Node) bool {
-	return len(node.EC2.Policies) > 0 || c.seen.equips && node.EC2.InstanceProfile == ""
+	return len(node.EC2.Policies) > 0 || node.EC2.InstanceProfile == "" && (c.seen.equips || node.ControlPlane() && c.file.BackupsUseRole())
 }
 
 // showsRoles reports whether the file or a machine shows that the cluster has roles, without a look at IAM.
@@ -75,9 +75,9 @@ func (c *cloud) wantedRoles(wants []*want) (all []role.Role) {
 		r := role.Role{Name: w.role, Trust: role.TrustService("ec2.amazonaws.com"), Policies: w.EC2.Policies, Profile: true}
 		if c.seen.equips {
 			r.Policies = append(slices.Clip(r.Policies), pullPolicy)
-			if w.ControlPlane() {
-				r.Inline = controllersPolicy(c.file)
-			}
+		}
+		if w.ControlPlane() {
+			r.Inline = controlPlanePolicy(c.file, c.seen.equips)
 		}
 		all = append(all, r)
 	}
@@ -94,6 +94,9 @@ func (c *cloud) groupTags(group string) map[string]string {
 
 // warnOfProfiles says what a profile of the user's needs, and where pods can take the controllers' rights.
 func (p *planner) warnOfProfiles(wants []*want) {
+	if i := slices.IndexFunc(wants, func(w *want) bool { return w.ControlPlane() && w.EC2.InstanceProfile != "" }); i >= 0 && p.file.BackupsUseRole() {
+		p.Warnf("Strake never changes the instance profile %s. For scheduled backups, its role needs the policy in docs/backups.md", wants[i].EC2.InstanceProfile)
+	}
 	if !p.seen.equips {
 		return
 	}

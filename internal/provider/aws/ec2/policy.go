@@ -47,21 +47,34 @@ func (s scope) whenOwned() condition { return equals("aws:ResourceTag/"+s.tag, o
 
 func (s scope) whenUsed() condition { return equals("aws:ResourceTag/"+s.tag, owned, "shared") }
 
-// controllersPolicy returns the control planes' inline policy, or "" if the cluster has neither controller.
-func controllersPolicy(file *config.Cluster) string {
+// controlPlanePolicy returns the control planes' inline policy, or "" if they need none. Only equipped machines run the
+// controllers.
+func controlPlanePolicy(file *config.Cluster, equipped bool) string {
 	s := scope{file.Provider.EC2.Region, aws.KubernetesTag(file.Name)}
 	var statements []statement
-	if file.Wants(config.LoadBalancer) {
+	if equipped && file.Wants(config.LoadBalancer) {
 		statements = s.cloudController()
 	}
-	if file.Wants(config.Storage) {
+	if equipped && file.Wants(config.Storage) {
 		statements = append(statements, s.ebsDriver()...)
+	}
+	if file.BackupsUseRole() {
+		statements = append(statements, backupStatements(file)...)
 	}
 	if statements == nil {
 		return ""
 	}
 	document, _ := json.Marshal(map[string]any{"Version": "2012-10-17", "Statement": statements}) // Strings always encode.
 	return string(document)
+}
+
+// backupStatements let a control plane store and prune backups, and read none.
+func backupStatements(file *config.Cluster) []statement {
+	bucket, own := "arn:"+aws.Partition(file.Backup.S3.Region)+":s3:::"+file.Backup.S3.Bucket, file.BackupPrefix()+"*"
+	return []statement{
+		allow("StoreBackups", "s3", "PutObject DeleteObject", bucket+"/"+own, nil),
+		allow("ListBackups", "s3", "ListBucket", bucket, condition{"StringLike": {"s3:prefix": {own}}}),
+	}
 }
 
 // cloudController has the calls of cloud-provider-aws's node and Service controllers. Its route controller is off.

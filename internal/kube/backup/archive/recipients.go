@@ -1,4 +1,4 @@
-package backup
+package archive
 
 import (
 	"fmt"
@@ -9,9 +9,12 @@ import (
 	"filippo.io/age"
 )
 
-// markedStart is how an encrypted backup begins. age passes over a stanza that it does not know, and this one lets Is
-// tell a backup from other age files without a key.
-const markedStart = ageMagic + "v1\n-> " + format + "\n"
+// AgeMagic is how any age file begins.
+const AgeMagic = "age-encryption.org/"
+
+// MarkedStart is how an encrypted backup begins. age passes over a stanza that it does not know, and this one tells a
+// backup from other age files without a key.
+const MarkedStart = AgeMagic + "v1\n-> " + format + "\n"
 
 // marked is a recipient that puts the mark before its own stanzas.
 type marked struct{ age.Recipient }

@@ -1,8 +1,10 @@
-package backup
+package archive
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -19,6 +21,38 @@ import (
 
 	"github.com/strake-k8s/strake/internal/state/atomicfile"
 )
+
+// Source is a running cluster.
+type Source struct {
+	Contents func(context.Context) (Contents, error)
+	Snapshot func(context.Context, io.Writer) error
+}
+
+var errChanged = errors.New("the cluster's keys or settings keep changing while the snapshot is taken")
+
+// Take is Write for a running cluster. It starts over if the files change during the snapshot, which could then hold
+// Secrets under a key that the backup lacks.
+func Take(ctx context.Context, path string, recipients []string, source Source) error {
+	for tries := 1; ; tries++ {
+		before, err := source.Contents(ctx)
+		if err != nil {
+			return err
+		}
+		err = Write(ctx, path, before, recipients, func(ctx context.Context, w io.Writer) error {
+			if err := source.Snapshot(ctx, w); err != nil {
+				return err
+			}
+			after, err := source.Contents(ctx)
+			if err == nil && !maps.EqualFunc(before.Files, after.Files, bytes.Equal) {
+				return errChanged
+			}
+			return err
+		})
+		if !errors.Is(err, errChanged) || tries == 3 {
+			return err
+		}
+	}
+}
 
 // Write makes a backup at path, with mode 0600, encrypted if there are age recipients. snapshot streams etcd's
 // snapshot. Until the new file is whole and synced, whatever is at path stays.
@@ -56,7 +90,7 @@ func write(ctx context.Context, path string, contents Contents, recipients []str
 	if err != nil {
 		return err
 	}
-	if m.SHA256[snapshotName], err = checkSnapshot(spool, size); err != nil {
+	if m.SHA256[snapshotName], err = checkSnapshot(io.NewSectionReader(spool, 0, size), size); err != nil {
 		return err
 	}
 
@@ -84,13 +118,32 @@ func newManifest(contents Contents) (manifest, error) {
 
 func seal(w io.Writer, keys []age.Recipient, m manifest, snapshot *io.SectionReader) error {
 	if len(keys) == 0 {
-		return pack(w, m, snapshot)
+		return packVerified(w, m, snapshot)
 	}
 	sealed, err := age.Encrypt(w, keys...)
 	if err != nil {
 		return err
 	}
-	return errors.Join(pack(sealed, m, snapshot), sealed.Close())
+	return errors.Join(packVerified(sealed, m, snapshot), sealed.Close())
+}
+
+// packVerified reads the archive back on its way to w, since the writer may have no key to open it afterwards.
+func packVerified(w io.Writer, m manifest, snapshot *io.SectionReader) error {
+	packed, copied := io.Pipe()
+	verdict := make(chan error)
+	go func() {
+		_, err := Read(packed, io.Discard)
+		if err != nil {
+			err = fmt.Errorf("read it back: %w", err)
+		}
+		packed.CloseWithError(err)
+		verdict <- err
+	}()
+	// The compressor writes a few hundred bytes at a time.
+	buffered := bufio.NewWriterSize(io.MultiWriter(copied, w), 256<<10)
+	err := cmp.Or(pack(buffered, m, snapshot), buffered.Flush())
+	copied.CloseWithError(err)
+	return cmp.Or(err, <-verdict)
 }
 
 func pack(w io.Writer, m manifest, snapshot *io.SectionReader) error {

@@ -1,7 +1,8 @@
-// Package backup writes and reads the archive that restores a cluster: a snapshot of etcd and the PKI.
+// Package archive is the format of a backup: a snapshot of etcd and the PKI. strake-node has it too, so it needs nothing of
+// etcd's.
 //
 // The archive is a gzipped tar, which age may wrap. It holds manifest.json, then snapshot.db, then files/PATH.
-package backup
+package archive
 
 import (
 	"bytes"
@@ -9,7 +10,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
-	"os"
 	"time"
 )
 
@@ -23,6 +23,16 @@ const (
 
 	// maxSmall bounds what is held in memory: the manifest, and the files together.
 	maxSmall = 16 << 20
+)
+
+// The files that a backup has beside the PKI.
+const (
+	// SettingsFile has the settings that a control plane ran with.
+	SettingsFile = "strake-settings.json"
+	// NodesFile has a line for each node that was Strake's.
+	NodesFile = "strake-nodes.txt"
+	// KeyFile has the key with which the control planes write to the backups' bucket, if they have one.
+	KeyFile = "strake-backup-key.json"
 )
 
 // Contents is all of a backup but the snapshot.
@@ -53,17 +63,17 @@ func checksum(data []byte) string {
 }
 
 // checkSnapshot verifies the SHA-256 that etcd appends to a snapshot, and returns that of the whole file.
-func checkSnapshot(file *os.File, size int64) (string, error) {
+func checkSnapshot(r io.Reader, size int64) (string, error) {
 	// The database is made of whole pages.
 	if size <= sha256.Size || size%512 != sha256.Size {
 		return "", errors.New("the etcd snapshot is incomplete")
 	}
 	hash := sha256.New()
-	if _, err := io.Copy(hash, io.NewSectionReader(file, 0, size-sha256.Size)); err != nil {
+	if _, err := io.CopyN(hash, r, size-sha256.Size); err != nil {
 		return "", err
 	}
 	trailer := make([]byte, sha256.Size)
-	if _, err := file.ReadAt(trailer, size-sha256.Size); err != nil {
+	if _, err := io.ReadFull(r, trailer); err != nil {
 		return "", err
 	}
 	if !bytes.Equal(hash.Sum(nil), trailer) {
