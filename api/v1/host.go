@@ -113,6 +113,7 @@ type Service struct {
 	// A bash script that changes nothing, and fails when the service needs doing again. Each plan runs it.
 	Check string `json:"check,omitempty" strake:"multiline"`
 	// Running work would notice it. On a node that has joined, it then runs in that node's turn, after a drain.
+	// Its script may reboot the machine.
 	Disruptive *bool `json:"disruptive,omitempty"`
 }
 

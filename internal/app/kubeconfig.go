@@ -4,15 +4,13 @@ import (
 	"context"
 
 	"github.com/strake-k8s/strake/internal/cluster"
-	"github.com/strake-k8s/strake/internal/provider"
 )
 
-// Kubeconfig returns an administrator's kubeconfig, credentials included, and the name of its context.
-func (a *App) Kubeconfig(ctx context.Context, as provider.Identity) (kubeconfig []byte, name string, err error) {
+// Kubeconfig returns an administrator's kubeconfig or a person's, credentials included.
+func (a *App) Kubeconfig(ctx context.Context, request cluster.KubeconfigRequest) (kubeconfig cluster.Kubeconfig, err error) {
 	err = a.Open(ctx, func(c *cluster.Cluster) (err error) {
-		name = c.File.Name
-		kubeconfig, err = c.Kubeconfig(ctx, as)
+		kubeconfig, err = c.Kubeconfig(ctx, request)
 		return err
 	})
-	return kubeconfig, name, err
+	return kubeconfig, err
 }

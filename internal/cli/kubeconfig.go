@@ -3,34 +3,61 @@ package cli
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
 func (inv *invocation) kubeconfigCommand() *cobra.Command {
-	command := &cobra.Command{Use: "kubeconfig", Short: "Print an administrator's kubeconfig", Args: cobra.NoArgs}
-	merge := command.Flags().Bool("merge", false, "put it into your own kubeconfig instead")
+	command := &cobra.Command{Use: "kubeconfig", Short: "Print an administrator's kubeconfig, or a person's", Args: cobra.NoArgs}
+	flags := command.Flags()
+	merge := flags.Bool("merge", false, "put it into your own kubeconfig instead")
+	server := flags.String("server", "", "reach the API at this `URL`, such as that of your own load balancer")
+	var user kube.User
+	flags.StringVar(&user.Name, "user", "", "make a short-lived login with this `name`, and no rights until RBAC gives them")
+	flags.StringArrayVar(&user.Groups, "group", nil, "with --user, a `group` of that user; may be repeated")
+	flags.DurationVar(&user.TTL, "ttl", 8*time.Hour, "with --user, how long the login lasts, from 10m to 720h")
 	as := identityFlags(command)
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
+		request := cluster.KubeconfigRequest{As: *as, Server: *server}
+		// An empty name, as from an unset variable, must not yield the administrator's.
+		if flags.Changed("user") {
+			request.User = &user
+		} else if flags.Changed("group") || flags.Changed("ttl") {
+			return errors.New("--group and --ttl are for a personal login: give --user too")
+		}
 		if *merge {
 			if err := checkKubeconfig(); err != nil {
 				return err
 			}
 		}
-		kubeconfig, name, err := inv.app().Kubeconfig(cmd.Context(), *as)
-		if err != nil || !*merge {
-			return inv.print(kubeconfig, err)
+		kubeconfig, err := inv.app().Kubeconfig(cmd.Context(), request)
+		if err != nil {
+			return err
 		}
-		path, err := kube.Merge(kubeconfig)
+		if request.User != nil {
+			inv.explainLogin(user.Name, kubeconfig.Ends)
+		}
+		if !*merge {
+			return inv.print(kubeconfig.Data, nil)
+		}
+		path, err := kube.Merge(kubeconfig.Data)
 		if err == nil {
-			inv.out.Linef("%s has the context %s. To select it: kubectl config use-context %[2]s", path, name)
+			inv.out.Linef("%s has the context %s. To select it: kubectl config use-context %[2]s", path, kubeconfig.Context)
 		}
 		return err
 	}
 	return command
+}
+
+func (inv *invocation) explainLogin(name string, ends time.Time) {
+	inv.err.Linef("The login of %s ends at %s, and cannot be revoked before then.", name, ends.UTC().Format(time.RFC3339))
+	inv.err.Linef("It has no rights until RBAC gives them, as with:")
+	inv.err.Linef("  kubectl create rolebinding %s-edit --clusterrole edit --user %[1]s --namespace default", name)
 }
 
 func identityFlags(command *cobra.Command) *provider.Identity {

@@ -43,6 +43,10 @@ type (
 	CertificateReport = model.CertificateReport
 	// Certificate is one certificate on one node.
 	Certificate = model.Certificate
+	// KubeconfigRequest says whose kubeconfig is wanted.
+	KubeconfigRequest = model.KubeconfigRequest
+	// Kubeconfig is one with its credentials.
+	Kubeconfig = model.Kubeconfig
 	// Found is a machine that Recover got back into.
 	Found = model.RecoveredMachine
 	// Recovery is what Recover has found, for the user to agree to.
@@ -95,7 +99,7 @@ type backend interface {
 	PlanDestroy(ctx context.Context) (*model.Proposal, error)
 	Status(ctx context.Context) (*Status, error)
 	Verify(ctx context.Context, step *engine.Step, report func(kube.Check)) error
-	Kubeconfig(ctx context.Context, as provider.Identity) ([]byte, error)
+	Kubeconfig(ctx context.Context, request KubeconfigRequest) (Kubeconfig, error)
 	Recover(ctx context.Context) (Recovery, error)
 	KubernetesVersion() string
 	Close() error

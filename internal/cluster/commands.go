@@ -11,7 +11,6 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/node/remote"
-	"github.com/strake-k8s/strake/internal/provider"
 )
 
 // Status reads the condition of the cluster and of each node.
@@ -22,9 +21,12 @@ func (c *Cluster) Verify(ctx context.Context, step *engine.Step, report func(kub
 	return c.backend.Verify(ctx, step, report)
 }
 
-// Kubeconfig returns an administrator's kubeconfig.
-func (c *Cluster) Kubeconfig(ctx context.Context, as provider.Identity) ([]byte, error) {
-	return c.backend.Kubeconfig(ctx, as)
+// Kubeconfig returns an administrator's kubeconfig, or a person's.
+func (c *Cluster) Kubeconfig(ctx context.Context, request KubeconfigRequest) (Kubeconfig, error) {
+	if err := request.Check(); err != nil {
+		return Kubeconfig{}, err
+	}
+	return c.backend.Kubeconfig(ctx, request)
 }
 
 // Recover rebuilds the state, in the store that the cluster was opened with, from tags and hosts. It changes neither.

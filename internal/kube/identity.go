@@ -16,12 +16,18 @@ import (
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
-// Identity is a kubelet's client certificate and key, in PEM.
+// Identity is a client certificate and key, in PEM.
 type Identity struct{ Certificate, Key []byte }
 
 // IssueIdentity has the cluster sign a certificate for a node's kubelet, as it would for one that asked with a token.
 // A kubelet that starts without one is refused at first, and then sits out back-offs of many seconds.
 func (c *Client) IssueIdentity(ctx context.Context, node string, timeout time.Duration) (Identity, error) {
+	subject := pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}}
+	return c.issue(ctx, node, subject, certificatesv1.CertificateSigningRequestSpec{SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName}, timeout)
+}
+
+// issue makes a key here, and has the signer of spec certify it for a client. who names that client in errors.
+func (c *Client) issue(ctx context.Context, who string, subject pkix.Name, spec certificatesv1.CertificateSigningRequestSpec, timeout time.Duration) (Identity, error) {
 	keyPEM, err := keyutil.MakeEllipticPrivateKeyPEM()
 	if err != nil {
 		return Identity{}, err
@@ -30,19 +36,16 @@ func (c *Client) IssueIdentity(ctx context.Context, node string, timeout time.Du
 	if err != nil {
 		return Identity{}, err
 	}
-	text, err := cert.MakeCSR(key, &pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}}, nil, nil)
-	if err != nil {
+	if spec.Request, err = cert.MakeCSR(key, &subject, nil, nil); err != nil {
 		return Identity{}, err
 	}
+	spec.Usages = []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth}
 	requests := c.CertificatesV1().CertificateSigningRequests()
 	var request *certificatesv1.CertificateSigningRequest
-	err = c.call(ctx, "ask for a certificate for "+node, func(ctx context.Context) error {
+	err = c.call(ctx, "ask for a certificate for "+who, func(ctx context.Context) error {
 		request, err = requests.Create(ctx, &certificatesv1.CertificateSigningRequest{
 			ObjectMeta: metav1.ObjectMeta{GenerateName: "strake-"},
-			Spec: certificatesv1.CertificateSigningRequestSpec{
-				Request: text, SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
-				Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
-			},
+			Spec:       spec,
 		}, metav1.CreateOptions{})
 		return err
 	})
@@ -50,7 +53,7 @@ func (c *Client) IssueIdentity(ctx context.Context, node string, timeout time.Du
 		return Identity{}, err
 	}
 	identity := Identity{Key: keyPEM}
-	err = c.until(ctx, nil, "wait for the certificate of "+node, timeout, wait.Interval, func(ctx context.Context) error {
+	err = c.until(ctx, nil, "wait for the certificate of "+who, timeout, wait.Interval, func(ctx context.Context) error {
 		identity.Certificate, err = c.collect(ctx, request.Name)
 		return err
 	})
@@ -74,7 +77,7 @@ func (c *Client) collect(ctx context.Context, name string) ([]byte, error) {
 	}
 	if len(request.Status.Conditions) == 0 {
 		request.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{
-			{Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "StrakeJoin"},
+			{Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "ApprovedByStrake"},
 		}
 		if _, err := requests.UpdateApproval(ctx, name, request, metav1.UpdateOptions{}); err != nil {
 			return nil, err

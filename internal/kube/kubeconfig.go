@@ -3,6 +3,8 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"net/url"
+	"strconv"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -24,6 +26,18 @@ func Retarget(kubeconfig []byte, name, server string) ([]byte, error) {
 		Contexts:       map[string]*clientcmdapi.Context{name: current},
 		CurrentContext: name,
 	})
+}
+
+// CheckServer refuses a URL at which no client certificate could reach an API server.
+func CheckServer(server string) error {
+	u, err := url.Parse(server)
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.Path != "" && u.Path != "/" || u.RawQuery+u.Fragment != "" {
+		return errors.New("--server takes https://HOST or https://HOST:PORT, and nothing else")
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return fmt.Errorf("--server has the port %s, which is not from 1 to 65535", u.Port())
+	}
+	return nil
 }
 
 // Merge puts the current context of a kubeconfig, with its cluster and user, into the user's own, and returns the

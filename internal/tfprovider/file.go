@@ -73,8 +73,8 @@ func (f file) status(ctx context.Context) (*cluster.Status, error) {
 }
 
 func (f file) kubeconfig(ctx context.Context) (string, error) {
-	kubeconfig, _, err := f.app.Kubeconfig(ctx, provider.Identity{})
-	return string(kubeconfig), f.redact(err)
+	kubeconfig, err := f.app.Kubeconfig(ctx, cluster.KubeconfigRequest{})
+	return string(kubeconfig.Data), f.redact(err)
 }
 
 func (f file) hasState(ctx context.Context) (bool, error) {

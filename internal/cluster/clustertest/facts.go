@@ -131,6 +131,7 @@ func (m *machine) facts() (_ *host.Facts, err error) {
 	}
 	facts := *m.partFacts
 	facts.Owner, facts.Hostname, facts.MachineID = m.owner, m.Node, m.ID
+	facts.RebootRequired = m.rebootRequired
 	facts.Addresses = []host.Address{{IP: m.PrivateAddress, Device: "eth0"}}
 	facts.Sections = nil // The copy must not write into the map that it shares.
 	host.SetSection(&facts, stageagent.Survey, m.inventory())

@@ -28,6 +28,7 @@ type machine struct {
 	clusterID string
 
 	owner host.Owner
+	power
 	prepared
 	// runtime is zero for the distribution's. switching is set from before the pods stop for it until the kubelet is back.
 	runtime   host.Runtime
@@ -146,7 +147,7 @@ func (m *machine) up(name string) bool {
 
 // runPods is the kubelet's work on static pods. Without a kubelet, they go on as they are.
 func (w *World) runPods(m *machine) {
-	if !m.kubeletRuns() {
+	if m.finishBoot(); !m.kubeletRuns() {
 		return
 	}
 	for name, wanted := range m.manifests {

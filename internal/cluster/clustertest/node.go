@@ -44,6 +44,13 @@ func (s machines) Connect(ctx context.Context, _ config.Node, m provider.Machine
 }
 
 func (s machines) Await(ctx context.Context, _ *engine.Step, n config.Node, m provider.Machine) (node.Node, error) {
+	var backAt time.Time
+	s.world.locked(func() {
+		if found := s.world.machine(m.ID); found != nil {
+			backAt = found.backAt
+		}
+	})
+	time.Sleep(time.Until(backAt))
 	return s.Connect(ctx, n, m)
 }
 
@@ -73,11 +80,11 @@ type fakeNode struct {
 
 func (n fakeNode) name(call string) string { return n.target.Node + " " + call }
 
-// on gives do the machine, if that still exists.
+// on gives do the machine, if that still exists and is not rebooting.
 func (n fakeNode) on(do func(*machine) error) func() error {
 	return func() error {
 		m := n.world.machine(n.target.ID)
-		if m == nil {
+		if m == nil || !m.backAt.IsZero() {
 			return unreachable(n.target)
 		}
 		return do(m)
@@ -125,6 +132,9 @@ func (n fakeNode) Apply(ctx context.Context, step *engine.Step, item host.Item) 
 	return n.write(n.name(name), n.on(func(m *machine) error {
 		if m.owner.ID == "" {
 			n.world.violate("%s was changed before it was claimed", m.Node)
+		}
+		if effect.part != nil && effect.part.Disruptive {
+			return n.world.runDisruptive(m, effect)
 		}
 		effect.finish(m)
 		return nil

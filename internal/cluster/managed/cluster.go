@@ -73,11 +73,15 @@ func (c *Cluster) observeExisting(ctx context.Context) error {
 }
 
 // Kubeconfig returns an administrator's kubeconfig.
-func (c *Cluster) Kubeconfig(ctx context.Context, as provider.Identity) ([]byte, error) {
-	if err := c.observeExisting(ctx); err != nil {
-		return nil, err
+func (c *Cluster) Kubeconfig(ctx context.Context, request model.KubeconfigRequest) (model.Kubeconfig, error) {
+	if err := refuseOnPlatform(c.env.Cluster, request); err != nil {
+		return model.Kubeconfig{}, err
 	}
-	return c.platform.Kubeconfig(ctx, as)
+	if err := c.observeExisting(ctx); err != nil {
+		return model.Kubeconfig{}, err
+	}
+	data, err := c.platform.Kubeconfig(ctx, request.As)
+	return model.Kubeconfig{Data: data, Context: c.env.Cluster.Name}, err
 }
 
 // KubernetesVersion returns the version that the platform runs or would run, if it has told.

@@ -88,26 +88,35 @@ func (r *Runner) applyItem(ctx context.Context, step *engine.Step, op model.Appl
 	if model.UsesAddressBook(op.Address) {
 		defer r.lockAddressBook(m)()
 	}
-	items, err := r.HostItems(m, r.AddressBook().Known(), op.Address)
-	if err != nil {
+	item, err := r.currentItem(m, op.Address)
+	if err != nil || item.Action == engine.None {
 		return err
 	}
-	i := slices.IndexFunc(items, func(item host.Item) bool { return item.Address == op.Address })
-	if i < 0 || items[i].Action == engine.None {
-		return nil
-	}
-	item := items[i]
 	switch {
 	case op.Approved != nil:
 		item = *op.Approved
 	case item.Destructive:
 		return fmt.Errorf("this would lose data, which the plan did not show: %s. Plan again", item.Reason)
+	case item.RunsDisruptiveService(m.Config) && r.InService(m) && !op.Disruptive:
+		return fmt.Errorf("this would drain the node, which the plan did not show: %s. Plan again", item.Reason)
+	case item.RunsDisruptiveService(m.Config):
+		return r.runDisruptive(ctx, step, m, item)
 	}
 	conn, err := r.Connect(ctx, m)
 	if err != nil {
 		return err
 	}
 	return conn.Apply(ctx, step, item)
+}
+
+// currentItem compares one item with what is known now. It is zero if the host has no such item.
+func (r *Runner) currentItem(m *model.Machine, address engine.Address) (host.Item, error) {
+	items, err := r.HostItems(m, r.AddressBook().Known(), address)
+	i := slices.IndexFunc(items, func(item host.Item) bool { return item.Address == address })
+	if err != nil || i < 0 {
+		return host.Item{}, err
+	}
+	return items[i], nil
 }
 
 // lockAddressBook keeps a step with older addresses from writing after one with newer.

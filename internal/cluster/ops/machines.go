@@ -63,21 +63,9 @@ func (r *Runner) recordInstance(m *model.Machine) func(provider.Machine, error) 
 // restart updates a machine, and ends when its node works again.
 func (r *Runner) restart(ctx context.Context, step *engine.Step, n *model.Node) error {
 	m := n.Current
-	var client connect.API
-	var evicted []kube.Workload
-	var err error
-	if r.DrainsFirst(n) {
-		if client, err = r.AwaitAPI(ctx, step); err != nil {
-			return err
-		}
-		if evicted, err = r.drain(ctx, step, client, n); err != nil {
-			return err
-		}
-	}
-	if n.ControlPlane() && r.State(m).Status.Joined() {
-		if err := r.prepareToStop(ctx, step, m); err != nil {
-			return err
-		}
+	evicted, err := r.vacate(ctx, step, n)
+	if err != nil {
+		return err
 	}
 	r.env.Machines.Disconnect(r.State(m).Instance)
 	if err := r.ensureMachine(ctx, step, n); err != nil {
@@ -89,10 +77,33 @@ func (r *Runner) restart(ctx context.Context, step *engine.Step, n *model.Node) 
 	if r.API == nil {
 		return nil
 	}
-	if err := r.repairNode(ctx, step, m, true); err != nil || client == nil {
+	if err := r.repairNode(ctx, step, m, true); err != nil || len(evicted) == 0 {
+		return err
+	}
+	client, err := r.AwaitAPI(ctx, step)
+	if err != nil {
 		return err
 	}
 	return client.WaitEvictedReady(ctx, step, evicted, connect.ReadyTimeout)
+}
+
+// vacate readies a node to go down: it drains it, and waits until etcd can do without it.
+func (r *Runner) vacate(ctx context.Context, step *engine.Step, n *model.Node) (evicted []kube.Workload, err error) {
+	var client connect.API
+	if r.DrainsFirst(n) {
+		if client, err = r.AwaitAPI(ctx, step); err != nil {
+			return nil, err
+		}
+		if evicted, err = r.drain(ctx, step, client, n); err != nil {
+			return nil, err
+		}
+	}
+	if n.ControlPlane() && r.State(n.Current).Status.Joined() {
+		if err = r.prepareToStop(ctx, step, n.Current); err != nil && client != nil {
+			err = errors.Join(err, client.Uncordon(ctx, n.Name))
+		}
+	}
+	return evicted, err
 }
 
 func (r *Runner) deleteMachines(ctx context.Context, step *engine.Step, n *model.Node) error {

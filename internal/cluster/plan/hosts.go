@@ -21,12 +21,16 @@ func (p *planner) hosts() error {
 	}
 	book := p.AddressBook()
 	var errs []error
+	disruptive := map[*model.Node][]engine.Address{}
 	for _, n := range p.active() {
 		p.add(p.host(n))
 		if n.Phase() == model.Unreachable || p.SourceIsUnknown() {
 			continue
 		}
 		items, err := p.HostItems(n.Current, book, "")
+		if err == nil {
+			err = p.markDisruptive(n, items)
+		}
 		if err != nil {
 			errs = append(errs, err)
 			continue
@@ -39,7 +43,12 @@ func (p *planner) hosts() error {
 			p.add(p.item(n.Current, item, book))
 			p.items[n.Name] = append(p.items[n.Name], item.Address)
 		}
+		if services := disruptiveServices(n, items); len(services) > 0 {
+			disruptive[n] = services
+			p.isolateDisruptive(n, items, services)
+		}
 	}
+	p.spareNodesBehindBastions(disruptive)
 	p.warnOfRuntimes()
 	// In a running cluster, the rollout orders these changes together with those to the nodes.
 	if !p.Bootstrapped || p.API == nil || !p.until.Reaches(engine.Kubernetes) {

@@ -13,7 +13,7 @@ import (
 // scheduler is the one order of all that disrupts a node, in whatever layer. A turn waits for the one before it, so one
 // node is down at a time, or maxUnavailable workers of a pool, and a failure stops all that would follow.
 //
-// The order begins with machineRestarts, and goes on with one of runningCluster, hostsOnly and renewals.
+// The order begins with machineRestarts, and goes on with one of runningCluster, hostsOnly, renewals and reboots.
 type scheduler struct {
 	*planner
 
@@ -21,6 +21,8 @@ type scheduler struct {
 	last []engine.Address
 	// hadHostTurn has the nodes whose hosts' changes are in the order already.
 	hadHostTurn map[*model.Node]bool
+	// mayStopEtcd are the control planes on which a disruptive service is to run.
+	mayStopEtcd []*model.Node
 
 	// tasks and etcd are set in a running cluster. etcd is as it will be after the turns so far.
 	tasks map[*model.Node]task
@@ -81,6 +83,28 @@ func (s *scheduler) renewals() {
 	for _, m := range s.ControlPlanes() {
 		s.turn(certificatesAddress(m.Config.Name))
 	}
+}
+
+// reboots gives turns to the nodes that are back from a reboot, then to those that are down, and then to those that work.
+func (s *scheduler) reboots(back, down, working []*model.Node) error {
+	for _, nodes := range [][]*model.Node{back, down, working} {
+		s.rollByPool(nodes, func(n *model.Node) { s.turn(model.RebootAddress(n.Name)) })
+	}
+	if s.API == nil {
+		return nil
+	}
+	s.etcd = model.Etcd{Members: s.API.Etcd.Members, Healthy: maps.Clone(s.API.Etcd.Healthy)}
+	for _, n := range slices.Concat(back, down, working) {
+		address := n.Current.Observed.Address
+		if err := s.etcd.CanStop(address); err != nil && !slices.Contains(back, n) {
+			return fmt.Errorf("%s cannot be rebooted: %w", n.Name, err)
+		}
+		// A turn ends only once its member serves.
+		if member, ok := s.etcd.At(address); ok {
+			s.etcd.Healthy[member.ID] = true
+		}
+	}
+	return nil
 }
 
 // turn makes the changes at addresses the next turn.

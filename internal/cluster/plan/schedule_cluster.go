@@ -98,6 +98,12 @@ func (s *scheduler) controlPlaneTurns(planes []*model.Node) error {
 			return err
 		}
 	}
+	for _, n := range s.mayStopEtcd {
+		// Each step asks etcd again, so a member that the plan repairs first is no reason to refuse.
+		if err := s.etcd.CanStop(n.Current.Observed.Address); err != nil && len(s.with(planes, taskRepair)) == 0 {
+			return fmt.Errorf("%s cannot run its disruptive service: %w", n.Name, err)
+		}
+	}
 	s.hostTurns(planes)
 	// Every API server is upgraded before any kubelet.
 	for _, n := range planes {

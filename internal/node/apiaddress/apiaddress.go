@@ -12,8 +12,6 @@ import (
 	"github.com/strake-k8s/strake/internal/node/system"
 )
 
-const unitName = "strake-api-address.service"
-
 // The agent is root, because only root can read the CA's key.
 const unit = `[Unit]
 Description=The address of the Kubernetes API, while this control plane holds it
@@ -51,10 +49,10 @@ func Part(node string, own, shared netip.Addr) host.Part {
 		Pending: !own.IsValid() || !shared.IsValid(),
 		Files: []host.File{
 			{Path: agent.ConfigPath, Content: append(text, '\n'), Mode: 0o644},
-			{Path: "/etc/systemd/system/" + unitName, Content: []byte(unit), Mode: 0o644},
+			{Path: "/etc/systemd/system/" + agent.Unit, Content: []byte(unit), Mode: 0o644},
 		},
 		Prepare: []rpc.Invocation{agent.Check.With(config)},
-		Units:   []string{unitName}, OwnUnits: true,
+		Units:   []string{agent.Unit}, OwnUnits: true,
 	}
 	if shared.IsValid() {
 		p.Fields["address"] = shared.String()

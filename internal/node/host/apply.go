@@ -47,6 +47,7 @@ func (c partChange) Apply(ctx context.Context, step *engine.Step, node rpc.Calle
 	application := agent.Application{
 		Beginning: &agent.Beginning{Key: c.key, Unfinished: unfinished(c.want, old), Units: c.want.Units, Prepare: p.Prepare},
 		Release:   c.claims.release(old), Setup: p.Setup, Script: p.Script, Activation: activation, Record: c.want,
+		Disruptive: p.Disruptive,
 	}
 	for _, file := range p.Files {
 		application.Contents = append(application.Contents, file.Content)

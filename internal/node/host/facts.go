@@ -24,6 +24,8 @@ type Facts struct {
 	Owner Owner
 	// RebootRequired means that a package has asked for a reboot, with /run/reboot-required.
 	RebootRequired bool
+	// ThisComputer marks the host that Strake itself runs on.
+	ThisComputer bool
 	// Memory is in bytes.
 	Memory int64
 	// Skew is how far the host's clock is known to be ahead of this computer's.
@@ -76,6 +78,7 @@ func Observe(ctx context.Context, node rpc.Caller, sections ...rpc.Invocation) (
 	}
 	f := NewFacts(found)
 	f.Skew = skew(found.Clock, began, time.Now())
+	f.ThisComputer = runsIn(agent.CurrentBootID(), Boot{ID: found.Boot, Container: f.Container})
 	return f, nil
 }
 

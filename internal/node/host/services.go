@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
@@ -29,6 +30,27 @@ func serviceParts(s Spec, f *Facts) ([]Part, error) {
 		parts = append(parts, p)
 	}
 	return parts, nil
+}
+
+func isDisruptive(service v1.Service) bool { return service.Disruptive != nil && *service.Disruptive }
+
+// RunsDisruptiveService reports whether an item does more to one of a node's disruptive services than start its units.
+func (i Item) RunsDisruptiveService(node config.Node) bool {
+	if c, ok := i.Change.(partChange); i.Action == engine.None || ok && c.unitsOnly {
+		return false
+	}
+	for name, service := range node.Services {
+		if isDisruptive(service) && i.Address == engine.At("service", node.Name, name) {
+			return true
+		}
+	}
+	return false
+}
+
+// RunsScript reports whether applying an item would run its script. One that has rebooted the host is not run again.
+func (i Item) RunsScript() bool {
+	c, ok := i.Change.(partChange)
+	return ok && !c.unitsOnly && c.part.Script != "" && c.facts.record(c.key).RebootedFor != c.want.Digest
 }
 
 // RestartsContainerd reports whether containerd is among a service's units.
@@ -84,11 +106,12 @@ func servicePart(s Spec, name string, service v1.Service) (Part, error) {
 	p := Part{
 		Address: s.at("service", name),
 		// A file may belong to one of the users, or lie on one of the disks.
-		Needs:    append([]engine.Address{s.at("packages"), s.at("dns"), s.at("proxy"), s.at("users"), s.at("hostname")}, s.disks()...),
-		Packages: sortedSet(service.Packages),
-		Script:   service.Script,
-		Check:    service.Check,
-		Units:    unitNames(service.Units),
+		Needs:      append([]engine.Address{s.at("packages"), s.at("dns"), s.at("proxy"), s.at("users"), s.at("hostname")}, s.disks()...),
+		Packages:   sortedSet(service.Packages),
+		Script:     service.Script,
+		Check:      service.Check,
+		Units:      unitNames(service.Units),
+		Disruptive: isDisruptive(service),
 	}
 	for _, after := range service.After {
 		p.Needs = append(p.Needs, s.at("service", after))

@@ -93,6 +93,8 @@ type Part struct {
 	Teardown []rpc.Invocation
 	// Disruption is what running work notices of an update.
 	Disruption string
+	// Disruptive lets Script reboot the host. It is not among the settings.
+	Disruptive bool
 
 	// keys has the block of authorized_keys for each account, in the part for users.
 	keys map[string]string

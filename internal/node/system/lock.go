@@ -53,6 +53,16 @@ func Lock(ctx context.Context, path string) (locked context.Context, unlock func
 	}, nil
 }
 
+// Locked reports whether someone holds the lock on a file. It leaves no trace.
+func Locked(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
 // Sleep waits, and fails if ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
 	select {

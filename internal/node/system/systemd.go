@@ -52,6 +52,8 @@ type Systemd interface {
 	DaemonReload(ctx context.Context) error
 	// State is what `systemctl is-system-running` prints, with the units whose jobs are running.
 	State(ctx context.Context) (state string, busy []string, err error)
+	// Reboot returns once the reboot has begun.
+	Reboot(ctx context.Context) error
 }
 
 // UnitFailed returns an error that says that a unit does not do something, with the end of its journal.
@@ -197,4 +199,15 @@ func (PrivateBus) State(ctx context.Context) (state string, busy []string, err e
 		return err
 	})
 	return state, busy, err
+}
+
+// Reboot implements Systemd.
+func (PrivateBus) Reboot(ctx context.Context) error {
+	return connected(ctx, func(conn *dbus.Conn) error {
+		// In any other mode, a unit that someone starts meanwhile would call it off.
+		if _, err := conn.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil); err != nil {
+			return fmt.Errorf("start reboot.target: %w", err)
+		}
+		return nil
+	})
 }

@@ -24,6 +24,9 @@ type server struct {
 	installed bool
 	nics      []sandbox.Interface
 	cables    []cable
+	hardware  machine.Hardware
+	// unwatch ends the watch for reboots, which must not run beside a change.
+	unwatch func()
 }
 
 func (h *Host) newServer(string) *server {
@@ -32,12 +35,16 @@ func (h *Host) newServer(string) *server {
 }
 
 func (h *Host) serverIn(folder string) *server {
-	s := &server{host: h}
+	s := &server{host: h, unwatch: func() {}}
 	s.machine = machine.Machine{ID: filepath.Base(folder), Folder: folder, Image: h.image, Network: s, BareLinks: true}
 	return s
 }
 
 func (s *server) Become(ctx context.Context, want sandbox.Server) error {
+	s.unwatch()
+	if want.Running {
+		defer func() { s.unwatch = s.watchReboots(ctx) }()
+	}
 	s.nics = onlyIPv4(want.Interfaces)
 	return s.machine.Hold(ctx, func(held machine.Held) error {
 		if !want.Running {
@@ -49,17 +56,17 @@ func (s *server) Become(ctx context.Context, want sandbox.Server) error {
 			}
 			s.installed = true
 		}
-		hardware := machine.Hardware{Disks: map[string]int64{}}
+		s.hardware = machine.Hardware{Disks: map[string]int64{}}
 		for _, disk := range want.Disks {
-			hardware.Disks[disk.Link] = disk.Bytes
+			s.hardware.Disks[disk.Link] = disk.Bytes
 			if err := held.Lend(disk.Link, s.host.diskFile(disk.ID)); err != nil {
 				return err
 			}
 		}
 		if !held.Running() {
-			return held.Start(ctx, hardware)
+			return s.start(ctx, held)
 		}
-		return errors.Join(s.Plug(held.Port()), held.Adjust(ctx, hardware))
+		return errors.Join(s.Plug(held.Port()), held.Adjust(ctx, s.hardware))
 	})
 }
 
@@ -73,6 +80,7 @@ func onlyIPv4(nics []sandbox.Interface) (kept []sandbox.Interface) {
 }
 
 func (s *server) Remove(ctx context.Context) error {
+	s.unwatch()
 	s.installed = false
 	return s.machine.Hold(ctx, func(held machine.Held) error {
 		if err := held.Stop(ctx); err != nil {
@@ -129,5 +137,7 @@ func seed(folder string, want sandbox.Server) error {
 	write("etc/cloud/seed/user-data", 0o600, want.UserData)
 	// CoreDNS does not start without a resolver. This one knows only the load balancers and the names from Host.Serve.
 	write("etc/resolv.conf", 0o644, []byte("nameserver "+gateway+"\n"))
+	write("etc/systemd/system/"+rebootUnitName, 0o644, []byte(rebootUnit))
+	write("etc/systemd/system/reboot.target.d/sandbox.conf", 0o644, []byte("[Unit]\nWants="+rebootUnitName+"\n"))
 	return err
 }

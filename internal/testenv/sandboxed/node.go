@@ -88,8 +88,17 @@ func (Systemd) ResetFailed(ctx context.Context, unit string) error {
 // DaemonReload implements system.Systemd.
 func (Systemd) DaemonReload(ctx context.Context) error { return runSystemctl(ctx, "daemon-reload") }
 
+// Stopping is the file that makes a Host say that it is shutting down.
+const Stopping = "/run/sandbox/stopping"
+
+// Reboot implements system.Systemd. It only writes Stopping, and runs no program.
+func (Systemd) Reboot(context.Context) error { return os.WriteFile(Stopping, nil, 0o644) }
+
 // State implements system.Systemd.
 func (Systemd) State(context.Context) (string, []string, error) {
+	if system.Exists(Stopping) {
+		return "stopping", nil, nil
+	}
 	unit, err := system.ReadOptional("/run/sandbox/booting")
 	if unit == "" {
 		return "running", nil, err

@@ -10,6 +10,9 @@ import (
 	"github.com/strake-k8s/strake/internal/node/rpc"
 )
 
+// Unit runs the agent.
+const Unit = "strake-api-address.service"
+
 // ConfigPath is the file that holds Config as JSON.
 const ConfigPath = "/etc/strake/api-address.json"
 

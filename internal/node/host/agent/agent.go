@@ -30,6 +30,8 @@ func Handlers(systemd system.Systemd) []rpc.Handler {
 		rpc.Do(InstallSelf, installSelf),
 		rpc.Do(Claim, claim),
 		rpc.Do(Clean, clean),
+		ReadBoot.Handle(a.readBoot),
+		rpc.Do(Reboot, a.reboot),
 
 		BeginPart.Handle(a.beginPart),
 		ApplyPart.Handle(a.applyPart),

@@ -31,6 +31,7 @@ type Facts struct {
 	Clock                 time.Time
 	System, Release, Arch string
 	Hostname, MachineID   string
+	Boot                  BootID
 	// Container names the manager of a machine that shares its kernel.
 	Container string
 	AppArmor  bool
@@ -130,12 +131,16 @@ func valueAfter(text, label string) string {
 }
 
 func (a agent) observe(ctx context.Context, call *rpc.Call, sections []rpc.Invocation) (Facts, error) {
+	// Such a host would pass for one that works, and the next node's turn could begin.
+	if a.ending(ctx) {
+		return Facts{}, ErrRebooting
+	}
 	release := text("/etc/os-release")
 	f := Facts{
 		Clock:  time.Now(),
 		System: strings.Trim(valueAfter(release, "ID="), `"'`), Release: strings.Trim(valueAfter(release, "VERSION_ID="), `"'`),
 		Arch:     runtime.GOARCH,
-		Hostname: line(hostnamePath), MachineID: line("/etc/machine-id"),
+		Hostname: line(hostnamePath), MachineID: line("/etc/machine-id"), Boot: CurrentBootID(),
 		Container: containerManager(ctx), AppArmor: line("/sys/module/apparmor/parameters/enabled") == "Y",
 		ProgramMissing: programMissing(),
 		Paths: glob("/run/systemd/system", "/etc/cloud/cloud.cfg.d", "/etc/dhcp/dhclient-enter-hooks.d", "/etc/NetworkManager/conf.d",

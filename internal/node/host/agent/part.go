@@ -49,6 +49,8 @@ type Application struct {
 	Script     string
 	Activation Activation
 	Record     Record
+	// Disruptive lets Script reboot the host.
+	Disruptive bool
 }
 
 // Activation enables and starts a part's units.
@@ -101,6 +103,13 @@ func (a agent) beginPart(ctx context.Context, call *rpc.Call, b Beginning) (rpc.
 }
 
 func (a agent) applyPart(ctx context.Context, call *rpc.Call, p Application) (rpc.None, error) {
+	if p.Disruptive {
+		return a.applyDisruptive(ctx, call, p)
+	}
+	return a.applyWith(ctx, call, p, func(ctx context.Context) error { return runScript(ctx, p.Script) })
+}
+
+func (a agent) applyWith(ctx context.Context, call *rpc.Call, p Application, script func(context.Context) error) (rpc.None, error) {
 	return withPart(ctx, p.Activation.Key,
 		func(ctx context.Context) (err error) {
 			if p.Beginning != nil {
@@ -111,7 +120,7 @@ func (a agent) applyPart(ctx context.Context, call *rpc.Call, p Application) (rp
 		func(ctx context.Context) error { return a.replaceFiles(ctx, p) },
 		func(ctx context.Context) error { return each(ctx, p.Release.Units, a.releaseUnit) },
 		func(ctx context.Context) error { return invokeAll(ctx, call, p.Setup) },
-		func(ctx context.Context) error { return runScript(ctx, p.Script) },
+		script,
 		func(ctx context.Context) error { return a.activate(ctx, call, p.Activation) },
 		func(ctx context.Context) error { return awaitChecks(ctx, call, p.Record) },
 		func(context.Context) error { return saveRecord(p.Activation.Key, p.Record) },

@@ -28,6 +28,8 @@ type Record struct {
 	Check    string           `json:"check,omitempty"`
 	Verify   []rpc.Invocation `json:"verify,omitempty"`
 	Teardown []rpc.Invocation `json:"teardown,omitempty"`
+	// RebootedFor is set in an unfinished record, to the digest of the settings whose script has run and has rebooted the host.
+	RebootedFor string `json:"rebootedFor,omitempty"`
 	// Undo is the bash that removes a part which an earlier release set up.
 	Undo string `json:"undo,omitempty"`
 

@@ -73,6 +73,9 @@ func (m Machine) path(name string) string { return filepath.Join(m.Folder, name)
 
 func (m Machine) namespace() mounts.Namespace { return mounts.Namespace(m.path("netns")) }
 
+// Written returns where this computer has a file that the machine has written to its root, outside /var.
+func (m Machine) Written(name string) string { return filepath.Join(m.path(upperFolder), name) }
+
 // Port returns the machine's connection to the network.
 func (m Machine) Port() network.Port {
 	return network.Port{ID: m.ID, Namespace: m.namespace(), Address: m.Address}
