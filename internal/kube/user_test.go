@@ -54,7 +54,8 @@ func TestACertificateThatOutlastsItsTTLIsDiscarded(t *testing.T) {
 }
 
 func TestAPersonalLoginHasItsNameAndEndAndOnlyTheRightsThatRBACGives(t *testing.T) {
-	p, ctx := cplane.Start(t, cplane.WithControllers("csrsigning")), t.Context()
+	p, ctx := cplane.Start(t), t.Context()
+	p.RunSigner(t)
 	c, admin := connect(t, p), must(Retarget(p.Kubeconfig(t, "admin", "system:masters"), "demo", p.Config.Host))(t)
 	identity, ends, err := c.IssueUser(ctx, User{Name: "ann", Groups: []string{"dev"}, TTL: time.Hour}, long)
 	testenv.Must(t, err)

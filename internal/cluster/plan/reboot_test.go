@@ -107,14 +107,7 @@ func TestUnsafeRebootsAreRefused(t *testing.T) {
 // patched is a file whose nodes have two disruptive services, one that comes after the second, and one on its own.
 func patched(text string) string {
 	return strings.Replace(text, "pools:", `defaults: {services: {firmware: {script: a, disruptive: true},
-  patch: {script: b, disruptive: true}, later: {script: c, after: [patch]}, plain: {script: d}}}`+separatorBeforePools(text)+"pools:", 1)
-}
-
-func separatorBeforePools(text string) string {
-	if strings.HasPrefix(text, "{") {
-		return ", "
-	}
-	return "\n"
+  patch: {script: b, disruptive: true}, later: {script: c, after: [patch]}, plain: {script: d}}}, pools:`, 1)
 }
 
 func TestDisruptiveServicesRunAloneInTheirNodesTurn(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"crypto/ed25519"
 	"encoding/pem"
 	"errors"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -117,6 +118,15 @@ write_files: [{path: /etc/greeting, content: "grüß dich ☃", permissions: "06
 	first.Running = true
 	set(first)
 	prints("ops", ours, done+"grep added /etc/hosts && test -b "+disk, "192.0.2.1 added")
+	prints("ops", ours, "sudo -n touch /run/old && sudo -n systemd-run --quiet --on-active=1 --timer-property=AccuracySec=1 systemctl reboot", "")
+	eventually(t, func(context.Context) error {
+		if conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(t.Context(), "tcp", "203.0.113.10:22"); err == nil {
+			conn.Close()
+			return errors.New("the machine has not gone down")
+		}
+		return nil
+	})
+	prints("ops", ours, done+"test ! -e /run/old && test -b "+disk, "")
 	first.Disks = nil
 	set(first)
 	prints("ops", ours, "ls /dev/disk/by-id", "")
