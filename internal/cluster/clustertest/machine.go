@@ -147,7 +147,8 @@ func (m *machine) up(name string) bool {
 
 // runPods is the kubelet's work on static pods. Without a kubelet, they go on as they are.
 func (w *World) runPods(m *machine) {
-	if m.finishBoot(); !m.kubeletRuns() {
+	began := m.finishBoot()
+	if !m.kubeletRuns() {
 		return
 	}
 	for name, wanted := range m.manifests {
@@ -158,7 +159,7 @@ func (w *World) runPods(m *machine) {
 		if name == etcdPod && !w.etcdStarts(m, wanted.tag) {
 			continue
 		}
-		m.pods[name] = pod{manifest: wanted, ready: time.Now().Add(podStartTime), certsExpiry: m.certsExpiry, keys: m.keys}
+		m.pods[name] = pod{manifest: wanted, ready: began.Add(podStartTime), certsExpiry: m.certsExpiry, keys: m.keys}
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // bootTime is less than nodeGrace, so a Node says Ready throughout a reboot.
-const bootTime = 20 * time.Second
+const bootTime = 3 * time.Second
 
 // power is what a machine has of reboots.
 type power struct {
@@ -31,12 +31,16 @@ func (w *World) reboot(m *machine) {
 	m.power = power{reboots: m.reboots + 1, backAt: time.Now().Add(bootTime)}
 }
 
-// finishBoot starts the kubelet of a machine whose reboot has ended.
-func (m *machine) finishBoot() {
-	if !m.backAt.IsZero() && !time.Now().Before(m.backAt) {
-		m.backAt = time.Time{}
-		m.restartKubelet()
+// finishBoot starts the kubelet of a machine whose reboot has ended, and returns since when pods can have been starting.
+func (m *machine) finishBoot() time.Time {
+	booted := m.backAt
+	if booted.IsZero() || time.Now().Before(booted) {
+		return time.Now()
 	}
+	if m.backAt = (time.Time{}); m.kubeconfig {
+		m.kubelet.started = booted
+	}
+	return booted
 }
 
 // RequireReboot does on every machine what a new kernel's package does.

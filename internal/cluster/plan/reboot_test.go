@@ -11,6 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	st "github.com/strake-k8s/strake/internal/cluster/snapshottest"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -72,9 +73,20 @@ func TestAStoppedMachineIsStartedInPlaceOfAReboot(t *testing.T) {
 	running(t, st.HA()).rebootsInOrder(t, st.HA(), rest, "reboot/b")
 }
 
-func TestRebootsWithoutKubernetes(t *testing.T) {
+// withoutKubernetes returns two machines that are set up, and their file.
+func withoutKubernetes(t *testing.T) (scenario, string) {
 	text := st.File("install: false", st.Workers("a: {}, b: {}"))
-	running(t, text).rebootsInOrder(t, text, rebootOf("workers"), "reboot/a", "reboot/b")
+	s := running(t, text)
+	s.Bootstrapped = false
+	for _, host := range s.Hosts {
+		host.Status = kubeadm.Status{}
+	}
+	return s, text
+}
+
+func TestRebootsWithoutKubernetes(t *testing.T) {
+	s, text := withoutKubernetes(t)
+	s.rebootsInOrder(t, text, rebootOf("workers"), "reboot/a", "reboot/b")
 }
 
 func TestUnsafeRebootsAreRefused(t *testing.T) {
@@ -142,7 +154,7 @@ func TestADisruptiveServiceWaitsForAWholeCluster(t *testing.T) {
 	s, text := running(t, st.HA()), patched(st.HA())
 	s.CutOff("b", errors.New("no route"))
 	if p := s.plan(text); p.changes("service/a/patch") || p.changes("service/a/later") || !p.changes("service/a/plain") {
-		t.Error("only what disrupts nothing may run while a node is unreachable")
+		t.Errorf("only what disrupts nothing may run while a node is unreachable: %+v and %+v", p.byAddress["service/a/patch"], p.byAddress["service/a/plain"])
 	}
 	s = running(t, st.HA())
 	s.BreakEtcd("c2")
@@ -150,6 +162,6 @@ func TestADisruptiveServiceWaitsForAWholeCluster(t *testing.T) {
 }
 
 func TestDisruptiveServicesTakeTurnsWithoutKubernetes(t *testing.T) {
-	text := st.File("install: false", st.Workers("a: {}, b: {}"))
-	timelineOf(t, running(t, text), patched(text)).inOrder(t, "create service/a/patch", "create service/b/firmware")
+	s, text := withoutKubernetes(t)
+	timelineOf(t, s, patched(text)).inOrder(t, "create service/a/patch", "create service/b/firmware")
 }

@@ -95,16 +95,21 @@ func (s *scheduler) reboots(back, down, working []*model.Node) error {
 	}
 	s.etcd = model.Etcd{Members: s.API.Etcd.Members, Healthy: maps.Clone(s.API.Etcd.Healthy)}
 	for _, n := range slices.Concat(back, down, working) {
-		address := n.Current.Observed.Address
-		if err := s.etcd.CanStop(address); err != nil && !slices.Contains(back, n) {
+		if err := s.restartEtcd(n); err != nil && !slices.Contains(back, n) {
 			return fmt.Errorf("%s cannot be rebooted: %w", n.Name, err)
-		}
-		// A turn ends only once its member serves.
-		if member, ok := s.etcd.At(address); ok {
-			s.etcd.Healthy[member.ID] = true
 		}
 	}
 	return nil
+}
+
+// restartEtcd simulates a turn that stops a node's etcd member, if it has one, and ends only once that serves again.
+func (s *scheduler) restartEtcd(n *model.Node) error {
+	address := n.Current.Observed.Address
+	err := s.etcd.CanStop(address)
+	if member, ok := s.etcd.At(address); ok {
+		s.etcd.Healthy[member.ID] = true
+	}
+	return err
 }
 
 // turn makes the changes at addresses the next turn.

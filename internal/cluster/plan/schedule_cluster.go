@@ -100,7 +100,7 @@ func (s *scheduler) controlPlaneTurns(planes []*model.Node) error {
 	}
 	for _, n := range s.mayStopEtcd {
 		// Each step asks etcd again, so a member that the plan repairs first is no reason to refuse.
-		if err := s.etcd.CanStop(n.Current.Observed.Address); err != nil && len(s.with(planes, taskRepair)) == 0 {
+		if err := s.restartEtcd(n); err != nil && len(s.with(planes, taskRepair)) == 0 {
 			return fmt.Errorf("%s cannot run its disruptive service: %w", n.Name, err)
 		}
 	}

@@ -29,6 +29,8 @@ func TestARebootHandsOverAndStopsThePodsInOrderAndEndsOnlyItsOwnBoot(t *testing.
 	w := newMachine(t)
 	runtime := w.withKubernetes()
 	w.Write("/etc/kubernetes/kubelet.conf", "")
+	w.unit("kubelet.service")
+	w.unit("strake-api-address.service")
 	w.boots("first")
 	first := w.boot()
 	if w.facts().RebootRequired {
