@@ -153,8 +153,10 @@ func TestADisruptiveServiceJustRunsOnANewNode(t *testing.T) {
 func TestADisruptiveServiceWaitsForAWholeCluster(t *testing.T) {
 	s, text := running(t, st.HA()), patched(st.HA())
 	s.CutOff("b", errors.New("no route"))
+	// A node that is down gets the changes that may repair it.
+	s.Hosts["a"].Status.KubeletActive = false
 	if p := s.plan(text); p.changes("service/a/patch") || p.changes("service/a/later") || !p.changes("service/a/plain") {
-		t.Errorf("only what disrupts nothing may run while a node is unreachable: %+v and %+v", p.byAddress["service/a/patch"], p.byAddress["service/a/plain"])
+		t.Error("a disruptive service and what comes after it have to wait, and no other")
 	}
 	s = running(t, st.HA())
 	s.BreakEtcd("c2")
