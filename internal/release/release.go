@@ -24,8 +24,10 @@ type Release struct {
 	// EtcdFloor is set in the row that brings a new minor version of etcd. Every member must run at least this first.
 	EtcdFloor string
 	Runtime   Runtime
-	Charts    Charts
-	Addons    Addons
+	// Crictl is the version of cri-tools, with no leading v.
+	Crictl string
+	Charts Charts
+	Addons Addons
 	// AWSController is the tag of the cloud controller for EC2, which follows Kubernetes' minor versions.
 	AWSController string
 	EKS           EKS

@@ -88,7 +88,7 @@ func (b builder) dropStale(source string) error {
 	}
 	var table []string
 	for _, r := range release.All() {
-		table = append(table, fmt.Sprint(r.Patch, r.Etcd, r.CoreDNS, r.Pause, r.Busybox, r.Runtime, r.Addons, r.AWSController))
+		table = append(table, fmt.Sprint(r.Patch, r.Etcd, r.CoreDNS, r.Pause, r.Busybox, r.Runtime, r.Crictl, r.Addons, r.AWSController))
 	}
 	recipe, err := digest(slices.Concat(code, pins), table...)
 	if err != nil {

@@ -47,6 +47,7 @@ func TestModulesPinWhatTheTableNames(t *testing.T) {
 		pins("etcd-"+etcdVersion(r), "go.etcd.io/etcd/server/v3 v"+etcdVersion(r))
 		pins("containerd", "github.com/containerd/containerd/v2 v"+r.Runtime.Containerd)
 		pins("runc", "github.com/opencontainers/runc v"+r.Runtime.Runc)
+		pins("crictl", "sigs.k8s.io/cri-tools v"+r.Crictl)
 		pins("cni", "github.com/containernetworking/plugins v"+r.Runtime.CNIPlugins)
 	}
 }

@@ -82,7 +82,7 @@ func (b builder) release(ctx context.Context, r release.Release, version string)
 	}
 	return errors.Join(
 		b.etcd(ctx, root, r.Etcd, etcdVersion(r)), b.coreDNS(ctx, root, r.CoreDNS), b.pause(ctx, root, r.Pause),
-		b.busybox(ctx, root, r.Busybox), b.runtime(ctx, r.Runtime), b.addons(ctx, root, r.Addons),
+		b.busybox(ctx, root, r.Busybox), b.runtime(ctx, r.Runtime), b.crictl(ctx, r.Crictl), b.addons(ctx, root, r.Addons),
 		b.putText("release/stable-"+r.Minor+".txt", "v"+version))
 }
 

@@ -57,6 +57,19 @@ func (b builder) cniPlugins(ctx context.Context, version string) error {
 	return b.putArchive(file, ".sha256", "./", dir, filepath.Join(source, "LICENSE"), filepath.Join(source, "README.md"))
 }
 
+func (b builder) crictl(ctx context.Context, version string) error {
+	file := fmt.Sprintf("kubernetes-sigs/cri-tools/releases/download/v%s/crictl-v%[1]s-linux-%s.tar.gz", version, arch)
+	if exists(b.served("files", file+".sha256")) {
+		return nil
+	}
+	const module = "sigs.k8s.io/cri-tools"
+	dir, err := b.compile(ctx, goBuild{module: "crictl", path: module, version: version, ldflags: "-X " + module + "/pkg/version.Version=v" + version})
+	if err != nil {
+		return err
+	}
+	return b.putArchive(file, ".sha256", "./", dir)
+}
+
 func (b builder) runc(ctx context.Context, version string) error {
 	dir, err := b.compile(ctx, goBuild{
 		module: "runc", path: "github.com/opencontainers/runc", version: version,

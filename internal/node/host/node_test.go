@@ -235,7 +235,7 @@ func TestCleanLeavesTheHostAsItWas(t *testing.T) {
 		t.Errorf("the plugins are %q", got)
 	}
 	w.Write("/opt/strake/kubernetes/kubelet", "")
-	w.Sh("ln -s /opt/strake/kubernetes/kubelet /usr/local/bin/strake-test")
+	w.Sh("ln -s /opt/strake/kubernetes/kubelet /usr/local/bin/strake-test; ln -s /opt/strake/crictl.yaml /etc/strake-test")
 
 	failsWith(t, Clean(t.Context(), nil, w), "remove agent/n1", "/may-go")
 	if w.facts().Owner != owner {

@@ -11,7 +11,6 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/node/stage/agent"
-	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // stageBundle is the change that gives a node the binaries and images that it lacks.
@@ -29,12 +28,12 @@ func (s stageBundle) Apply(ctx context.Context, step *engine.Step, node rpc.Call
 	if s.Transfer == v1.TransferDownload && s.Profile.From != v1.FromUpstream {
 		return fmt.Errorf("nodes cannot download a %s bundle: set bundle.transfer to push, or bundle.from to upstream", s.Profile.From)
 	}
-	present, err := agent.Begin.Call(ctx, node, agent.BeginRequest{Release: s.release(), Binaries: bundle.Binaries()})
+	present, err := agent.Begin.Call(ctx, node, agent.BeginRequest{Release: s.release(), Binaries: s.Profile.Binaries()})
 	if err != nil {
 		return err
 	}
 	has := func(name string) bool { return slices.Contains(present.Names, name) }
-	lacks := missing{slices.DeleteFunc(bundle.Binaries(), has), slices.DeleteFunc(s.refs(), has)}
+	lacks := missing{slices.DeleteFunc(s.Profile.Binaries(), has), slices.DeleteFunc(s.refs(), has)}
 
 	switch {
 	case len(lacks.binaries)+len(lacks.images) == 0:

@@ -21,9 +21,9 @@ func (s Spec) download(ctx context.Context, step *engine.Step, node rpc.Caller, 
 	if len(lacks.binaries) > 0 {
 		request := agent.BinariesRequest{Release: s.release(), Proxy: s.proxy()}
 		for _, name := range lacks.binaries {
-			request.Files = append(request.Files, downloaded(name, servers.Binary(name, s.Profile.Version, arch)))
+			request.Files = append(request.Files, downloaded(name, servers.Binary(name, s.Profile, arch)))
 		}
-		what := "download " + strings.Join(lacks.binaries, ", ") + " from " + servers.Binaries.URL
+		what := "download " + strings.Join(lacks.binaries, ", ")
 		if err := fetch(ctx, step, node, agent.InstallBinaries, request, what); err != nil {
 			return err
 		}

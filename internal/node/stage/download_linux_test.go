@@ -65,6 +65,7 @@ func TestNodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 		Binaries: "http://" + url.UserPassword("reader", password).String() + "@mirror.invalid/k8s/",
 		Images:   "images.invalid:5000/k8s",
 	}
+	c.Bundle.Mirrors.Runtime = c.Bundle.Mirrors.Binaries
 	c.Nodes[0].Proxy = v1.Proxy{HTTP: proxy, HTTPS: proxy, NoProxy: []string{".rack.invalid"}}
 	spec := specOf(c, t.TempDir())
 
@@ -79,7 +80,7 @@ func TestNodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 		bundletest.Altered: "kubelet has a wrong checksum", bundletest.Cut: "unexpected EOF", bundletest.Missing: "404",
 	} {
 		u.Break("kubelet", fault)
-		fails("kubectl from http://mirror.invalid/k8s", want)
+		fails("download ", "kubelet, kubectl, crictl", want)
 		n.wantFiles("kubeadm")
 	}
 	u.Break("kubelet", bundletest.NoFault)
@@ -125,5 +126,6 @@ func TestARedirectDoesNotCarryTheLoginToAnotherServer(t *testing.T) {
 	c.Bundle.Mirrors.Binaries = "http://reader:s3cr3t@" + n.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, "http://"+storage+r.URL.Path, http.StatusFound)
 	})) + "/k8s"
+	c.Bundle.Mirrors.Runtime = c.Bundle.Mirrors.Binaries
 	n.converge(specOf(c, t.TempDir()), engine.Create, version)
 }

@@ -44,7 +44,7 @@ type node struct {
 func newNode(t *testing.T) *node {
 	t.Helper()
 	n := &node{Host: sandboxed.New(t), t: t}
-	n.Sh("rm -rf /opt/strake /var/lib/containerd /usr/local/bin/kubelet")
+	n.Sh("rm -rf /opt/strake /var/lib/containerd /usr/local/bin/{kubelet,crictl} /usr/bin/crictl /etc/crictl.yaml")
 	return n
 }
 
@@ -106,8 +106,12 @@ func (n *node) converge(spec stage.Spec, action engine.Action, reason string, se
 	if item := n.plan(spec); item.Action != engine.None {
 		n.t.Fatalf("the second plan is %+v", item.Diff)
 	}
-	for _, name := range bundle.Binaries() {
-		if out := n.Sh(path.Join(stage.Dir(spec.Profile.Version), name)); !strings.HasPrefix(out, name+" "+spec.Profile.Version) {
+	for _, name := range spec.Profile.Binaries() {
+		want := spec.Profile.Version
+		if name == bundle.Crictl {
+			want = spec.Profile.Crictl
+		}
+		if out := n.Sh(path.Join(stage.Dir(spec.Profile.Version), name)); !strings.HasPrefix(out, name+" "+want) {
 			n.t.Errorf("%s says %s", name, out)
 		}
 	}
@@ -126,7 +130,7 @@ func (n *node) wantImages(folder string, want ...string) {
 // wantFiles compares the version's folder, but for Strake's records.
 func (n *node) wantFiles(want string) {
 	n.t.Helper()
-	if got := strings.Fields(n.Sh("ls -A " + stage.Dir(version) + " | sed '/^.kube\\|^.images\\|^.staged/d'")); strings.Join(got, " ") != want {
+	if got := strings.Fields(n.Sh("ls -A " + stage.Dir(version) + " | sed '/^.kube\\|^.crictl\\|^.images\\|^.staged/d'")); strings.Join(got, " ") != want {
 		n.t.Errorf("the node has %q, want %q", got, want)
 	}
 }

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	allBinaries = "send kubeadm, kubelet, kubectl"
+	allBinaries = "send kubeadm, kubelet, kubectl, crictl"
 	someImages  = "send images to containerd"
 )
 
@@ -122,7 +122,7 @@ func TestFailedPushLeavesNoHalfAndTheNextFinishes(t *testing.T) {
 	small := func(dir, size string) func(*node) {
 		return func(n *node) { n.Sh("mkdir -p " + dir + "; mount -t tmpfs -o size=" + size + " small " + dir) }
 	}
-	const all = "kubeadm kubectl kubelet"
+	const all = "crictl kubeadm kubectl kubelet"
 	for name, c := range map[string]struct {
 		harm       func(*node)
 		want       []string
@@ -130,9 +130,9 @@ func TestFailedPushLeavesNoHalfAndTheNextFinishes(t *testing.T) {
 		images     int
 		thenIsSent []string
 	}{
-		"cut binary":     {edit(allBinaries, cut), []string{allBinaries, "kubelet has a wrong checksum"}, "kubeadm", 0, []string{"send kubelet, kubectl", someImages}},
-		"altered binary": {edit(allBinaries, alter("echo kubectl")), []string{allBinaries, "kubectl has a wrong checksum"}, "kubeadm kubelet", 0, []string{"send kubectl", someImages}},
-		"full /opt":      {small("/opt/strake", "300k"), []string{allBinaries, "no space left on device", "kubelet"}, "kubeadm", 0, []string{"send kubelet, kubectl", someImages}},
+		"cut binary":     {edit(allBinaries, cut), []string{allBinaries, "kubelet has a wrong checksum"}, "kubeadm", 0, []string{"send kubelet, kubectl, crictl", someImages}},
+		"altered binary": {edit(allBinaries, alter("echo kubectl")), []string{allBinaries, "kubectl has a wrong checksum"}, "kubeadm kubelet", 0, []string{"send kubectl, crictl", someImages}},
+		"full /opt":      {small("/opt/strake", "300k"), []string{allBinaries, "no space left on device", "kubelet"}, "kubeadm", 0, []string{"send kubelet, kubectl, crictl", someImages}},
 		"cut images":     {edit(someImages, cut), []string{someImages, "does not have all of"}, all, 0, []string{someImages}},
 		"altered image":  {edit(someImages, alter("etcd:3.6.16-0 for")), []string{someImages, "all of registry.k8s.io/etcd:3.6.16-0"}, all, 11, []string{someImages}},
 		"full /var":      {small("/var/lib/containerd", "100k"), []string{someImages, "No space left on device"}, all, 0, []string{someImages}},

@@ -72,7 +72,7 @@ func (s Spec) compare(inventory agent.Inventory) engine.Diff {
 	if !version.Staged {
 		return s.notStaged(inventory)
 	}
-	binaries := slices.DeleteFunc(bundle.Binaries(), func(name string) bool { return version.Sources[name] == source })
+	binaries := slices.DeleteFunc(s.Profile.Binaries(), func(name string) bool { return version.Sources[name] == source })
 	images := slices.DeleteFunc(s.refs(), func(ref string) bool { return slices.Contains(inventory.Images, ref) })
 	for i, ref := range images {
 		images[i] = path.Base(ref)
@@ -80,6 +80,8 @@ func (s Spec) compare(inventory agent.Inventory) engine.Diff {
 	var reasons []string
 	if len(binaries) > 0 {
 		reasons = append(reasons, fmt.Sprintf("the node lacks the %s bundle's %s", source, strings.Join(binaries, ", ")))
+	} else if s.Profile.Crictl != "" && inventory.CrictlUnlinked {
+		reasons = append(reasons, "the link to crictl or to its configuration is gone")
 	}
 	if !inventory.Running {
 		reasons = append(reasons, "containerd does not answer, so its images need checking")

@@ -62,9 +62,9 @@ func (a *archive) read() error {
 	}
 	// A newer format may differ in all but this field.
 	var version struct{ Format int }
-	if json.Unmarshal(data, &version) == nil && version.Format > runtimeFormat {
+	if json.Unmarshal(data, &version) == nil && version.Format > crictlFormat {
 		return fmt.Errorf("%s has format %d, and this Strake reads formats up to %d: upgrade Strake, or %s",
-			a.file.Name(), version.Format, runtimeFormat, makeAgain)
+			a.file.Name(), version.Format, crictlFormat, makeAgain)
 	}
 	if err := a.readManifest(in, data); err != nil {
 		return a.damaged(err)

@@ -123,7 +123,7 @@ func TestArchive(t *testing.T) {
 			{whole[:len(whole)/2], "is truncated"},
 			{bytes.Replace(whole, []byte("echo kubelet"), []byte("echo altered"), 1), "a file in it has a wrong checksum"},
 			{bytes.Replace(whole, []byte("kube-proxy:"), []byte("kube-prexy:"), 1), "manifest has a wrong checksum"},
-			{replace(`"format": 2`, `"format": 3`), "has format 3, and this Strake reads formats up to 2: upgrade Strake"},
+			{replace(`"format": 3`, `"format": 4`), "has format 4, and this Strake reads formats up to 3: upgrade Strake"},
 			{replace(`"runc": "[^"]*"`, `"runc": "../x"`), "is not a version of runc"},
 			{replace(`[0-9a-f]{64}`, "../../../../escaped"), "is not a SHA-256 checksum"},
 			{replace(`registry.k8s.io/pause:3.10.1`, "--all"), "is not an image reference"},
@@ -160,8 +160,8 @@ func TestAnArchiveOfFormat1Opens(t *testing.T) {
 	bundletest.WriteFile(t, file, string(bundletest.Must(io.ReadAll(zipped))))
 	store := bundle.NewStore(t.TempDir(), reading(file, version))
 	wantUpstream(t, store, "amd64")
-	if p := bundletest.Must(bundle.Describe(reading(file, version))); p.Runtime != (host.Runtime{}) {
-		t.Errorf("it has the runtime %v", p.Runtime)
+	if p := bundletest.Must(bundle.Describe(reading(file, version))); p.Runtime != (host.Runtime{}) || len(p.Binaries()) != 3 {
+		t.Errorf("it has the runtime %v and the programs %q", p.Runtime, p.Binaries())
 	}
 	testenv.Must(t, store.Covers("debian-12", "amd64"))
 	bundletest.Must(store.Packages(t.Context(), "debian-12", "amd64", nil))

@@ -14,6 +14,8 @@ const (
 	firstFormat = 1
 	// runtimeFormat adds the container runtime, which a Strake that reads only the first format would leave out.
 	runtimeFormat = 2
+	// crictlFormat adds crictl, for whose file an earlier Strake would call an archive damaged.
+	crictlFormat = 3
 )
 
 var (
@@ -22,8 +24,16 @@ var (
 	refPattern     = regexp.MustCompile(`^[a-z0-9][a-z0-9./_-]*:[\w.-]+$`)
 )
 
-// Binaries returns the names of the programs that every node gets.
-func Binaries() []string { return []string{"kubeadm", "kubelet", "kubectl"} }
+// Crictl is the one program that a bundle may lack. Its blob is its release file, a gzipped tar.
+const Crictl = "crictl"
+
+// Binaries returns the names of all programs that a bundle can hold beside the runtime.
+func Binaries() []string { return []string{"kubeadm", "kubelet", "kubectl", Crictl} }
+
+// Binaries returns the names of the programs that every node gets from this bundle.
+func (p Profile) Binaries() []string {
+	return slices.DeleteFunc(Binaries(), func(name string) bool { return name == Crictl && p.Crictl == "" })
+}
 
 // Bundle is Kubernetes for one architecture. Its blobs are in the cache of the Store that returned it.
 type Bundle struct {
@@ -68,6 +78,9 @@ func newManifest(bundles []Bundle, repositories []Repository) manifest {
 	if slices.ContainsFunc(bundles, func(b Bundle) bool { return len(b.Runtime) > 0 }) {
 		m.Format = runtimeFormat
 	}
+	if slices.ContainsFunc(bundles, func(b Bundle) bool { return b.Profile.Crictl != "" }) {
+		m.Format = crictlFormat
+	}
 	return m
 }
 
@@ -75,7 +88,7 @@ func newManifest(bundles []Bundle, repositories []Repository) manifest {
 func (m manifest) blobs() []Blob {
 	var all []Blob
 	for _, b := range m.Bundles {
-		for _, name := range Binaries() {
+		for _, name := range b.Profile.Binaries() {
 			all = append(all, b.Binaries[name])
 		}
 		for _, image := range b.Profile.Images {
@@ -93,7 +106,7 @@ func (m manifest) blobs() []Blob {
 
 // validate makes sure that nothing is missing, and that what becomes a path or an argument is harmless.
 func (m manifest) validate() error {
-	if m.Format < firstFormat || m.Format > runtimeFormat {
+	if m.Format < firstFormat || m.Format > crictlFormat {
 		return errors.New("its manifest has no known format")
 	}
 	for _, b := range m.Bundles {

@@ -66,7 +66,7 @@ func describeSource(c *config.Cluster) (Profile, error) {
 			return Profile{}, err
 		}
 		p.Repository, p.EtcdTag, p.DNSTag, p.Busybox = upstreamRegistry, pinned.Etcd, pinned.CoreDNS, upstreamBusybox(pinned)
-		p.Runtime = host.Runtime(pinned.Runtime)
+		p.Runtime, p.Crictl = host.Runtime(pinned.Runtime), pinned.Crictl
 		// kubeadm adds this folder under its default repository only.
 		dns = "coredns/coredns"
 	case v1.FromPackages:
@@ -117,6 +117,6 @@ func (p Profile) Refs(controlPlane bool) []string {
 
 // serves reports whether a bundle made for p has all that other needs. The references hold every tag.
 func (p Profile) serves(other Profile) bool {
-	return p.From == other.From && p.Version == other.Version && p.Runtime == other.Runtime &&
+	return p.From == other.From && p.Version == other.Version && p.Runtime == other.Runtime && p.Crictl == other.Crictl &&
 		!slices.ContainsFunc(other.Images, func(image Image) bool { return !slices.Contains(p.Images, image) })
 }

@@ -46,7 +46,7 @@ func (s *Store) assemble(ctx context.Context, w *workspace, b *Bundle, note func
 		return err
 	}
 
-	for _, name := range Binaries() {
+	for _, name := range b.Profile.Binaries() {
 		if b.Binaries[name], err = w.putFile(filepath.Join(from.conda, name)); err != nil {
 			return err
 		}

@@ -24,6 +24,8 @@ type Profile struct {
 	Images []Image `json:"images"`
 	// Runtime is zero if nodes take their distribution's.
 	Runtime host.Runtime `json:"runtime,omitzero"`
+	// Crictl is the version of crictl, or empty for a bundle that has none.
+	Crictl string `json:"crictl,omitempty"`
 }
 
 // Image is one image of a bundle.

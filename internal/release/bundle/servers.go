@@ -146,9 +146,13 @@ func (s Servers) RegistryOf(ref string) (registry Registry, setting string) {
 	return s.OtherImages, otherImagesSetting
 }
 
-// Binary returns where one of Kubernetes' programs is.
-func (s Servers) Binary(program, version, arch string) Download {
-	address := fmt.Sprintf("%s/release/v%s/bin/linux/%s/%s", s.Binaries.URL, version, arch, program)
+// Binary returns where one of a bundle's programs is.
+func (s Servers) Binary(program string, p Profile, arch string) Download {
+	if program == Crictl {
+		address := fmt.Sprintf("%s/kubernetes-sigs/cri-tools/releases/download/v%s/crictl-v%[2]s-linux-%s.tar.gz", s.Runtime.URL, p.Crictl, arch)
+		return Download{URL: address, ChecksumURL: address + ".sha256", User: s.Runtime.User}
+	}
+	address := fmt.Sprintf("%s/release/v%s/bin/linux/%s/%s", s.Binaries.URL, p.Version, arch, program)
 	return Download{URL: address, ChecksumURL: address + ".sha256", User: s.Binaries.User}
 }
 

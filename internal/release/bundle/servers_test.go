@@ -38,7 +38,7 @@ func TestEachServerComesFromTheFileThenTheEnvironmentThenUpstream(t *testing.T) 
 		file := cluster(v1.FromUpstream, version)
 		file.Bundle.Mirrors = c.mirrors
 		s := bundletest.Must(bundle.NewStore("", file).Servers())
-		if s.Binary("kubelet", version, "amd64").URL != c.binaries+"/release/v1.34.3/bin/linux/amd64/kubelet" ||
+		if s.Binary("kubelet", bundle.Profile{Version: version}, "amd64").URL != c.binaries+"/release/v1.34.3/bin/linux/amd64/kubelet" ||
 			s.Component(host.Component{Name: host.Runc, Version: "1.4.5"}, "amd64").URL != c.runc+"/opencontainers/runc/releases/download/v1.4.5/runc.amd64" ||
 			s.Images.Ref("registry.k8s.io/pause:3") != c.pause+"/pause:3" || s.Images.PlainHTTP != c.plain {
 			t.Errorf("%+v gives %+v", c, s)

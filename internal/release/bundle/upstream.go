@@ -60,8 +60,12 @@ func (s Servers) download(ctx context.Context, w *workspace, b *Bundle, note fun
 			return err
 		})
 	}
-	for _, binary := range Binaries() {
-		startFile(binary, binariesSetting, s.Binary(binary, b.Profile.Version, b.Arch), b.Binaries, binary)
+	for _, binary := range b.Profile.Binaries() {
+		setting := binariesSetting
+		if binary == Crictl {
+			setting = runtimeSetting
+		}
+		startFile(binary, setting, s.Binary(binary, b.Profile, b.Arch), b.Binaries, binary)
 	}
 	b.Runtime = map[string]Blob{}
 	for _, component := range b.Profile.Runtime.Components() {

@@ -17,6 +17,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
+	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 	"github.com/strake-k8s/strake/internal/release/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/testenv"
@@ -46,8 +47,12 @@ func content(t *testing.T, store *bundle.Store, blob bundle.Blob) string {
 func wantUpstream(t *testing.T, store *bundle.Store, arch string) {
 	t.Helper()
 	b := ensure(t, store, arch)
-	for _, name := range bundle.Binaries() {
-		if content(t, store, b.Binaries[name]) != bundletest.Binary(name, version, arch) {
+	for _, name := range b.Profile.Binaries() {
+		want := bundletest.Binary(name, version, arch)
+		if name == bundle.Crictl {
+			want = string(bundletest.Release(host.Component{Name: name, Version: b.Profile.Crictl}, arch))
+		}
+		if content(t, store, b.Binaries[name]) != want {
 			t.Errorf("%s for %s is not the mirror's", name, arch)
 		}
 	}
@@ -164,6 +169,7 @@ func TestFailedDownloadIsNamedAndTheNextFinishes(t *testing.T) {
 	}{
 		{"kubelet", bundletest.Altered, []string{"/amd64/kubelet", "wrong checksum", "corrected on that server"}},
 		{"kubelet", bundletest.Cut, []string{"/amd64/kubelet", "unexpected EOF"}},
+		{"crictl-v1.37.0-linux-amd64.tar.gz", bundletest.Missing, []string{"/cri-tools/", "404", "bundle.mirrors.runtime"}},
 		{"kubectl", bundletest.Missing, []string{"/amd64/kubectl", "404", "kubernetes.version", "bundle.mirrors.binaries"}},
 		{"kubeadm.sha256", bundletest.Missing, []string{"kubeadm.sha256", "404"}},
 		{"runc.amd64", bundletest.Altered, []string{"/runc.amd64", "wrong checksum"}},

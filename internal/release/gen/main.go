@@ -77,8 +77,8 @@ func tables() string {
 	return table(func(r release.Release) []string {
 		return []string{r.Patch, date(r.EndOfLife), date(r.EKS.EndOfSupport)}
 	}, "Suggested", "End of life", "End of EKS's standard support") + table(func(r release.Release) []string {
-		return []string{r.Etcd, r.CoreDNS, r.Pause, r.Busybox, r.Runtime.Containerd, r.Runtime.Runc, r.Runtime.CNIPlugins}
-	}, "etcd", "CoreDNS", "pause", "busybox", "containerd", "runc", "CNI plugins") + table(func(r release.Release) []string {
+		return []string{r.Etcd, r.CoreDNS, r.Pause, r.Busybox, r.Runtime.Containerd, r.Runtime.Runc, r.Runtime.CNIPlugins, r.Crictl}
+	}, "etcd", "CoreDNS", "pause", "busybox", "containerd", "runc", "CNI plugins", "crictl") + table(func(r release.Release) []string {
 		return []string{r.Charts.Cilium, r.Charts.Calico, r.Charts.Flannel}
 	}, "Cilium's chart", "Calico's chart", "Flannel's chart") + table(func(r release.Release) []string {
 		return []string{r.Addons.MetricsServer, r.Addons.LocalPath, r.Addons.MetalLB}

@@ -122,7 +122,8 @@ func installSelf(context.Context, rpc.None) error { return nil }
 
 // clean removes the owner's mark last, so that one which was cut off can be finished.
 func clean(context.Context, rpc.None) error {
-	if err := errors.Join(removeLinks("/usr/local/bin", "/opt/strake/", ""), empty("/opt/strake"), empty(Dir)); err != nil {
+	links := errors.Join(removeLinks("/usr/local/bin", "/opt/strake/", ""), removeLinks("/etc", "/opt/strake/", ""))
+	if err := errors.Join(links, empty("/opt/strake"), empty(Dir)); err != nil {
 		return err
 	}
 	err := system.Remove(append(glob(runDir+"/part-*", runDir+"/script.*", runDir+"/apt.??????"), ownerFile)...)

@@ -30,6 +30,8 @@ type Inventory struct {
 	Runtime string `json:",omitempty"`
 	// Packaged is the version of the distribution's containerd, on a host that has no such mark.
 	Packaged string `json:",omitempty"`
+	// CrictlUnlinked says that the host has no crictl to run, or ours without a configuration.
+	CrictlUnlinked bool `json:",omitempty"`
 	// Running says that containerd answers. Images are known only then.
 	Running bool     `json:",omitempty"`
 	Images  []string `json:",omitempty"`
@@ -44,7 +46,7 @@ type Version struct {
 }
 
 func survey(ctx context.Context, _ *rpc.Call, r SurveyRequest) (Inventory, error) {
-	inventory := Inventory{Versions: map[string]Version{}}
+	inventory := Inventory{Versions: map[string]Version{}, CrictlUnlinked: crictlUnlinked()}
 	for _, name := range visible(VersionsDir) {
 		dir := filepath.Join(VersionsDir, name)
 		version := Version{Staged: system.Exists(filepath.Join(dir, stagedMark)), Sources: map[string]string{}}

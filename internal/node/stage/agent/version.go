@@ -43,6 +43,14 @@ func (r Release) accept(name, path, sum string) error {
 	return writeRecord(filepath.Join(r.dir(), "."+name), r.Source+" "+sum+" "+stamp(path))
 }
 
+// install moves the file at path into place as the binary name.
+func (r Release) install(name, path, sum string) error {
+	if err := r.accept(name, path, sum); err != nil {
+		return err
+	}
+	return os.Rename(path, filepath.Join(r.dir(), name))
+}
+
 // BeginRequest marks a version as not staged. The answer names its intact binaries, and containerd's complete images.
 type BeginRequest struct {
 	Release
@@ -90,10 +98,10 @@ type BinariesRequest struct {
 func installBinaries(ctx context.Context, r BinariesRequest, stream io.Reader) error {
 	for _, file := range r.Files {
 		err := receiver{stream, r.Proxy}.receive(ctx, r.dir(), file, func(partial, sum string) error {
-			if err := r.accept(file.Name, partial, sum); err != nil {
-				return err
+			if file.Name == crictl {
+				return r.unpackCrictl(partial)
 			}
-			return os.Rename(partial, filepath.Join(r.dir(), file.Name))
+			return r.install(file.Name, partial, sum)
 		})
 		if err != nil {
 			return err
@@ -122,6 +130,9 @@ func finish(ctx context.Context, r FinishRequest) error {
 	// A node that has not joined has no such link, and uses no version.
 	kubelet, _ := filepath.EvalSymlinks("/usr/local/bin/kubelet")
 	if err := prune(VersionsDir, "", r.Version, filepath.Dir(kubelet)); err != nil {
+		return err
+	}
+	if err := r.linkCrictl(); err != nil {
 		return err
 	}
 	after := pinnedImages()

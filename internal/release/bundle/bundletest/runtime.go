@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 
 // Release returns the mirror's content for a part of the runtime, laid out as its project does. Each program in it is a
@@ -21,6 +22,8 @@ func Release(c host.Component, arch string) []byte {
 		names = []string{"bin/containerd", "bin/containerd-shim-runc-v2", "bin/containerd-stress", "bin/ctr"}
 	case host.CNIPlugins:
 		names = []string{"./LICENSE", "./README.md", "./bridge", "./loopback"}
+	case bundle.Crictl:
+		names = []string{"crictl"}
 	default:
 		return []byte(Binary(c.Name, c.Version, arch))
 	}
@@ -53,6 +56,8 @@ func runtimeFile(at string) ([]byte, bool) {
 			name, release, sumSuffix = host.Containerd, "containerd-static-"+version+"-linux-"+arch+".tar.gz", ".sha256sum"
 		case "containernetworking/plugins":
 			name, release, sumSuffix = host.CNIPlugins, "cni-plugins-linux-"+arch+"-v"+version+".tgz", ".sha256"
+		case "kubernetes-sigs/cri-tools":
+			name, release, sumSuffix = bundle.Crictl, "crictl-v"+version+"-linux-"+arch+".tar.gz", ".sha256"
 		case "opencontainers/runc":
 			name, release = host.Runc, "runc."+arch
 		default:
