@@ -195,6 +195,7 @@ func (inv *invocation) root() *cobra.Command {
 		inv.completeFlags(command)
 	}
 	inv.refuseRepeatedFlags(root)
+	inv.verboseFlag(root)
 	return root
 }
 

@@ -11,10 +11,13 @@ import (
 func TestCompletionOffersNodesAndChoices(t *testing.T) {
 	_, p := newCloud(t)
 	p.file(machines(2))
-	for _, command := range []string{"ssh", "render kubeadm", "render user-data", "plan --replace", "apply --replace"} {
+	for _, command := range []string{"ssh", "logs", "render kubeadm", "render user-data", "plan --replace", "apply --replace"} {
 		p.run(0, "__complete "+command+" demo", "demo-a-1\ndemo-a-2\n")
 	}
 	p.run(0, "__complete render user-data a", "a\ndemo-a-1\n")
+	p.run(0, "__complete ssh a", "a\ndemo-a-1\n")
+	p.run(0, "__complete support demo-a-1 a", "a\ndemo-a-1\n")
+	p.run(0, "__complete logs demo-a-1 k", "kubelet\n", "etcd\n")
 	p.run(0, "__complete bundle create --system u", "ubuntu-24.04\n")
 	p.run(0, "__complete apply --until h", "hosts\n")
 	p.run(0, "__complete inventory -o y", "ini\nyaml\n")

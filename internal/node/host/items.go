@@ -85,6 +85,7 @@ func (s Spec) parts(f *Facts) ([]Part, error) {
 		{len(s.packages()) > 0, packagesPart},
 		{kubernetes || len(node.Modules) > 0 || len(node.Sysctls) > 0, kernelPart},
 		{kubernetes, runtimePart},
+		{kubernetes && node.ControlPlane(), kubectlPart},
 	} {
 		if kind.wanted {
 			parts = append(parts, kind.part(s, f))

@@ -20,6 +20,7 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	diagnose "github.com/strake-k8s/strake/internal/node/diagnose/agent"
 	"github.com/strake-k8s/strake/internal/node/host/agent"
 	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/node/rpc"
@@ -43,7 +44,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	sandboxed.Main(m, agent.Handlers, func(system.Systemd) []rpc.Handler {
+	sandboxed.Main(m, agent.Handlers, diagnose.Handlers, func(system.Systemd) []rpc.Handler {
 		return []rpc.Handler{
 			rpc.Do(touch, func(_ context.Context, path string) error { return os.WriteFile(path, nil, 0o644) }),
 			rpc.Do(needsFile, func(_ context.Context, path string) error { _, err := os.Stat(path); return err }),

@@ -56,7 +56,9 @@ func (b *build) call(ctx context.Context, run remote.Runner, call rpc.Outgoing) 
 // Exchange makes one attempt at a call, with a script that starts strake-node.
 func Exchange(ctx context.Context, run remote.Runner, call rpc.Outgoing, exchange *rpc.Exchange, script string) (json.RawMessage, error) {
 	defer exchange.Close()
-	_, err := run.Run(ctx, remote.Command{Step: call.Step, Script: script, Stdin: exchange, Stdout: exchange, Timeout: call.Timeout})
+	_, err := run.Run(ctx, remote.Command{
+		Step: call.Step, Method: call.Method, Script: script, Stdin: exchange, Stdout: exchange, Timeout: call.Timeout,
+	})
 	exit, exited := errors.AsType[*remote.ExitError](err)
 	switch code, failed := exchange.Failure(); {
 	case exited && failed:

@@ -15,7 +15,9 @@ const DefaultTimeout = 10 * time.Minute
 // travels over stdin, so nothing in it shows in a process list, and one that arrives cut short is not run.
 type Command struct {
 	// Step names the work in errors: "install packages".
-	Step   string
+	Step string
+	// Method is that of strake-node, if the script calls one.
+	Method string
 	Script string
 	// Stdin is what the script reads. Nil is empty.
 	Stdin io.Reader

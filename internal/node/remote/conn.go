@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/singleflight"
+
+	"github.com/strake-k8s/strake/internal/verbose"
 )
 
 var errClosed = errors.New("it was closed")
@@ -84,19 +86,22 @@ func (c *Conn) connect(ctx context.Context) (*link, error) {
 		return current, err
 	}
 	select {
-	case result := <-c.flight.DoChan("", func() (any, error) { return c.redial() }):
+	case result := <-c.flight.DoChan("", func() (any, error) { return c.redial(ctx) }):
 		return result.Val.(*link), result.Err
 	case <-ctx.Done():
 		return nil, fmt.Errorf("connect to %s at %s: %w", c.target.Name, c.target.Address, context.Cause(ctx))
 	}
 }
 
-func (c *Conn) redial() (*link, error) {
+// redial takes ctx only to tell of the attempt, which others share and which so outlasts it.
+func (c *Conn) redial(ctx context.Context) (*link, error) {
 	defer c.use()()
 	if current, err := c.current(); current != nil || err != nil {
 		return current, err
 	}
+	end := verbose.Call(ctx, c.target.Name, "SSH to "+c.target.User+"@"+c.target.Address)
 	made, err := c.dialer.dial(c.life, c.target)
+	end(outcome(0, err))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.link = made

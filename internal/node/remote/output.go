@@ -94,13 +94,13 @@ func lastLines(text string) string {
 		if len(line) > shownWidth {
 			line = line[:shownWidth/2] + " ... " + line[len(line)-shownWidth/2:]
 		}
-		lines[i] = printable(line)
+		lines[i] = Printable(line)
 	}
 	return strings.Join(lines, "\n")
 }
 
-// printable drops the characters with which a host could drive the user's terminal.
-func printable(line string) string {
+// Printable drops the characters with which a host could drive the user's terminal.
+func Printable(line string) string {
 	return strings.Map(func(r rune) rune {
 		if r != '\t' && unicode.IsControl(r) {
 			return -1

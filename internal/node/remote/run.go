@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/strake-k8s/strake/internal/verbose"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
@@ -44,7 +45,9 @@ func (c *Conn) Run(ctx context.Context, command Command) ([]byte, error) {
 	if command.Stdout == nil {
 		out.to = &result
 	}
+	end := verbose.Call(ctx, c.target.Name, cmp.Or(command.Method, command.Step))
 	status, err := c.run(ctx, command, out)
+	end(outcome(status, err))
 	begun, stderr := out.finish()
 	if err == nil && status == 0 && begun {
 		return result.Bytes(), nil
@@ -60,6 +63,17 @@ func (c *Conn) Run(ctx context.Context, command Command) ([]byte, error) {
 	}
 	text := fmt.Sprintf("%s: %s: %s%s", c.target.Name, step, redact(err.Error()), indent(stderr))
 	return nil, &redactedError{text: text, err: err}
+}
+
+// outcome has nothing that the command printed.
+func outcome(status int, err error) string {
+	switch {
+	case err != nil:
+		return err.Error()
+	case status != 0:
+		return "exit status " + strconv.Itoa(status)
+	}
+	return "ok"
 }
 
 func (c *Conn) notBegun(status int, stderr string) error {

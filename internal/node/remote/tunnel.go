@@ -47,7 +47,7 @@ func (c *Conn) tunnel(ctx context.Context, network, address string) (net.Conn, e
 		if refusal.Reason == ssh.Prohibited {
 			return nil, &ForwardingError{Host: c.target.Name, Address: address}
 		}
-		return nil, &tunnelError{c.target.Name, address, printable(refusal.Message)}
+		return nil, &tunnelError{c.target.Name, address, Printable(refusal.Message)}
 	}
 	// Silence comes from the address or from this link, and only an answer on the link tells which.
 	if !current.ping(ctx) {

@@ -107,7 +107,7 @@ func Load(ctx context.Context, options Options) (sdk.Config, error) {
 	if err != nil {
 		return cfg, fmt.Errorf("reading the AWS configuration: %w", err)
 	}
-	cfg.APIOptions = append(cfg.APIOptions, explainErrors, noteEffects, new(pacer).install)
+	cfg.APIOptions = append(cfg.APIOptions, explainErrors, noteEffects, showCalls, new(pacer).install)
 	cfg.Credentials = &watched{CredentialsProvider: cfg.Credentials, redactor: options.Redactor}
 	if options.Role != "" {
 		cfg = Assume(cfg, options.Role, options.Redactor)

@@ -22,6 +22,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"github.com/strake-k8s/strake/internal/secret"
+	"github.com/strake-k8s/strake/internal/verbose"
 )
 
 const (
@@ -59,7 +60,7 @@ func New(settings Settings, redactor *secret.Redactor, pause time.Duration) (*Cl
 		}
 	}
 	plain := &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, IdleConnTimeout: 30 * time.Second},
+		Transport: verbose.Transport(&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, IdleConnTimeout: 30 * time.Second}),
 		// A redirect would take the credentials elsewhere, or turn a write into a GET.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/strake-k8s/strake/internal/verbose"
 )
 
 // pageSize is the most that the API puts on a page.
@@ -39,7 +41,7 @@ func New(options Options) *Client {
 	options.URL = strings.TrimSuffix(strings.TrimRight(options.URL, "/"), "/1.3") + "/1.3"
 	transport := func(retry retryablehttp.CheckRetry) *retryablehttp.Client {
 		c := retryablehttp.NewClient()
-		c.HTTPClient.Timeout = 2 * time.Minute
+		c.HTTPClient.Timeout, c.HTTPClient.Transport = 2*time.Minute, verbose.Transport(c.HTTPClient.Transport)
 		c.Logger, c.ErrorHandler, c.CheckRetry = nil, retryablehttp.PassthroughErrorHandler, retry
 		c.RetryMax, c.RetryWaitMin = 7, options.Backoff
 		return c

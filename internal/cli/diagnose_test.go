@@ -1,0 +1,49 @@
+package cli_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/strake-k8s/strake/internal/testenv"
+)
+
+func TestDiagnosisRefusesBadInput(t *testing.T) {
+	_, p := newCloud(t)
+	p.file(machines(1))
+	p.write("notes.txt", "mine")
+	for command, want := range map[string]string{
+		"logs":                                   "wrong arguments",
+		"logs demo-a-1 -f":                       "--follow follows",
+		"logs demo-a-1 kube*":                    "is not the name of a unit",
+		"logs demo-a-1 -- --root=/":              "is not the name of a unit",
+		"logs demo-a-1 ../../etc":                "is not the name of a unit",
+		"logs demo-a-1 --since soon":             `"soon" is no time`,
+		"logs demo-a-1 --lines -2":               "--lines takes",
+		"logs other":                             `there is no node "other"`,
+		"logs demo-a-1 --since 3d":               "has no machine yet",
+		"ssh other -- true":                      `there is no node or pool "other"`,
+		"ssh a --parallel 0 -- true":             "--parallel must be",
+		"ssh a -- true":                          "demo-a-1 has no machine yet",
+		"support":                                "name the file",
+		"support -o " + p.path("notes.txt"):      "is no support archive",
+		"support -o " + p.path("no/s.tgz"):       "no such file",
+		"support other -o " + p.path("left.tgz"): "there is no node or pool",
+	} {
+		p.run(1, command, want)
+	}
+	if _, err := os.Stat(p.path("left.tgz")); err == nil {
+		t.Error("a refused command wrote its file")
+	}
+}
+
+func TestSupportWritesWhatThereIsOfAClusterThatDoesNotExist(t *testing.T) {
+	_, p := newCloud(t)
+	p.file(machines(25))
+	// The second run replaces the first one's file.
+	p.run(0, "support -o "+p.path("s.tgz"), "from 20 of 25 nodes", "not-collected.txt")
+	p.run(0, "support a demo-a-1 -o "+p.path("s.tgz"), "from 25 of 25 nodes")
+	info, err := os.Stat(p.path("s.tgz"))
+	if testenv.Must(t, err); info.Mode() != 0o600 {
+		t.Errorf("its mode is %s", info.Mode())
+	}
+}

@@ -1,0 +1,28 @@
+package cli
+
+import (
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/strake-k8s/strake/internal/cli/view"
+	"github.com/strake-k8s/strake/internal/node/remote"
+	"github.com/strake-k8s/strake/internal/verbose"
+)
+
+// verboseFlag gives every command --verbose.
+func (inv *invocation) verboseFlag(root *cobra.Command) {
+	on := root.PersistentFlags().Bool("verbose", false, "show each call to a node, a cloud or the API on stderr")
+	before := root.PersistentPreRunE
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
+		if *on {
+			// With the terminal hidden, steps and their notes come as lasting lines, and are not drawn over these.
+			inv.err = view.NewScreen(struct{ io.Writer }{inv.stderr})
+			cmd.SetContext(verbose.With(cmd.Context(), func(line string) {
+				inv.err.Linef("%s %s", time.Now().Format("15:04:05.000"), remote.Printable(view.OneLine(inv.redactor.Redact(line))))
+			}))
+		}
+		return before(cmd, args)
+	}
+}
