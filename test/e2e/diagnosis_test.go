@@ -41,9 +41,9 @@ func TestDiagnosis(t *testing.T) {
 	c.must(c.FetchKubeconfig(t.Context()))
 
 	c.stage("tools")
-	c.says("ssh workers -- sudo crictl info", `"RuntimeReady"`)
-	c.says("ssh control -- sudo kubectl get nodes", diagControl+": "+diagWorker)
-	c.says("ssh control -- sudo kubeadm certs renew admin.conf && sudo kubectl auth whoami", "kubernetes-admin")
+	c.prints("ssh workers -- sudo crictl info", `"RuntimeReady"`)
+	c.prints("ssh control -- sudo kubectl get nodes", diagControl+": "+diagWorker)
+	c.prints("ssh control -- sudo kubeadm certs renew admin.conf && sudo kubectl auth whoami", "kubernetes-admin")
 	c.runsOnAPool()
 	c.showsCalls()
 
@@ -77,8 +77,8 @@ func TestDiagnosis(t *testing.T) {
 	c.showsLogs()
 }
 
-// says checks the output of a command, and lets the test go on.
-func (c cluster) says(command string, parts ...string) string {
+// prints checks the output of a command, and lets the test go on.
+func (c cluster) prints(command string, parts ...string) string {
 	c.t.Helper()
 	output, err := c.Run(c.t.Context(), strings.Fields(command)...)
 	if err != nil || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(output, part) }) {
@@ -154,7 +154,7 @@ func (c cluster) plantSecrets() []string {
 	identity, err := age.GenerateX25519Identity()
 	c.must(err)
 	planted := []string{
-		"planted-in-env", "planted0Flag9xQ2vZ7k", "planted-in-annotation", "plantedregistry", "plantedmirror", "plantedproxy", "plantedfile",
+		"planted-in-env", "planted-in-flag", "planted-in-annotation", "plantedregistry", "plantedmirror", "plantedproxy", "plantedfile",
 		"plantedscript", "planted-script-word", "planted-in-helm", "planted-on-pod", "plantedargument", "planted-in-pod-env",
 		identity.String(), strings.TrimSpace(c.kubectl("create", "token", "default")), c.on(diagControl, "kubeadm token create"),
 	}
@@ -170,7 +170,7 @@ func (c cluster) plantSecrets() []string {
 	_, err = lab.Output(command)
 	c.must(err)
 	// They are there to be found.
-	c.says("ssh "+diagControl+" -- journalctl --all --unit strake-leak", append(planted[:13:13], "PRIVATE KEY")...)
+	c.prints("ssh "+diagControl+" -- journalctl --all --unit strake-leak", append(planted[:13:13], "PRIVATE KEY")...)
 	if log := c.kubectl("logs", "-n", "kube-system", "talker"); !strings.Contains(log, "planted-in-pod-env") || !strings.Contains(log, "eyJ") {
 		c.t.Errorf("the pod has leaked only %q", log)
 	}
@@ -190,14 +190,14 @@ func (c cluster) support(planted []string) supporttest.Files {
 func (c cluster) showsLogs() {
 	const logs = "logs " + diagControl
 	for _, name := range []string{"", "kubelet", "etcd", "audit"} {
-		if output := c.says(logs + " " + name + " --lines 3 --since 1h"); strings.Count(output, "\n") != 3 {
+		if output := c.prints(logs + " " + name + " --lines 3 --since 1h"); strings.Count(output, "\n") != 3 {
 			c.t.Errorf("the last three lines of %q are %q", name, output)
 		}
-		if output := c.says(logs + " " + name + " --since 2100-01-01"); output != "" {
+		if output := c.prints(logs + " " + name + " --since 2100-01-01"); output != "" {
 			c.t.Errorf("the lines of %q from the future are %.300q", name, output)
 		}
 	}
-	c.says(logs+" kube-apiserver --since 1d", "Serving securely")
+	c.prints(logs+" kube-apiserver --since 1d", "Serving securely")
 	c.refuses(logs+" kubelt", `there is no unit or static pod "kubelt"`)
 
 	follow := c.Command(c.t.Context(), "logs", diagControl, "strake-leak", "--follow", "--lines", "1")

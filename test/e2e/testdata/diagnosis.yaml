@@ -13,7 +13,7 @@ kubernetes:
       apiServer:
         extraEnvs: [{name: GREETING, value: planted-in-env}]
       scheduler:
-        extraArgs: [{name: leader-elect-resource-name, value: planted0Flag9xQ2vZ7k}]
+        extraArgs: [{name: vmodule, value: planted-in-flag=1}]
       controllerManager:
         extraArgs: [{name: cluster-signing-duration, value: 1000h}]
 defaults:
