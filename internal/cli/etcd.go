@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -34,13 +35,14 @@ func (inv *invocation) etcdCommand() *cobra.Command {
 func (inv *invocation) showEtcd(report *cluster.EtcdReport) error {
 	rows := [][]string{{"MEMBER", "ID", "ROLE", "VERSION", "SIZE", "IN USE", "QUOTA", "STATUS"}}
 	for _, m := range report.Members {
-		condition := "healthy"
-		if !m.Healthy {
-			condition = "unhealthy: " + view.OneLine(m.Problem)
-		}
+		var faults []string
 		for _, alarm := range m.Alarms {
-			condition = string(alarm) + ", " + condition
+			faults = append(faults, "alarm "+string(alarm))
 		}
+		if !m.Healthy {
+			faults = append(faults, "unhealthy: "+view.OneLine(m.Problem))
+		}
+		condition := cmp.Or(strings.Join(faults, ", "), "healthy")
 		rows = append(rows, []string{view.OneLine(m.Name), m.ID, etcdRole(m), m.Version, size(m.SizeBytes), size(m.InUseBytes), size(m.QuotaBytes), condition})
 	}
 	if err := inv.out.Table(rows); err != nil {

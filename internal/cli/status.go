@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/strake-k8s/strake/internal/cli/view"
@@ -78,6 +79,7 @@ func (inv *invocation) showStatus(status *cluster.Status, withVerdict bool) erro
 	inv.out.Linef("")
 	summary := [][]string{
 		{"etcd", etcdSummary(status.Etcd)},
+		{"last backup", backupSummary(status)},
 		{"certificates expire", status.CertificatesExpire},
 		{"support ends", status.EndOfSupport},
 	}
@@ -89,6 +91,18 @@ func (inv *invocation) showStatus(status *cluster.Status, withVerdict bool) erro
 	}
 	inv.warn(status.Warnings)
 	return nil
+}
+
+// backupSummary is empty without a schedule.
+func backupSummary(status *cluster.Status) string {
+	switch backup := status.Backup; {
+	case backup == nil:
+		return ""
+	case backup.Last.IsZero():
+		return "none yet"
+	default:
+		return backup.Last.UTC().Format(time.RFC3339) + ", " + humanize.Time(backup.Last)
+	}
 }
 
 func nodeCondition(node cluster.NodeStatus) string {

@@ -35,6 +35,9 @@ func (s *Status) Redact(redact func(string) string) {
 	for i := range s.Nodes {
 		s.Nodes[i].Problem = redact(s.Nodes[i].Problem)
 	}
+	if s.Backup != nil {
+		s.Backup.Failure = redact(s.Backup.Failure)
+	}
 	for i := range s.Etcd {
 		s.Etcd[i].Problem = redact(s.Etcd[i].Problem)
 	}

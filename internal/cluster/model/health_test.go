@@ -133,6 +133,21 @@ func TestEachFaultIsOneProblemOrOneWarning(t *testing.T) {
 	}
 }
 
+func TestAFailedOrMissingBackupOnlyWarns(t *testing.T) {
+	for want, last := range map[string]model.LastBackup{
+		"":                      {Scheduled: true, Time: time.Now()},
+		"overdue":               {Scheduled: true, Overdue: true},
+		"failed on c1: no room": {Scheduled: true, Overdue: true, Failure: "c1: no room"},
+	} {
+		status := model.NewStatus("demo")
+		status.CheckBackup(last)
+		got := strings.Join(status.Warnings, "")
+		if !status.Healthy || !status.Backup.Last.Equal(last.Time) || !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%+v gives %+v", last, status)
+		}
+	}
+}
+
 func TestWhatTheFileTurnsOffIsNotRequired(t *testing.T) {
 	file := "{apiVersion: strake/v1, kind: Cluster, name: demo, provider: {local: {}}, pools: {c: {role: control-plane, count: 1}}, " +
 		"kubernetes: {version: 1.34.3, kubeadm: {cluster: {proxy: {disabled: true}}}}}"

@@ -10,7 +10,7 @@ import (
 	"github.com/strake-k8s/strake/internal/node/host"
 )
 
-// CheckHosts judges what was read from the machines of s.Nodes: their disks, pending reboots and certificates.
+// CheckHosts judges what was read from the machines of s.Nodes: their disks, pending reboots, certificates and backups.
 func (s *Status) CheckHosts(v View) {
 	var full, filling, rebooting []string
 	for i := range s.Nodes {
@@ -34,8 +34,23 @@ func (s *Status) CheckHosts(v View) {
 	const makeRoom = "Delete files there, or raise the disk's size and run `strake apply`"
 	ifAny(s.Problemf, "a disk is full on %s. "+makeRoom, full)
 	ifAny(s.Warnf, "a disk is nearly full on %s. "+makeRoom, filling)
-	ifAny(s.Warnf, "a reboot is pending on %s. Run `strake reboot`", rebooting)
+	ifAny(s.Warnf, "a reboot is pending on %s. Run `strake reboot --all --if-required`", rebooting)
 	s.checkCertificates(v)
+	s.CheckBackup(v.LastBackup())
+}
+
+// CheckBackup only warns, since a cluster works as well without one.
+func (s *Status) CheckBackup(last LastBackup) {
+	if !last.Scheduled {
+		return
+	}
+	s.Backup = &BackupStatus{Last: last.Time, Overdue: last.Overdue, Failure: last.Failure}
+	const advice = "`strake plan` shows what apply would repair, and `strake backup -o FILE` makes one now"
+	if last.Failure != "" {
+		s.Warnf("the last scheduled backup failed on %s. %s", last.Failure, advice)
+	} else if last.Overdue {
+		s.Warnf("a scheduled backup is overdue. %s", advice)
+	}
 }
 
 // fullestDisks describes those of a host's file systems that are at its worst level, unless that is Roomy.

@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
@@ -23,6 +24,8 @@ type Status struct {
 	Etcd []EtcdMemberStatus `json:"etcd,omitempty"`
 	// CertificatesExpire is the day on which the first of the nodes' certificates does.
 	CertificatesExpire string `json:"certificatesExpire,omitempty"`
+	// Backup is set where the file has a schedule.
+	Backup *BackupStatus `json:"backup,omitempty"`
 	// EndOfSupport is the day on which the support of the running version ends, if that is known.
 	EndOfSupport string `json:"endOfSupport,omitempty"`
 	// Warnings need attention, and do not count against Healthy.
@@ -48,6 +51,13 @@ type NodeStatus struct {
 	Pressure string `json:"pressure,omitempty"`
 	// Disk says what is left of the disks that are full, or else nearly so.
 	Disk string `json:"disk,omitempty"`
+}
+
+// BackupStatus is the LastBackup of a cluster that has a schedule.
+type BackupStatus struct {
+	Last    time.Time `json:"last,omitzero"`
+	Overdue bool      `json:"overdue"`
+	Failure string    `json:"failure,omitempty"`
 }
 
 // NewStatus returns the status of a healthy cluster with no nodes.
