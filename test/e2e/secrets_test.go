@@ -38,7 +38,14 @@ func TestSecretsStayReadableThroughEncryptionRotationAndReboots(t *testing.T) {
 	done, ended := make(chan struct{}), make(chan struct{})
 	go func() { defer close(ended); client.run(ctx, done) }()
 	stop := sync.OnceFunc(func() { close(done); <-ended })
-	defer stop()
+	defer func() {
+		stop()
+		t.Logf("%d Secrets written and %d read; %d requests were sent again for want of an answer, and the longest took %s",
+			client.written, client.reads, client.repeated, client.longest.Round(100*time.Millisecond))
+		for _, failure := range client.failures {
+			t.Error(failure)
+		}
+	}()
 	c.kubectl("create", "secret", "generic", "gone", "--from-literal=value="+planted)
 	c.kubectl("delete", "secret", "gone")
 	if !c.snapshotHas(planted) {
@@ -65,11 +72,6 @@ func TestSecretsStayReadableThroughEncryptionRotationAndReboots(t *testing.T) {
 	stop()
 	for i := range client.written {
 		client.read(ctx, i)
-	}
-	t.Logf("%d Secrets written and %d read; %d requests were sent again for want of an answer, and the longest took %s",
-		client.written, client.reads, client.repeated, client.longest.Round(100*time.Millisecond))
-	for _, failure := range client.failures {
-		t.Error(failure)
 	}
 	if c.snapshotHas(planted) || c.snapshotHas("secretbox:v1:key-1-") || !c.snapshotHas("secretbox:v1:key-2-") {
 		t.Error("a fresh snapshot has a value in the clear or under the first key, or none under the second")
