@@ -12,6 +12,7 @@ import (
 	"github.com/strake-k8s/strake/internal/app/overwrite"
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/node/remote"
 	"github.com/strake-k8s/strake/internal/state/atomicfile"
 )
 
@@ -31,7 +32,7 @@ func requestFlags(command *cobra.Command) func() cluster.Request {
 
 func (inv *invocation) planCommand() *cobra.Command {
 	command := &cobra.Command{Use: "plan", Short: "Show what would change, and why", Args: cobra.NoArgs}
-	format, request := outputFlag(command, "text", "json"), requestFlags(command)
+	format, request := outputFlag(command, "text", "json", "markdown"), requestFlags(command)
 	out := command.Flags().String("out", "", "save the plan in this `file`, for apply")
 	detailed := command.Flags().Bool("detailed-exitcode", false, "exit with 2 if changes are pending")
 	command.PreRun = func(*cobra.Command, []string) {
@@ -54,9 +55,12 @@ func (inv *invocation) planCommand() *cobra.Command {
 				return fmt.Errorf("save the plan in %s: %w", *out, err)
 			}
 		}
-		if format.value == "json" {
+		switch format.value {
+		case "json":
 			err = inv.print(toJSON(plan))
-		} else {
+		case "markdown":
+			inv.out.Markdown(plan.Plan, planNotes(plan))
+		default:
 			inv.ShowPlan(plan)
 		}
 		if err == nil && *detailed && !plan.Empty() {
@@ -84,12 +88,26 @@ func (inv *invocation) applyCommand() *cobra.Command {
 	inv.yesFlag(command)
 	request := requestFlags(command)
 	command.RunE = func(cmd *cobra.Command, args []string) error {
+		var err error
 		if len(args) == 1 {
-			return inv.applySaved(cmd, args[0])
+			err = inv.applySaved(cmd, args[0])
+		} else {
+			err = inv.app().Apply(cmd.Context(), request())
 		}
-		return inv.app().Apply(cmd.Context(), request())
+		if err == nil && inv.made != "" && inv.events == nil && request().Until == engine.Addons {
+			inv.showNextCommand()
+		}
+		return err
 	}
 	return command
+}
+
+func (inv *invocation) showNextCommand() {
+	next := "strake kubeconfig --merge"
+	if inv.file != defaultFile {
+		next += " -f " + remote.Quote(inv.file)
+	}
+	inv.out.Linef("%s is ready. To use it with kubectl:\n  %s", inv.made, next)
 }
 
 func (inv *invocation) applySaved(cmd *cobra.Command, path string) error {
@@ -112,7 +130,11 @@ func (inv *invocation) destroyCommand() *cobra.Command {
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
 		kept, err := inv.app().Destroy(cmd.Context())
 		for _, thing := range kept {
-			inv.out.Linef("Kept: %s", thing)
+			if inv.events != nil {
+				inv.events.write(event{Type: "kept", Message: thing})
+			} else {
+				inv.out.Wrapf(2, "Kept: %s", thing)
+			}
 		}
 		return err
 	}

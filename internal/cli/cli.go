@@ -29,6 +29,8 @@ import (
 	"github.com/strake-k8s/strake/internal/secret"
 )
 
+const defaultFile = "cluster.yaml"
+
 // errPending is the exit status 2 of --detailed-exitcode.
 var errPending = errors.New("changes are pending")
 
@@ -44,6 +46,12 @@ type invocation struct {
 	files *recorded
 	// yes is set by --yes.
 	yes bool
+	// verbose is set by --verbose.
+	verbose bool
+	// events is set where a command that runs a plan is given -o json.
+	events *events
+	// made is the cluster's name once a plan that makes it has begun.
+	made string
 
 	// in is nil where there is no input.
 	in *os.File
@@ -157,7 +165,7 @@ func (inv *invocation) root() *cobra.Command {
 	}
 	root.SetOut(inv.out)
 	root.SetErr(inv.err)
-	root.PersistentFlags().StringVarP(&inv.file, "file", "f", "cluster.yaml", "the cluster file")
+	root.PersistentFlags().StringVarP(&inv.file, "file", "f", defaultFile, "the cluster file")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
@@ -188,6 +196,7 @@ func (inv *invocation) root() *cobra.Command {
 			inv.out.Linef("strake %s %s/%s", Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	})
+	inv.offerEvents(root)
 	root.InitDefaultCompletionCmd()
 	refuseUnknownTopics(root)
 	for _, command := range root.Commands() {

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
+	"slices"
 
 	"github.com/strake-k8s/strake/internal/app"
 	"github.com/strake-k8s/strake/internal/cli/view"
@@ -15,20 +17,36 @@ func (inv *invocation) Planning() func(error) { return inv.trace.Phase("observe 
 
 // ShowPlan implements app.UI.
 func (inv *invocation) ShowPlan(plan *cluster.Plan) {
-	switch {
-	case !plan.Waiting:
+	if inv.events != nil {
+		inv.events.write(event{Type: "plan", Plan: plan})
+		return
+	}
+	if !plan.Waiting || !plan.Empty() {
 		inv.out.Plan(plan.Plan)
-	case plan.Empty():
-		inv.out.Linef("The machines of %s are stopped. Other edits to the file wait until they run again.", plan.Cluster)
-	default:
-		inv.out.Plan(plan.Plan)
-		inv.out.Linef("With `stopped: true`, other edits to the file wait until the machines run again.")
+	}
+	for _, note := range planNotes(plan) {
+		inv.out.Wrapf(4, "%s", note)
 	}
 	inv.showWarnings(plan)
 }
 
+// planNotes returns the lines that follow a plan's summary.
+func planNotes(plan *cluster.Plan) (notes []string) {
+	switch {
+	case plan.Waiting && plan.Empty():
+		notes = append(notes, "The machines of "+plan.Cluster+" are stopped. Other edits to the file wait until they run again.")
+	case plan.Waiting:
+		notes = append(notes, "With `stopped: true`, other edits to the file wait until the machines run again.")
+	}
+	return notes
+}
+
 // ShowNothingToDestroy implements app.UI.
 func (inv *invocation) ShowNothingToDestroy(plan *cluster.Plan) {
+	if inv.events != nil {
+		inv.ShowPlan(plan)
+		return
+	}
 	inv.out.Linef("Nothing of %s exists.", plan.Cluster)
 	inv.showWarnings(plan)
 }
@@ -41,8 +59,8 @@ func (inv *invocation) showWarnings(plan *cluster.Plan) {
 
 // Confirm implements app.UI.
 func (inv *invocation) Confirm(ctx context.Context, question string, plan *cluster.Plan) error {
-	// With stdout redirected, the user has not seen the plan yet.
-	if plan != nil && !inv.yes && inv.interactive() && !inv.out.Terminal() {
+	// With stdout redirected or in JSON, the user has not seen the plan yet.
+	if plan != nil && !inv.yes && inv.interactive() && (!inv.out.Terminal() || inv.events != nil) {
 		inv.err.Plan(plan.Plan)
 	}
 	return inv.ask(ctx, question)
@@ -58,14 +76,27 @@ func (inv *invocation) Note(text string) {
 
 // Applying implements app.UI.
 func (inv *invocation) Applying(plan *cluster.Plan) app.Progress {
+	screen := inv.err
+	if inv.events != nil {
+		screen = view.NewScreen(io.Discard)
+	}
+	if slices.ContainsFunc(plan.Changes, func(c engine.Change) bool {
+		return c.Address == engine.At("cluster", plan.Cluster) && c.Action == engine.Create
+	}) {
+		inv.made = plan.Cluster
+	}
 	running := &runningApply{
-		invocation: inv, display: inv.err.Progress(plan.Steps(), inv.redactor.Redact), stop: make(chan struct{}),
+		invocation: inv, display: screen.Progress(plan.Plan, inv.verbose, inv.redactor.Redact), stop: make(chan struct{}),
 		endPhase: inv.trace.Phase("apply"),
 	}
-	running.Progress = running.display
+	listeners := multiProgress{running.display}
 	if inv.traceFile.Load() != nil {
-		running.Progress = multiProgress{inv.trace, running.display}
+		listeners = append(listeners, inv.trace)
 	}
+	if inv.events != nil {
+		listeners = append(listeners, inv.events)
+	}
+	running.Progress = listeners
 	inv.applying.Store(running)
 	return running
 }

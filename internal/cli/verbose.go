@@ -13,10 +13,10 @@ import (
 
 // verboseFlag gives every command --verbose.
 func (inv *invocation) verboseFlag(root *cobra.Command) {
-	on := root.PersistentFlags().Bool("verbose", false, "show each call to a node, a cloud or the API on stderr")
+	root.PersistentFlags().BoolVar(&inv.verbose, "verbose", false, "show each step, each call to a node, a cloud or the API, and where the time went, on stderr")
 	before := root.PersistentPreRunE
 	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
-		if *on {
+		if inv.verbose {
 			// With the terminal hidden, steps and their notes come as lasting lines, and are not drawn over these.
 			inv.err = view.NewScreen(struct{ io.Writer }{inv.stderr})
 			cmd.SetContext(verbose.With(cmd.Context(), func(line string) {

@@ -124,14 +124,16 @@ func (p *Plan) Apply(ctx context.Context, store *state.Store, progress Progress,
 }
 
 // Steps counts the steps that Apply runs. A replacement has two.
-func (p *Plan) Steps() int {
-	steps := 0
+func (p *Plan) Steps() int { return len(p.StepAddresses()) }
+
+// StepAddresses returns the address of each of those.
+func (p *Plan) StepAddresses() (addresses []Address) {
 	for _, v := range p.graph {
 		if v.act != nil {
-			steps++
+			addresses = append(addresses, v.resource.Address)
 		}
 	}
-	return steps
+	return addresses
 }
 
 func newWalk(graph []*vertex) *walk {

@@ -133,7 +133,7 @@ func (l Lab) KillApplyAt(ctx context.Context, text string, after time.Duration, 
 
 // KillAt is KillApplyAt for any command that runs a plan.
 func (l Lab) KillAt(ctx context.Context, text string, after time.Duration, args ...string) error {
-	apply := l.Command(ctx, args...)
+	apply := l.Command(ctx, append(args, "--verbose")...)
 	progress, err := apply.StderrPipe()
 	if err != nil {
 		return err

@@ -29,7 +29,7 @@ func (s *soak) applyWithFault(ctx context.Context, random *rand.Rand, before fil
 	if err := json.Unmarshal([]byte(printed), &plan); err != nil {
 		return err
 	}
-	apply := s.Command(ctx, append([]string{"apply", "--yes"}, flags...)...)
+	apply := s.Command(ctx, append([]string{"apply", "--yes", "--verbose"}, flags...)...)
 	reached, ended, err := start(apply, int(step*float64(len(plan.Changes))))
 	if err != nil {
 		return err

@@ -21,17 +21,49 @@ func (s Screen) Plan(plan *engine.Plan) {
 		s.Linef("No changes: %s is as the file says.", plan.Cluster)
 		return
 	}
-	destructive := 0
+	changes := withoutFiller(plan)
 	for _, layer := range engine.Layers() {
-		groups := fold(plan.Changes, layer)
+		groups := fold(changes, layer)
 		if len(groups) > 0 {
 			s.Linef("%s", s.paint(bold, string(layer)))
 		}
-		for _, g := range groups {
-			s.group(g)
-			if g.Destructive {
-				destructive += len(g.names)
+		for i, g := range groups {
+			// Things that come or go together have one reason.
+			if shared := g.Action == engine.Create || g.Action == engine.Delete; shared && i > 0 && g.Action == groups[i-1].Action && g.Reason == groups[i-1].Reason {
+				g = &group{Diff: g.Diff, kinds: g.kinds, names: g.names}
+				g.Reason = ""
 			}
+			s.group(g)
+		}
+	}
+	s.Linef("")
+	s.Wrapf(2, "%s", s.summary(plan))
+}
+
+// withoutFiller leaves out why the parts of a new cluster are made, and the fields that the cluster's own change shows.
+func withoutFiller(plan *engine.Plan) []engine.Change {
+	changes := slices.Clone(plan.Changes)
+	i := slices.IndexFunc(changes, func(c engine.Change) bool { return c.Address == engine.At("cluster", plan.Cluster) })
+	if i < 0 {
+		return changes
+	}
+	whole := changes[i]
+	for j := range changes {
+		switch c := &changes[j]; {
+		case whole.Action == engine.Create && c.Action == engine.Create && !c.Destructive:
+			c.Reason = ""
+		case j != i && c.Layer == whole.Layer && c.Action == engine.Update && whole.Action == engine.Update:
+			c.Fields = slices.DeleteFunc(slices.Clone(c.Fields), func(f engine.Field) bool { return slices.Contains(whole.Fields, f) })
+		}
+	}
+	return changes
+}
+
+func (s Screen) summary(plan *engine.Plan) string {
+	destructive := 0
+	for _, change := range plan.Changes {
+		if change.Destructive {
+			destructive++
 		}
 	}
 	var counts []string
@@ -40,11 +72,11 @@ func (s Screen) Plan(plan *engine.Plan) {
 			counts = append(counts, fmt.Sprintf("%d to %s", count, []string{"create", "update", "replace", "delete"}[i]))
 		}
 	}
-	summary := fmt.Sprintf("\nPlan for %s: %s.", plan.Cluster, strings.Join(counts, ", "))
+	summary := fmt.Sprintf("Plan for %s: %s.", plan.Cluster, strings.Join(counts, ", "))
 	if destructive > 0 {
 		summary += s.paint(red, fmt.Sprintf(" Destructive: %d.", destructive))
 	}
-	s.Linef("%s", summary)
+	return summary
 }
 
 // routine reports whether a change is part of preparing a new host, where the details would only hide the rest.
@@ -96,24 +128,25 @@ func (s Screen) group(g *group) {
 	}
 	switch {
 	case len(g.kinds) > 1:
-		s.Linef("  %s %s\n      %s", sign, names, s.paint(dim, strings.Join(g.kinds, ", ")))
+		s.Wrapf(4, "  %s %s", sign, names)
+		s.Wrapf(6, "      %s", s.paint(dim, strings.Join(g.kinds, ", ")))
 	case g.Reason == "":
-		s.Linef("  %s %s/%s", sign, g.kinds[0], names)
+		s.Wrapf(4, "  %s %s/%s", sign, g.kinds[0], names)
 	default:
-		s.Linef("  %s %s/%s  %s", sign, g.kinds[0], names, s.paint(dim, "("+OneLine(g.Reason)+")"))
+		s.Wrapf(4, "  %s %s/%s  %s", sign, g.kinds[0], names, s.paint(dim, "("+OneLine(g.Reason)+")"))
 	}
 	for _, field := range g.Fields {
 		if g.Action == engine.Create && field.From == "" {
-			s.Linef("      %s: %s", field.Path, value(field.To))
+			s.Wrapf(8, "      %s: %s", field.Path, value(field.To))
 		} else {
-			s.Linef("      %s: %s → %s", field.Path, value(field.From), value(field.To))
+			s.Wrapf(8, "      %s: %s → %s", field.Path, value(field.From), value(field.To))
 		}
 	}
 	if g.Disruption != "" {
-		s.Linef("      %s", s.paint(yellow, "! "+g.Disruption))
+		s.Wrapf(8, "      %s", s.paint(yellow, "! "+g.Disruption))
 	}
 	if g.Destructive {
-		s.Linef("      %s", s.paint(red, "! destructive: data is lost"))
+		s.Wrapf(8, "      %s", s.paint(red, "! destructive: data is lost"))
 	}
 }
 

@@ -50,3 +50,43 @@ Plan for demo: 301 to create, 1 to update. Destructive: 1.
 		t.Fatalf("got\n%s", got.String())
 	}
 }
+
+func TestMarkdownShowsAFieldOnceAndKeepsTextInItsBlock(t *testing.T) {
+	fields := []engine.Field{{Path: "flag", From: "a", To: "``` <b>"}}
+	plan, err := engine.NewPlan("demo", []engine.Resource{
+		{Address: "cluster/demo", Layer: engine.Kubernetes, Diff: engine.Diff{Action: engine.Update, Fields: fields}},
+		{Address: "controlplane/a", Layer: engine.Kubernetes, Diff: engine.Diff{Action: engine.Update, Fields: fields}},
+		{Address: "node/b", Layer: engine.Kubernetes, Diff: engine.Diff{Action: engine.Delete, Reason: "it has left"}},
+		{Address: "addon/c", Layer: engine.Kubernetes, Diff: engine.Diff{Action: engine.Delete, Reason: "it has left"}},
+	}, engine.Addons)
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan.Warnings = []string{"ask @someone"}
+	var got strings.Builder
+	view.NewScreen(&got).Markdown(plan, []string{"A note."})
+	want := strings.ReplaceAll(`### Plan for demo: 2 to update, 2 to delete
+
+''''diff
+kubernetes
+~ cluster/demo
+      flag: a → ''' <b>
+~ controlplane/a
+- node/b  (it has left)
+- addon/c
+''''
+
+'''text
+A note.
+'''
+
+**Warnings**
+
+'''text
+- ask @someone
+'''
+`, "'", "`")
+	if got.String() != want {
+		t.Fatalf("got\n%s", got.String())
+	}
+}

@@ -72,22 +72,19 @@ func (s Screen) paint(with style, text string) string {
 // Linef prints one line.
 func (s Screen) Linef(format string, args ...any) { fmt.Fprintf(s, format+"\n", args...) }
 
-// Passing shows a temporary line. On a terminal, the next call replaces it, and empty text erases it.
+// Passing shows a temporary line, on a terminal only. The next call replaces it, and empty text erases it.
 func (s Screen) Passing(text string) {
 	if s.Terminal() {
-		width, _, _ := term.GetSize(s.fd)
-		fmt.Fprint(s, "\r\x1b[K"+s.paint(dim, fmt.Sprintf("%.*s", cmp.Or(width, 80)-1, text)))
-	} else if text != "" {
-		s.Linef("%s", text)
+		fmt.Fprint(s, "\r\x1b[K"+s.paint(dim, fmt.Sprintf("%.*s", cmp.Or(s.width(), 80)-1, text)))
 	}
 }
 
 // Warning prints a problem that does not stop the command.
-func (s Screen) Warning(text string) { s.Linef("%s %s", s.paint(yellow, "warning:"), text) }
+func (s Screen) Warning(text string) { s.Wrapf(2, "%s %s", s.paint(yellow, "warning:"), text) }
 
 // Error prints a failure, with its further lines indented.
 func (s Screen) Error(text string) {
-	s.Linef("%s %s", s.paint(red, "error:"), strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  "))
+	s.Wrapf(2, "%s %s", s.paint(red, "error:"), strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  "))
 }
 
 // Mark returns the sign for an outcome.
@@ -109,7 +106,7 @@ func (s Screen) Table(rows [][]string) error {
 		return err
 	}
 	for line := range strings.Lines(text.String()) {
-		s.Linef("%s", strings.TrimRight(line, " \n"))
+		s.Wrapf(4, "%s", strings.TrimRight(line, " \n"))
 	}
 	return nil
 }
