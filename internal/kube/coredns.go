@@ -13,6 +13,14 @@ const oldCoreDNS = "v1.8.4"
 // cacheDisable matches the lines of kubeadm's Corefile at which CoreDNS 1.8.4 exits.
 var cacheDisable = regexp.MustCompile(`(?m)^[ \t]*disable[ \t]+(success|denial)\b.*\n`)
 
+// CorefileFor returns a Corefile without what the CoreDNS of an image tag cannot read.
+func CorefileFor(tag, corefile string) string {
+	if tag != oldCoreDNS {
+		return corefile
+	}
+	return cacheDisable.ReplaceAllString(corefile, "")
+}
+
 // NeedsCoreDNSFix reports whether FixCoreDNS would change anything.
 func (c *Client) NeedsCoreDNSFix(ctx context.Context, tag string) (bool, error) {
 	if tag != oldCoreDNS {
@@ -41,7 +49,7 @@ func (c *Client) FixCoreDNS(ctx context.Context, tag string) error {
 			return ignoreNotFound(err)
 		}
 		if corefile := config.Data["Corefile"]; cacheDisable.MatchString(corefile) {
-			config.Data["Corefile"], changed = cacheDisable.ReplaceAllString(corefile, ""), true
+			config.Data["Corefile"], changed = CorefileFor(tag, corefile), true
 			if _, err := configs.Update(ctx, config, metav1.UpdateOptions{}); err != nil {
 				return err
 			}

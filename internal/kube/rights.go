@@ -57,16 +57,19 @@ func (a Agent) rules() []rbacv1.PolicyRule {
 	}
 }
 
-// Grant gives an agent its rights.
-func (c *Client) Grant(ctx context.Context, a Agent) error {
-	name, subject := string(a), a.subject()
-	role := rbacapply.ClusterRole(name)
+func (a Agent) objects() (*rbacapply.ClusterRoleApplyConfiguration, *rbacapply.ClusterRoleBindingApplyConfiguration) {
+	role := rbacapply.ClusterRole(string(a))
 	for _, r := range a.rules() {
 		role.WithRules(rbacapply.PolicyRule().WithAPIGroups(r.APIGroups...).WithResources(r.Resources...).WithResourceNames(r.ResourceNames...).WithVerbs(r.Verbs...))
 	}
-	binding := rbacapply.ClusterRoleBinding(name).
-		WithRoleRef(rbacapply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("ClusterRole").WithName(name)).
-		WithSubjects(rbacapply.Subject().WithAPIGroup(subject.APIGroup).WithKind(subject.Kind).WithName(subject.Name))
+	subject := a.subject()
+	return role, clusterBinding(string(a), string(a), subject.Kind, subject.Name)
+}
+
+// Grant gives an agent its rights.
+func (c *Client) Grant(ctx context.Context, a Agent) error {
+	name := string(a)
+	role, binding := a.objects()
 	options := metav1.ApplyOptions{FieldManager: "strake", Force: true}
 	return c.call(ctx, "apply the ClusterRole "+name+" and its binding", func(ctx context.Context) error {
 		if _, err := c.RbacV1().ClusterRoles().Apply(ctx, role, options); err != nil {

@@ -85,7 +85,7 @@ func kubeletCause(problem string) string {
 	}
 	switch {
 	case has("resource=nodes"):
-		return "the API server has no rights to kubelets; `strake apply` makes the ClusterRoleBinding " + kubeletBinding
+		return "the API server has no rights to kubelets; `strake apply` makes the ClusterRoleBinding " + KubeletBinding
 	case has("tls: internal error"):
 		return "the kubelet has no serving certificate, since its request is not approved; `journalctl -u strake-approver` on a control plane says why"
 	case has("x509:", "Unauthorized", "provide credentials"):

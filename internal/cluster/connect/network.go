@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/kube/addon/builtin"
 	"github.com/strake-k8s/strake/internal/kube/backup"
+	"github.com/strake-k8s/strake/internal/kube/drift"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/wait"
 )
@@ -111,11 +111,5 @@ func (c apiClient) WriteMark(ctx context.Context, key, value string) error {
 }
 
 func (c apiClient) RestartKubeProxy(ctx context.Context) error {
-	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`,
-		time.Now().Format(time.RFC3339))
-	_, err := c.AppsV1().DaemonSets(metav1.NamespaceSystem).Patch(ctx, "kube-proxy", types.MergePatchType, patch, metav1.PatchOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("restart kube-proxy: %w", err)
-	}
-	return nil
+	return drift.Restart(ctx, c.Client, drift.KubeProxy)
 }

@@ -44,6 +44,7 @@ type API struct {
 	// LacksKubeletBinding is set only where an API server depends on that binding.
 	LacksKubeletBinding bool
 	BrokenCoreDNS       bool
+	Objects             Objects
 	Budgets             []kube.Blocker
 	Addons              *addon.Observed
 	Etcd                Etcd

@@ -114,7 +114,11 @@ func (s *Session) observeKubernetes(ctx context.Context, addons Addons) error {
 	}
 	s.API = &model.API{Granted: map[kube.Agent]bool{}}
 	if err := s.readAPI(ctx, client, addons); err != nil {
-		return err
+		if !s.Bootstrapped || !hasNoRights(ctx, client, err) {
+			return err
+		}
+		s.API, s.APIErr = nil, model.ErrNoRights
+		return nil
 	}
 	return s.observeRemovedAPIs(ctx, client)
 }
@@ -146,7 +150,7 @@ func atOnce(ctx context.Context, reads ...func() error) error {
 	return connect.Each(ctx, reads, func(_ context.Context, read func() error) error { return read() })
 }
 
-// readNodesAndAddons reads the add-ons last, since the Nodes and the survey decide which there are.
+// readNodesAndAddons reads the add-ons and kubeadm's objects last, since the Nodes and the survey decide which there are.
 func (s *Session) readNodesAndAddons(ctx context.Context, client connect.API, addons Addons) error {
 	var survey builtin.Survey
 	err := atOnce(ctx,
@@ -156,10 +160,12 @@ func (s *Session) readNodesAndAddons(ctx context.Context, client connect.API, ad
 		return err
 	}
 	set, err := addons.Choose(s.Snapshot, survey)
-	if err == nil {
-		s.API.Addons, err = client.ObserveAddons(ctx, set)
+	if err != nil {
+		return err
 	}
-	return err
+	return atOnce(ctx,
+		func() (err error) { s.API.Addons, err = client.ObserveAddons(ctx, set); return err },
+		func() (err error) { s.API.Objects, err = s.readObjects(ctx, client); return err })
 }
 
 func (s *Session) readRights(ctx context.Context, client connect.API) error {

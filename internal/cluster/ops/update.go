@@ -9,6 +9,7 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
+	"github.com/strake-k8s/strake/internal/kube/drift"
 	"github.com/strake-k8s/strake/internal/node"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
 )
@@ -18,6 +19,12 @@ func (r *Runner) configure(ctx context.Context, step *engine.Step, label string)
 	if label != "" {
 		step.Note("taking a backup")
 		if err := r.automaticBackup(ctx, label); err != nil {
+			return err
+		}
+	}
+	// The plan for an upgrade had no kubeadm to compare with, and kubeadm cannot put back the role of a binding.
+	if r.API.Shared.Version() != r.Settings.Version() {
+		if err := r.rewrite(ctx, step, func(ref model.ObjectRef) bool { return drift.PartOf(ref) == "" && ref.Kind != "ConfigMap" }); err != nil {
 			return err
 		}
 	}
@@ -142,7 +149,8 @@ func (r *Runner) updateSystem(ctx context.Context, step *engine.Step, rollOut, r
 		return err
 	}
 	if rollOut {
-		if err := r.onControlPlane(ctx, func(k node.Kubeadm) error { return k.UpdateSystem(ctx) }); err != nil {
+		// kubeadm's own phase would write over what users have added.
+		if err := r.rewrite(ctx, step, func(ref model.ObjectRef) bool { return drift.PartOf(ref) != "" }); err != nil {
 			return err
 		}
 	}

@@ -30,6 +30,9 @@ func (p *planner) kubernetes() error {
 	p.warnOfExpiry()
 	p.warnOfNewTunnelPort()
 	switch {
+	case errors.Is(p.APIErr, model.ErrNoRights):
+		p.restoreRights()
+		return nil
 	case p.Bootstrapped && p.API == nil:
 		return p.restoreAPI()
 	case p.Bootstrapped:
@@ -183,7 +186,7 @@ func (p *planner) runningCluster() error {
 		return err
 	}
 	p.warnings = append(p.warnings, p.API.RemovedAPIs...)
-	p.configuration()
+	p.configuration(p.objects())
 	if err := p.nodes(); err != nil {
 		return err
 	}
@@ -191,7 +194,7 @@ func (p *planner) runningCluster() error {
 	case p.repairsOnly:
 		p.system(engine.Diff{}, false)
 	case p.API.System == nil:
-		p.system(engine.Diff{Action: engine.Update, Reason: "an earlier apply did not see it ready"}, true)
+		p.system(engine.Diff{Action: engine.Update, Reason: "an earlier apply did not see it ready" + orMarksChanged}, true)
 	case len(changes) > 0:
 		p.system(engine.Diff{
 			Action: engine.Update, Reason: "its settings changed", Fields: changes, Disruption: "restarts kube-proxy, one node at a time",
@@ -201,18 +204,24 @@ func (p *planner) runningCluster() error {
 	default:
 		p.system(engine.Diff{}, false)
 	}
+	p.finishSystemRepairs()
 	p.apiAddress()
 	return p.planAddons()
 }
 
-// configuration plans what kubeadm keeps in the cluster, which joins and upgrades read.
-func (p *planner) configuration() {
-	r := model.Change{Address: p.ClusterAddress(), Layer: engine.Kubernetes, Identity: p.caFingerprint()}
+// orMarksChanged ends the reason for a step of which the cluster has no record.
+const orMarksChanged = ", or the ConfigMap kube-system/strake was changed"
+
+// configuration plans what kubeadm keeps in the cluster, which joins and upgrades read. It comes after the repairs.
+func (p *planner) configuration(repairs []engine.Address) {
+	r := model.Change{Address: p.ClusterAddress(), Layer: engine.Kubernetes, Identity: p.caFingerprint(), After: repairs}
+	// Where only its objects are amiss, their repair gives an agent its rights.
+	ungranted := model.Filter(p.ungranted(), func(role string) bool { return !p.repairsRights(role) })
 	label := p.backupLabel()
 	r.Up = model.Configure{BackupLabel: label}
 	switch changes := p.API.Shared.Changes(p.Settings.Shared()); {
 	case p.API.Shared == nil && (!p.repairsOnly || label == ""):
-		r.Action, r.Reason = engine.Update, "an earlier apply did not finish making it"
+		r.Action, r.Reason = engine.Update, "an earlier apply did not finish making it"+orMarksChanged
 	case p.repairsOnly:
 	case len(changes) > 0 || label != "":
 		r.Action, r.Reason, r.Fields = engine.Update, "its settings changed", changes
@@ -221,13 +230,13 @@ func (p *planner) configuration() {
 		} else if label != "" {
 			r.Reason = "etcd's version changed"
 		}
-	case len(p.ungranted()) > 0:
-		r.Action, r.Reason = engine.Update, "strake-node lacks the rights of the ClusterRole "+strings.Join(p.ungranted(), " and ")
-	case p.API.LacksKubeletBinding:
+	case len(ungranted) > 0:
+		r.Action, r.Reason = engine.Update, "strake-node lacks the rights of the ClusterRole "+strings.Join(ungranted, " and ")
+	case p.API.LacksKubeletBinding && !p.repairsRights(model.KubeletBinding):
 		r.Action, r.Reason = engine.Update, "an API server lacks permission to reach the kubelets, so logs and exec fail through it"
 	}
-	if r.Action != engine.None && len(p.API.Policies) > 0 {
-		r.Disruption = "NetworkPolicy takes effect"
+	if (r.Action != engine.None || p.repairsRights(model.PodNetworkRole)) && len(p.API.Policies) > 0 {
+		p.disrupt(&r, model.PodNetworkRole, "NetworkPolicy takes effect")
 		p.warnf("the pod network begins to enforce NetworkPolicy, so these take effect, and traffic that they do not allow stops: %s",
 			model.FirstFew(p.API.Policies))
 	}

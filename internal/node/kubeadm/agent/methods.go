@@ -23,6 +23,7 @@ const (
 var (
 	Status  = rpc.Method[rpc.None, Report]{Name: "kubeadm.status", Step: "read kubeadm's status", ReadOnly: true}
 	ReadPKI = rpc.Method[rpc.None, PKI]{Name: "kubeadm.read-pki", Step: "read the cluster's keys", ReadOnly: true}
+	DryRun  = rpc.Method[DryRunRequest, string]{Name: "kubeadm.dry-run", Step: "ask kubeadm for its objects", ReadOnly: true, Timeout: time.Minute}
 )
 
 // These methods hold the lock. kubeadm.Machine describes what each is for.
@@ -51,6 +52,7 @@ var (
 
 	RenewControlPlane         = locked[ConfigRequest, rpc.None]("renew-control-plane", "renew certificates")
 	IssueKubeletCertificate   = locked[IssueRequest, KubeletIdentity]("issue-kubelet-certificate", "issue a certificate")
+	IssueSuperuser            = locked[ConfigRequest, []byte]("issue-superuser", "issue a certificate")
 	InstallKubeletCertificate = locked[KubeletIdentity, rpc.None]("install-kubelet-certificate", "renew the kubelet's certificate")
 )
 
@@ -64,6 +66,7 @@ func Handlers(systemd system.Systemd) []rpc.Handler {
 	return []rpc.Handler{
 		answer(Status, h.readStatus),
 		answer(ReadPKI, func(context.Context, rpc.None) (PKI, error) { return readPKI() }),
+		answer(DryRun, dryRun),
 		answer(AwaitStatus, h.awaitStatus),
 		rpc.Do(Init, h.initCluster),
 		answer(MakePKI, h.makePKI),
@@ -87,6 +90,7 @@ func Handlers(systemd system.Systemd) []rpc.Handler {
 		rpc.Do(Repair, h.repair),
 		rpc.Do(RenewControlPlane, h.renewControlPlane),
 		answer(IssueKubeletCertificate, h.issueKubeletCertificate),
+		answer(IssueSuperuser, h.issueSuperuser),
 		rpc.Do(InstallKubeletCertificate, h.installKubeletCertificate),
 	}
 }
