@@ -33,7 +33,7 @@ const qps = "cluster.controllerManager.extraArgs.kube-api-qps"
 
 func TestObjectsAreRepairedBeforeAJoinAndAwaitedAfter(t *testing.T) {
 	s := withDrift(t, drifted("Deployment", "coredns"), drifted("ConfigMap", "kubeadm-config", qps))
-	s.expect(st.HA(), "update object/configmap/kubeadm-config", "create object/deployment/coredns", "update system/demo")
+	s.expect(st.HA(), "create object/deployment/coredns", "update object/configmap/kubeadm-config", "update system/demo")
 	timelineOf(t, s, st.File(st.V134, st.Planes("c1: {}, c2: {}, c3: {}"), st.Workers("a: {}, b: {}, c: {}"))).
 		inOrder(t, "update object/configmap/kubeadm-config", "create object/deployment/coredns", "create node/c", "update system/demo")
 }
