@@ -237,9 +237,12 @@ func TestOneNodeUpgradesAcrossAMinorVersionOfEtcd(t *testing.T) {
 	c := example(t, "local.yaml")
 	c.must(errors.Join(c.Edit(release.Newest().Patch, c.served("1.36")), c.Edit("  workers: {count: 2, labels: {tier: web}}\n", "")))
 	c.applies()
-	c.must(errors.Join(c.FetchKubeconfig(t.Context()), c.Edit(c.served("1.36"), c.served("1.37"))))
+	c.must(c.FetchKubeconfig(t.Context()))
+	additionsStayed := c.addToCoreDNS()
+	c.must(c.Edit(c.served("1.36"), c.served("1.37")))
 	c.kubectl("create", "configmap", "marker")
 	c.applies()
+	additionsStayed()
 	c.runs(c.served("1.37"))
 	c.kubectl("get", "configmap", "marker")
 }

@@ -41,6 +41,8 @@ type record struct {
 
 	// uid and version are those of the Secret, and empty if there is none.
 	uid, version string
+	// damaged says that the Secret could not be read. The record then counts as empty and not done, so apply writes it anew.
+	damaged bool
 }
 
 func (r *record) exists() bool { return r.version != "" }
@@ -116,8 +118,7 @@ func (s *inventory) listRecords(ctx context.Context, c *object.Client) error {
 		}
 		r := record{uid: string(secret.UID), version: secret.ResourceVersion}
 		if err := json.Unmarshal(secret.Data[recordKey], &r); err != nil {
-			return fmt.Errorf("the record of the add-on %s is damaged (%w): run `kubectl -n %s delete secret %s`, and apply writes it anew",
-				name, err, recordNamespace, secret.Name)
+			r = record{uid: r.uid, version: r.version, damaged: true}
 		}
 		s.records[name] = r
 	}

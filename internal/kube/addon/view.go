@@ -53,6 +53,10 @@ type view struct {
 // readView reads one add-on from the cluster. It fetches a stale add-on's chart, unless that is given.
 func readView(ctx context.Context, c *object.Client, s *inventory, name string, a *addon, given *chart.Chart) (*view, error) {
 	v := &view{name: name, addon: a, inventory: s, record: s.records[name], chart: given}
+	if a == nil && v.record.damaged {
+		return v, fmt.Errorf("its record is damaged, so its objects are not known: put the add-on back in the file and apply, "+
+			"or leave its objects with `kubectl -n %s delete secret %s`", recordNamespace, recordPrefix+name)
+	}
 	stored, err := v.readReleases(c)
 	if err != nil || a == nil {
 		return v, err
