@@ -44,6 +44,7 @@ type api struct {
 
 func startAPI() (*api, error) {
 	a := &api{etcd: newEtcd(), objects: map[string]map[string]runtime.Object{}}
+	a.put("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", kube.AdminBinding, kube.Rights(nil, false)[0])
 	a.server = httptest.NewUnstartedServer(a)
 	a.server.EnableHTTP2 = true
 	a.server.StartTLS()

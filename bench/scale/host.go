@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/strake-k8s/strake/internal/kube"
 	diskagent "github.com/strake-k8s/strake/internal/node/disk/agent"
 	hostagent "github.com/strake-k8s/strake/internal/node/host/agent"
 	kubeadmagent "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
@@ -78,6 +79,7 @@ func (h *host) server() rpc.Server {
 
 		answer(h, kubeadmagent.Status, h.status),
 		answer(h, kubeadmagent.AwaitStatus, h.status),
+		answer(h, kubeadmagent.DryRun, dryRun),
 		answer(h, kubeadmagent.ReadPKI, func(rpc.None) kubeadmagent.PKI { return pki() }),
 		answer(h, kubeadmagent.MakePKI, func(kubeadmagent.ConfigRequest) kubeadmagent.PKI {
 			h.begin(kubeadmagent.BeganInit)
@@ -121,6 +123,12 @@ func (h *host) join(record kubeadmagent.Record) {
 	h.begin(kubeadmagent.BeganJoin)
 	h.joined = record
 	h.fleet.api.register(h.owner.Node, h.address, record.ControlPlane != "")
+}
+
+// dryRun prints the one object that the API begins with. A real kubeadm has some thirty, whatever the number of nodes.
+func dryRun(kubeadmagent.DryRunRequest) string {
+	binding, _ := kube.Rights(nil, false)[0].MarshalJSON()
+	return "\n[dryrun] Would perform action CREATE \n[dryrun] Attached object:\n" + string(binding)
 }
 
 func pki() kubeadmagent.PKI {
