@@ -205,11 +205,15 @@ func (c cluster) kubernetesPutsBack(objects []*unstructured.Unstructured) {
 			c.alter(o)
 		}
 	}
+	kinds = slices.Compact(kinds)
 	comeBack := func(deleted bool) {
 		c.restartServers()
 		c.eventually(func(ctx context.Context) error {
-			now, err := c.tryObjects(ctx, "-n", "kube-system", strings.Join(slices.Compact(kinds), ","))
-			errs := []error{err}
+			now, err := c.tryObjects(ctx, "-n", "kube-system", strings.Join(kinds, ","))
+			if err != nil {
+				return err
+			}
+			var errs []error
 			for _, o := range objects {
 				change := alterationOf(o)
 				if !slices.ContainsFunc(now, func(other *unstructured.Unstructured) bool {
