@@ -111,6 +111,10 @@ func alterationOf(o *unstructured.Unstructured) alteration {
 	set := func(path, value string) alteration { return alteration{"add", path, json.RawMessage(value)} }
 	switch o.GetKind() {
 	case "ConfigMap", "Secret":
+		// The API server only adds to this one, and makes it anew if it is deleted.
+		if o.GetName() == "extension-apiserver-authentication" {
+			break
+		}
 		data, _, _ := unstructured.NestedStringMap(o.Object, "data")
 		// This is base64 too.
 		return set("/data/"+slices.Max(slices.Collect(maps.Keys(data))), `"altered0"`)
