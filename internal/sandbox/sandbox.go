@@ -124,7 +124,7 @@ func (s *Sandbox) Environ(base []string) []string {
 	}
 	// One that is left over, such as AWS_ENDPOINT_URL_EC2 or AWS_PROFILE, could lead to a real account.
 	env := slices.DeleteFunc(slices.Clone(base), func(v string) bool {
-		return strings.HasPrefix(v, "AWS_") || strings.HasPrefix(v, "UPCLOUD_") || strings.HasPrefix(v, "DECORT_")
+		return slices.ContainsFunc([]string{"AWS_", "UPCLOUD_", "DECORT_", "STRAKE_BACKUP_"}, func(prefix string) bool { return strings.HasPrefix(v, prefix) })
 	})
 	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")

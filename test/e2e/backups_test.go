@@ -28,7 +28,7 @@ const backedUp = `apiVersion: strake/v1
 kind: Cluster
 name: demo
 provider:
-  local: {egress: false}
+  local: {}
 kubernetes: {version: 1.37.2, storage: false, metrics: false, loadBalancer: false}
 pools:
   control: {role: control-plane, count: 1}

@@ -85,7 +85,7 @@ func Foreign(ctx context.Context, file *config.Cluster, redactor *secret.Redacto
 		if err == nil {
 			objects, _, err = client.Page(ctx, prefix, "")
 		}
-		if i := slices.IndexFunc(objects, func(o agent.Object) bool { return !strings.HasPrefix(o.Name, own) }); i >= 0 {
+		if i := slices.IndexFunc(objects, func(o agent.Object) bool { return o.Size > 0 && !strings.HasPrefix(o.Name, own) }); i >= 0 {
 			place.Objects = []string{strings.TrimPrefix(objects[i].Name, prefix)}
 		}
 		places = append(places, place)

@@ -64,8 +64,10 @@ func (v View) BackupKey() (key agent.Key) {
 	if !v.File.BackupsUseKey() {
 		return key
 	}
-	for _, m := range v.BackupMachines() {
-		report := v.BackupReport(m)
+	// The machines that were observed with it may have been deleted since.
+	observed := v.View()
+	for _, m := range observed.BackupMachines() {
+		report := observed.BackupReport(m)
 		if report.Approval != (agent.Approval{}) && report.Key != (agent.Key{}) {
 			return report.Key
 		}

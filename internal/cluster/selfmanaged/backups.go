@@ -81,22 +81,20 @@ func (c *Cluster) listFolders(ctx context.Context, add func(root string, objects
 
 // FetchBackup opens a backup that is a file here, s3://BUCKET/KEY, NODE:PATH or latest. It returns where that is.
 func (c *Cluster) FetchBackup(ctx context.Context, source string) (_ io.ReadCloser, location string, _ error) {
-	file, err := os.Open(source)
-	// A folder named latest is no backup.
-	if info, _ := os.Stat(source); err == nil && (info == nil || !info.IsDir() || source != "latest") {
-		return file, source, nil
-	} else if err == nil {
-		file.Close()
-	}
-	if source == "latest" {
+	info, err := os.Stat(source)
+	here := err == nil && !info.IsDir()
+	if source == "latest" && !here {
 		if source, err = c.latestBackup(ctx); err != nil {
 			return nil, "", err
 		}
 	}
 	var stream io.ReadCloser
-	if rest, inBucket := strings.CutPrefix(source, "s3://"); inBucket {
-		stream, err = c.fetchFromBucket(ctx, rest)
-	} else if name, path, onNode := strings.Cut(source, ":/"); onNode && !strings.Contains(name, "/") && !strings.HasPrefix(path, "/") {
+	switch name, path, remote := strings.Cut(source, ":/"); {
+	case here || !remote || strings.Contains(name, "/"):
+		stream, err = os.Open(source)
+	case strings.HasPrefix(source, "s3://"):
+		stream, err = c.fetchFromBucket(ctx, strings.TrimPrefix(source, "s3://"))
+	default:
 		stream, err = c.fetchFromNode(ctx, name, "/"+path)
 	}
 	if err != nil {

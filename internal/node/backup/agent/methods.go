@@ -22,8 +22,9 @@ var (
 	// Read returns a piece of a file, which is empty at its end.
 	Read = rpc.Method[Piece, []byte]{Name: "backup.read", Step: "read the backup", ReadOnly: true}
 
-	// MakeFolders makes those that the unit writes to, and CheckFolders fails if one is missing.
-	MakeFolders  = rpc.Method[[]string, rpc.None]{Name: "backup.makeFolders"}
+	// MakeFolders makes those that the unit writes to.
+	MakeFolders = rpc.Method[[]string, rpc.None]{Name: "backup.makeFolders"}
+	// CheckFolders fails if one of them is missing.
 	CheckFolders = rpc.Method[[]string, rpc.None]{Name: "backup.checkFolders", ReadOnly: true}
 	// Forget removes the key and the status, and no backup.
 	Forget = rpc.Method[rpc.None, rpc.None]{Name: "backup.forget", Lock: lockPath}
