@@ -290,7 +290,7 @@ func (c cluster) repairsHandEdits() {
 	c.kubectl("scale", "-n", "kube-system", "deployment", "coredns", "--replicas", "0")
 	c.replaceIn("kube-proxy", "config.conf", "mode: iptables", "mode: ipvs")
 	c.replaceIn("kubelet-config", "kubelet", "cgroupDriver: ", "cgroupDriver: no-")
-	c.replaceIn("kubeadm-config", "ClusterConfiguration", `value: "100"`, "value: \"5\"\n  - name: token\n    value: hunter2")
+	c.replaceIn("kubeadm-config", "ClusterConfiguration", "kube-api-qps\n    value: \"100\"", "kube-api-qps\n    value: \"5\"\n  - name: token\n    value: hunter2")
 	const proxyPod = "jsonpath={.items[*].metadata.name}"
 	before := c.kubectl("get", "-n", "kube-system", "pods", "-l", "k8s-app=kube-proxy", "-o", proxyPod)
 	plan := c.strake("plan")
