@@ -14,6 +14,8 @@ type Cluster struct {
 	APIVersion string `json:"apiVersion"`
 	// Always Cluster.
 	Kind string `json:"kind"`
+	// Files that are merged beneath this one, in order. Any of them may supply a required field.
+	Include []string `json:"include,omitempty"`
 	// The cluster's name: lower-case letters, digits and hyphens. Everything that Strake makes is tagged with it.
 	Name string `json:"name"`
 	// Where the machines come from. Exactly one key.

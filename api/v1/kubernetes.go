@@ -155,7 +155,7 @@ type Addon struct {
 	Timeout Duration `json:"timeout,omitempty"`
 	// A Helm chart. The release has the add-on's name.
 	Helm *Helm `json:"helm,omitempty"`
-	// YAML or JSON files, or folders of them.
+	// YAML or JSON files, folders of them, Kustomize folders, or URLs that end in #sha256=CHECKSUM.
 	Manifests []string `json:"manifests,omitempty"`
 }
 
@@ -167,6 +167,8 @@ type Helm struct {
 	Repo string `json:"repo,omitempty"`
 	// The chart's exact version. Required unless the chart is a folder, which has its own.
 	Version string `json:"version,omitempty"`
+	// Files of values, merged in order beneath values.
+	ValuesFiles []string `json:"valuesFiles,omitempty"`
 	// The chart's values.
 	Values Object `json:"values,omitempty"`
 }

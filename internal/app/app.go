@@ -87,6 +87,15 @@ func (a *App) Validate() (warnings []string, err error) {
 	return cluster.FileWarnings(file, a.Now), nil
 }
 
+// RenderConfig returns the cluster file with its includes merged and its secrets masked.
+func (a *App) RenderConfig() ([]byte, error) {
+	data, err := a.read()
+	if err != nil {
+		return nil, err
+	}
+	return config.Render(a.Path, data, provider.Rules(a.Providers))
+}
+
 // Provider looks up a provider by name.
 func (a *App) Provider(name string) (provider.Definition, bool) {
 	i := slices.IndexFunc(a.Providers, func(d provider.Definition) bool { return d.Name == name })
@@ -108,5 +117,9 @@ func (a *App) read() ([]byte, error) {
 }
 
 func (a *App) parse(data []byte) (*config.Cluster, error) {
-	return config.Parse(a.Path, data, provider.Rules(a.Providers))
+	file, err := config.Parse(a.Path, data, provider.Rules(a.Providers))
+	if err == nil && file.HasSecrets() {
+		file.MaskSecrets(a.Redactor)
+	}
+	return file, err
 }

@@ -44,6 +44,9 @@ func (a *App) OfflineForBundle(ctx context.Context) (*cluster.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := file.NeedSecrets(func(section string) bool { return section == "bundle" }); err != nil {
+		return nil, err
+	}
 	if file.Bundle.From != "" || !file.InstallsKubernetes() || file.Managed {
 		return a.offline(file, localState(file))
 	}

@@ -24,6 +24,9 @@ func (a *App) Plan(ctx context.Context, request cluster.Request) (plan *cluster.
 }
 
 func (s session) plan(ctx context.Context, request cluster.Request) (*cluster.Plan, error) {
+	if err := s.cluster.Gather(ctx, request.Until); err != nil {
+		return nil, err
+	}
 	done := s.UI.Planning()
 	plan, err := s.cluster.Plan(ctx, request)
 	done(err)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/config/document"
 )
 
 // renameWarnings catches a file whose name was edited. If this cluster has no state, it names each other cluster that
@@ -44,15 +43,8 @@ func clustersIn(dir string) (names []string) {
 		if !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) {
 			continue
 		}
-		// Opening a pipe could block.
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-			continue
-		}
-		data, _ := config.Read(path)
-		if root := document.Parse(data).Root; root != nil && root.Entry("provider") != nil {
-			if kind, name := root.Entry("kind"), root.Entry("name"); kind != nil && kind.Value.Text == "Cluster" && name != nil {
-				names = append(names, name.Value.Text)
-			}
+		if name := config.NameIn(path); name != "" {
+			names = append(names, name)
 		}
 	}
 	return names

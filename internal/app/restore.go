@@ -24,6 +24,9 @@ func (a *App) Restore(ctx context.Context, source string, identityFiles []string
 		if err := cmp.Or(s.draft.CheckNewKeys(), s.draft.CheckKey(), checkInventory(c.File)); err != nil {
 			return err
 		}
+		if err := c.Gather(ctx, engine.Addons); err != nil {
+			return err
+		}
 		c.Warnings = s.draft.Warnings()
 		stream, location, err := c.FetchBackup(ctx, source)
 		if err != nil {

@@ -78,6 +78,9 @@ func (inv *invocation) schemaCommand() *cobra.Command {
 
 func (inv *invocation) renderCommand() *cobra.Command {
 	return parent("render", "Print what would be sent, offline", &cobra.Command{
+		Use: "config", Short: "Print the file with its includes merged and its secrets masked", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return inv.print(inv.app().RenderConfig()) },
+	}, &cobra.Command{
 		Use: "kubeadm [NODE]", Short: "Print kubeadm's configuration for a node, or for init and one join", Args: cobra.MaximumNArgs(1),
 		ValidArgsFunction: inv.completeNodeArgument,
 		RunE: inv.offline(func(_ context.Context, c *cluster.Cluster, args []string) error {

@@ -90,7 +90,10 @@ func (c *Cluster) newPlan(proposal *model.Proposal, err error) (*Plan, error) {
 		resources[i].Reason, resources[i].Disruption = c.Redactor.Redact(r.Reason), c.Redactor.Redact(r.Disruption)
 		resources[i].Fields = slices.Clone(r.Fields)
 		for j, field := range r.Fields {
-			resources[i].Fields[j].From, resources[i].Fields[j].To = c.Redactor.Redact(field.From), c.Redactor.Redact(field.To)
+			// A chart may name an object after one of its values.
+			resources[i].Fields[j] = engine.Field{
+				Path: c.Redactor.Redact(field.Path), From: c.Redactor.Redact(field.From), To: c.Redactor.Redact(field.To),
+			}
 		}
 	}
 	plan, err := engine.NewPlan(c.File.Name, resources, proposal.Until)

@@ -31,7 +31,7 @@ func TestTheRecordedSourceHoldsWhateverTheEnvironmentSays(t *testing.T) {
 		t.Setenv(source.Variable, value)
 		c, err := Open(options(t, store, st.HA()))
 		st.Must(t, err)
-		digest, err := digestOf(c.File)
+		digest, err := digestOf(c.File, "")
 		st.Must(t, err)
 		digests = append(digests, digest)
 		if text, err := offline(t, store, st.HA()).RenderKubeadm(""); err != nil || !strings.Contains(text, "strake.invalid") {

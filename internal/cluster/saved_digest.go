@@ -11,17 +11,29 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/crypto/argon2"
+
 	"github.com/strake-k8s/strake/internal/config"
 )
 
 // digestPrefix names the way in which digestOf works.
-const digestPrefix = "tree-sha256:"
+const digestPrefix = "portable-tree-sha256:"
 
-// digestOf returns a hash of all that a file says. Nodes share what they inherit, and each shared value is hashed once.
-// The hashes of the parts never leave memory, so a secret can only be guessed together with all the rest of the file.
-func digestOf(file *config.Cluster) (string, error) {
-	h := treeHasher{sums: map[location]hashSum{}}
-	sum := h.sum(reflect.ValueOf(file))
+// digestOf returns a hash of all that a file says, wherever it lies. Nodes share what they inherit, and each shared value
+// is hashed once. The hashes of the parts never leave memory.
+//
+// Whoever has the file could try passwords against a plain hash of it. So with secrets from elsewhere, it is hashed as a
+// password is, with a salt.
+func digestOf(file *config.Cluster, salt string) (string, error) {
+	anywhere := *file
+	anywhere.Path = ""
+	h := treeHasher{sums: map[location]hashSum{}, portable: file.Portable}
+	sum := h.sum(reflect.ValueOf(&anywhere))
+	if file.HasSecrets() {
+		// RFC 9106 recommends these for a computer with little memory.
+		const passes, kibibytes, lanes = 3, 64 << 10, 4
+		sum = hashSum(argon2.IDKey(sum[:], []byte(salt), passes, kibibytes, lanes, sha256.Size))
+	}
 	return fmt.Sprintf("%s%x", digestPrefix, sum), h.err
 }
 
@@ -35,8 +47,9 @@ type location struct {
 }
 
 type treeHasher struct {
-	sums map[location]hashSum
-	err  error
+	sums     map[location]hashSum
+	portable func(string) string
+	err      error
 }
 
 // sum returns the hash of a value, and remembers those of strings, lists and maps.
@@ -67,7 +80,7 @@ func (h *treeHasher) write(w io.Writer, v reflect.Value) {
 	switch kind := v.Kind(); {
 	case kind == reflect.Invalid:
 	case kind == reflect.String:
-		_, _ = io.WriteString(w, v.String())
+		_, _ = io.WriteString(w, h.portable(v.String()))
 	case kind == reflect.Pointer, kind == reflect.Interface:
 		part("", v.Elem())
 	case kind == reflect.Slice:

@@ -37,10 +37,10 @@ func supportWarnings(file *config.Cluster, version string, now time.Time) []stri
 // FileWarnings says what is unwise in a valid file, offline: a version whose support ends, and settings that do harm.
 func FileWarnings(file *config.Cluster, now time.Time) []string {
 	if !file.InstallsKubernetes() {
-		return nil
+		return file.Warnings()
 	}
 	k := file.Kubernetes
-	warnings := supportWarnings(file, k.Version, now)
+	warnings := append(file.Warnings(), supportWarnings(file, k.Version, now)...)
 	r, _ := release.ForMinor(k.Version)
 	if eks := file.Provider.EKS; eks != nil && eks.Karpenter != nil && release.Compare(k.Version, release.NewestOnEKS().Minor) > 0 {
 		warnings = append(warnings, "the Karpenter that Strake installs supports Kubernetes up to "+release.NewestOnEKS().Minor+

@@ -36,9 +36,11 @@ func (l *loader) addons() {
 			l.chart(at.at("helm"), addon.Helm)
 		}
 		for i, manifest := range at.at("manifests").each() {
-			manifest.must(func(text string) string {
-				return unless(text != "" && !strings.Contains(text, "://"), "is not the path of a local file or folder")
-			})
+			if strings.Contains(addon.Manifests[i], "://") {
+				manifest.must(manifestURLRule)
+				continue
+			}
+			manifest.must(func(text string) string { return unless(text != "", "is not the path of a local file or folder") })
 			addon.Manifests[i] = l.path(manifest)
 		}
 		l.Addons[at.name] = addon
@@ -46,7 +48,18 @@ func (l *loader) addons() {
 	checkOrder(all, "there is no add-on")
 }
 
+var checksumRule = pattern(`sha256=[0-9A-Fa-f]{64}`,
+	"needs the checksum of its content: end it with #sha256= and the 64 digits that `sha256sum` prints")
+
+func manifestURLRule(text string) string {
+	address, checksum, _ := strings.Cut(text, "#")
+	address, _, _ = strings.Cut(address, "?")
+	return cmp.Or(webURLRule(address), checksumRule(checksum))
+}
+
 func (l *loader) chart(at location, helm *v1.Helm) {
+	// Values has all that they say.
+	helm.ValuesFiles = nil
 	chart, repo, version := at.at("chart"), at.at("repo"), at.at("version")
 	switch {
 	case !chart.ok():

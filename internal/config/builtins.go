@@ -144,7 +144,7 @@ func (l *loader) checkShared(at location, taken []sharedRange) []sharedRange {
 	}
 	for _, other := range taken {
 		if r.Overlaps(other.IPRange) {
-			at.fail("%s overlaps %s on line %d", quoted(at.text()), quoted(other.at.text()), other.at.position().Line)
+			at.fail("%s overlaps %s on %s", quoted(at.text()), quoted(other.at.text()), other.at.line())
 		}
 	}
 	for _, n := range l.Nodes {

@@ -20,6 +20,11 @@ type Cluster struct {
 	Builtins map[Builtin]bool `json:"-"`
 	// EarlierBuiltins are those that the state says the last apply set out to give it. It is nil if none has.
 	EarlierBuiltins map[Builtin]bool `json:"-"`
+
+	secrets  secrets
+	warnings []string
+	// written has, by its absolute form, each local path as the cluster file itself would have it.
+	written map[string]string
 }
 
 // Node is a node with all that it inherits, the cluster's ssh included, and with its defaults. Nodes share the

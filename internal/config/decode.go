@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -17,6 +18,15 @@ import (
 // decoder fills the types of api/v1 by their json tags. It reports each value of the wrong shape and goes on.
 type decoder struct {
 	shapes map[reflect.Type]*shape
+	loader *loader
+}
+
+// slot is what a field allows of all the text in it.
+type slot struct {
+	multiline bool
+	secrecy   secrecy
+	// section is the top-level key above it.
+	section string
 }
 
 // shape is what a struct accepts.
@@ -26,8 +36,12 @@ type shape struct {
 	fields   map[string]reflect.StructField
 }
 
-func decode(at location, into *v1.Cluster) {
-	decoder{shapes: map[reflect.Type]*shape{}}.value(at, reflect.ValueOf(into).Elem(), false)
+func (l *loader) decoder() decoder { return decoder{shapes: map[reflect.Type]*shape{}, loader: l} }
+
+func (l *loader) decode() {
+	l.mergeValuesFiles()
+	l.rebaseForProviders()
+	l.decoder().value(l.root, reflect.ValueOf(&l.Cluster.Cluster).Elem(), slot{})
 }
 
 func (d decoder) shape(t reflect.Type) *shape {
@@ -52,7 +66,7 @@ func (d decoder) shape(t reflect.Type) *shape {
 
 // value decodes one value. Text may hold line breaks only under a field that is tagged strake:"multiline", so that a
 // new field is safe in a shell, a unit or a configuration file unless it says otherwise.
-func (d decoder) value(at location, into reflect.Value, multiline bool) {
+func (d decoder) value(at location, into reflect.Value, in slot) {
 	t := into.Type()
 	if at.value == nil {
 		d.null(at, into)
@@ -60,7 +74,10 @@ func (d decoder) value(at location, into reflect.Value, multiline bool) {
 	}
 	if t.Kind() == reflect.Pointer {
 		into.Set(reflect.New(t.Elem()))
-		d.value(at, into.Elem(), multiline)
+		d.value(at, into.Elem(), in)
+		return
+	}
+	if !d.loader.resolve(at, in, t.Kind() == reflect.String) {
 		return
 	}
 	if section, ok := into.Addr().Interface().(v1.Switch); ok && at.value.Kind < document.List {
@@ -73,9 +90,9 @@ func (d decoder) value(at location, into reflect.Value, multiline bool) {
 	}
 	switch t.Kind() {
 	case reflect.Struct:
-		d.fields(at, into)
+		d.fields(at, into, in.section)
 	case reflect.Map:
-		d.entries(at, into, multiline)
+		d.entries(at, into, in)
 	case reflect.Slice:
 		into.Set(reflect.MakeSlice(t, len(at.value.Items), len(at.value.Items)))
 		for i := range at.value.Items {
@@ -83,14 +100,14 @@ func (d decoder) value(at location, into reflect.Value, multiline bool) {
 			if item.value == nil {
 				item.fail("%s has an empty item", label(at.name))
 			}
-			d.value(item, into.Index(i), multiline)
+			d.value(item, into.Index(i), in)
 		}
 	case reflect.Bool:
 		into.SetBool(boolean(at))
 	case reflect.Int, reflect.Int64:
 		into.SetInt(integer(at))
 	default:
-		into.SetString(text(at, t, multiline))
+		into.SetString(text(at, t, in.multiline))
 	}
 }
 
@@ -104,7 +121,7 @@ func (d decoder) null(at location, into reflect.Value) {
 	}
 }
 
-func (d decoder) fields(at location, into reflect.Value) {
+func (d decoder) fields(at location, into reflect.Value, section string) {
 	s := d.shape(into.Type())
 	for _, entry := range at.value.Entries {
 		key := entry.Key
@@ -119,7 +136,7 @@ func (d decoder) fields(at location, into reflect.Value) {
 		case value.ok() && f.Type.Kind() == reflect.String && value.value.Kind == document.String && value.text() == "":
 			value.reject("%s is empty: give it a value or leave it out", key)
 		default:
-			d.value(value, into.FieldByIndex(f.Index), f.Tag.Get("strake") == "multiline")
+			d.value(value, into.FieldByIndex(f.Index), slot{f.Tag.Get("strake") == "multiline", secrecyOf(into.Type(), f), cmp.Or(section, key)})
 		}
 	}
 	d.require(at, into.Type())
@@ -164,16 +181,17 @@ func (s *shape) misspelt(at location, entry *document.Entry) string {
 	return best
 }
 
-func (d decoder) entries(at location, into reflect.Value, multiline bool) {
+func (d decoder) entries(at location, into reflect.Value, in slot) {
 	t := into.Type()
 	if t == reflect.TypeFor[v1.Object]() {
+		d.loader.resolveAll(at, in)
 		into.Set(reflect.ValueOf(object(at)))
 		return
 	}
 	into.Set(reflect.MakeMapWithSize(t, len(at.value.Entries)))
 	for _, entry := range at.value.Entries {
 		element := reflect.New(t.Elem()).Elem()
-		d.value(at.at(entry.Key), element, multiline)
+		d.value(at.at(entry.Key), element, in)
 		into.SetMapIndex(reflect.ValueOf(entry.Key), element)
 	}
 }

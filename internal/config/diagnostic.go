@@ -45,8 +45,8 @@ func (ds Diagnostics) Error() string {
 // document.Document.
 func Diagnose(file, text string, mistakes []document.Mistake) Diagnostics {
 	r := newReport(mistakes)
-	r.exposes = exposedInManifest
-	return r.diagnostics(file, text)
+	r.sources = []source{{name: file, text: text, exposes: exposedInManifest}}
+	return r.diagnostics()
 }
 
 // credentials match more than a Redactor does, which expects valid URLs: here a password may have a slash or a space,

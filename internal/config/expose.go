@@ -95,6 +95,9 @@ func (p place) kind() reflect.Kind {
 // meant for secrets. So a new free-form or multiline field is hidden without a change here.
 func exposedInCluster(word document.Word) bool {
 	path := word.Path()
+	if namesSecret(word, path) {
+		return true
+	}
 	if i := slices.Index(path, "karpenter"); i == 2 && len(path) > 4 && (path[3] == "nodeClasses" || path[3] == "nodePools") {
 		return exposedInKarpenter(word, path[5:])
 	}
@@ -121,6 +124,21 @@ func exposedInCluster(word document.Word) bool {
 	}
 	// A line break that is written as an escape marks a script or a manifest in the place of a name.
 	return word.Role == document.RoleValue && !strings.Contains(word.Text, `\n`)
+}
+
+// namesSecret reports whether a word is $env or $file, or the plain name that follows it.
+func namesSecret(word document.Word, path []string) bool {
+	if word.Role == document.RoleKey {
+		return word.Text == fromEnv || word.Text == fromFile
+	}
+	return word.Role == document.RoleValue && len(path) > 0 && (path[len(path)-1] == fromEnv || path[len(path)-1] == fromFile) &&
+		document.IsName(strings.TrimPrefix(word.Text, "~"))
+}
+
+// exposedInValues is exposedInCluster for a file of a chart's values.
+func exposedInValues(word document.Word) bool {
+	path := word.Path()
+	return namesSecret(word, path) || word.Role == document.RoleKey && document.IsName(word.Text) && !slices.Contains(path, document.Continued)
 }
 
 // namesFile reports whether a path leads to a field that takes the path of a file, where people also write its content.

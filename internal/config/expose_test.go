@@ -131,8 +131,12 @@ func FuzzDiagnostics(f *testing.F) {
 		f.Add(where)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		doc := document.Parse([]byte(text))
-		for _, d := range newReport(doc.Mistakes).diagnostics("a.yaml", doc.Text) {
+		l, err := newLoader("a.yaml")
+		if err != nil {
+			t.Fatal(err)
+		}
+		l.parse(source{name: "a.yaml", exposes: exposedInCluster}, []byte(text), false)
+		for _, d := range l.report.diagnostics() {
 			if d.Caret < 1 || strings.Contains(d.Source, "\n") {
 				t.Errorf("got %#v", d)
 			}

@@ -132,7 +132,7 @@ func (l *loader) certificates(ca location, text *string) {
 	if !ca.ok() {
 		return
 	}
-	if !strings.Contains(*text, "-----BEGIN") && !hasControl(*text) {
+	if _, secret := l.report.references[ca.value]; !secret && !strings.Contains(*text, "-----BEGIN") && !hasControl(*text) {
 		content := l.read(ca)
 		if content == nil {
 			return

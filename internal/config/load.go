@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config/document"
+	"github.com/strake-k8s/strake/internal/secret"
 )
 
 // Load reads a cluster file. For mistakes in the file, the error is Diagnostics.
@@ -31,21 +32,44 @@ func Read(path string) ([]byte, error) {
 
 // Parse is Load for a file that is already read. The path names it in diagnostics, and other paths are relative to it.
 func Parse(path string, data []byte, providers []Rules) (*Cluster, error) {
+	l, err := loadAll(path, data, providers)
+	if err != nil {
+		return nil, err
+	}
+	return l.Cluster, nil
+}
+
+func loadAll(path string, data []byte, providers []Rules) (*loader, error) {
+	l, err := newLoader(path)
+	if err != nil {
+		return nil, err
+	}
+	if root := l.compose(path, data); root != nil {
+		l.root = l.report.root(root)
+		l.load(providers)
+	}
+	if len(l.report.mistakes) == 0 {
+		return l, nil
+	}
+	// A check may quote a secret in a mistake that stands somewhere else.
+	var redactor secret.Redactor
+	l.MaskSecrets(&redactor)
+	all := l.report.diagnostics()
+	for i := 0; i < len(all) && l.HasSecrets(); i++ {
+		all[i].Message = redactor.Redact(all[i].Message)
+	}
+	return nil, all
+}
+
+func newLoader(path string) (*loader, error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, fmt.Errorf("finding %s: %w", path, err)
 	}
-	doc := document.Parse(data)
-	r := newReport(doc.Mistakes)
-	cluster := &Cluster{Path: absolute}
-	if doc.Root != nil {
-		l := loader{Cluster: cluster, root: r.root(doc.Root), origins: map[string]origin{}, files: map[string]*string{}}
-		l.load(providers)
-	}
-	if len(r.mistakes) > 0 {
-		return nil, r.diagnostics(path, doc.Text)
-	}
-	return cluster, nil
+	return &loader{
+		Cluster: &Cluster{Path: absolute}, report: newReport(nil), origins: map[string]origin{}, files: map[string]*string{},
+		rebased: map[*document.Value]bool{}, absent: map[*document.Value]string{},
+	}, nil
 }
 
 // loader checks a cluster and completes it. Each value is checked once, where it was written; only what depends on a
@@ -53,19 +77,25 @@ func Parse(path string, data []byte, providers []Rules) (*Cluster, error) {
 type loader struct {
 	*Cluster
 
-	root location
+	series document.Series
+	report *report
+	root   location
 	// rules is nil where the file names no usable provider.
 	rules   *Rules
 	origins map[string]origin
 	// files holds the local files that were read, by path.
 	files map[string]*string
+	// rebased has the paths from included files that are now relative to the cluster file.
+	rebased map[*document.Value]bool
+	// absent says why each secret that is not at hand is not.
+	absent map[*document.Value]string
 }
 
 func (l *loader) load(providers []Rules) {
 	if !l.isClusterFile() || !l.withinNodeLimit() {
 		return
 	}
-	decode(l.root, &l.Cluster.Cluster)
+	l.decode()
 	// A misspelt count is only seen now.
 	if !l.withinNodeLimit() {
 		return

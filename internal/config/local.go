@@ -65,11 +65,66 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 
 // path returns the absolute form of a local path that is written at a location, or "" if there is none.
 func (l *loader) path(at location) string {
-	path, err := l.LocalPath(at.text())
+	written := l.rebase(at)
+	path, err := l.LocalPath(written)
 	if err != nil {
 		at.fail("%s %v", at.name, err)
 	}
+	if path != "" {
+		if l.written == nil {
+			l.written = map[string]string{}
+		}
+		l.written[path] = filepath.ToSlash(filepath.Clean(written))
+	}
 	return path
+}
+
+func isRelative(path string) bool {
+	return path != "" && path != "~" && !strings.HasPrefix(path, "~/") && !filepath.IsAbs(path)
+}
+
+// rebase makes a path in an included file relative to the cluster file, in place, and returns it.
+func (l *loader) rebase(at location) string {
+	if v := at.value; isRelative(at.text()) && v.Part > 0 && !l.rebased[v] {
+		dir := l.report.sources[v.Part].dir
+		// Joining would take ~ for a folder that .. can undo.
+		if !isRelative(dir) && isRelative(filepath.Join(dir, v.Text)) {
+			dir, _ = l.LocalPath(dir) // A file has been read from there.
+		}
+		v.Text, l.rebased[v] = filepath.Join(dir, v.Text), true
+	}
+	return at.text()
+}
+
+// rebaseForProviders rebases the paths that providers resolve themselves, which cannot tell where a value was written.
+func (l *loader) rebaseForProviders() {
+	all := []location{
+		l.root.at("provider", "eks", "karpenter", "chart"),
+		l.root.at("provider", "decort", "caCertificate"), l.root.at("provider", "decort", "oidcCertificate"),
+	}
+	for _, level := range l.levels() {
+		all = append(all, level.find("ec2.keyPairFile")...)
+	}
+	for _, at := range all {
+		if text := at.text(); !strings.Contains(text, "://") && !strings.Contains(text, "-----BEGIN") {
+			l.path(at)
+		}
+	}
+}
+
+// Portable returns a text of the file in a form that is the same in every folder and for every user: a path that has
+// been made absolute as it was written, and any other as it is.
+func (c *Cluster) Portable(text string) string {
+	if !filepath.IsAbs(text) {
+		return text
+	}
+	const knownHosts = "~/.ssh/known_hosts"
+	if written, ok := c.written[text]; ok {
+		return written
+	} else if byDefault, _ := c.LocalPath(knownHosts); text == byDefault {
+		return knownHosts
+	}
+	return text
 }
 
 // read returns the content of the local file that is named at a location, or nil after reporting why it cannot.

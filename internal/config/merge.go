@@ -2,29 +2,35 @@ package config
 
 import (
 	"reflect"
+	"slices"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config/document"
 )
 
-// inherit returns near's settings, with far's where near has none. Where there are two ways to say one thing, the nearer
-// level that uses either decides.
-func inherit(near, far v1.Settings) v1.Settings {
-	if near.Machine.Type != "" {
-		far.Machine.CPU, far.Machine.Memory = "", ""
-	} else if near.Machine.CPU != "" || near.Machine.Memory != "" {
-		far.Machine.Type = ""
-	}
-	if near.EC2.Zone != "" || near.EC2.Subnet != "" {
-		far.EC2.Zone, far.EC2.Subnet = "", ""
-	}
-	if near.EC2.KeyPair != "" || near.EC2.KeyPairFile != "" {
-		far.EC2.KeyPair, far.EC2.KeyPairFile = "", ""
-	}
-	if near.EC2.InstanceProfile != "" || near.EC2.Policies != nil {
-		far.EC2.InstanceProfile, far.EC2.Policies = "", nil
-	}
-	return merge(near, far)
+// choice lists the ways to say one thing, each by its keys. The nearer level that uses any of them decides.
+type choice [][]string
+
+// choices hold for inheritance and for includes alike.
+var choices = map[reflect.Type][]choice{
+	reflect.TypeFor[v1.Machine](): {{{"type"}, {"cpu", "memory"}}},
+	reflect.TypeFor[v1.EC2Node](): {{{"zone"}, {"subnet"}}, {{"keyPair"}, {"keyPairFile"}}, {{"instanceProfile"}, {"policies"}}},
+	reflect.TypeFor[v1.Pool]():    {{{"count"}, {"nodes"}}},
+	reflect.TypeFor[v1.Addon]():   {{{"helm"}, {"manifests"}}},
 }
+
+// displaced returns the keys of a section that a level does not inherit, since it says the same in another way.
+func displaced(section reflect.Type, uses func(key string) bool) (keys []string) {
+	for _, ways := range choices[section] {
+		if used := slices.IndexFunc(ways, func(way []string) bool { return slices.ContainsFunc(way, uses) }); used >= 0 {
+			keys = slices.Concat(keys, slices.Concat(ways[:used]...), slices.Concat(ways[used+1:]...))
+		}
+	}
+	return keys
+}
+
+// inherit returns near's settings, with far's where near has none.
+func inherit(near, far v1.Settings) v1.Settings { return merge(near, far) }
 
 // merge fills in what near lacks from far: a section field by field, and a map key by key, with each entry taken whole.
 // A list is taken whole, so an empty one overrides. Neither argument is changed, but the result shares parts with both.
@@ -36,9 +42,7 @@ func merge[T any](near, far T) T {
 func mergeValue(near, far reflect.Value) {
 	switch kind := near.Kind(); {
 	case kind == reflect.Struct:
-		for i := range near.NumField() {
-			mergeValue(near.Field(i), far.Field(i))
-		}
+		mergeFields(near, far)
 	case near.IsZero():
 		near.Set(far)
 	case kind == reflect.Map && far.Len() > 0:
@@ -59,4 +63,72 @@ func mergeValue(near, far reflect.Value) {
 	if near.Kind() == reflect.Slice {
 		near.SetCap(near.Len())
 	}
+}
+
+func mergeFields(near, far reflect.Value) {
+	t := near.Type()
+	index := func(key string) int { return clusterShapes()[t].fields[key].Index[0] }
+	left := displaced(t, func(key string) bool { return !near.Field(index(key)).IsZero() })
+	for i := range near.NumField() {
+		if !slices.ContainsFunc(left, func(key string) bool { return index(key) == i }) {
+			mergeValue(near.Field(i), far.Field(i))
+		}
+	}
+}
+
+// overlay is merge for what files say, which keeps each value's position and can tell false from unset. In a node's
+// settings it does just what merge does. Pools, nodes, add-ons and charts' values, which nothing inherits, merge at
+// every depth.
+func overlay(near, far *document.Value, t reflect.Type, inSettings bool) *document.Value {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if near.Kind == document.Null && t.Kind() != reflect.Interface {
+		return far
+	}
+	if far.Kind != document.Map || isSecret(far) {
+		return near
+	}
+	if near.Kind == document.Bool && near.Text == "true" && isSwitch(t) {
+		near = document.NewMap(near.Position, &document.Entry{Position: near.Position, Key: "enabled", Value: near})
+	}
+	if near.Kind != document.Map || isSecret(near) {
+		return near
+	}
+	left := displaced(t, func(key string) bool { return near.Entry(key) != nil && near.Entry(key).Value.Kind != document.Null })
+	entries := make([]*document.Entry, 0, len(far.Entries)+len(near.Entries))
+	for _, inherited := range far.Entries {
+		own := near.Entry(inherited.Key)
+		switch {
+		case own != nil:
+			entries = append(entries, &document.Entry{Position: own.Position, Key: own.Key, Value: overlayEntry(own, inherited, t, inSettings)})
+		// A file has one provider, so naming another leaves the base's out.
+		case t == reflect.TypeFor[v1.Provider]() && len(near.Entries) > 0:
+		case !slices.Contains(left, inherited.Key):
+			entries = append(entries, inherited)
+		}
+	}
+	return document.NewMap(near.Position, append(entries, near.Entries...)...)
+}
+
+func overlayEntry(near, far *document.Entry, of reflect.Type, inSettings bool) *document.Value {
+	switch kind := of.Kind(); {
+	case kind == reflect.Interface:
+		return overlay(near.Value, far.Value, of, false)
+	case kind == reflect.Map && !inSettings && of.Elem() != reflect.TypeFor[v1.Rule]():
+		return overlay(near.Value, far.Value, of.Elem(), false)
+	case kind == reflect.Struct:
+		if f, known := clusterShapes()[of].fields[near.Key]; known {
+			return overlay(near.Value, far.Value, f.Type, inSettings || declaring(of, f) == reflect.TypeFor[v1.Settings]())
+		}
+	}
+	return near.Value
+}
+
+// declaring returns the struct that has a field as its own: of, or one that it embeds.
+func declaring(of reflect.Type, f reflect.StructField) reflect.Type {
+	if len(f.Index) > 1 {
+		return of.FieldByIndex(f.Index[:len(f.Index)-1]).Type
+	}
+	return of
 }

@@ -174,7 +174,7 @@ func TestOneMistakeGivesOneMessage(t *testing.T) {
 		{"addons: {a: {manifests: [x], after: [»zzz]}}", `there is no add-on "zzz"`},
 		{"addons: {»a: {}}", "needs helm or manifests"},
 		{"addons: {a: {helm: {chart: x}, »manifests: [x]}}", "not both"},
-		{"addons: {a: {manifests: [»https://a.invalid/x.yaml]}}", "local file"},
+		{"addons: {a: {manifests: [»https://a.invalid/x.yaml]}}", "#sha256="},
 		{"addons: {a: {namespace: »A, manifests: [x]}}", "lower-case"},
 		{"addons: {a: {»helm: {chart: x, repo: https://r.invalid}}}", "version is required"},
 		{"addons: {a: {helm: {chart: x, repo: https://r.invalid, version: »^1.2}}}", "exact version"},

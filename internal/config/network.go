@@ -30,7 +30,7 @@ func (r addressRange) String() string {
 	if !r.at.written() {
 		return fmt.Sprintf("%s (%s by default)", r.name, r.Prefix)
 	}
-	return fmt.Sprintf("%s (%s on line %d)", r.name, r.Prefix, r.at.position().Line)
+	return fmt.Sprintf("%s (%s on %s)", r.name, r.Prefix, r.at.line())
 }
 
 func cidrRule(text string) string {
@@ -83,7 +83,7 @@ func checkOverlap(a, b addressRange) {
 	if !a.Overlaps(b.Prefix) {
 		return
 	}
-	if !b.at.written() || (a.at.written() && a.at.position().Line > b.at.position().Line) {
+	if !b.at.written() || (a.at.written() && a.at.follows(b.at)) {
 		a, b = b, a
 	}
 	message := fmt.Sprintf("%s overlaps %s: each needs a range of its own", b, a)

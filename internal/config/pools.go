@@ -108,8 +108,8 @@ func (l *loader) resolveNodes() {
 		shared := inherit(pool.Settings, defaults)
 		add := func(name string, node v1.Node, from origin) {
 			if first, taken := l.origins[name]; taken {
-				from.locate().failKey("there is already a node %s, from pool %s on line %d",
-					quoted(name), quoted(first.pool.name), first.node.key.Line)
+				from.locate().failKey("there is already a node %s, from pool %s on %s",
+					quoted(name), quoted(first.pool.name), l.report.line(first.node.key))
 				return
 			}
 			node.Settings = inherit(node.Settings, shared)
@@ -182,10 +182,10 @@ func (c claims) take(what, value, node string, at location) {
 		c[value] = claim{node, at}
 		return
 	}
-	if first.at.position().Line > at.position().Line {
+	if first.at.follows(at) {
 		first, at = claim{node, at}, first.at
 	}
-	at.fail("%s %s is already used by node %s on line %d", what, quoted(value), quoted(first.node), first.at.position().Line)
+	at.fail("%s %s is already used by node %s on %s", what, quoted(value), quoted(first.node), first.at.line())
 }
 
 // checkNodes checks what shows only once the nodes have their settings.

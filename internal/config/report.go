@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,13 +14,23 @@ import (
 // maxDiagnostics caps the time and memory spent on a file that is full of mistakes.
 const maxDiagnostics = 1000
 
-// report collects the mistakes in one file.
+// source is a file that has been read.
+type source struct {
+	// name is what diagnostics call it, and dir its folder as a path that the cluster file could have.
+	name, dir, text string
+	// exposes says which of its words a diagnostic may show.
+	exposes func(document.Word) bool
+}
+
+// report collects the mistakes in a file and in those that it takes in.
 type report struct {
+	// sources are by the Part of a position.
+	sources  []source
 	mistakes []document.Mistake
 	more     bool
-	// exposes says which words of the file a diagnostic may show.
-	exposes func(document.Word) bool
-	seen    map[mistakeID]bool
+	seen     map[mistakeID]bool
+	// references has the values that came from $env or $file, which no message may quote.
+	references map[*document.Value]reference
 	// broken values could not be read or may not be there, so nothing more is said about them or what they hold.
 	broken map[*document.Value]bool
 	// reported holds the places that have a diagnostic.
@@ -50,25 +61,49 @@ type field struct {
 }
 
 func newReport(mistakes []document.Mistake) *report {
-	return &report{
-		mistakes: mistakes[:min(len(mistakes), maxDiagnostics)],
-		more:     len(mistakes) > maxDiagnostics,
-		exposes:  exposedInCluster,
-		seen:     map[mistakeID]bool{},
-		broken:   map[*document.Value]bool{},
-		reported: map[locationID]bool{},
-		unknown:  map[*document.Entry]bool{},
-		meant:    map[field]*document.Entry{},
+	r := &report{
+		references: map[*document.Value]reference{},
+		seen:       map[mistakeID]bool{},
+		broken:     map[*document.Value]bool{},
+		reported:   map[locationID]bool{},
+		unknown:    map[*document.Entry]bool{},
+		meant:      map[field]*document.Entry{},
 	}
+	r.keep(mistakes)
+	return r
 }
 
-func (r *report) diagnostics(file, text string) Diagnostics {
+// keep takes the mistakes that a parser found.
+func (r *report) keep(mistakes []document.Mistake) {
+	room := maxDiagnostics - len(r.mistakes)
+	r.mistakes, r.more = append(r.mistakes, mistakes[:min(len(mistakes), room)]...), r.more || len(mistakes) > room
+}
+
+// bare returns a diagnostic with no excerpt.
+func (r *report) bare(at document.Position, message string) Diagnostic {
+	return Diagnostic{File: r.sources[at.Part].name, Line: at.Line, Column: at.Column, Message: message}
+}
+
+// shownPath returns a path that is relative to the cluster file as one from where the user stands.
+func (r *report) shownPath(path string) string {
+	if !isRelative(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(r.sources[0].name), path)
+}
+
+func (r *report) diagnostics() (all Diagnostics) {
 	slices.SortStableFunc(r.mistakes, func(a, b document.Mistake) int {
 		return cmp.Or(a.Line-b.Line, a.Column-b.Column)
 	})
-	all := show(file, text, r.mistakes, r.exposes)
+	for part, from := range r.sources {
+		if own := slices.DeleteFunc(slices.Clone(r.mistakes), func(m document.Mistake) bool { return m.Part != part }); len(own) > 0 {
+			all = append(all, show(from.name, from.text, own, from.exposes)...)
+		}
+	}
 	if r.more {
-		all = append(all, Diagnostic{File: file, Line: all[len(all)-1].Line, Column: 1,
+		last := all[len(all)-1]
+		all = append(all, Diagnostic{File: last.File, Line: last.Line, Column: 1,
 			Message: fmt.Sprintf("there are more mistakes than the %d that are shown", maxDiagnostics)})
 	}
 	return all
@@ -166,6 +201,22 @@ func (s location) position() document.Position {
 	return s.key
 }
 
+// line names the line of a position for a message, and its file where there are several.
+func (r *report) line(at document.Position) string {
+	if len(r.sources) > 1 {
+		return fmt.Sprintf("line %d of %s", at.Line, r.sources[at.Part].name)
+	}
+	return fmt.Sprintf("line %d", at.Line)
+}
+
+func (s location) line() string { return s.report.line(s.position()) }
+
+// follows reports whether the value was written after another. A file counts as written after those that it includes.
+func (s location) follows(other location) bool {
+	a, b := s.position(), other.position()
+	return cmp.Or(b.Part-a.Part, a.Line-b.Line) > 0
+}
+
 // fail reports a mistake in the value.
 func (s location) fail(format string, args ...any) {
 	s.add(s.position(), format, func() string { return fmt.Sprintf(format, args...) })
@@ -208,6 +259,9 @@ func (s location) add(at document.Position, kind string, message func() string) 
 	r.seen[id] = true
 	r.reported[s.locationID()] = true
 	text := message()
+	if ref, secret := r.references[s.value]; secret {
+		text = quotation.ReplaceAllLiteralString(text, "the text in "+ref.name)
+	}
 	r.mistakes = append(r.mistakes, document.Mistake{Position: s.quotedItem(text, at), Message: text})
 }
 

@@ -44,18 +44,24 @@ func TestSchema(t *testing.T) {
 	dir := t.TempDir()
 	loose := write(t, dir, "loose.yaml", file("provider: {local: }\n"+
 		"pools: {a: {nodes: {b: }, machine: {cpu: 2}, labels: {a: 1.10, b: true}}}"))
-	for _, path := range []string{"testdata/local.yaml", "testdata/local-ha.yaml", "testdata/hosts.yaml", loose} {
+	secrets := write(t, dir, "secrets.yaml", file("addons: {a: {helm: {chart: a, repo: {$env: A}, valuesFiles: [a], values: {a: {$env: A}}}}}\n"+
+		"defaults: {registries: {a: {password: {$file: a}}}, registryMirrors: {a: [{$env: A}]}}"))
+	partial := write(t, dir, "partial.yaml", "{include: [base.yaml], provider: {eks: {profile: a}}, addons: {a: {helm: {version: 1.0.0}}}}")
+	for _, path := range []string{"testdata/local.yaml", "testdata/local-ha.yaml", "testdata/hosts.yaml", loose, secrets, partial} {
 		if err := compiled.Validate(read(asJSON(t, path))); err != nil {
 			t.Errorf("%s: %v", path, err)
 		}
 	}
 	for fragment, want := range map[string]string{
-		"title: x":                         "title",
-		"kind: Pod":                        "/kind",
-		"pools: {a: {role: master}}":       "control-plane",
-		"pools: {a: {count: many}}":        "integer",
-		"provider: {local: {}, hosts: {}}": "maxProperties",
-		"inventory: {}":                    "path",
+		"title: x":                             "title",
+		"kind: Pod":                            "/kind",
+		"pools: {a: {role: master}}":           "control-plane",
+		"pools: {a: {count: many}}":            "integer",
+		"provider: {local: {}, hosts: {}}":     "maxProperties",
+		"name: {$env: A}":                      "/name",
+		"addons: {a: {helm: {}}}":              "chart",
+		"defaults: {proxy: {http: {$evn: A}}}": "$evn",
+		"inventory: {}":                        "path",
 	} {
 		err := compiled.Validate(read(asJSON(t, write(t, dir, "bad.yaml", file(fragment)))))
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -30,7 +30,7 @@ func (d *Draft) diff() engine.Diff {
 	var reasons []string
 	if d.target.inBucket != d.inBucket {
 		reasons = append(reasons, "it moves to the bucket")
-		diff.Fields = append(diff.Fields, engine.Field{Path: "location", From: string(d.w.Folder), To: d.w.String()})
+		diff.Fields = append(diff.Fields, engine.Field{Path: "location", From: "beside the cluster file", To: d.w.String()})
 	}
 	added, removed := without(d.target.recipients, d.recipients), without(d.recipients, d.target.recipients)
 	for _, key := range removed {

@@ -28,11 +28,18 @@ type anchor struct {
 type builder struct {
 	*syntax
 
+	part     int
 	anchors  map[string]*anchor
 	total    weight
 	deepest  int
 	mistakes []Mistake
 	fatal    *Mistake
+}
+
+func (b *builder) position(of *token.Token) Position {
+	at := position(of)
+	at.Part = b.part
+	return at
 }
 
 func (b *builder) fail(at Position, message string) *Value {
@@ -59,9 +66,9 @@ func (b *builder) charge(at Position, w weight, depth int) {
 // value builds a node that has depth maps and lists around it.
 func (b *builder) value(node ast.Node, depth int) *Value {
 	if b.fatal != nil || node == nil {
-		return &Value{}
+		return &Value{Position: Position{Part: b.part}}
 	}
-	at := position(node.GetToken())
+	at := b.position(node.GetToken())
 	switch n := node.(type) {
 	case *ast.AnchorNode:
 		return b.anchor(n, depth)
@@ -92,11 +99,11 @@ func (b *builder) scalar(node ast.Node) *Value {
 	if strings.ContainsRune(t.Origin, maskedBlock) {
 		i, err := strconv.Atoi(strings.TrimPrefix(t.Value, string(maskedBlock)))
 		if err != nil || i < 0 || i >= len(b.blocks) {
-			return b.fail(position(t), "not valid YAML: this runs into the | or > below it: check the indentation")
+			return b.fail(b.position(t), "not valid YAML: this runs into the | or > below it: check the indentation")
 		}
 		return &Value{Kind: String, Text: b.blocks[i]}
 	}
-	v := &Value{Kind: String, Text: unmask(t.Value)}
+	v := &Value{Kind: String, Text: unmask(t.Value), Plain: t.Type == token.StringType}
 	switch node.(type) {
 	case *ast.NullNode:
 		return &Value{}
@@ -125,7 +132,7 @@ func (b *builder) anchor(n *ast.AnchorNode, depth int) *Value {
 }
 
 func (b *builder) alias(n *ast.AliasNode, depth int) *Value {
-	at, name := position(n.GetToken()), n.Value.GetToken().Value
+	at, name := b.position(n.GetToken()), n.Value.GetToken().Value
 	a := b.anchors[name]
 	if a == nil {
 		return b.fail(at, "no anchor of this name comes before this alias; if it is text, put it in quotes")
@@ -138,7 +145,7 @@ func (b *builder) alias(n *ast.AliasNode, depth int) *Value {
 }
 
 func (b *builder) tagged(n *ast.TagNode, depth int) *Value {
-	at, tag := position(n.GetToken()), unmask(n.GetToken().Value)
+	at, tag := b.position(n.GetToken()), unmask(n.GetToken().Value)
 	if _, twice := n.Value.(*ast.TagNode); twice {
 		return b.fail(at, "not valid YAML: a value has only one tag")
 	}
@@ -151,7 +158,7 @@ func (b *builder) tagged(n *ast.TagNode, depth int) *Value {
 	case tag == "!!str" && v.Kind == Null && n.Value != nil && n.Value.GetToken().Type == token.NullType:
 		return &Value{Position: at, Kind: String, Text: n.Value.GetToken().Value}
 	case tag == "!!str" && v.Kind < List:
-		v.Kind = String
+		v.Kind, v.Plain = String, false
 	case tag == "!!null" && v.Kind == Null, tag == "!!bool" && v.Kind == Bool,
 		(tag == "!!int" || tag == "!!float") && v.Kind == Number,
 		tag == "!!seq" && v.Kind == List, tag == "!!map" && v.Kind == Map:
@@ -162,11 +169,11 @@ func (b *builder) tagged(n *ast.TagNode, depth int) *Value {
 }
 
 func (b *builder) mapping(n *ast.MappingNode, depth int) *Value {
-	m := &Value{Position: position(n.GetToken()), Kind: Map}
+	m := &Value{Position: b.position(n.GetToken()), Kind: Map}
 	pairs := n.Values
 	if len(pairs) > 0 {
 		if !n.IsFlowStyle {
-			m.Position = position(pairs[0].Key.GetToken())
+			m.Position = b.position(pairs[0].Key.GetToken())
 		}
 		pairs = slices.Concat(pairs[:1], b.runs[pairs[0].Start], pairs[1:])
 		m.index = make(map[string]*Entry, len(pairs))
@@ -179,7 +186,7 @@ func (b *builder) mapping(n *ast.MappingNode, depth int) *Value {
 			merged = append(merged, b.sources(pair, depth)...)
 			continue
 		}
-		entry := &Entry{Position: position(pair.Key.GetToken()), Key: b.key(pair.Key, depth)}
+		entry := &Entry{Position: b.position(pair.Key.GetToken()), Key: b.key(pair.Key, depth)}
 		entry.Value = b.value(pair.Value, depth+1)
 		if b.fatal != nil {
 			return m
@@ -214,6 +221,9 @@ func (v *Value) add(entry *Entry) *Entry {
 	if first := v.index[entry.Key]; first != nil {
 		return first
 	}
+	if v.index == nil {
+		v.index = map[string]*Entry{}
+	}
 	v.index[entry.Key] = entry
 	v.Entries = append(v.Entries, entry)
 	return entry
@@ -234,7 +244,7 @@ func (b *builder) sources(pair *ast.MappingValueNode, depth int) []*Value {
 		sources = []*Value{v}
 	}
 	if slices.ContainsFunc(sources, func(source *Value) bool { return source.Kind != Map }) {
-		b.fail(position(pair.Key.GetToken()), "<< merges a map or a list of maps, such as <<: *common")
+		b.fail(b.position(pair.Key.GetToken()), "<< merges a map or a list of maps, such as <<: *common")
 	}
 	return sources
 }
@@ -244,7 +254,7 @@ func (b *builder) key(node ast.Node, depth int) string {
 	b.total.values--
 	v := b.value(node, depth)
 	if v.Kind >= List {
-		b.fail(position(node.GetToken()), "a key must be text")
+		b.fail(b.position(node.GetToken()), "a key must be text")
 	}
 	if node.Type() == ast.NullType {
 		return node.GetToken().Value

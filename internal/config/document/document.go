@@ -4,6 +4,7 @@ package document
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -27,7 +28,12 @@ const (
 	tooDeep     = "the nesting is deeper than the limit of 64 levels"
 	tooMany     = "the file has more than the limit of 100,000 values, with aliases expanded"
 	tooMuchText = "the file's aliases expand to more than the limit of 64 MiB of text"
+	together    = "together with the files before it, "
+	empty       = "the file is empty"
 )
+
+// top is where a file begins.
+var top = Position{Line: 1, Column: 1}
 
 // Kind is the type that YAML gives a value.
 type Kind int
@@ -42,8 +48,13 @@ const (
 	Map
 )
 
-// Position is a place in the file. Both count from 1, and columns count characters.
-type Position struct{ Line, Column int }
+// Position is a place in a file.
+type Position struct {
+	// Line and Column count from 1, and columns count characters.
+	Line, Column int
+	// Part counts the files that the same Series read before this one.
+	Part int
+}
 
 // Value is a part of a document. Aliases share the value of their anchor, and merge keys are already merged.
 type Value struct {
@@ -51,7 +62,9 @@ type Value struct {
 
 	Kind Kind
 	// Text is a scalar as it was written, without its quotes. It is empty for null.
-	Text    string
+	Text string
+	// Plain says that a string has neither quotes nor a tag.
+	Plain   bool
 	Items   []*Value
 	Entries []*Entry
 	// Repeats are the entries whose key an earlier one has. Each is among the mistakes.
@@ -71,6 +84,22 @@ type Entry struct {
 // Entry returns a map's entry for a key, or nil.
 func (v *Value) Entry(key string) *Entry { return v.index[key] }
 
+// NewMap returns a map of the entries. Of those that have one key, it takes the first.
+func NewMap(at Position, entries ...*Entry) *Value {
+	m := &Value{Position: at, Kind: Map, index: make(map[string]*Entry, len(entries))}
+	for _, entry := range entries {
+		m.add(entry)
+	}
+	return m
+}
+
+// Set puts an entry into a map, in the place of the one with its key or else last.
+func (v *Value) Set(entry *Entry) {
+	if old := v.add(entry); old != entry {
+		v.Entries[slices.Index(v.Entries, old)], v.index[entry.Key] = entry, entry
+	}
+}
+
 // Mistake is something wrong at one place in a file. Those that this package finds quote no value.
 type Mistake struct {
 	Position
@@ -87,29 +116,56 @@ type Document struct {
 	Mistakes []Mistake
 }
 
+// Empty reports whether the file has nothing but comments, which is then its only mistake.
+func (d Document) Empty() bool { return len(d.Mistakes) == 1 && d.Mistakes[0].Message == empty }
+
 // Parse reads a file.
-func Parse(data []byte) Document {
+func Parse(data []byte) Document { return new(Series).Parse(data) }
+
+// Series reads files that make one whole, so that the limits of size hold for all of them together.
+type Series struct {
+	parts, bytes int
+	total        weight
+}
+
+// Parse reads the next file.
+func (s *Series) Parse(data []byte) Document {
 	var doc Document
-	if fatal := doc.read(data); fatal != nil {
+	if fatal := s.read(&doc, data); fatal != nil {
+		if s.parts > 0 && slices.Contains([]string{tooLarge, tooMany, tooMuchText}, fatal.Message) {
+			fatal.Message = together + fatal.Message
+		}
 		doc.Mistakes = append(doc.Mistakes, *fatal)
 	}
+	for i := range doc.Mistakes {
+		doc.Mistakes[i].Part = s.parts
+	}
+	s.parts++
 	return doc
+}
+
+// Spent reports whether a limit of size has been passed, so that every further file would be refused too.
+func (s *Series) Spent() bool {
+	return s.bytes > MaxBytes || s.total.values > MaxValues || s.total.text > maxText
 }
 
 // Text returns a file of any syntax in UTF-8 with Unix line ends, and the mistake if it is too large or not text.
 func Text(data []byte) (string, *Mistake) {
 	if len(data) > MaxBytes {
-		return "", &Mistake{Position{1, 1}, tooLarge}
+		return "", &Mistake{top, tooLarge}
 	}
 	data, _, err := transform.Bytes(utf.BOMOverride(encoding.Nop.NewDecoder()), data)
 	if err != nil {
-		return "", &Mistake{Position{1, 1}, "the file is not text: " + err.Error()}
+		return "", &Mistake{top, "the file is not text: " + err.Error()}
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	return text, checkCharacters(text)
 }
 
-func (d *Document) read(data []byte) (fatal *Mistake) {
+func (s *Series) read(d *Document, data []byte) (fatal *Mistake) {
+	if s.bytes += len(data); s.bytes > MaxBytes {
+		return &Mistake{top, tooLarge}
+	}
 	if d.Text, fatal = Text(data); fatal != nil {
 		return fatal
 	}
@@ -117,9 +173,9 @@ func (d *Document) read(data []byte) (fatal *Mistake) {
 	if fatal != nil {
 		return fatal
 	}
-	b := builder{syntax: tree, anchors: map[string]*anchor{}}
+	b := builder{syntax: tree, anchors: map[string]*anchor{}, part: s.parts, total: s.total}
 	root := b.value(tree.root, 0)
-	d.Mistakes = b.mistakes
+	d.Mistakes, s.total = b.mistakes, b.total
 	if b.fatal == nil {
 		d.Root = root
 	}
@@ -127,11 +183,11 @@ func (d *Document) read(data []byte) (fatal *Mistake) {
 }
 
 func checkCharacters(text string) *Mistake {
-	at := Position{1, 1}
+	at := top
 	for i, r := range text {
 		switch {
 		case r == '\n':
-			at = Position{at.Line + 1, 0}
+			at = Position{Line: at.Line + 1}
 		case r == utf8.RuneError && !strings.HasPrefix(text[i:], string(utf8.RuneError)):
 			return &Mistake{at, "this is not UTF-8: save the file in that encoding"}
 		case unicode.IsControl(r) && r != '\t', r >= maskedColon && r <= maskedBlock:

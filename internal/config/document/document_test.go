@@ -120,7 +120,7 @@ func TestMistakes(t *testing.T) {
 func TestPositionsCountCharactersAndIgnoreTrailingSpaces(t *testing.T) {
 	root := read(t, "é: one   \nb: {c: two} # x\nd:   three  # y\n")
 	for want, v := range map[Position]*Value{
-		{1, 4}: root.Entry("é").Value, {2, 8}: root.Entry("b").Value.Entry("c").Value, {3, 6}: root.Entry("d").Value,
+		{1, 4, 0}: root.Entry("é").Value, {2, 8, 0}: root.Entry("b").Value.Entry("c").Value, {3, 6, 0}: root.Entry("d").Value,
 	} {
 		if v.Position != want {
 			t.Errorf("%s is at %v, want %v", v.Text, v.Position, want)

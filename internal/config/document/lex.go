@@ -140,7 +140,7 @@ func syntaxMistake(at *token.Token, message string) *Mistake {
 
 func position(of *token.Token) Position {
 	if of == nil || of.Position == nil {
-		return Position{1, 1}
+		return top
 	}
-	return Position{max(of.Position.Line, 1), max(of.Position.Column, 1)}
+	return Position{Line: max(of.Position.Line, 1), Column: max(of.Position.Column, 1)}
 }

@@ -38,7 +38,7 @@ func lift(text string) (lifted string, blocks []string, fatal *Mistake) {
 		switch {
 		case at < len(line) && line[at] != '#':
 			header := blockHeader.FindStringSubmatch(line[at:])
-			if position := (Position{l.line, len([]rune(line[:at])) + 1}); header == nil {
+			if position := (Position{Line: l.line, Column: len([]rune(line[:at])) + 1}); header == nil {
 				return "", nil, &Mistake{position, "not valid YAML: after | or > the text starts on the next line; or put it in quotes"}
 			} else if len(l.blocks) == MaxValues {
 				return "", nil, &Mistake{position, tooMany}

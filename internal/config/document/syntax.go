@@ -30,7 +30,7 @@ func parse(text string) (*syntax, *Mistake) {
 		return nil, fatal
 	}
 	if len(o.tokens) == 0 {
-		return nil, &Mistake{Position{1, 1}, "the file is empty"}
+		return nil, &Mistake{top, empty}
 	}
 	alignValues(text, o.tokens)
 	defer hideKeys(o.tokens)()

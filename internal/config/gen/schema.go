@@ -68,6 +68,8 @@ func schema(r *jsonschema.Reflector) ([]byte, error) {
 
 	balancer := s.Definitions["ServiceLoadBalancer"]
 	balancer.Type, balancer.Extras = "", types("object", "boolean", "null").Extras
+	allowSecrets(s)
+	allowIncludes(s)
 	encoded, err := json.MarshalIndent(s, "", "  ")
 	return append(encoded, '\n'), err
 }

@@ -267,11 +267,12 @@ func abridge(paths []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(paths[:shown], ", "), len(paths)-shown)
 }
 
-// identity leaves out what a chart renders, which may be random, and what controllers write to objects that stay.
+// identity leaves out what a chart renders, which may be random, and what controllers write to objects that stay. It also
+// leaves out the values, which a saved plan's digest of the file covers: from a plain hash, a password could be guessed.
 func (p *plan) identity(v *view, seen *Observed) string {
 	parts := []string{v.record.uid, v.record.version}
 	if a := v.addon; a != nil {
-		parts = append(parts, a.namespace, a.digest, string(a.encodedValues))
+		parts = append(parts, a.namespace, a.digest)
 		if a.chart != nil {
 			parts = append(parts, a.chart.Name, a.chart.Version, cmp.Or(v.chart, &chart.Chart{}).Digest)
 		}
@@ -283,7 +284,7 @@ func (p *plan) identity(v *view, seen *Observed) string {
 	}
 	for _, ref := range object.Sorted(slices.Concat(v.held, object.Refs(v.Objects))) {
 		if live := seen.live[ref]; live != nil && p.touched[ref] {
-			parts = append(parts, digest(object.Content(live)))
+			parts = append(parts, string(live.GetUID()), digest(object.Content(live)))
 		} else if live != nil {
 			parts = append(parts, string(live.GetUID()))
 		}

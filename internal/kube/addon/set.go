@@ -52,7 +52,7 @@ type addon struct {
 	pin pin
 }
 
-// Load reads the manifests and chart folders that the file names. It uses no network.
+// Load reads the manifests and chart folders that the file names. It uses no network, so Download comes first.
 func Load(c *config.Cluster, cacheDir string) (*Set, error) {
 	s := &Set{addons: map[string]*addon{}}
 	var errs []error
@@ -97,7 +97,7 @@ func newAddon(name string, spec v1.Addon) *addon {
 func load(name string, spec v1.Addon, cacheDir string) (*addon, error) {
 	a := newAddon(name, spec)
 	if spec.Helm == nil {
-		return a, a.readManifests(spec.Manifests)
+		return a, a.readManifests(spec.Manifests, cacheDir)
 	}
 	var err error
 	if a.chart, err = chart.Open(*spec.Helm, cacheDir); err != nil {
@@ -110,18 +110,19 @@ func load(name string, spec v1.Addon, cacheDir string) (*addon, error) {
 	return a, nil
 }
 
-func (a *addon) readManifests(paths []string) error {
+func (a *addon) readManifests(manifests []string, cacheDir string) error {
+	var names []string
 	var errs []error
-	for _, path := range paths {
-		found, err := object.Read(path)
-		a.manifests, errs = append(a.manifests, found...), append(errs, err)
+	for _, manifest := range manifests {
+		name, found, err := readManifest(manifest, cacheDir)
+		a.manifests, names, errs = append(a.manifests, found...), append(names, name), append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	// A file that a failed download left empty must not prune everything.
 	if len(a.manifests) == 0 {
-		return fmt.Errorf("%s: the manifests hold no object; to delete all of them, remove the add-on", cmp.Or(paths...))
+		return fmt.Errorf("%s: the manifests hold no object; to delete all of them, remove the add-on", cmp.Or(names...))
 	}
 	a.digestManifests()
 	return nil

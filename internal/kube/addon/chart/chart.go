@@ -66,7 +66,7 @@ func Open(helm v1.Helm, cacheDir string) (*Source, error) {
 		// The parser's error quotes the URL with its password.
 		return nil, errors.New("the chart's address is not a URL: percent-encode special characters in a password")
 	}
-	s := &Source{Name: public(location), Version: helm.Version, location: location, chart: helm.Chart}
+	s := &Source{Name: Public(location), Version: helm.Version, location: location, chart: helm.Chart}
 	if location.Scheme != "oci" {
 		s.Name = helm.Chart + " from " + s.Name
 	}
@@ -74,8 +74,8 @@ func Open(helm v1.Helm, cacheDir string) (*Source, error) {
 	return s, nil
 }
 
-// public returns a URL without the parts that may hold credentials.
-func public(u *url.URL) string {
+// Public returns a URL without the parts that may hold credentials.
+func Public(u *url.URL) string {
 	return strings.TrimSuffix((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), "/")
 }
 

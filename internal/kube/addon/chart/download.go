@@ -47,9 +47,9 @@ func (s *Source) download(ctx context.Context) ([]byte, error) {
 	if file.Scheme == "oci" {
 		return s.pull(ctx, file)
 	}
-	data, err := fetch(ctx, file)
+	data, err := Fetch(ctx, file)
 	if want := strings.TrimPrefix(entry.Digest, "sha256:"); err == nil && want != "" && digest(data) != want {
-		return nil, fmt.Errorf("%s does not have the checksum that the repository's index gives", public(file))
+		return nil, fmt.Errorf("%s does not have the checksum that the repository's index gives", Public(file))
 	}
 	return data, err
 }
@@ -61,7 +61,7 @@ type indexEntry struct {
 }
 
 func (s *Source) find(ctx context.Context) (indexEntry, error) {
-	data, err := fetch(ctx, s.location.JoinPath("index.yaml"))
+	data, err := Fetch(ctx, s.location.JoinPath("index.yaml"))
 	if err != nil {
 		return indexEntry{}, err
 	}
@@ -84,7 +84,10 @@ func (s *Source) find(ctx context.Context) (indexEntry, error) {
 	return indexEntry{}, fmt.Errorf("the repository lacks that version; its list begins %s", strings.Join(others[:min(len(others), 5)], ", "))
 }
 
-func fetch(ctx context.Context, address *url.URL) ([]byte, error) {
+// Fetch returns what a URL holds. Its error has no credentials.
+func Fetch(ctx context.Context, address *url.URL) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
+	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	var response *http.Response
 	if err == nil {
@@ -92,11 +95,11 @@ func fetch(ctx context.Context, address *url.URL) ([]byte, error) {
 	}
 	if err != nil {
 		// The outer error quotes the URL with its user and query.
-		return nil, fmt.Errorf("%s: %w", public(address), errors.Unwrap(err))
+		return nil, fmt.Errorf("%s: %w", Public(address), errors.Unwrap(err))
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %s", public(address), response.Status)
+		return nil, fmt.Errorf("%s answered %s", Public(address), response.Status)
 	}
 	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxDownload))
 }

@@ -20,7 +20,7 @@ func declared(source string, document []byte) ([]Object, error) {
 	}
 	for _, o := range objects {
 		if o.GetKind() == "Kustomization" && strings.HasPrefix(o.GetAPIVersion(), "kustomize.config.k8s.io/") {
-			return nil, fmt.Errorf("%s: Strake does not run Kustomize: name a file with the output of `kubectl kustomize`", o.Source)
+			return nil, fmt.Errorf("%s: this is a Kustomization: call its file kustomization.yaml, and name its folder", o.Source)
 		}
 		if o.GetName() == "" {
 			return nil, fmt.Errorf("%s: this %s needs a metadata.name, as text", o.Source, o.GetKind())

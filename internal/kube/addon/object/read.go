@@ -22,13 +22,19 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// Read returns the objects in a file, or in the .yaml, .yml and .json files in and below a folder.
+// Read returns the objects in a file, those that a Kustomize folder builds, or those in the .yaml, .yml and .json files
+// in and below any other folder.
 func Read(path string) ([]Object, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
-	if !info.IsDir() {
+	switch {
+	case info.IsDir() && hasKustomization(path):
+		return kustomize(path)
+	case !info.IsDir() && isKustomization(path):
+		return kustomize(filepath.Dir(path))
+	case !info.IsDir():
 		return readFile(path)
 	}
 	var objects []Object
@@ -41,6 +47,9 @@ func Read(path string) ([]Object, error) {
 			return unreadable(file, err)
 		case hidden && entry.IsDir():
 			return fs.SkipDir
+		case entry.IsDir() && hasKustomization(file):
+			// It may be a base or one of several overlays, and its files may be patches.
+			return fmt.Errorf("%s is a Kustomize folder within a plain one: name each in manifests by itself", file)
 		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, extension(name)):
 			found, err := readFile(file)
 			objects, broken = append(objects, found...), append(broken, err)
@@ -61,9 +70,15 @@ func unreadable(path string, err error) error {
 
 func readFile(path string) ([]Object, error) {
 	data, err := os.ReadFile(path)
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	if err != nil {
+		return nil, unreadable(path, err)
 	}
+	return Parse(path, data)
+}
+
+// Parse returns the objects in a manifest, which is JSON if its path or URL ends in .json.
+func Parse(path string, data []byte) ([]Object, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
 	if err != nil {
 		return nil, unreadable(path, err)
 	}

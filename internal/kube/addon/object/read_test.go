@@ -117,7 +117,7 @@ func TestReadNamesFileAndLineAndNoSecret(t *testing.T) {
 		{"namespace.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: 7}}", ":1: metadata.namespace must be text"},
 		{"item.yaml", first + "{apiVersion: v1, kind: List, items: [" + jsonA + ", {kind: Pod}]}", ":5: item 2: this object needs an apiVersion"},
 		{"template.yaml", first + "a: {{ .Values.a }}", ":5: "},
-		{"kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization", ":1: Strake does not run Kustomize"},
+		{"overlay.yaml", "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization", ":1: this is a Kustomization"},
 		{"latin1.yaml", first + "a: \xfc", ":5: this is not UTF-8"},
 		{"comma.json", "{\n\"a\": 1,\n}", ":3: invalid character '}'"},
 		{"cut.json", jsonA + "\n{\"a\":", ":2: unexpected EOF"},

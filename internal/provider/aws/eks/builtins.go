@@ -104,7 +104,7 @@ func readDeployments(ctx context.Context, client *kube.Client) (names []string, 
 
 // survey adds what the user runs in the cluster to what the file declares.
 func (c *cloud) survey(w *observed) theirs {
-	t := c.inFile
+	t := c.inFile()
 	t.instead = maps.Clone(t.instead)
 	for _, part := range components {
 		managed := w.addons[part.name]

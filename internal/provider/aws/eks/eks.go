@@ -68,8 +68,8 @@ type cloud struct {
 	net     *vpc.Network
 	roles   *role.Set
 
-	// inFile is the part of theirs that the file's add-ons declare.
-	inFile theirs
+	// inFile is the part of theirs that the file's add-ons declare. It is read late, once their downloads are there.
+	inFile func() theirs
 
 	account string
 	seen    *observed
@@ -86,7 +86,7 @@ func (f file) options() aws.Options {
 
 func open(env provider.Env, timing aws.Timing) (*cloud, error) {
 	f := fileOf(env.Cluster)
-	f.identity, f.theirs = env.Owner, f.declared(env.CacheDir)
+	f.identity = env.Owner
 	options := f.options()
 	options.Redactor, options.Timing = env.Redactor, timing
 	session, err := aws.Open(context.Background(), options)
@@ -106,7 +106,7 @@ func open(env provider.Env, timing aws.Timing) (*cloud, error) {
 		scaling: autoscaling.NewFromConfig(session.Config), queues: sqs.NewFromConfig(session.Config),
 		events: eventbridge.NewFromConfig(session.Config), ssm: ssm.NewFromConfig(session.Config),
 		net: vpc.New(session, f.owner(), existing), roles: role.New(session, f.owner()), seen: &observed{},
-		inFile: f.theirs, made: map[string]template{},
+		inFile: sync.OnceValue(func() theirs { return f.declared(env.CacheDir) }), made: map[string]template{},
 	}, nil
 }
 

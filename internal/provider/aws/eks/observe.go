@@ -105,7 +105,7 @@ func describeEach[T any](ctx context.Context, names []string, describe func(ctx 
 // Observe implements provider.Managed.
 func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider.Observation, error) {
 	w, until := &observed{}, request.Until
-	c.theirs = c.inFile
+	c.theirs = c.inFile()
 	err := w.read(ctx, c.readCluster, c.readScalingGroups, c.readTemplates, c.readKeys, c.readImages, c.readProfiles,
 		c.readGivenProfiles, c.readGivenTemplates, c.readInstances, c.readQueue, c.readRules,
 		func(ctx context.Context, _ *observed) (err error) {
