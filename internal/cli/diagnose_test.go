@@ -4,7 +4,10 @@ import (
 	"os"
 	"testing"
 
+	"github.com/strake-k8s/strake/internal/support"
+	"github.com/strake-k8s/strake/internal/support/supporttest"
 	"github.com/strake-k8s/strake/internal/testenv"
+	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )
 
 func TestDiagnosisRefusesBadInput(t *testing.T) {
@@ -46,4 +49,31 @@ func TestSupportWritesWhatThereIsOfAClusterThatDoesNotExist(t *testing.T) {
 	if testenv.Must(t, err); info.Mode() != 0o600 {
 		t.Errorf("its mode is %s", info.Mode())
 	}
+}
+
+func TestAManagedClustersArchiveHasTheAPIsPart(t *testing.T) {
+	f := &platform{api: cplane.Start(t).Config}
+	p := newProject(t, f.definition())
+	p.write("mine.yaml", `
+{apiVersion: v1, kind: Secret, metadata: {name: mine, namespace: kube-system}, stringData: {word: plantedsecret}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: mine, namespace: kube-system, labels: {echo: plantedsecret}}, spec: {ports: [{port: 80}]}}`)
+	p.file("addons: {mine: {manifests: [mine.yaml]}}")
+	p.run(0, "apply --yes")
+	collect := func() supporttest.Files {
+		p.run(0, "support -o "+p.path("s.tgz"))
+		file, err := os.Open(p.path("s.tgz"))
+		testenv.Must(t, err)
+		defer file.Close()
+		return supporttest.Read(t, file)
+	}
+	files := collect()
+	files.Have(t, "api/kube-system/services.json", `"name": "mine"`, `"echo": "[redacted]"`)
+	files.Have(t, "api/readyz.txt", "[+]etcd ok")
+	files.Lack(t, "planted", "12345678")
+
+	f.stopped = true
+	collect().Have(t, support.GapsFile, "api: ")
+	p.run(1, "support up -o "+p.path("s.tgz"), "name none")
+	p.run(1, "logs up", "leaves that to its platform")
 }
