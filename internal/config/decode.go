@@ -34,6 +34,7 @@ type shape struct {
 	keys     []string
 	required []string
 	fields   map[string]reflect.StructField
+	slots    map[string]slot
 }
 
 func (l *loader) decoder() decoder { return decoder{shapes: map[reflect.Type]*shape{}, loader: l} }
@@ -48,7 +49,7 @@ func (d decoder) shape(t reflect.Type) *shape {
 	if s := d.shapes[t]; s != nil {
 		return s
 	}
-	s := &shape{fields: map[string]reflect.StructField{}}
+	s := &shape{fields: map[string]reflect.StructField{}, slots: map[string]slot{}}
 	for _, f := range reflect.VisibleFields(t) {
 		if f.Anonymous {
 			continue
@@ -56,6 +57,7 @@ func (d decoder) shape(t reflect.Type) *shape {
 		key, _, optional := strings.Cut(f.Tag.Get("json"), ",omit")
 		s.keys = append(s.keys, key)
 		s.fields[key] = f
+		s.slots[key] = slot{multiline: f.Tag.Get("strake") == "multiline", secrecy: secrecyOf(t, f)}
 		if !optional {
 			s.required = append(s.required, key)
 		}
@@ -136,7 +138,9 @@ func (d decoder) fields(at location, into reflect.Value, section string) {
 		case value.ok() && f.Type.Kind() == reflect.String && value.value.Kind == document.String && value.text() == "":
 			value.reject("%s is empty: give it a value or leave it out", key)
 		default:
-			d.value(value, into.FieldByIndex(f.Index), slot{f.Tag.Get("strake") == "multiline", secrecyOf(into.Type(), f), cmp.Or(section, key)})
+			in := s.slots[key]
+			in.section = cmp.Or(section, key)
+			d.value(value, into.FieldByIndex(f.Index), in)
 		}
 	}
 	d.require(at, into.Type())

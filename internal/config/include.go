@@ -43,15 +43,15 @@ func (l *loader) compose(name string, data []byte) *document.Value {
 	return merged
 }
 
-func (in *includer) add(real string, root *document.Value) {
-	in.open, in.names = append(in.open, real), append(in.names, in.report.sources[root.Part].name)
+func (in *includer) add(target string, root *document.Value) {
+	in.open, in.names = append(in.open, target), append(in.names, in.report.sources[root.Part].name)
 	list, mistakes := in.report.root(root).at("include"), len(in.report.mistakes)
 	in.decoder().value(list, reflect.ValueOf(new([]string)).Elem(), slot{})
 	in.failed = in.failed || len(in.report.mistakes) > mistakes
 	for _, at := range list.each() {
 		in.failed = !in.follow(at) || in.failed
 	}
-	in.open, in.names, in.done[real] = in.open[:len(in.open)-1], in.names[:len(in.names)-1], true
+	in.open, in.names, in.done[target] = in.open[:len(in.open)-1], in.names[:len(in.names)-1], true
 	in.layers = append(in.layers, without(root, "include"))
 }
 
@@ -60,18 +60,18 @@ func (in *includer) follow(at location) bool {
 	if !at.must(localFileRule) {
 		return false
 	}
-	real := realPath(in.path(at))
-	if start := slices.Index(in.open, real); start >= 0 {
+	target := realPath(in.path(at))
+	if start := slices.Index(in.open, target); start >= 0 {
 		at.fail("include makes a cycle: %s includes %s", strings.Join(in.names[start:], " includes "), in.names[start])
 		return false
 	}
 	// A base that came a second time would undo what the files after its first place have changed.
-	if in.done[real] {
+	if in.done[target] {
 		return true
 	}
 	root := in.readMap(at, exposedInCluster, false)
 	if root != nil {
-		in.add(real, root)
+		in.add(target, root)
 	}
 	return root != nil
 }
@@ -81,8 +81,8 @@ func localFileRule(text string) string {
 }
 
 func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
 	}
 	return path
 }

@@ -66,11 +66,16 @@ func mergeValue(near, far reflect.Value) {
 }
 
 func mergeFields(near, far reflect.Value) {
-	t := near.Type()
-	index := func(key string) int { return clusterShapes()[t].fields[key].Index[0] }
-	left := displaced(t, func(key string) bool { return !near.Field(index(key)).IsZero() })
+	var left []int
+	// Most sections of most nodes are empty, and this runs for each.
+	if t := near.Type(); choices[t] != nil && !near.IsZero() {
+		fields := clusterShapes()[t].fields
+		for _, key := range displaced(t, func(key string) bool { return !near.FieldByIndex(fields[key].Index).IsZero() }) {
+			left = append(left, fields[key].Index[0])
+		}
+	}
 	for i := range near.NumField() {
-		if !slices.ContainsFunc(left, func(key string) bool { return index(key) == i }) {
+		if !slices.Contains(left, i) {
 			mergeValue(near.Field(i), far.Field(i))
 		}
 	}
