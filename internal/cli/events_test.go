@@ -55,3 +55,12 @@ func TestApplyPrintsOneEventALine(t *testing.T) {
 		t.Errorf("the events are %q", got)
 	}
 }
+
+func TestValidateDoctorAndVerifyPrintJSONAlsoWhenTheyFail(t *testing.T) {
+	p := (&scripted{}).project(t)
+	p.run(0, "validate -o json", `"ok": true`, `"errors": []`)
+	p.run(0, "doctor -o json", `"ok": true`, `"subject": "cache"`)
+	p.run(1, "verify -o json", `"ok": false`, `"checks": []`, `"error": "the cluster demo has not been made yet`)
+	p.file("stoped: true")
+	p.run(1, "validate -o json", `"ok": false`, `"line": 5`, `"column": 1`, `"message": "unknown key`)
+}

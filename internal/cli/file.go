@@ -43,32 +43,6 @@ func (inv *invocation) initCommand() *cobra.Command {
 	}
 }
 
-func (inv *invocation) validateCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "validate", Short: "Check cluster files or Karpenter manifests, offline; give -f for each", Args: cobra.NoArgs,
-		Annotations: map[string]string{takesManyFiles: ""},
-		RunE: func(*cobra.Command, []string) (failed error) {
-			files := inv.files.given
-			if len(files) == 0 {
-				files = []string{inv.file}
-			}
-			for _, inv.file = range files {
-				warnings, err := inv.app().Validate()
-				for _, warning := range warnings {
-					inv.err.Warning(inv.file + ": " + warning)
-				}
-				if err != nil {
-					inv.report(err)
-					failed = errReported
-				} else {
-					inv.out.Linef("%s is valid.", inv.file)
-				}
-			}
-			return failed
-		},
-	}
-}
-
 func (inv *invocation) schemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "schema", Short: "Print the file's JSON Schema", Args: cobra.NoArgs,

@@ -10,7 +10,6 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster/selfmanaged"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
-	"github.com/strake-k8s/strake/internal/node/remote"
 )
 
 // Status reads the condition of the cluster and of each node.
@@ -45,15 +44,6 @@ func (c *Cluster) needMachines() error {
 func (c *Cluster) selfManaged() (*selfmanaged.Cluster, error) {
 	backend, _ := c.backend.(*selfmanaged.Cluster)
 	return backend, c.needMachines()
-}
-
-// Login connects to a node as its SSH user. It contacts no other node.
-func (c *Cluster) Login(ctx context.Context, node string) (*remote.Conn, error) {
-	backend, err := c.selfManaged()
-	if err != nil {
-		return nil, err
-	}
-	return backend.Login(ctx, node)
 }
 
 // Inventory returns an Ansible inventory of the nodes that have machines. It contacts none.

@@ -23,6 +23,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/verbose"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
@@ -77,6 +78,7 @@ func ConnectTo(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent, config.QPS, config.WarningHandler = "strake", -1, rest.NoWarnings{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fullEtcdNamer{next} })
+	config.Wrap(verbose.Transport)
 	c := &Client{Config: config, patience: 15 * time.Second}
 	var err error
 	if c.http, err = rest.HTTPClientFor(config); err == nil {

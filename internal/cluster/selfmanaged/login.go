@@ -15,15 +15,6 @@ import (
 	"github.com/strake-k8s/strake/internal/provider"
 )
 
-// Login connects to a node as its SSH user, and to no other.
-func (c *Cluster) Login(ctx context.Context, node string) (*remote.Conn, error) {
-	nodes, err := c.Nodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return nodes.Login(ctx, node)
-}
-
 // Nodes reaches nodes one by one, for commands that must work while others are down.
 type Nodes struct {
 	env     *observe.Env
