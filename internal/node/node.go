@@ -76,7 +76,6 @@ type Membership interface {
 // Updates bring a node that has joined to the settings.
 type Updates interface {
 	Upload(ctx context.Context) error
-	UpdateSystem(ctx context.Context) error
 	UpdateControlPlane(ctx context.Context, status kubeadm.Status) (map[string]time.Time, error)
 	UpdateAllButEtcd(ctx context.Context, status kubeadm.Status) (map[string]time.Time, error)
 	SwappedPods(ctx context.Context) (map[string]time.Time, error)

@@ -21,17 +21,6 @@ func (k fakeKubeadm) Upload(ctx context.Context) error {
 	}))
 }
 
-func (k fakeKubeadm) UpdateSystem(ctx context.Context) error {
-	return k.script(ctx, "UpdateSystem", k.withAPI("apply", func(m *machine, o *objects) error {
-		if err := k.needKubeadm(m); err != nil {
-			return err
-		}
-		k.world.checkSkew("kube-proxy", k.settings.Version(), k.world.apiOf(m))
-		o.system = k.settings.System()
-		return nil
-	}))
-}
-
 func (k fakeKubeadm) UpdateControlPlane(ctx context.Context, status kubeadm.Status) (map[string]time.Time, error) {
 	// The API server stops before its etcd.
 	return k.swap(ctx, "UpdateControlPlane", status, apiServerPod, etcdPod, "kube-controller-manager", "kube-scheduler")

@@ -25,8 +25,12 @@ func (m Machine) Init(ctx context.Context) error {
 
 // Restore makes this node the one control plane of a cluster from a backup. data is a gzipped tar of etcd's data folder.
 func (m Machine) Restore(ctx context.Context, pki PKI, data io.Reader) error {
+	request := m.configuredWithJoin()
+	// The backup has CoreDNS and kube-proxy with what users added to them, and the next plan brings them to the settings.
+	// kubeadm would upload them as disabled, so its ConfigMap is left to that plan too.
+	request.Config = render(m.halfDocument(m.Node, true, "addon", "upload-config/kubeadm"), m.cluster, m.kubelet, m.kubeProxy)
 	return do(ctx, m, agent.Restore, agent.RestoreRequest{
-		ConfigRequest: m.configuredWithJoin(), PKI: pki.Shared(), Files: m.serverFiles(), Record: m.record(true),
+		ConfigRequest: request, PKI: pki.Shared(), Files: m.serverFiles(), Record: m.record(true),
 	}, rpc.Stream(data))
 }
 

@@ -19,11 +19,6 @@ func (m Machine) Upload(ctx context.Context) error {
 	})
 }
 
-// UpdateSystem brings kube-proxy and CoreDNS to the settings, from this control plane.
-func (m Machine) UpdateSystem(ctx context.Context) error {
-	return do(ctx, m, agent.UpdateAddons, m.configured())
-}
-
 // UpdateControlPlane brings this node's certificates and static pods to the settings. It returns what SwappedPods would.
 func (m Machine) UpdateControlPlane(ctx context.Context, status Status) (map[string]time.Time, error) {
 	return m.updateControlPlane(ctx, status, false)

@@ -39,7 +39,6 @@ var (
 	Reset             = locked[ResetRequest, rpc.None]("reset", "kubeadm reset")
 
 	Upload             = locked[UploadRequest, rpc.None]("upload", "upload kubeadm's configuration")
-	UpdateAddons       = locked[ConfigRequest, rpc.None]("update-addons", "update kube-proxy and CoreDNS")
 	UpdateKubelet      = locked[KubeletRequest, rpc.None]("update-kubelet", "update the kubelet")
 	UpdateControlPlane = locked[ControlPlaneRequest, Swapped]("update-control-plane", "update the control plane")
 	SwappedPods        = locked[rpc.None, Swapped]("swapped-pods", "list the control plane's new pods")
@@ -78,7 +77,6 @@ func Handlers(systemd system.Systemd) []rpc.Handler {
 		rpc.Do(Join, h.join),
 		rpc.Do(Reset, h.reset),
 		rpc.Do(Upload, h.upload),
-		rpc.Do(UpdateAddons, h.updateAddons),
 		rpc.Do(UpdateKubelet, h.updateKubelet),
 		answer(UpdateControlPlane, h.updateControlPlane),
 		answer(SwappedPods, h.swappedPods),

@@ -37,10 +37,6 @@ func (h handlers) upload(ctx context.Context, r UploadRequest) error {
 	})
 }
 
-func (h handlers) updateAddons(ctx context.Context, r ConfigRequest) error {
-	return h.configured(ctx, r, func(s *session) error { return s.phaseThroughProxy(ctx, "addon", "all", "--config", configPath) })
-}
-
 // KubeletRequest brings a kubelet to the settings that were uploaded, and restarts it.
 type KubeletRequest struct {
 	Setup
