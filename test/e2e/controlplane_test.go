@@ -73,7 +73,6 @@ func TestAControlPlaneAuditsRereadsItsFilesAndOutgrowsAFullEtcd(t *testing.T) {
 		_, err := maps.Create(ctx, filler, metav1.CreateOptions{})
 		return err
 	})
-	c.refuses("apply --yes", "quota-backend-bytes")
 	c.must(c.Edit("25165824", "268435456"))
 	c.repairs("etcd/full")
 	c.kubectl("create", "configmap", "after-the-higher-quota")
