@@ -114,6 +114,9 @@ func TestRestoreFromAScheduledBackup(t *testing.T) {
 		t.Errorf("the worker has the key in %s", found)
 	}
 	c.awaitBackup(plane)
+	if status, err := c.Status(t.Context()); err != nil || status.Backup == nil || status.Backup.Last.IsZero() || status.Backup.Failure != "" {
+		t.Errorf("the status says %+v, %v", status.Backup, err)
+	}
 	t.Log(c.strake("backup", "list"), c.on(plane, "grep -E 'VmHWM|VmRSS' /proc/$(systemctl show -P MainPID strake-backup)/status"))
 
 	c.stage("every control plane is lost")
