@@ -28,7 +28,8 @@ func mainWithoutLag() {
 	for i := range providers {
 		providers[i].ListingLag = min(providers[i].ListingLag, 100*time.Millisecond)
 	}
-	os.Exit(cli.Main(providers...))
+	// With a fixed day, no cost changes when a version's support ends.
+	os.Exit(cli.Program{Providers: providers, Now: time.Date(2027, time.January, 2, 0, 0, 0, 0, time.UTC)}.Main())
 }
 
 // watched is a cluster whose plans are checked.
@@ -46,7 +47,8 @@ const anyStatus = -2
 
 func (w watched) snapshot() string {
 	w.t.Helper()
-	files, err := exec.CommandContext(w.t.Context(), "sh", "-c", "find \"$0\" -type f -exec cksum {} + | sort", w.Dir).Output()
+	// A plan keeps prices in the cache.
+	files, err := exec.CommandContext(w.t.Context(), "sh", "-c", "find \"$0\" -type f ! -path '*/strake/prices/*' -exec cksum {} + | sort", w.Dir).Output()
 	testenv.Must(w.t, err)
 	if w.outside == nil {
 		return string(files)

@@ -87,10 +87,10 @@ func (p *Plan) Matches(saved []Change, identities map[Address]string) error {
 	for _, change := range p.Changes {
 		old, planned := before[change.Address]
 		if !planned {
-			return fmt.Errorf("%s now needs a change too: %s", change.Address, change.Reason)
+			return fmt.Errorf("%s now needs a change too: %s", change.Address, change.why())
 		}
 		if !old.sameEffect(change.Diff) {
-			return fmt.Errorf("%s now needs another change: %s", change.Address, change.Reason)
+			return fmt.Errorf("%s now needs another change: %s", change.Address, change.why())
 		}
 		delete(before, change.Address)
 	}
@@ -105,6 +105,9 @@ func (p *Plan) Matches(saved []Change, identities map[Address]string) error {
 	}
 	return nil
 }
+
+// why returns the reason, or for a plain create, which gives none, the action.
+func (c Change) why() string { return cmp.Or(c.Reason, string(c.Action)) }
 
 // sameEffect compares what two diffs do, and ignores their wording.
 func (d Diff) sameEffect(other Diff) bool {

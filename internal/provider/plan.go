@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
@@ -59,6 +60,8 @@ type Changes struct {
 	Warnings []string
 	// Kept names what a destroy leaves: "the volume vol-1 of web-1, which has keep".
 	Kept []string
+	// Bill is what a cloud bills before and after the plan. It is nil where nothing is billed.
+	Bill *cost.Bill
 
 	// The rest is set only by managed providers.
 
@@ -83,7 +86,7 @@ func (c *Changes) Warnf(format string, args ...any) {
 type MachinePlan struct {
 	// Needs are the resources that the machine depends on.
 	Needs []engine.Address
-	// Fields show what a new machine would get where the file leaves a choice, such as its type and zone.
+	// Fields show what a reviewer needs of a new machine: its type and zone, who can reach it, and its disks.
 	Fields []engine.Field
 	// Exclusive says that the node has something that only one machine can hold, so that a replacement has to delete
 	// the old one first.

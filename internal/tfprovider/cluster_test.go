@@ -37,7 +37,7 @@ output "kubeconfig" {
 	w.edit()
 	w.Tofu(1, "plan", "content:8:9:", "count")
 	w.edit("cuont", "count")
-	w.Applies("create cluster/shop: it does not exist", "kubeconfig = (sensitive value)", `pools = "(masters) app web"`)
+	w.Applies("create cluster/shop", "kubeconfig = (sensitive value)", `pools = "(masters) app web"`)
 	w.wrote("create", "workersGroupAdd")
 	w.Tofu(0, "output -raw kubeconfig", "current-context: shop")
 	_, err := os.Stat(filepath.Join(w.Dir, ".strake/shop/state.json"))

@@ -86,7 +86,7 @@ func (f file) hasState(ctx context.Context) (bool, error) {
 func describe(changes []engine.Change) []string {
 	lines := make([]string, len(changes))
 	for i, change := range changes {
-		line := fmt.Sprintf("%s %s: %s", change.Action, change.Address, change.Reason)
+		line := strings.TrimSuffix(fmt.Sprintf("%s %s: %s", change.Action, change.Address, change.Reason), ": ")
 		for _, field := range change.Fields {
 			if change.Action == engine.Update || change.Action == engine.Replace {
 				line += fmt.Sprintf(" [%s: %s → %s]", field.Path, field.From, field.To)

@@ -47,6 +47,7 @@ func (c *Cluster) Plan(ctx context.Context, request model.Request) (*model.Propo
 	changes.Warnings = append(changes.Warnings, c.removedAPIs(ctx, changes.Resources)...)
 	plan := &model.Proposal{
 		Resources: c.identity.WithMarking(changes.Resources, c.identity.Unmarked()), Until: request.Until, Warnings: changes.Warnings, Partial: changes.Partial,
+		Bill: changes.Bill,
 	}
 	plan.Begin = func() error {
 		if !withAddons || !wanted {
@@ -155,7 +156,7 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (*model.Proposal, error) {
 	}
 	plan := &model.Proposal{
 		Resources: changes.Resources, Until: engine.Addons, Warnings: slices.Concat(changes.Warnings, c.identity.ForeignWarnings()),
-		Kept: changes.Kept, Begin: func() error { return c.remember(changes) },
+		Kept: changes.Kept, Bill: changes.Bill, Begin: func() error { return c.remember(changes) },
 	}
 	if !changes.KeepState {
 		plan.Finish = c.env.State.Erase

@@ -3,6 +3,7 @@ package model
 import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/host"
 )
@@ -201,6 +202,8 @@ type Proposal struct {
 	Partial bool
 	// Kept names what a destroy leaves.
 	Kept []string
+	// Bill is that of provider.Changes.
+	Bill *cost.Bill
 	// Begin runs before the first step, and Finish after every step has succeeded.
 	Begin, Finish func() error
 }

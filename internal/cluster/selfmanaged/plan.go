@@ -32,7 +32,12 @@ func (c *Cluster) Plan(ctx context.Context, request model.Request) (*model.Propo
 	if err != nil {
 		return nil, err
 	}
-	return c.propose(runner, planned, c.unmarked(runner), runner.WriteInventory)
+	proposal, err := c.propose(runner, planned, c.unmarked(runner), runner.WriteInventory)
+	if err != nil {
+		return nil, err
+	}
+	proposal.Bill = snapshot.Infrastructure.Bill
+	return proposal, nil
 }
 
 // NextRequest returns the request for the plan that follows a partial one, which has held back its replacements.
@@ -92,7 +97,7 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (*model.Proposal, error) {
 		return nil, err
 	}
 	proposal.Warnings = slices.Concat(proposal.Warnings, c.env.Identity.ForeignWarnings())
-	proposal.Kept = append(c.kept(skipped), snapshot.Infrastructure.Kept...)
+	proposal.Kept, proposal.Bill = append(c.kept(skipped), snapshot.Infrastructure.Kept...), snapshot.Infrastructure.Bill
 	return proposal, nil
 }
 

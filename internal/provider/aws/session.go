@@ -64,6 +64,7 @@ type Session struct {
 	ELB     *elb.Client
 	Classic *classic.Client
 	IAM     *iam.Client
+	Prices  *Prices
 	Timing
 }
 
@@ -76,10 +77,12 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Session{
+	s := &Session{
 		Config: cfg, EC2: ec2.NewFromConfig(cfg), ELB: elb.NewFromConfig(cfg), Classic: classic.NewFromConfig(cfg), IAM: iam.NewFromConfig(cfg),
 		Timing: options.Timing,
-	}, nil
+	}
+	s.Prices = newPrices(s, options)
+	return s, nil
 }
 
 // Load returns the SDK's configuration alone. It contacts nothing.

@@ -1,6 +1,7 @@
 package decort
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ func (m *Manager) Converge(ctx context.Context, note func(string)) error {
 				return err
 			}
 			if adopted && changes.Fresh {
-				return fmt.Errorf("the cluster would have to be made anew (%s): plan again", changes.Resources[0].Reason)
+				return fmt.Errorf("the cluster would have to be made anew (%s): plan again", cmp.Or(changes.Resources[0].Reason, "it does not exist"))
 			}
 			if err := run(ctx, changes, note); err != nil || !changes.Partial {
 				return err

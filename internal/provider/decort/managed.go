@@ -127,9 +127,10 @@ func (m *managed) Plan(request provider.Request) (provider.Changes, error) {
 		return provider.Changes{}, err
 	}
 	changes, err := m.Manager.Plan(request)
-	if request.Destroy {
+	if changes.Bill = m.bill(request, changes); request.Destroy {
 		return changes, err
 	}
+	m.showExposure(&changes)
 	if foreign := m.others.foreign; len(foreign) > 0 && (changes.Fresh || !m.live()) {
 		return changes, fmt.Errorf("resource group %d already has a cluster called %s, with the id %d, which is not this one. "+
 			"If it is yours, `strake state recover` takes it over; if not, set provider.decort.name", m.ResourceGroup, m.Name, foreign[0].ID)

@@ -126,7 +126,7 @@ func (p *planner) apply() {
 		p.cluster.Diff = engine.Diff{Action: engine.Update, Reason: "wait for what the platform has begun"}
 		p.cluster.Up, p.Partial = p.creating(p.finish), true
 	case seen.gone():
-		p.build(engine.Diff{Action: engine.Create, Reason: "it does not exist"})
+		p.build(engine.Diff{Action: engine.Create})
 		if p.was.ID != 0 {
 			p.cluster.Reason = fmt.Sprintf("cluster %d is gone from the platform", p.was.ID)
 		}

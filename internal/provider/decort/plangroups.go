@@ -35,7 +35,7 @@ func (p *planner) groups() (disruptive bool) {
 	waits := p.Stopped && !p.StartsForWorkers && !p.seen.Running()
 	plan := func(list *[]engine.Resource, r engine.Resource, calls bool) {
 		if calls && waits {
-			waiting = append(waiting, fmt.Sprintf("%s %s (%s)", r.Action, r.Address, r.Reason))
+			waiting = append(waiting, strings.TrimSuffix(fmt.Sprintf("%s %s (%s)", r.Action, r.Address, r.Reason), " ()"))
 			return
 		}
 		*list, disruptive = append(*list, r), disruptive || calls
@@ -167,7 +167,7 @@ func (p *planner) newGroup(group Group) engine.Resource {
 	f := fields{{Path: "count", To: strconv.Itoa(group.Num)}}
 	return engine.Resource{
 		Address: poolAddress(group.Pool),
-		Diff:    engine.Diff{Action: engine.Create, Reason: "it does not exist", Fields: append(f, groupChanges(new(api.Group), groupRecord{}, group)...)},
+		Diff:    engine.Diff{Action: engine.Create, Fields: append(f, groupChanges(new(api.Group), groupRecord{}, group)...)},
 		Up:      p.creating(func(ctx context.Context, step *engine.Step) error { return p.addGroup(ctx, step, group) }),
 	}
 }

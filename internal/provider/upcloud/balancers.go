@@ -33,7 +33,7 @@ func (u *upcloud) balancerResources(services map[string]service) []engine.Resour
 		case !wanted:
 			r.Diff = engine.Diff{Action: engine.Delete, Reason: "nothing needs it", Disruption: "its address is lost"}
 		case !exists:
-			r.Diff = engine.Diff{Action: engine.Create, Reason: "it is in the file", Fields: []engine.Field{field("plan", "", u.settings.LoadBalancerPlan)}}
+			r.Diff = engine.Diff{Action: engine.Create, Fields: []engine.Field{field("plan", "", u.settings.LoadBalancerPlan)}}
 			if name == apiService {
 				r.Reason = "there are several control planes"
 			}

@@ -20,6 +20,9 @@ import (
 // defaultRoot is the GiB of a root disk where neither the file nor the plan has a size.
 const defaultRoot = 50
 
+// defaultTier is that of a disk where neither the file nor the plan has one.
+const defaultTier = "maxiops"
+
 // catalog is what UpCloud offers.
 type catalog struct {
 	zones         []client.Zone
@@ -184,6 +187,14 @@ func (c *catalog) rootSize(m v1.Machine, template client.Storage) client.Number 
 		included = c.plans[i].Storage
 	}
 	return max(cmp.Or(included, defaultRoot), smallestRoot, template.Size)
+}
+
+// rootTier is that of the disk which the plan's price includes.
+func (c *catalog) rootTier(m v1.Machine) string {
+	if i := slices.IndexFunc(c.plans, func(p client.Plan) bool { return p.Name == m.Type }); i >= 0 {
+		return cmp.Or(c.plans[i].Tier, defaultTier)
+	}
+	return defaultTier
 }
 
 func customSize(m v1.Machine) client.Size {

@@ -291,7 +291,7 @@ func (u *upcloud) obtainDisk(ctx context.Context, step *engine.Step, s *server, 
 	}
 	disk := node.Disks[name]
 	spec := client.StorageSpec{
-		Zone: u.settings.Zone, Title: u.title(node.Name) + "-" + name, Size: gibibytes(disk.Size), Tier: cmp.Or(disk.Type, "maxiops"),
+		Zone: u.settings.Zone, Title: u.title(node.Name) + "-" + name, Size: gibibytes(disk.Size), Tier: cmp.Or(disk.Type, defaultTier),
 		Encrypted: encryption(disk.Encrypted),
 		Labels: u.relabel(nil, marks{
 			tokenLabel: token, nodeLabel: node.Name, nameLabel: name, serverLabel: s.label(tokenLabel), keepLabel: yesOrNone(*disk.Keep),

@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
 )
 
 // UpCloud's firewall has to admit anyone to the ports for replies, since it cannot tell a reply from a new connection.
@@ -74,7 +75,7 @@ func filterRules(c *config.Cluster, node config.Node) string {
 		} else if f.protocol != "" {
 			continue
 		}
-		for _, r := range sourceSet(f.peers).Ranges() {
+		for _, r := range provider.SourceSet(f.peers).Ranges() {
 			family := "ip"
 			if r.From().Is6() {
 				family = "ip6"

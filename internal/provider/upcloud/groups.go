@@ -81,7 +81,7 @@ func (u *upcloud) groupResource(name string, wanted bool) engine.Resource {
 			return u.retry(ctx, step, func(ctx context.Context) error { return u.api.DeleteGroup(ctx, have.UUID) })
 		}
 	case have.UUID == "":
-		r.Diff = engine.Diff{Action: engine.Create, Reason: "nodes are in it", Fields: []engine.Field{field("antiAffinity", "", string(policy))}}
+		r.Diff = engine.Diff{Action: engine.Create, Fields: []engine.Field{field("antiAffinity", "", string(policy))}}
 		r.Up = func(ctx context.Context, step *engine.Step) error {
 			want.Labels.Labels = u.relabel(nil, marks{tokenLabel: step.Token, nameLabel: name}, tags)
 			made, err := create(ctx, u, step, step.Token, u.api.Groups, func(ctx context.Context) (client.Group, error) {

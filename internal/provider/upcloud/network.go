@@ -50,7 +50,7 @@ func (u *upcloud) networkResource(wanted bool) engine.Resource {
 	r := engine.Resource{Address: u.networkAddress(), Layer: engine.Infrastructure, Identity: have.UUID}
 	switch {
 	case have.UUID == "" && wanted:
-		r.Diff = engine.Diff{Action: engine.Create, Reason: "the nodes need it", Fields: []engine.Field{
+		r.Diff = engine.Diff{Action: engine.Create, Fields: []engine.Field{
 			field("zone", "", u.settings.Zone), field("cidr", "", u.Cluster.Network.CIDR),
 		}}
 		r.Up = u.createNetwork

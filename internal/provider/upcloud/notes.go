@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
@@ -37,8 +38,13 @@ func (u *upcloud) warnings(nodes []config.Node, services map[string]service) (wa
 	warnings = slices.Concat(warnings, u.volumeWarnings(nodes), balancerWarnings(services), u.replyWarnings(nodes))
 	if !*u.settings.Firewall.Enabled {
 		warnf("the firewall is not enabled, so every port of every server is open to the world, whatever access and firewall say")
-	} else if warning := u.lockout(nodes); warning != "" {
+		return warnings
+	}
+	warnings = append(warnings, u.exposureWarnings(nodes)...)
+	if warning := u.lockout(nodes); warning != "" {
 		warnf("%s. To get back in, correct access.ssh and run `strake apply --until infrastructure`", warning)
+	} else if len(u.servers) == 0 {
+		warnings = append(warnings, provider.ExampleWarnings(u.Cluster.Access.SSH)...)
 	}
 	return warnings
 }
@@ -97,23 +103,31 @@ func (u *upcloud) replyWarnings(nodes []config.Node) (warnings []string) {
 }
 
 func (u *upcloud) kept() (kept []string) {
-	made := map[string]bool{}
 	for _, storage := range u.storages {
-		if made[storage.UUID] = true; u.retention(storage).Keep() {
+		if u.retention(storage).Keep() {
 			kept = append(kept, describeVolume(storage)+", which has keep")
 		}
 	}
-	for _, volume := range u.left.volumes {
+	for _, volume := range u.foreignVolumes() {
+		kept = append(kept, volume+", which Strake did not make")
+	}
+	return kept
+}
+
+// foreignVolumes names those on the cluster's servers that neither Strake nor Kubernetes made.
+func (u *upcloud) foreignVolumes() (names []string) {
+	made := map[string]bool{}
+	for _, volume := range slices.Concat(u.storages, u.left.volumes) {
 		made[volume.UUID] = true
 	}
 	for _, s := range u.sortedServers() {
 		for _, device := range s.Storage.Devices {
 			if device.Type == "disk" && !made[device.Storage] {
-				kept = append(kept, fmt.Sprintf("the volume %s (%s on %s), which Strake did not make", device.Storage, device.Title, s.label(nodeLabel)))
+				names = append(names, fmt.Sprintf("the volume %s (%s on %s)", device.Storage, device.Title, s.label(nodeLabel)))
 			}
 		}
 	}
-	return kept
+	return names
 }
 
 func isPublic(a netip.Addr) bool {
@@ -134,7 +148,7 @@ func publicAddresses() (public []netip.Addr, err error) {
 
 // lockout says how the rules that this plan sets would keep Strake from the servers, or may.
 func (u *upcloud) lockout(nodes []config.Node) string {
-	allowed := sourceSet(u.Cluster.Access.SSH)
+	allowed := provider.SourceSet(u.Cluster.Access.SSH)
 	if !slices.ContainsFunc(allowed.Ranges(), func(r netipx.IPRange) bool {
 		return isPublic(r.From()) || isPublic(r.To()) || r.From().Is4() && r.From().IsUnspecified()
 	}) {
@@ -171,7 +185,7 @@ func admitted(s *server) *netipx.IPSet {
 	case s == nil || len(s.rules) == 0:
 		return nil
 	case s.Firewall == client.Off:
-		return sourceSet([]string{"0.0.0.0/0"})
+		return provider.SourceSet([]string{"0.0.0.0/0"})
 	}
 	var sources []string
 	for _, rule := range s.rules {
@@ -179,7 +193,7 @@ func admitted(s *server) *netipx.IPSet {
 			sources = append(sources, rule.SourceFirst+"-"+rule.SourceLast)
 		}
 	}
-	return sourceSet(sources)
+	return provider.SourceSet(sources)
 }
 
 // without lists the IPv4 ranges that are in a and not in b.

@@ -101,6 +101,7 @@ func (u *upcloud) Observe(ctx context.Context, request provider.Request) (provid
 	if err != nil {
 		return provider.Observation{}, explain(err)
 	}
+	u.askPrices(ctx, account.Username)
 	w, err := u.list(ctx)
 	if err == nil {
 		err = u.readServers(ctx, &w)

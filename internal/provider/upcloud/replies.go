@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
@@ -107,7 +108,7 @@ func closedOutgoing(c *config.Cluster, node config.Node) (closed []flow) {
 	for _, f := range listening(c, node) {
 		part, ok := f.local.within(outgoingPorts)
 		if ok && !slices.ContainsFunc(served(c, node), func(open flow) bool {
-			return open.reaches(f.protocol, part) && sourceSet(open.peers).ContainsPrefix(allIPv4)
+			return open.reaches(f.protocol, part) && provider.SourceSet(open.peers).ContainsPrefix(allIPv4)
 		}) {
 			closed = append(closed, flow{comment: f.comment, protocol: f.protocol, local: part})
 		}

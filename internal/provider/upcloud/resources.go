@@ -3,7 +3,6 @@ package upcloud
 import (
 	"encoding/json"
 	"errors"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -30,8 +29,9 @@ func (u *upcloud) Plan(request provider.Request) (provider.Changes, error) {
 		warnings = append(warnings, u.controllerWarnings(nodes)...)
 	}
 	network := []engine.Resource{u.networkResource(!request.NothingStays())}
+	resources := slices.Concat(network, u.groupResources(nodes), u.balancerResources(services), u.volumeResources(nodes), u.leftoverResources(request))
 	return provider.Changes{
-		Resources: slices.Concat(network, u.groupResources(nodes), u.balancerResources(services), u.volumeResources(nodes), u.leftoverResources(request)),
+		Resources: resources, Bill: u.bill(request, resources),
 		Machines: request.EachMachine(func(node config.Node) provider.MachinePlan {
 			return provider.MachinePlan{Needs: u.needs(node), Fields: u.newServerFields(node), Exclusive: u.hasKeptDisk(node)}
 		}),
@@ -45,23 +45,6 @@ func (u *upcloud) needs(node config.Node) []engine.Address {
 		needs = append(needs, groupAddress(name))
 	}
 	return needs
-}
-
-// newServerFields shows what a short name or a default comes to.
-func (u *upcloud) newServerFields(node config.Node) []engine.Field {
-	if u.catalog == nil {
-		return nil
-	}
-	template, _ := u.catalog.template(node.Image) // Plan has refused one that is unknown.
-	fields := append(sizeFields(&server{}, node), field("image", "", template.Title),
-		field(sizePath(rootDisk), "", showGi(u.catalog.rootSize(node.Machine, template))))
-	for i := range fields {
-		fields[i].From = ""
-	}
-	for _, name := range slices.Sorted(maps.Keys(node.Disks)) {
-		fields = append(fields, field(sizePath(name), "", showGi(gibibytes(node.Disks[name].Size))))
-	}
-	return fields
 }
 
 // hasKeptDisk holds for a node with a kept disk, which passes to its next server even if the file now lifts the mark.

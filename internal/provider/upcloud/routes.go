@@ -10,11 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"go4.org/netipx"
-
-	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/upcloud/client"
 )
 
@@ -71,7 +69,7 @@ func newRoute(name string, port, targetPort int, targets []config.Node, sources 
 	for _, node := range targets {
 		r.nodes[node.Name] = true
 	}
-	r.sources = only(sourceSet(sources).Prefixes(), allIPv4.Overlaps)
+	r.sources = only(provider.SourceSet(sources).Prefixes(), allIPv4.Overlaps)
 	return r
 }
 
@@ -88,17 +86,6 @@ func admittedAt(c *config.Cluster, targets []config.Node, number int) (sources [
 		return []string{allIPv4.String()}
 	}
 	return sources
-}
-
-func sourceSet(sources []string) *netipx.IPSet {
-	var builder netipx.IPSetBuilder
-	for _, source := range sources {
-		if first, last, err := v1.ParseSource(source); err == nil {
-			builder.AddRange(netipx.IPRangeFrom(first, last))
-		}
-	}
-	set, _ := builder.IPSet() // Each range is valid.
-	return set
 }
 
 func (r route) idle() int {

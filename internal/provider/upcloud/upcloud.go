@@ -82,6 +82,9 @@ type upcloud struct {
 	// operator's credentials are those of api, and forCluster those that the environment has for the cluster's own use.
 	operator, forCluster credentials
 
+	// priceList names the zone's price list, once Observe has asked for it.
+	priceList string
+
 	// mu guards the observed objects, which steps add and remove.
 	mu sync.Mutex
 	observed

@@ -1,4 +1,5 @@
-// Package awssim simulates one AWS account: EC2, network and classic load balancers, IAM, STS, S3 and SSM's public parameters.
+// Package awssim simulates one AWS account: EC2, network and classic load balancers, IAM, STS, S3, SSM's public parameters
+// and the price list.
 // Other services join the same endpoint through Sim.Add.
 //
 // One lock guards everything. Handlers and After's functions run under it, and other code takes it with Sim.Do.
@@ -54,7 +55,7 @@ func New(sb *sandbox.Sandbox) *Sim {
 		iam:         newIAM(), buckets: map[string]*bucket{}, others: map[string][]Policy{},
 		used: map[string]bool{}, quotas: defaultQuotas(), capacity: map[[2]string]int{}, brokenKeys: map[string]bool{},
 	}
-	for _, service := range []Service{sim.ec2Service(), sim.elbService(), sim.iamService(), stsService(), ssmService(), sim.s3Service()} {
+	for _, service := range []Service{sim.ec2Service(), sim.elbService(), sim.iamService(), stsService(), ssmService(), pricingService(), sim.s3Service()} {
 		sim.Add(service)
 	}
 	if machines, ok := sb.Machines.(gateways); ok {

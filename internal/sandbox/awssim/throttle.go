@@ -19,6 +19,8 @@ func (c *Call) rate(service string) rate {
 		return rate{40, 10}
 	case service == "elasticloadbalancing":
 		return rate{40, 10}
+	case service == "pricing":
+		return rate{10, 5}
 	case service != "ec2":
 		return rate{1000, 1000}
 	}

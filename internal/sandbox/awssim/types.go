@@ -127,6 +127,7 @@ func catalogActions() map[string]Action {
 	return map[string]Action{
 		"DescribeInstanceTypes":         {Do: (*Call).describeTypes},
 		"DescribeInstanceTypeOfferings": {Do: (*Call).describeOfferings},
+		"DescribeSpotPriceHistory":      {Do: (*Call).describeSpotPrices},
 		"DescribeImages":                {Do: (*Call).describeImages},
 	}
 }

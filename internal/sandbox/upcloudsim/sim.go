@@ -3,6 +3,7 @@ package upcloudsim
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -36,12 +37,15 @@ type Sim struct {
 	boots     []Boot
 	coreQuota int
 	user      string
+	// prices is nil unless SetPrices has replaced the simulator's own.
+	prices json.RawMessage
 }
 
 // New returns an empty account.
 func New(sb *sandbox.Sandbox) *Sim {
 	s := &Sim{sb: sb, mux: http.NewServeMux(), coreQuota: 1000, user: Username}
 	s.catalogRoutes()
+	s.priceRoutes()
 	s.serverRoutes()
 	s.firewallRoutes()
 	s.storageRoutes()

@@ -219,7 +219,7 @@ func (c *cloud) elbResource(address engine.Address, arn *string, fixes []elbFix,
 		r.Fields = append(r.Fields, fix.fields...)
 	}
 	if arn == nil {
-		r.Action, r.Reason = engine.Create, needed
+		r.Action = engine.Create
 	} else if len(fixes) > 0 {
 		r.Action, r.Reason = engine.Update, drifted
 	}
@@ -306,7 +306,9 @@ func (c *cloud) balancerResource(f forward) engine.Resource {
 	for _, subnet := range f.subnets {
 		r.Needs = append(r.Needs, subnet.Address)
 	}
-	if old != nil && old != have {
+	if old == nil {
+		r.Fields = append(r.Fields, field("scheme", "", string(scheme)))
+	} else if old != have {
 		r.Diff = engine.Diff{
 			Action: engine.Replace, Reason: "only some of its zones have a public subnet", Disruption: "its address changes",
 			Fields: []engine.Field{field("scheme", string(old.Scheme), string(scheme))},

@@ -14,7 +14,6 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider/aws"
 	"github.com/strake-k8s/strake/internal/provider/aws/vpc"
 )
@@ -122,6 +121,7 @@ func (k *chooser) complete(ctx context.Context, w *want) (err error) {
 			return err
 		}
 	}
+	k.catalog.session.Prices.Ask(ctx, aws.Instance(w.instanceType, is(w.Machine.Spot)))
 	w.public = w.subnet.Tier == vpc.Public && !isNot(w.EC2.PublicIPv4)
 	w.image, w.imageErr = k.image(ctx, w.Image, w.arch, w.EC2.ImageOwners)
 	if sibling := k.newest[w.Pool]; m == nil && sibling != nil && sibling.tags[tagImage] == w.Image && *sibling.ImageId != w.image.ID {
@@ -289,13 +289,4 @@ func (k *chooser) secondSubnet(w *want) error {
 // exclusive reports whether a node has an address that only one machine can hold.
 func exclusive(node config.Node) bool {
 	return node.EC2.ElasticIP != "" || node.EC2.PrivateNetworkAddress != ""
-}
-
-// chosenFields shows in a plan what was chosen for a new machine.
-func (c *cloud) chosenFields(node config.Node) []engine.Field {
-	w := c.wants[node.Name]
-	if w == nil || w.err != nil {
-		return nil
-	}
-	return []engine.Field{field("type", "", w.instanceType), field("image", "", w.image.Name), field("zone", "", w.subnet.Zone)}
 }

@@ -19,6 +19,8 @@ func TestThePolicyHasTheCallsInTheCodeAndNoMore(t *testing.T) {
 		"iam:PassRole": true, "iam:CreateServiceLinkedRole": true,
 		"ec2:DescribeAccountAttributes": true, "ec2:GetSecurityGroupsForVpc": true,
 	}
+	// This one is made without the SDK.
+	calls["pricing:GetProducts"] = true
 	for _, pattern := range []string{"*.go", "../*.go", "../vpc/*.go", "../role/*.go"} {
 		for _, path := range must(filepath.Glob(pattern)) {
 			for _, call := range regexp.MustCompile(`\b(ec2|elb|classic|iam)\.(\w+)Input\b`).FindAllStringSubmatch(read(t, path), -1) {

@@ -40,7 +40,9 @@ func (c *cloud) keyResources(wants []*want) []engine.Resource {
 				return "", c.session.ImportKeyPair(ctx, step, pair, aws.Once)
 			}))
 		}))
-		r.Reason = map[engine.Action]string{engine.Create: needed, engine.Update: drifted}[r.Action]
+		if r.Action == engine.Update {
+			r.Reason = drifted
+		}
 		resources = append(resources, r)
 	}
 	for _, address := range sorted(c.seen.keys) {

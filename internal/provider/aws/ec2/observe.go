@@ -52,6 +52,7 @@ type observed struct {
 func sorted[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
 
 func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider.Observation, error) {
+	c.askFilePrices(ctx)
 	seen := &observed{unlisted: c.unlistedTokens(), evidence: map[string]bool{}}
 	group, inner := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -90,6 +91,7 @@ func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider
 	}
 	seen.equips = c.shouldEquip(seen)
 	c.seen, c.batches = seen, sync.OnceValue(c.formBatches)
+	c.askSeenPrices(ctx)
 	if err := errors.Join(c.choose(ctx), c.forgetTokens(seen)); err != nil {
 		return provider.Observation{}, err
 	}
@@ -97,6 +99,8 @@ func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider
 		if err := c.network.ObserveVolumes(ctx); err != nil {
 			return provider.Observation{}, err
 		}
+		made, _ := c.network.LeftoverCharges(nil)
+		c.session.Prices.Ask(ctx, made...)
 	}
 	observation := c.observation()
 	outputs, err := c.outputs()

@@ -16,11 +16,8 @@ import (
 	"github.com/strake-k8s/strake/internal/provider/aws/vpc"
 )
 
-// The reasons for changes.
-const (
-	needed  = "the cluster needs it"
-	drifted = "it is not as the file says"
-)
+// drifted is the reason for an update.
+const drifted = "it is not as the file says"
 
 func deletion(address engine.Address, id string, down engine.Act) engine.Resource {
 	return engine.Resource{
@@ -34,6 +31,8 @@ type planner struct {
 	*cloud
 	provider.Request
 	provider.Changes
+	// balancers are those that the cluster has after this plan.
+	balancers []forward
 }
 
 func (c *cloud) Plan(request provider.Request) (_ provider.Changes, err error) {
@@ -45,8 +44,9 @@ func (c *cloud) Plan(request provider.Request) (_ provider.Changes, err error) {
 		return provider.Changes{}, err
 	}
 	p.Machines = request.EachMachine(func(node config.Node) provider.MachinePlan {
-		return provider.MachinePlan{Needs: p.needs(node), Fields: p.chosenFields(node), Exclusive: exclusive(node)}
+		return provider.MachinePlan{Needs: p.needs(node), Fields: p.newMachineFields(node), Exclusive: exclusive(node)}
 	})
+	p.Bill = p.bill()
 	return p.Changes, nil
 }
 
@@ -160,7 +160,10 @@ func (p *planner) networkResources(wants []*want) (resources []engine.Resource, 
 	p.warnOfMachines(wants)
 	p.warnOfProfiles(wants)
 	p.warnOfTaggedGroups(wants)
-	groups, warnings := p.network.Groups(p.groups(wants, forwards))
+	planned := p.groups(wants, forwards)
+	p.balancers = forwards
+	p.warnOfExposure(wants, planned)
+	groups, warnings := p.network.Groups(planned)
 	p.Warnings = append(p.Warnings, warnings...)
 	return append(resources, groups...), forwards, err
 }

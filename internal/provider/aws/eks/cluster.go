@@ -69,7 +69,7 @@ func (p *planner) cluster() {
 	if seen == nil {
 		if !p.Destroy {
 			p.warnOfExamples()
-			r.Diff = creating(engine.Differ("version", "", p.Kubernetes.Version))
+			r.Diff = creating(p.newClusterFields())
 			p.add(r)
 		}
 		return

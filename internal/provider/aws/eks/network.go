@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/aws/vpc"
 )
 
@@ -179,7 +180,7 @@ func (f file) discovery() map[string]string {
 func (p pool) rules() []vpc.Rule {
 	rules := vpc.Rules(p.settings.Firewall)
 	for _, id := range p.RemoteAccess.SecurityGroups {
-		rules = append(rules, vpc.Rule{Protocol: v1.TCP, First: 22, Last: 22, From: id})
+		rules = append(rules, vpc.Rule{Protocol: v1.TCP, First: sshPort, Last: sshPort, From: id})
 	}
 	return rules
 }
@@ -202,7 +203,7 @@ func (p *planner) securityGroups() {
 		for key, value := range nodes.Tags {
 			tags[key] = value
 		}
-		groups = append(groups, vpc.Group{Name: nodeGroup, Tags: tags, Rules: slices.Concat(vpc.Rules(nodes.Rules), vpc.Port(22, p.Access.SSH), []vpc.Rule{
+		groups = append(groups, vpc.Group{Name: nodeGroup, Tags: tags, Rules: slices.Concat(vpc.Rules(nodes.Rules), vpc.Port(sshPort, p.Access.SSH), []vpc.Rule{
 			{Protocol: v1.AnyProtocol, From: nodeGroup},
 			{Protocol: v1.TCP, First: 443, Last: 443, From: controlName},
 			{Protocol: v1.TCP, First: 1025, Last: 65535, From: controlName},
@@ -213,6 +214,7 @@ func (p *planner) securityGroups() {
 			groups = append(groups, vpc.Group{Name: poolGroup(pool.name), Rules: rules})
 		}
 	}
+	p.warnOfExposure(groups)
 	resources, warnings := p.net.Groups(groups)
 	p.add(resources...)
 	p.result.Warnings = append(p.result.Warnings, warnings...)
@@ -224,10 +226,8 @@ func (p *planner) securityGroups() {
 // warnOfExamples finds an address that was left as the starter file has it.
 func (p *planner) warnOfExamples() {
 	public, _ := p.apiSources()
-	for _, source := range prefixes(public) {
-		if slices.ContainsFunc(prefixes([]string{"192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24"}), func(example netip.Prefix) bool {
-			return example.Contains(source.Addr())
-		}) {
+	for _, source := range public {
+		if provider.IsExample(source) {
 			p.warn("access.api has %s, from a range for examples, which AWS itself refuses: put your own public address there", source)
 		}
 	}

@@ -121,6 +121,7 @@ func (c *cloud) Plan(request provider.Request) (provider.Changes, error) {
 	}
 	changes := p.result
 	changes.Resources, changes.Serving, changes.Fresh, changes.Partial = p.resources, serving, c.seen.fresh(), partial
+	changes.Bill = p.bill()
 	err := errors.Join(p.refusals...)
 	if err == nil && p.Until.Reaches(engine.Addons) && !p.Destroy && !partial {
 		changes.Addons, err = p.ownAddons()

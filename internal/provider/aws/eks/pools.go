@@ -138,7 +138,7 @@ func (p *planner) pool(pool pool) []engine.Resource {
 	var current group
 	switch {
 	case len(groups) == 0:
-		r.Diff = creating(engine.Differ("count", "", strconv.Itoa(int(pool.size.count))), engine.DifferSets("machine.type", nil, pool.types))
+		r.Diff = creating(p.newPoolFields(pool))
 		r.Up = func(ctx context.Context, step *engine.Step) error { return kind.create(ctx, step, 1, pool.size) }
 	case fit < 0 || forced:
 		current = groups[0]

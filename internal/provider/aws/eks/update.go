@@ -175,7 +175,7 @@ func updating(fields []engine.Field) engine.Diff {
 }
 
 func creating(fields ...[]engine.Field) engine.Diff {
-	return engine.Diff{Action: engine.Create, Reason: "it does not exist", Fields: slices.Concat(fields...)}
+	return engine.Diff{Action: engine.Create, Fields: slices.Concat(fields...)}
 }
 
 // unfinished makes a diff wait for an object that AWS is still at work on.

@@ -72,7 +72,7 @@ func (s *Set) resource(role Role) engine.Resource {
 	}
 	switch {
 	case !exists:
-		r.Action, r.Reason = engine.Create, "the cluster needs it"
+		r.Action = engine.Create
 	case len(fixes) > 0:
 		r.Action, r.Reason = engine.Update, "it is not as the file says"
 	}

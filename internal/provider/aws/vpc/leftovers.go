@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
@@ -177,11 +178,15 @@ func (n *Network) Leftovers(after []engine.Address) (resources []engine.Resource
 	return resources, append(kept, n.leftVolumes()...)
 }
 
+// staysBehind reports whether Kubernetes made a volume, and no instance takes it along.
+func (n *Network) staysBehind(volume types.Volume) bool {
+	return n.left(aws.FromEC2(volume.Tags)) && (len(volume.Attachments) == 0 || !sdk.ToBool(volume.Attachments[0].DeleteOnTermination))
+}
+
 func (n *Network) leftVolumes() (kept []string) {
 	for _, volume := range n.seen.volumes {
 		tags := aws.FromEC2(volume.Tags)
-		dies := len(volume.Attachments) > 0 && sdk.ToBool(volume.Attachments[0].DeleteOnTermination)
-		if !n.left(tags) || dies {
+		if !n.staysBehind(volume) {
 			continue
 		}
 		text := fmt.Sprintf("the volume %s, which Kubernetes made", *volume.VolumeId)

@@ -187,7 +187,7 @@ func (n *Network) resource(p part) engine.Resource {
 	}
 	switch {
 	case !exists:
-		r.Action, r.Reason = engine.Create, "the cluster needs it"
+		r.Action = engine.Create
 	case len(r.Fields) > 0:
 		r.Action, r.Reason = engine.Update, "it is not as the file says"
 	}

@@ -25,6 +25,7 @@ type Size struct {
 type Plan struct {
 	Name    string `json:"name"`
 	Storage Number `json:"storage_size"`
+	Tier    string `json:"storage_tier"`
 	Size
 }
 
