@@ -174,7 +174,9 @@ func (inv *invocation) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"The file:", []*cobra.Command{inv.initCommand(), inv.importCommand(), inv.validateCommand(), inv.schemaCommand(), inv.renderCommand()}},
-		{"Changing the cluster:", []*cobra.Command{inv.planCommand(), inv.traced(inv.applyCommand()), inv.traced(inv.destroyCommand())}},
+		{"Changing the cluster:", []*cobra.Command{
+			inv.priced(inv.planCommand()), inv.priced(inv.traced(inv.applyCommand())), inv.priced(inv.traced(inv.destroyCommand())),
+		}},
 		{"Using the cluster:", []*cobra.Command{
 			inv.statusCommand(), inv.verifyCommand(), inv.kubeconfigCommand(), inv.tokenCommand(), inv.sshCommand(), inv.inventoryCommand(),
 		}},

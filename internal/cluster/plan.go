@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/cluster/model"
+	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube/backup"
 )
@@ -19,6 +20,8 @@ type Plan struct {
 	Partial bool `json:"partial,omitempty"`
 	// Waiting says that the file stops the cluster, so that its other edits are left until it runs again.
 	Waiting bool `json:"waiting,omitempty"`
+	// Cost is nil where nothing is billed, and unless the context comes from cost.With. A saved plan leaves it out.
+	Cost *cost.Estimate `json:"cost,omitempty"`
 
 	cluster *Cluster
 	// refusal says why the plan may be shown but not applied.
@@ -32,11 +35,12 @@ func (c *Cluster) Plan(ctx context.Context, request model.Request) (*Plan, error
 	if name := request.ReplaceCluster; name != "" && name != c.File.Name {
 		return nil, fmt.Errorf("--replace-cluster names %s, and the file describes %s", name, c.File.Name)
 	}
-	plan, err := c.newPlan(c.backend.Plan(ctx, request))
+	proposal, err := c.backend.Plan(ctx, request)
+	plan, err := c.newPlan(proposal, err)
 	if err != nil {
 		return nil, err
 	}
-	plan.Waiting = c.File.Stopped
+	plan.Waiting, plan.Cost = c.File.Stopped, c.estimate(ctx, proposal.Bill, false)
 	for _, change := range plan.Changes {
 		if change.Address == engine.At("cluster", c.File.Name) && change.Action == engine.Replace && request.ReplaceCluster == "" {
 			plan.refusal = fmt.Errorf("this would delete the cluster %s with all that is in it, and make a new one, since %s. "+
@@ -53,6 +57,7 @@ func (c *Cluster) PlanDestroy(ctx context.Context) (plan *Plan, kept []string, e
 	if plan, err = c.newPlan(proposal, err); err != nil {
 		return nil, nil, err
 	}
+	plan.Cost = c.estimate(ctx, proposal.Bill, true)
 	return plan, proposal.Kept, nil
 }
 

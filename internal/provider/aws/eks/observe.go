@@ -104,6 +104,7 @@ func describeEach[T any](ctx context.Context, names []string, describe func(ctx 
 
 // Observe implements provider.Managed.
 func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider.Observation, error) {
+	c.askFilePrices(ctx)
 	w, until := &observed{}, request.Until
 	c.theirs = c.inFile()
 	err := w.read(ctx, c.readCluster, c.readScalingGroups, c.readTemplates, c.readKeys, c.readImages, c.readProfiles,
@@ -125,6 +126,7 @@ func (c *cloud) Observe(ctx context.Context, request provider.Request) (provider
 	c.sortEKSGroups(w)
 	c.seen = w
 	c.live.Store(w.cluster)
+	c.askSeenPrices(ctx)
 	if until.Reaches(engine.Kubernetes) {
 		c.readInside(ctx, w)
 	}
