@@ -24,10 +24,14 @@ func (inv *invocation) ShowPlan(plan *cluster.Plan) {
 	if !plan.Waiting || !plan.Empty() {
 		inv.out.Plan(plan.Plan)
 	}
-	for _, note := range planNotes(plan) {
-		inv.out.Wrapf(4, "%s", note)
-	}
+	showNotes(inv.out, plan)
 	inv.showWarnings(plan)
+}
+
+func showNotes(screen view.Screen, plan *cluster.Plan) {
+	for _, note := range planNotes(plan) {
+		screen.Wrapf(4, "%s", note)
+	}
 }
 
 // planNotes returns the lines that follow a plan's summary.
@@ -38,7 +42,7 @@ func planNotes(plan *cluster.Plan) (notes []string) {
 	case plan.Waiting:
 		notes = append(notes, "With `stopped: true`, other edits to the file wait until the machines run again.")
 	}
-	return notes
+	return append(notes, plan.Cost.Lines()...)
 }
 
 // ShowNothingToDestroy implements app.UI.
@@ -48,6 +52,7 @@ func (inv *invocation) ShowNothingToDestroy(plan *cluster.Plan) {
 		return
 	}
 	inv.out.Linef("Nothing of %s exists.", plan.Cluster)
+	showNotes(inv.out, plan)
 	inv.showWarnings(plan)
 }
 
@@ -62,6 +67,7 @@ func (inv *invocation) Confirm(ctx context.Context, question string, plan *clust
 	// With stdout redirected or in JSON, the user has not seen the plan yet.
 	if plan != nil && !inv.yes && inv.interactive() && (!inv.out.Terminal() || inv.events != nil) {
 		inv.err.Plan(plan.Plan)
+		showNotes(inv.err, plan)
 	}
 	return inv.ask(ctx, question)
 }
