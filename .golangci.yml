@@ -82,7 +82,7 @@ linters:
           files: ["**/cmd/strake-node/*.go", "**/internal/node/*/agent/*.go", "**/internal/node/{apiclient,podnet/policy,rpc,system}/*.go", "!$test"]
           list-mode: lax
           allow:
-            - github.com/strake-k8s/strake/internal/cron
+            - github.com/strake-k8s/strake/internal/config/cron
             - github.com/strake-k8s/strake/internal/kube/backup/archive
             - github.com/strake-k8s/strake/internal/node/apiaddress/agent
             - github.com/strake-k8s/strake/internal/node/apiclient
@@ -136,6 +136,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/strake-k8s/strake/internal/provider/aws/ec2
+            - github.com/strake-k8s/strake/internal/provider/cost
             - github.com/strake-k8s/strake/internal/provider/aws$
             - github.com/strake-k8s/strake/internal/provider/aws/role
             - github.com/strake-k8s/strake/internal/provider/aws/vpc
@@ -146,6 +147,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/strake-k8s/strake/internal/provider/aws/eks
+            - github.com/strake-k8s/strake/internal/provider/cost
             - github.com/strake-k8s/strake/internal/provider/aws$
             - github.com/strake-k8s/strake/internal/provider/aws/karpenter
             - github.com/strake-k8s/strake/internal/provider/aws/role
@@ -156,6 +158,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/strake-k8s/strake/internal/provider/upcloud
+            - github.com/strake-k8s/strake/internal/provider/cost
             - github.com/strake-k8s/strake/internal/provider/cloudinit
           deny: [{pkg: github.com/strake-k8s/strake/internal/provider/, desc: no provider imports another}]
         decort:
@@ -163,6 +166,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/strake-k8s/strake/internal/provider/decort
+            - github.com/strake-k8s/strake/internal/provider/cost
           deny: [{pkg: github.com/strake-k8s/strake/internal/provider/, desc: no provider imports another}]
     gocognit:
       min-complexity: 30

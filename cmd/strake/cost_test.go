@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/cost"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cassette"

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/engine"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 	"github.com/strake-k8s/strake/internal/sandbox"
 	"github.com/strake-k8s/strake/internal/sandbox/awssim"
 	"github.com/strake-k8s/strake/internal/sandbox/decortsim"

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/strake-k8s/strake/internal/cost"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 

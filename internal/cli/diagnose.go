@@ -17,8 +17,8 @@ import (
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube"
 	diagnose "github.com/strake-k8s/strake/internal/node/diagnose/agent"
+	"github.com/strake-k8s/strake/internal/node/diagnose/support"
 	"github.com/strake-k8s/strake/internal/state/atomicfile"
-	"github.com/strake-k8s/strake/internal/support"
 )
 
 func (inv *invocation) logsCommand() *cobra.Command {

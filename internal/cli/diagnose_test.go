@@ -4,8 +4,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/support"
-	"github.com/strake-k8s/strake/internal/support/supporttest"
+	"github.com/strake-k8s/strake/internal/node/diagnose/support"
+	"github.com/strake-k8s/strake/internal/node/diagnose/support/supporttest"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/testenv/cplane"
 )

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/strake-k8s/strake/internal/cli/view"
+	"github.com/strake-k8s/strake/internal/engine/verbose"
 	"github.com/strake-k8s/strake/internal/node/remote"
-	"github.com/strake-k8s/strake/internal/verbose"
 )
 
 // verboseFlag gives every command --verbose.

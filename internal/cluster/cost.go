@@ -3,8 +3,8 @@ package cluster
 import (
 	"context"
 
-	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/node/backup"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 )
 
 // estimate prices a provider's bill, and adds what the file keeps outside the provider. It returns nil if nothing is

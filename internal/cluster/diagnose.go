@@ -17,7 +17,7 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster/selfmanaged"
 	"github.com/strake-k8s/strake/internal/kube/addon"
 	diagnose "github.com/strake-k8s/strake/internal/node/diagnose/agent"
-	"github.com/strake-k8s/strake/internal/support"
+	"github.com/strake-k8s/strake/internal/node/diagnose/support"
 )
 
 // defaultNodes is how many nodes a support archive has if none is named.

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/cluster/model"
-	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/kube/backup"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 )
 
 // Plan is a plan for a cluster.

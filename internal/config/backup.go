@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/strake-k8s/strake/internal/cron"
+	"github.com/strake-k8s/strake/internal/config/cron"
 )
 
 // These paths go into a unit and into IAM policies, where other characters have meanings.

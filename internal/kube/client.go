@@ -23,7 +23,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/verbose"
+	"github.com/strake-k8s/strake/internal/engine/verbose"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 

@@ -19,8 +19,8 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/strake-k8s/strake/internal/support"
-	"github.com/strake-k8s/strake/internal/support/supporttest"
+	"github.com/strake-k8s/strake/internal/node/diagnose/support"
+	"github.com/strake-k8s/strake/internal/node/diagnose/support/supporttest"
 	"github.com/strake-k8s/strake/test/lab"
 )
 

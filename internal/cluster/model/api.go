@@ -11,6 +11,7 @@ import (
 	"github.com/strake-k8s/strake/internal/kube"
 	"github.com/strake-k8s/strake/internal/kube/addon"
 	"github.com/strake-k8s/strake/internal/kube/backup"
+	"github.com/strake-k8s/strake/internal/kube/backup/archive"
 	"github.com/strake-k8s/strake/internal/kube/etcd"
 	"github.com/strake-k8s/strake/internal/node/approver"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
@@ -26,11 +27,8 @@ type (
 	Backup = backup.Archive
 )
 
-// What a backup holds beside the PKI: the control plane's settings, and the names of Strake's nodes, one a line.
-const (
-	BackupSettingsFile = "strake-settings.json"
-	BackupNodesFile    = "strake-nodes.txt"
-)
+// BackupSettingsFile is the name, in a backup, of the settings that its control plane ran with.
+const BackupSettingsFile = archive.SettingsFile
 
 // API is what the API and etcd said.
 type API struct {

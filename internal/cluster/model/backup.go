@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/cron"
+	"github.com/strake-k8s/strake/internal/config/cron"
 	"github.com/strake-k8s/strake/internal/node/backup"
 	"github.com/strake-k8s/strake/internal/node/backup/agent"
 )

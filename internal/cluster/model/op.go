@@ -3,9 +3,9 @@ package model
 import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 )
 
 // Change is an engine.Resource whose steps are data. engine.Resource describes the fields.

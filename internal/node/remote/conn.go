@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/strake-k8s/strake/internal/verbose"
+	"github.com/strake-k8s/strake/internal/engine/verbose"
 )
 
 var errClosed = errors.New("it was closed")

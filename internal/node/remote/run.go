@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/verbose"
+	"github.com/strake-k8s/strake/internal/engine/verbose"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 

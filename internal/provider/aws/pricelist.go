@@ -19,7 +19,7 @@ import (
 	"github.com/aws/smithy-go"
 	"golang.org/x/time/rate"
 
-	"github.com/strake-k8s/strake/internal/cost"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 )
 
 // priceList calls GetProducts of the Price List API. That one call is not worth a module of the SDK.

@@ -13,7 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/strake-k8s/strake/internal/cost"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 )
 
 // hoursInMonth is a twelfth of a year, as in AWS's own calculator.

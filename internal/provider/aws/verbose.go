@@ -7,7 +7,7 @@ import (
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/strake-k8s/strake/internal/verbose"
+	"github.com/strake-k8s/strake/internal/engine/verbose"
 )
 
 // showCalls names each attempt by its action, since most of AWS's requests are a POST to the same path.

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 	"github.com/strake-k8s/strake/internal/provider/decort/api"
 )
 

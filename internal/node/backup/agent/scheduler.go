@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/cron"
+	"github.com/strake-k8s/strake/internal/config/cron"
 	"github.com/strake-k8s/strake/internal/kube/backup/archive"
 	kubeadm "github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 	"github.com/strake-k8s/strake/internal/node/rpc"

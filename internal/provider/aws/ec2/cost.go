@@ -10,9 +10,9 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
-	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider/aws"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 )
 
 // askFilePrices asks for what the file alone tells, so that the prices are read while the cluster is observed.

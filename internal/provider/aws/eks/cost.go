@@ -11,8 +11,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/strake-k8s/strake/internal/cost"
 	"github.com/strake-k8s/strake/internal/provider/aws"
+	"github.com/strake-k8s/strake/internal/provider/cost"
 	"github.com/strake-k8s/strake/internal/release"
 )
 

@@ -21,8 +21,8 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 
+	"github.com/strake-k8s/strake/internal/engine/verbose"
 	"github.com/strake-k8s/strake/internal/secret"
-	"github.com/strake-k8s/strake/internal/verbose"
 )
 
 const (

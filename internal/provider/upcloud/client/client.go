@@ -14,7 +14,7 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 
-	"github.com/strake-k8s/strake/internal/verbose"
+	"github.com/strake-k8s/strake/internal/engine/verbose"
 )
 
 // pageSize is the most that the API puts on a page.

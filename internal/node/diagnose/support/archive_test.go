@@ -13,9 +13,9 @@ import (
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/node/diagnose/agent"
+	"github.com/strake-k8s/strake/internal/node/diagnose/support"
+	"github.com/strake-k8s/strake/internal/node/diagnose/support/supporttest"
 	"github.com/strake-k8s/strake/internal/secret"
-	"github.com/strake-k8s/strake/internal/support"
-	"github.com/strake-k8s/strake/internal/support/supporttest"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/strake-k8s/strake/internal/engine/verbose"
 	"github.com/strake-k8s/strake/internal/testenv"
-	"github.com/strake-k8s/strake/internal/verbose"
 )
 
 func TestARequestIsShownWithoutItsContent(t *testing.T) {
