@@ -7,7 +7,6 @@ import (
 	"crypto/ed25519"
 	"encoding/pem"
 	"errors"
-	"net"
 	"os"
 	"strings"
 	"testing"
@@ -70,13 +69,16 @@ func TestCloudInitRunsUserData(t *testing.T) {
 		awaitIdle(want.ID)
 	}
 	host, ours, theirs, pair := newKey(t), newKey(t), newKey(t), newKey(t)
+	dial := func(user string, with key) (*ssh.Client, error) {
+		return ssh.Dial("tcp", "203.0.113.10:22", &ssh.ClientConfig{
+			User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(with)}, HostKeyCallback: ssh.FixedHostKey(host.PublicKey()), Timeout: time.Second,
+		})
+	}
 	prints := func(user string, with key, script, want string) {
 		t.Helper()
 		var client *ssh.Client
 		eventually(t, func(context.Context) (err error) {
-			client, err = ssh.Dial("tcp", "203.0.113.10:22", &ssh.ClientConfig{
-				User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(with)}, HostKeyCallback: ssh.FixedHostKey(host.PublicKey()), Timeout: time.Second,
-			})
+			client, err = dial(user, with)
 			return err
 		})
 		defer client.Close()
@@ -118,15 +120,20 @@ write_files: [{path: /etc/greeting, content: "grüß dich ☃", permissions: "06
 	first.Running = true
 	set(first)
 	prints("ops", ours, done+"grep added /etc/hosts && test -b "+disk, "192.0.2.1 added")
-	prints("ops", ours, "sudo -n touch /run/old && sudo -n systemd-run --quiet --on-active=1 --timer-property=AccuracySec=1 systemctl reboot", "")
+	prints("ops", ours, "sudo -n touch /run/old", "")
 	eventually(t, func(context.Context) error {
-		if conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(t.Context(), "tcp", "203.0.113.10:22"); err == nil {
-			conn.Close()
-			return errors.New("the machine has not gone down")
+		client, err := dial("ops", ours)
+		if err != nil {
+			return err
 		}
-		return nil
+		defer client.Close()
+		session, err := client.NewSession()
+		if err != nil {
+			return err
+		}
+		return session.Run("if [ -e /run/old ]; then sudo -n systemctl reboot; exit 1; fi")
 	})
-	prints("ops", ours, done+"test ! -e /run/old && test -b "+disk, "")
+	prints("ops", ours, done+"test -b "+disk, "")
 	first.Disks = nil
 	set(first)
 	prints("ops", ours, "ls /dev/disk/by-id", "")
