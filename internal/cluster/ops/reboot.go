@@ -20,6 +20,8 @@ const (
 	// rebootTimeout allows for a server's slow firmware. A node's liveness may ask for more.
 	rebootTimeout  = 20 * time.Minute
 	rebootInterval = 500 * time.Millisecond
+	// calledOffAfter is how long a boot has to seem to go on. In the last moments of a shutdown, a host cannot tell.
+	calledOffAfter = 15 * time.Second
 )
 
 func (r *Runner) reboot(ctx context.Context, step *engine.Step, op model.Reboot) error {
@@ -60,11 +62,16 @@ func mayBeRebooting(err error) bool {
 func (r *Runner) awaitNewBoot(ctx context.Context, step *engine.Step, m *model.Machine, before host.Boot, callErr error) error {
 	step.Note("waiting for the machine to boot again")
 	var startErr error
+	lastDown := time.Now()
 	err := wait.Until(ctx, max(rebootTimeout, m.Config.Liveness.Timeout.Value()), rebootInterval, func(ctx context.Context) error {
-		switch now, err := r.askBoot(ctx, m); {
+		now, err := r.askBoot(ctx, m)
+		if err != nil || now.Ending {
+			lastDown = time.Now()
+		}
+		switch {
 		case err == nil && now.ID != before.ID:
 			return nil
-		case err == nil && now.Ending:
+		case err == nil && time.Since(lastDown) < calledOffAfter:
 			return errors.New("it is still shutting down")
 		case err == nil:
 			return wait.Final(cmp.Or(callErr, errors.New("the reboot was called off on the machine")))

@@ -68,9 +68,14 @@ func (a agent) ending(ctx context.Context) bool {
 	if system.Locked(rebootLock) {
 		return true
 	}
-	state, _, _ := a.systemd.State(ctx)
-	// For the last stage, systemd hands over to a program that answers nobody. The kernel cuts its name short.
-	return state == "stopping" || line("/proc/1/comm") == "systemd-shutdow"
+	// systemd answers nobody in the last stage of a shutdown, and for a moment when an upgrade has it execute itself again.
+	var state string
+	err := retry(ctx, time.Second, 50*time.Millisecond, func() (err error) {
+		state, _, err = a.systemd.State(ctx)
+		return err
+	})
+	// The kernel cuts the name of that stage's program short.
+	return state == "stopping" || err != nil && line("/proc/1/comm") == "systemd-shutdow"
 }
 
 // reboot first ends the node's work in order. systemd alone would kill the API server and its etcd together.
