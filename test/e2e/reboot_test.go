@@ -57,14 +57,18 @@ pools:
 	}
 
 	c.stage("reboot")
-	c.mentions(c.strake("reboot", "--all", "--if-required"), "No node needs a reboot")
+	reboot := func() string {
+		output, err := c.Command(t.Context(), "reboot", "--all", "--if-required", "--yes").CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v\n%s", err, output)
+		}
+		return string(output)
+	}
+	c.mentions(reboot(), "No node needs a reboot")
 	c.on(plane, "touch /run/reboot-required")
 	c.on(worker, "touch /run/reboot-required")
 	c.kubectl("cordon", plane)
-	output, err := c.Command(t.Context(), "reboot", "--all", "--if-required", "--yes").CombinedOutput()
-	if t.Logf("%s", output); err != nil {
-		t.Fatal(err)
-	}
+	c.mentions(reboot(), "reboots the machine, after a drain")
 	if !rebooted(plane) || !rebooted(worker) || cordoned() != plane {
 		t.Errorf("rebooted: %t and %t; cordoned: %q, want only the user's", rebooted(plane), rebooted(worker), cordoned())
 	}
