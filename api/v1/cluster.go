@@ -68,6 +68,8 @@ type Provider struct {
 type Local struct {
 	// Whether the machines get a route out, through NAT. The default is true.
 	Egress *bool `json:"egress,omitempty"`
+	// NodePorts, by the TCP port of this computer's 127.0.0.1 that leads to each.
+	Ports map[string]int `json:"ports,omitempty"`
 }
 
 // Hosts selects the hosts provider. Each node gives its own address.

@@ -46,7 +46,7 @@ type Node struct {
 }
 
 // Settings are what a node takes from itself, then its pool, then defaults. Maps and nested settings are merged key
-// by key; a list, a user, a rule, a disk or a service is taken whole from the nearest place that sets it.
+// by key; a list, a user, a rule, a disk, a mount or a service is taken whole from the nearest place that sets it.
 type Settings struct {
 	// The operating system. Without it, a new machine gets debian-13 and an existing one keeps what it has.
 	Image string `json:"image,omitempty"`
@@ -98,8 +98,18 @@ type Settings struct {
 	Proxy Proxy `json:"proxy,omitzero"`
 	// Data disks, by name.
 	Disks map[string]Disk `json:"disks,omitempty"`
+	// Folders of this computer, by the path at which a local machine has each.
+	Mounts map[string]Mount `json:"mounts,omitempty"`
 	// Host services, by name.
 	Services map[string]Service `json:"services,omitempty"`
+}
+
+// Mount is a folder of this computer that a local machine shares. Pods reach it as a hostPath volume.
+type Mount struct {
+	// The folder, which must exist.
+	Source string `json:"source"`
+	// Keeps the machine and all of its pods from writing to it.
+	ReadOnly bool `json:"readOnly,omitempty"`
 }
 
 // Machine is the size of a machine.

@@ -58,7 +58,10 @@ func (a *App) applyFile(ctx context.Context, do func(context.Context, session) e
 		if err := s.draft.CheckKey(); err != nil {
 			return err
 		}
-		return do(ctx, s)
+		if err := do(ctx, s); err != nil {
+			return err
+		}
+		return s.cluster.RecordFile(ctx)
 	})
 }
 

@@ -12,6 +12,7 @@ var features = []Feature{
 	FeatureStopped, FeatureAccessAPI, FeatureAccessSSH, FeatureLoadBalancers, FeatureFirewall, FeatureTags,
 	FeatureUserData, FeatureScale, FeatureMachineType, FeatureArch, FeatureRootDisk, FeatureSpot, FeatureDiskType,
 	FeatureDiskEncrypted, FeatureDiskKeep, FeatureDiskEC2, FeatureEC2, FeatureEKS, FeatureDECORT, FeatureAPIAddress, FeatureServiceAddresses,
+	FeatureMounts,
 }
 
 func (l *loader) chooseProvider(providers []Rules) {

@@ -36,6 +36,7 @@ const (
 	FeatureDiskEncrypted    Feature = "disks.*.encrypted"
 	FeatureDiskKeep         Feature = "disks.*.keep"
 	FeatureDiskEC2          Feature = "disks.*.ec2"
+	FeatureMounts           Feature = "mounts"
 	FeatureAPIAddress       Feature = "kubernetes.apiServer.address"
 	FeatureServiceAddresses Feature = "kubernetes.loadBalancer.addresses"
 	FeatureEC2              Feature = "ec2"

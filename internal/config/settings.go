@@ -58,6 +58,10 @@ func (l *loader) settings(at location, s *v1.Settings) {
 	for _, disk := range at.at("disks").each() {
 		s.Disks[disk.name] = l.disk(disk, s.Disks[disk.name])
 	}
+	for _, mount := range at.at("mounts").each() {
+		mount.mustKey("the mount", sharedFolderRule)
+		s.Mounts[mount.name] = v1.Mount{Source: l.path(mount.at("source")), ReadOnly: s.Mounts[mount.name].ReadOnly}
+	}
 	for _, service := range at.at("services").each() {
 		l.service(service, s.Services[service.name])
 	}

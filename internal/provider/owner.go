@@ -38,6 +38,8 @@ type Object struct {
 	Token   string
 	// Made, if known, is when it was created. A state that was last written before then is not its own.
 	Made time.Time
+	// Folder, if known, holds the cluster file that it was made from.
+	Folder string
 	// Kept says that it is a volume marked keep.
 	Kept bool
 	// Recorded says that a table of the provider's own in the state names this very object.

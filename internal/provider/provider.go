@@ -49,6 +49,10 @@ type Definition struct {
 	Prepare func(ctx context.Context, env Env, note func(string)) error
 	// Doctor, if set, checks what the provider needs of this computer. Env.Cluster is nil where there is no file.
 	Doctor func(ctx context.Context, env Env) []Finding
+	// List, if set, returns the clusters on this computer. It has no cluster file.
+	List func() ([]Listed, error)
+	// RecordFile, if set, notes for List where the cluster's file is. It is called after each apply.
+	RecordFile func(ctx context.Context, env Env) error
 }
 
 // Env is what a provider works with.

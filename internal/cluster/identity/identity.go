@@ -188,13 +188,20 @@ func (id *Identity) RefuseForeign() error {
 		return fmt.Errorf("another cluster named %s has kept %s, and the state here is not that cluster's. To have this one "+
 			"take them with their data, run `strake state recover`. Otherwise give it another name", id.File.Name, strings.Join(objectNames(foreign), ", "))
 	case !id.Exists():
-		return fmt.Errorf("%w: found %s. %s", ErrNoState, someOf(foreign), IfYours)
+		return fmt.Errorf("%w: found %s%s. %s", ErrNoState, someOf(foreign), appliedFrom(foreign), IfYours)
 	}
 	if id.census.Marked {
 		return fmt.Errorf("another cluster is named %s too: found %s, with %s. Destroy one of the two; `strake destroy` here "+
 			"deletes only what has the id %s", id.File.Name, someOf(foreign), describeID(foreign[0].ClusterID), id.ownership.ID)
 	}
-	return id.OutOfDate(someOf(foreign), foreign[0].ClusterID)
+	return id.OutOfDate(someOf(foreign)+appliedFrom(foreign), foreign[0].ClusterID)
+}
+
+func appliedFrom(objects []provider.Object) string {
+	if i := slices.IndexFunc(objects, func(o provider.Object) bool { return o.Folder != "" }); i >= 0 {
+		return ", applied from the folder " + objects[i].Folder
+	}
+	return ""
 }
 
 // OutOfDate is the error for something that was found with another id than the state's.

@@ -35,7 +35,9 @@ func check(c *config.Cluster) []config.Problem {
 	if named := c.ServiceAddresses(); len(named) > 0 && subnet.Addr().Is4() {
 		root.At("kubernetes", "loadBalancer", "addresses").FailIf(!leavesRoom(c, subnet), "this leaves too few addresses of %s for the machines", subnet)
 	}
+	checkPorts(root.At("provider", "local", "ports"), c)
 	for _, node := range c.Nodes {
+		checkMounts(root.Node(node.Name).At("mounts"), node)
 		checkNode(root.Node(node.Name), node, c.Network.CIDR)
 	}
 	return root.Problems()

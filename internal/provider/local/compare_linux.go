@@ -22,6 +22,7 @@ func hardwareOf(node config.Node) machine.Hardware {
 	hardware := machine.Hardware{
 		Limits: cgroup.Limits{MilliCPU: node.Machine.CPU.Milli(), Memory: whole(node.Machine.Memory.Value())},
 		Disks:  map[string]int64{},
+		Mounts: node.Mounts,
 	}
 	for name, disk := range node.Disks {
 		hardware.Disks[name] = whole(disk.Size.Value())
@@ -43,7 +44,27 @@ func (l *local) Compare(node config.Node, m provider.Machine) (engine.Diff, erro
 			return engine.Diff{}, err
 		}
 	}
-	return compareHardware(node, record, attachedTo(record.ID, seen.volumes)), nil
+	return withMounts(compareHardware(node, record, attachedTo(record.ID, seen.volumes)), node, record, seen), nil
+}
+
+// withMounts adds a change of the shared folders, which a machine gets only as it starts.
+func withMounts(diff engine.Diff, node config.Node, have *machineRecord, seen *observed) engine.Diff {
+	mounted, running := seen.mounted[have.ID]
+	fields, reason := mountFields(have.Mounts, node.Mounts), "the mounts changed"
+	if len(fields) == 0 && running {
+		fields, reason = mountFields(mounted, node.Mounts), "a folder was unmounted, or made anew on this computer"
+	}
+	if len(fields) == 0 {
+		return diff
+	}
+	if diff.Action != engine.None {
+		reason = diff.Reason + "; " + reason
+	}
+	diff.Action, diff.Reason, diff.Fields = engine.Update, reason, append(diff.Fields, fields...)
+	if running {
+		diff.Disruption = "restarts the machine"
+	}
+	return diff
 }
 
 func diffOf(c engine.Comparison, action engine.Action) engine.Diff {

@@ -19,7 +19,7 @@ func Definition() provider.Definition {
 			Honours: []config.Feature{
 				config.FeatureImage, config.FeatureCPU, config.FeatureMemory, config.FeatureCount,
 				config.FeaturePrivateAddress, config.FeatureDiskSize, config.FeatureDiskKeep, config.FeatureStopped,
-				config.FeatureAPIAddress, config.FeatureServiceAddresses,
+				config.FeatureAPIAddress, config.FeatureServiceAddresses, config.FeatureMounts,
 			},
 			Check: check,
 		},
@@ -29,6 +29,8 @@ func Definition() provider.Definition {
 		Open:           open,
 		Prepare:        prepare,
 		Doctor:         doctor,
+		List:           list,
+		RecordFile:     recordFile,
 	}
 }
 

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
 
+	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -144,6 +146,7 @@ func (l *local) Start(ctx context.Context, step *engine.Step, m provider.Machine
 	return l.run(ctx, step, m, func(_ machine.Held, record *machineRecord, volumes []*volume) error {
 		// It starts with the disks that it has. An empty one must not take the place of one that is missing.
 		record.Disks = map[string]int64{}
+		maps.DeleteFunc(record.Mounts, func(_ string, mount v1.Mount) bool { return l.checkSource(mount.Source) != nil })
 		for disk, v := range attachedTo(record.ID, volumes) {
 			if v.data.Size() > 0 {
 				record.Disks[disk] = v.data.Size()
@@ -175,11 +178,12 @@ func (l *local) run(ctx context.Context, step *engine.Step, m provider.Machine,
 				return err
 			}
 		}
+		had, mounted := maps.Clone(record.Mounts), held.Mounted(record.Mounts)
 		if err := l.withVolumes(ctx, held, record, func(volumes []*volume) error { return edit(held, record, volumes) }); err != nil {
 			return err
 		}
 		change := held.Adjust
-		if !held.Running() {
+		if !held.Running() || !maps.Equal(had, record.Mounts) || !maps.Equal(mounted, record.Mounts) {
 			step.Notef("starting at %s", record.Address)
 			change = held.Start
 		}

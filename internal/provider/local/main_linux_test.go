@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -137,6 +138,9 @@ func standInSystemd() error {
 	if err := unix.Mount("tmpfs", "/dev", "tmpfs", 0, ""); err != nil {
 		return err
 	}
+	if err := mountFolders(); err != nil {
+		return err
+	}
 	halt := make(chan os.Signal, 1)
 	signal.Notify(halt, syscall.Signal(37))
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp4", ":22")
@@ -155,6 +159,19 @@ func standInSystemd() error {
 		note = "link up"
 	}
 	return os.WriteFile("rootfs/halted", []byte(note), 0o600)
+}
+
+// mountFolders makes the mounts that follow /var in the specification. Tests give them paths in their own folder.
+func mountFolders() error {
+	var spec specs.Spec
+	data, err := os.ReadFile("config.json")
+	if err := errors.Join(err, json.Unmarshal(data, &spec)); err != nil {
+		return err
+	}
+	for _, m := range spec.Mounts[slices.IndexFunc(spec.Mounts, func(m specs.Mount) bool { return m.Destination == "/var" })+1:] {
+		err = errors.Join(err, os.MkdirAll(m.Destination, 0o755), unix.Mount(m.Source, m.Destination, "", unix.MS_BIND, ""))
+	}
+	return err
 }
 
 func answer(listener net.Listener, text func(net.Conn) string) {

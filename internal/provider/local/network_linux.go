@@ -26,7 +26,7 @@ func (l *local) network(record *networkRecord) network.Network {
 	if record == nil {
 		return wanted
 	}
-	wanted.Subnet = record.Subnet
+	wanted.Subnet, wanted.Published = record.Subnet, l.published(record.Subnet)
 	// Machines without Kubernetes may be given it later, as existing hosts, most likely with the usual range.
 	if services, _ := netip.ParsePrefix(cmp.Or(l.cluster.Kubernetes.ServiceCIDR, "10.96.0.0/16")); !services.Overlaps(record.Subnet) {
 		wanted.Services = services
@@ -102,6 +102,7 @@ func (l *local) planNetwork(seen *observed, nodes []config.Node) ([]engine.Resou
 	if resource.Diff, err = l.compareNetwork(seen, nodes); err != nil {
 		return nil, err
 	}
+	resource.Diff = l.withPorts(resource.Diff, seen.ports.published)
 	if seen.host.loadsBridgeModule {
 		resource.Diff = withBridgeModule(resource.Diff)
 	}
@@ -156,7 +157,7 @@ func (l *local) compareNetwork(seen *observed, nodes []config.Node) (engine.Diff
 
 // preflight finds, before anything is made, what would otherwise fail half way.
 func (l *local) preflight(seen *observed, nodes []config.Node) error {
-	var preflight []error
+	preflight := append(sourceRefusals(seen, nodes), seen.ports.refusal)
 	for _, refusal := range seen.host.refusals {
 		preflight = append(preflight, errors.New(refusal))
 	}
@@ -210,8 +211,11 @@ func (l *local) networkUp(ctx context.Context, step *engine.Step, nodes int) err
 				return err
 			}
 		}
-		record.Egress = wantsEgress(l.cluster)
-		return writeRecord(l.networkFile(), record)
+		record.Egress, record.File = wantsEgress(l.cluster), l.cluster.Path
+		if err := writeRecord(l.networkFile(), record); err != nil {
+			return err
+		}
+		return l.publish(record)
 	})
 	if err != nil {
 		return err

@@ -20,6 +20,10 @@ func open(provider.Env) (provider.Provider, error) { return nil, needsLinux() }
 
 func prepare(context.Context, provider.Env, func(string)) error { return needsLinux() }
 
+func list() ([]provider.Listed, error) { return nil, nil }
+
+func recordFile(context.Context, provider.Env) error { return needsLinux() }
+
 func doctor(context.Context, provider.Env) []provider.Finding {
 	return []provider.Finding{{Subject: "system", Detail: "the local provider needs Linux, and this is " + runtime.GOOS, Remedy: linuxRemedy}}
 }

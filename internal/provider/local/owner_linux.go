@@ -36,7 +36,7 @@ func (l *local) place() string {
 func (l *local) ownsNetwork(record *networkRecord) bool {
 	return l.owner.Owns(provider.Object{
 		Name: "the network in " + l.folder, ClusterID: record.ClusterID, Address: l.networkAddress(), Token: record.Token,
-		Mark: func(ctx context.Context) error { return l.markNetwork(ctx, record) },
+		Folder: record.folder(), Mark: func(ctx context.Context) error { return l.markNetwork(ctx, record) },
 	})
 }
 

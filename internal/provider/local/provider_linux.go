@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/provider"
@@ -42,6 +43,11 @@ type observed struct {
 	machines []*machineRecord
 	volumes  []*volume
 	host     hostView
+	ports    portsView
+	// sources says why a folder that the file mounts cannot be used, or has nil for it.
+	sources map[string]error
+	// mounted holds, by a running machine's id, those of its record's folders that it still has.
+	mounted map[string]map[string]v1.Mount
 	// memory holds, by a running machine's id, the bytes that a lower limit could not take from it.
 	memory map[string]int64
 }
@@ -54,7 +60,9 @@ func (o *observed) machine(id string) *machineRecord {
 	return nil
 }
 
-func open(env provider.Env) (provider.Provider, error) {
+func open(env provider.Env) (provider.Provider, error) { return newLocal(env) }
+
+func newLocal(env provider.Env) (*local, error) {
 	root, err := rootFolder()
 	if err != nil {
 		return nil, err
@@ -80,7 +88,7 @@ func needRoot() error {
 
 // readAll returns all that is in the cluster's folder, whoever owns it.
 func (l *local) readAll() (seen *observed, err error) {
-	seen = &observed{memory: map[string]int64{}}
+	seen = &observed{memory: map[string]int64{}, mounted: map[string]map[string]v1.Mount{}}
 	if seen.network, err = readRecord[networkRecord](l.networkFile()); err != nil {
 		return nil, err
 	}
@@ -116,16 +124,25 @@ func (l *local) Observe(ctx context.Context, _ provider.Request) (provider.Obser
 		}
 		found.Volumes = append(found.Volumes, described)
 	}
-	var ports []network.Port
+	var ports, controlPlanes []network.Port
 	running := map[string]bool{}
 	for _, record := range seen.machines {
 		found.Machines = append(found.Machines, l.describe(record))
 		if m := l.machine(record, seen.network); m.Running() {
 			ports = append(ports, m.Port())
 			seen.memory[record.ID], running[record.Node] = cgroup.MemoryInUse(record.ID), true
+			seen.mounted[record.ID] = m.Mounted(record.Mounts)
+			if record.ControlPlane {
+				controlPlanes = append(controlPlanes, m.Port())
+			}
 		}
 	}
+	if seen.ports, err = l.readPorts(); err != nil {
+		return provider.Observation{}, err
+	}
 	seen.host = readHost(ctx, l.cluster, running)
+	seen.sources = l.readSources()
+	seen.host.warnings = slices.Concat(seen.host.warnings, seen.ports.warnings, l.deadEndWarnings(seen.network, controlPlanes))
 	if seen.network != nil {
 		found.Tokens = []string{seen.network.Token}
 		if seen.drift, err = l.network(seen.network).Drift(ports); err != nil {
@@ -173,8 +190,8 @@ func (l *local) Plan(request provider.Request) (provider.Changes, error) {
 	}
 	networks, err := l.planNetwork(seen, request.Nodes)
 	changes.Resources = append(networks, changes.Resources...)
-	changes.Machines = request.EachMachine(func(config.Node) provider.MachinePlan {
-		return provider.MachinePlan{Needs: []engine.Address{l.networkAddress()}}
+	changes.Machines = request.EachMachine(func(node config.Node) provider.MachinePlan {
+		return provider.MachinePlan{Needs: []engine.Address{l.networkAddress()}, Fields: mountFields(nil, node.Mounts)}
 	})
 	return changes, errors.Join(err, l.checkVolumes(seen, request.Nodes))
 }

@@ -39,6 +39,15 @@ type networkRecord struct {
 	Token     string       `json:"token"`
 	Subnet    netip.Prefix `json:"subnet"`
 	Egress    bool         `json:"egress"`
+	// File is the cluster file that was applied last.
+	File string `json:"file,omitempty"`
+}
+
+func (r *networkRecord) folder() string {
+	if r == nil || r.File == "" {
+		return ""
+	}
+	return filepath.Dir(r.File)
 }
 
 type machineRecord struct {

@@ -3,7 +3,6 @@ package local
 import (
 	"context"
 	"slices"
-	"strings"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/config"
@@ -45,15 +44,7 @@ func rootFor(ctx context.Context, cacheDir string, c *config.Cluster, node confi
 
 // hidesBundle reports whether a disk would be mounted over a staged bundle.
 func hidesBundle(node config.Node) bool {
-	var mounts []string
-	for _, disk := range node.Disks {
-		mounts = append(mounts, disk.Mount)
-		for _, partition := range disk.Partitions {
-			mounts = append(mounts, partition.Mount)
-		}
-	}
-	store := "/" + image.StorePath + "/"
-	return slices.ContainsFunc(mounts, func(mount string) bool {
-		return mount != "" && (strings.HasPrefix(store, mount+"/") || strings.HasPrefix(stage.Dir(""), mount+"/"))
+	return slices.ContainsFunc(diskMounts(node), func(mount string) bool {
+		return within("/"+image.StorePath, mount) || within(stage.Dir(""), mount)
 	})
 }

@@ -8,6 +8,7 @@ provider:
   local:
     # Gives the machines a route out, through NAT, so that pods can pull images. Needs net.ipv4.ip_forward=1.
     egress: true
+    # ports: {8080: 30080} # from localhost:8080 to that NodePort
 
 # Without this, Strake picks a free range from 10.77.0.0/24 upward.
 # network:
@@ -25,6 +26,7 @@ kubernetes:
 defaults:
   image: debian-13 # or debian-12
   # machine: {cpu: 2, memory: 2Gi}
+  # mounts: {/src: {source: ./src, readOnly: true}} # a folder of this computer, for hostPath volumes
 
 pools:
   control:

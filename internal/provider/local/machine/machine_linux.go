@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/provider/local/cgroup"
 	"github.com/strake-k8s/strake/internal/provider/local/mounts"
 	"github.com/strake-k8s/strake/internal/provider/local/network"
@@ -61,12 +62,14 @@ type Network interface {
 	Unplug(network.Port) error
 }
 
-// Hardware is what can change while a machine runs.
+// Hardware is what can change without a new machine.
 type Hardware struct {
 	cgroup.Limits
 
 	// Disks are sizes in bytes, by name.
 	Disks map[string]int64 `json:"disks,omitempty"`
+	// Mounts are folders of the host, by their paths in the machine. Only Start changes them.
+	Mounts map[string]v1.Mount `json:"mounts,omitempty"`
 }
 
 func (m Machine) path(name string) string { return filepath.Join(m.Folder, name) }

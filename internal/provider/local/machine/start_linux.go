@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/strake-k8s/strake/internal/provider/local/mounts"
 	"github.com/strake-k8s/strake/internal/wait"
 )
 
@@ -51,7 +52,13 @@ func (h Held) start(ctx context.Context, hardware Hardware) error {
 	if err != nil {
 		return err
 	}
-	spec, err := json.MarshalIndent(h.spec(host, hardware.Limits, disks), "", "  ")
+	folders, err := h.bindFolders(ctx, hardware.Mounts)
+	if err != nil {
+		return err
+	}
+	described := h.spec(host, hardware.Limits, disks)
+	described.Mounts = append(described.Mounts, folders...)
+	spec, err := json.MarshalIndent(described, "", "  ")
 	if err != nil {
 		return err
 	}
@@ -62,7 +69,7 @@ func (h Held) start(ctx context.Context, hardware Hardware) error {
 		output, _ := os.ReadFile(h.path(logFile))
 		return fmt.Errorf("the machine did not start, and `strake doctor` may tell why: %w\n%s", err, lastLines(output))
 	}
-	return nil
+	return mounts.Release(context.WithoutCancel(ctx), h.path(readOnlyFolder))
 }
 
 func (h Held) run(ctx context.Context) error {

@@ -57,7 +57,7 @@ func (h Held) tearDown(ctx context.Context) error {
 	}
 	// With the cgroups gone, runc's state is all that `runc delete` would remove. A runc that was killed may also have
 	// left a draft of the pid file, which would fail each later one.
-	for _, name := range []string{runcFolder, "." + pidFile, rootFolder} {
+	for _, name := range []string{runcFolder, "." + pidFile, readOnlyFolder, rootFolder} {
 		if err := mounts.Release(ctx, h.path(name)); err != nil {
 			return err
 		}

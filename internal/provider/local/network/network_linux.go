@@ -22,6 +22,9 @@ const (
 	// LinkPrefix begins the name of each cluster's link on the host, and of its nftables table.
 	LinkPrefix = "strake-"
 
+	// PortsDrift is what Drift says if only the published ports differ.
+	PortsDrift = "the rules for its ports have changed"
+
 	bridgeName = "br0"
 	hostPort   = "host"
 	// With this on, each bridged packet would also pass through the firewall and conntrack.
@@ -37,7 +40,8 @@ type Network struct {
 	// Services is the range of Kubernetes' Services, if there is one.
 	Services netip.Prefix
 	// Resolver, if valid, gets the DNS queries that machines with egress send to the gateway.
-	Resolver netip.Addr
+	Resolver  netip.Addr
+	Published Published
 }
 
 // Link returns the name of the host's end. A link's name has 15 bytes, too few for the cluster's.
@@ -76,10 +80,13 @@ func (n Network) Drift(ports []Port) (string, error) {
 			return fmt.Sprintf("the link or the routes of %s have changed", port.Address), nil
 		}
 	}
+	if _, same, err := n.publishedTable().compare(); !same || err != nil {
+		return PortsDrift, err
+	}
 	return "", nil
 }
 
-// Ensure creates or repairs everything except the machines' ports.
+// Ensure creates or repairs everything except the machines' ports, and what Publish sets.
 func (n Network) Ensure() error {
 	if err := n.hub().Ensure(); err != nil {
 		return err
@@ -110,8 +117,8 @@ func ensureBridge() error {
 
 // Delete removes whatever there is of the network. The machines' ports are gone by then.
 func (n Network) Delete() error {
-	n.Egress = false
-	if err := n.setEgress(); err != nil {
+	n.Egress, n.Published = false, nil
+	if err := errors.Join(n.setEgress(), n.Publish()); err != nil {
 		return err
 	}
 	// The links go first and one by one: left to the namespace's end, they would go later and all at once.
