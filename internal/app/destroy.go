@@ -23,6 +23,7 @@ func (s session) destroy(ctx context.Context) ([]string, error) {
 	c := s.cluster
 	backups, warnings := c.BackupsAfterDestroy()
 	c.Warnings = slices.Concat(s.draft.Warnings(), s.renameWarnings(ctx), warnings)
+	removeContexts := s.findContexts(ctx)
 	done := s.UI.Planning()
 	plan, kept, err := c.PlanDestroy(ctx)
 	done(err)
@@ -41,6 +42,7 @@ func (s session) destroy(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	removeContexts()
 	return append(kept, backups...), nil
 }
 

@@ -45,7 +45,7 @@ func (inv *invocation) kubeconfigCommand() *cobra.Command {
 		if !*merge {
 			return inv.print(kubeconfig.Data, nil)
 		}
-		path, err := kube.Merge(kubeconfig.Data)
+		path, err := kube.MergeMarked(kubeconfig.Data, kubeconfig.ClusterID)
 		if err == nil {
 			inv.out.Linef("%s has the context %s. To select it: kubectl config use-context %[2]s", path, kubeconfig.Context)
 		}

@@ -35,6 +35,8 @@ type Kubeconfig struct {
 	Data []byte
 	// Context is the name of its only context.
 	Context string
+	// ClusterID is for marking what is merged. It is empty for a cluster from before ids.
+	ClusterID string
 	// Ends is when a person's certificate does.
 	Ends time.Time
 }
