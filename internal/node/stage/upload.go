@@ -35,20 +35,25 @@ func send[Request, Response any](
 	}
 	step.Notef("%s (%.1f MiB)", u.step, float64(size)/(1<<20))
 
-	reader, writer := io.Pipe()
-	written := make(chan struct{})
-	go func() {
-		defer close(written)
-		writer.CloseWithError(u.writeTo(writer))
-	}()
+	reader, end := pipe(u.writeTo)
 	response, err := method.Call(ctx, node, request, rpc.Step(u.step), rpc.Stream(reader))
-	_ = reader.Close()
-	<-written
+	end()
 	if err != nil && ctx.Err() == nil {
 		// If the fault is in the cache, every later run would fail in the same way.
 		err = errors.Join(err, u.store.Verify(u.blobs))
 	}
 	return response, err
+}
+
+// pipe returns what write writes. end stops it, and waits until it has returned.
+func pipe(write func(io.Writer) error) (stream io.Reader, end func()) {
+	reader, writer := io.Pipe()
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		writer.CloseWithError(write(writer))
+	}()
+	return reader, func() { _ = reader.Close(); <-written }
 }
 
 func (u upload) writeTo(w io.Writer) error {

@@ -88,7 +88,7 @@ func putImage(w *workspace, tree *rootfs.Tree, config oci.Config, arch string) (
 	if err != nil {
 		return ImageFiles{}, err
 	}
-	layerEntry := descriptor(types.OCIUncompressedLayer, layer)
+	layerEntry := Descriptor(types.OCIUncompressedLayer, layer)
 	files := ImageFiles{MediaType: types.OCIManifestSchema1, Layers: []Blob{layer}}
 	files.Config, err = putRaw(w, func() ([]byte, error) {
 		return json.Marshal(oci.ConfigFile{
@@ -102,7 +102,7 @@ func putImage(w *workspace, tree *rootfs.Tree, config oci.Config, arch string) (
 	files.Manifest, err = putRaw(w, func() ([]byte, error) {
 		return json.Marshal(oci.Manifest{
 			SchemaVersion: 2, MediaType: files.MediaType,
-			Config: descriptor(types.OCIConfigJSON, files.Config), Layers: []oci.Descriptor{layerEntry},
+			Config: Descriptor(types.OCIConfigJSON, files.Config), Layers: []oci.Descriptor{layerEntry},
 		})
 	})
 	return files, err

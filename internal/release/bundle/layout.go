@@ -10,17 +10,34 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// WriteImages writes some of a bundle's images as one tar in the OCI layout, which `ctr images import` reads. A layer
-// that several share is in it once.
+// NameAnnotation holds an image's full name in the index of a layout.
+const NameAnnotation = "io.containerd.image.name"
+
+// WriteImages writes some of a bundle's images with WriteLayout. A layer that several share is in it once.
 func (s *Store) WriteImages(w io.Writer, b *Bundle, refs []string) error {
-	index := oci.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
+	var images []NamedImage
 	for _, ref := range refs {
 		files, ok := b.Images[ref]
 		if !ok {
 			return fmt.Errorf("the bundle has no image %s", ref)
 		}
-		entry := descriptor(files.MediaType, files.Manifest)
-		entry.Annotations = map[string]string{"io.containerd.image.name": ref}
+		images = append(images, NamedImage{ref, files})
+	}
+	return WriteLayout(w, images, b.ImageBlobs(refs), s.Copy)
+}
+
+// NamedImage is an image with its full name.
+type NamedImage struct {
+	Ref string
+	ImageFiles
+}
+
+// WriteLayout writes one tar in the OCI layout, which `ctr images import` reads. Blobs that containerd has may be left out.
+func WriteLayout(w io.Writer, images []NamedImage, blobs []Blob, copyBlob func(io.Writer, Blob) error) error {
+	index := oci.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
+	for _, image := range images {
+		entry := Descriptor(image.MediaType, image.Manifest)
+		entry.Annotations = map[string]string{NameAnnotation: image.Ref}
 		index.Manifests = append(index.Manifests, entry)
 	}
 	indexJSON, err := json.Marshal(index)
@@ -31,11 +48,11 @@ func (s *Store) WriteImages(w io.Writer, b *Bundle, refs []string) error {
 	if err := addBytes(out, "oci-layout", []byte(`{"imageLayoutVersion":"1.0.0"}`)); err != nil {
 		return err
 	}
-	for _, blob := range b.ImageBlobs(refs) {
+	for _, blob := range blobs {
 		if err := addHeader(out, "blobs/sha256/"+blob.SHA256, blob.Size); err != nil {
 			return err
 		}
-		if err := s.Copy(out, blob); err != nil {
+		if err := copyBlob(out, blob); err != nil {
 			return err
 		}
 	}
@@ -55,7 +72,8 @@ func (b *Bundle) ImageBlobs(refs []string) []Blob {
 	return distinct(blobs)
 }
 
-func descriptor(mediaType types.MediaType, blob Blob) oci.Descriptor {
+// Descriptor returns the entry that stands for a blob in a manifest or an index.
+func Descriptor(mediaType types.MediaType, blob Blob) oci.Descriptor {
 	return oci.Descriptor{MediaType: mediaType, Size: blob.Size, Digest: oci.Hash{Algorithm: "sha256", Hex: blob.SHA256}}
 }
 

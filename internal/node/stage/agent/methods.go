@@ -40,6 +40,12 @@ var (
 	Finish          = rpc.Method[FinishRequest, rpc.None]{Name: "stage.finish", Step: "pin the images"}
 )
 
+// These methods load the user's own images.
+var (
+	FindBlobs  = rpc.Method[BlobsRequest, Present]{Name: "stage.find-blobs", Step: "look for the images' layers"}
+	LoadImages = rpc.Method[ImportRequest, rpc.None]{Name: "stage.load-images", Step: "load the images", Timeout: transferTimeout}
+)
+
 // These methods stage the programs of the container runtime.
 var (
 	CheckRuntime   = rpc.Method[CheckRuntimeRequest, Present]{Name: "stage.check-runtime", Step: "look for the runtime"}
@@ -68,6 +74,8 @@ func Handlers(systemd system.Systemd) []rpc.Handler {
 		streamed(ImportImages, importImages),
 		rpc.Do(PullImages, pullImages),
 		rpc.Do(Finish, finish),
+		FindBlobs.Handle(findBlobs),
+		streamed(LoadImages, loadImages),
 		CheckRuntime.Handle(checkRuntime),
 		streamed(InstallRuntime, func(ctx context.Context, r RuntimeRequest, stream io.Reader) error {
 			return installRuntime(ctx, systemd, r, stream)

@@ -39,6 +39,9 @@ func CompleteImages(ctx context.Context) ([]string, error) {
 	return complete, err
 }
 
+// Blobs lists the digests of all that is in the content store.
+func Blobs(ctx context.Context) ([]string, error) { return command{}.list(ctx, "content", "ls", "-q") }
+
 // local runs a subcommand of images in ctr's own process. ctr 2 would hand the work to the daemon, which sees neither
 // our proxy nor all our options. ctr 1.6 never does, and lacks the flag that prevents it.
 func (c command) local(ctx context.Context, verb string, args ...string) error {

@@ -4,6 +4,9 @@
 set -euo pipefail
 store=/var/lib/containerd
 mkdir -p $store/{blobs,images,pinned}
+if [ "$*" = '-n k8s.io content ls -q' ]; then
+  exec find $store/blobs -type f -printf 'sha256:%f\n'
+fi
 while [ "$1" != images ]; do
   [ "$1" != -n ] || namespace=$2
   shift 2
@@ -41,7 +44,8 @@ case "$verb $1" in
   trap 'rm -r "$ingest"' EXIT
   tar -xmC "$ingest"
   grep -q '"1.0.0"' "$ingest/oci-layout"
-  sha256sum "$ingest"/blobs/sha256/* | while read -r sum file; do mv "$file" "$store/blobs/$sum"; done
+  [ -e "$ingest/index.json" ]
+  find "$ingest" -path '*/blobs/sha256/*' -exec sha256sum {} + | while read -r sum file; do mv "$file" "$store/blobs/$sum"; done
   grep -oP '"digest":"sha256:\K\w+|"io.containerd.image.name":"\K[^"]+' "$ingest/index.json" |
     while read -r sum && read -r name; do echo "$sum" >"$store/images/${name//\//+}"; done
   ;;
