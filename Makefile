@@ -2,7 +2,7 @@ export STRAKE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/strake-tools
 export CGO_ENABLED = 0
 
 .DEFAULT_GOAL = build
-.PHONY: node build provider demo mirror test test-ha test-long test-cluster test-vm conformance bench bench-clouds bench-scale bench-policy soak fuzz lint cross dist cache
+.PHONY: node build provider demo mirror test test-ha test-long test-cluster test-vm conformance bench bench-load bench-clouds bench-scale bench-policy soak fuzz lint cross dist cache
 
 node: ## strake-node for both architectures, where Strake embeds it
 	scripts/build-node
@@ -57,6 +57,11 @@ conformance: mirror ## Kubernetes' own suite on a local cluster; needs root. CON
 bench: cache ## Strake beside its baselines; needs root. BENCH="-runs 3 create" picks some
 	go build -o bin/bench-cluster ./bench/cluster
 	test/with-mirror bin/bench-cluster $(BENCH)
+
+bench-load: PARTS = newest
+bench-load: mirror ## `strake load` of 500 MB onto five nodes; needs root, and 7 GB of disk. BENCH="-image-mb 50" picks less
+	go build -o bin/bench-cluster ./bench/cluster
+	test/with-mirror bin/bench-cluster $(BENCH) load
 
 bench-clouds: build ## the same on simulated clouds, with no machines
 	scripts/install test

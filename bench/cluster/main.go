@@ -17,12 +17,15 @@ import (
 type bench struct {
 	strake string
 	runs   int
+	// imageMB is the size of the image in the benchmark load.
+	imageMB int
 }
 
 func main() {
 	var b bench
 	flag.StringVar(&b.strake, "strake", "bin/strake", "the program")
 	flag.IntVar(&b.runs, "runs", 5, "how many times each side runs")
+	flag.IntVar(&b.imageMB, "image-mb", 500, "the size of the image for load, in MB")
 	flag.Parse()
 	benchmarks := map[string]func(context.Context) error{
 		"create":       func(ctx context.Context) error { return b.create(ctx, "examples/local.yaml") },
@@ -32,6 +35,7 @@ func main() {
 		"upgrade":      b.upgrade,
 		"availability": b.availability,
 		"largest":      b.largest,
+		"load":         b.load,
 	}
 	names := flag.Args()
 	if len(names) == 0 {

@@ -179,6 +179,7 @@ func (inv *invocation) root() *cobra.Command {
 		}},
 		{"Using the cluster:", []*cobra.Command{
 			inv.statusCommand(), inv.verifyCommand(), inv.kubeconfigCommand(), inv.tokenCommand(), inv.sshCommand(), inv.inventoryCommand(),
+			inv.loadCommand(), inv.listCommand(),
 		}},
 		{"Maintenance:", []*cobra.Command{
 			inv.rebootCommand(), inv.backupCommand(), inv.restoreCommand(), inv.certsCommand(), inv.secretsCommand(), inv.etcdCommand(),

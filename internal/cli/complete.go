@@ -34,7 +34,7 @@ func offer(command *cobra.Command, flag string, values ...string) {
 func (inv *invocation) completeNode(command *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	// A file with mistakes offers no names.
 	_ = inv.offline(func(_ context.Context, c *cluster.Cluster, _ []string) error {
-		if slices.Contains([]string{"user-data", "ssh", "support"}, command.Name()) || c.File.Managed {
+		if slices.Contains([]string{"user-data", "ssh", "load", "support"}, command.Name()) || c.File.Managed {
 			names = slices.Sorted(maps.Keys(c.File.Pools))
 		}
 		// A platform names its own nodes.

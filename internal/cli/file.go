@@ -2,10 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,35 +9,6 @@ import (
 	"github.com/strake-k8s/strake/internal/cluster"
 	"github.com/strake-k8s/strake/internal/config"
 )
-
-func (inv *invocation) initCommand() *cobra.Command {
-	var names []string
-	for _, definition := range inv.providers {
-		names = append(names, definition.Name)
-	}
-	return &cobra.Command{
-		Use: "init PROVIDER", Short: "Write a commented starter file: " + strings.Join(names, ", "), ValidArgs: names,
-		RunE: func(_ *cobra.Command, args []string) error {
-			definition, ok := inv.app().Provider(strings.Join(args, " "))
-			if !ok {
-				return fmt.Errorf("name one provider: %s", strings.Join(names, ", "))
-			}
-			file, err := os.OpenFile(inv.file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-			if errors.Is(err, fs.ErrExist) {
-				return fmt.Errorf("%s exists already: name another file with -f", inv.file)
-			}
-			if err != nil {
-				return err
-			}
-			_, err = file.WriteString(definition.Starter)
-			if err := errors.Join(err, file.Close()); err != nil {
-				return err
-			}
-			inv.out.Linef("Wrote %s. Edit it, then run `strake plan`.", inv.file)
-			return nil
-		},
-	}
-}
 
 func (inv *invocation) schemaCommand() *cobra.Command {
 	return &cobra.Command{

@@ -68,7 +68,7 @@ spec: {podSelector: {}, policyTypes: [Ingress, Egress]}
 func TestTheStarterRunsAnApplication(t *testing.T) {
 	c := example(t, "local.yaml")
 	c.must(os.Remove(c.Path("cluster.yaml")))
-	c.strake("init", "local")
+	c.strake("init", "local", "--name", "demo")
 	c.stage("create")
 	c.applies()
 	c.runsAnApplication()
