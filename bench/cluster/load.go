@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/cluster"
-	"github.com/strake-k8s/strake/internal/imagearchive/archivetest"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive/archivetest"
 	"github.com/strake-k8s/strake/test/lab"
 )
 

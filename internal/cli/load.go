@@ -15,7 +15,7 @@ import (
 
 	"github.com/strake-k8s/strake/internal/cli/view"
 	"github.com/strake-k8s/strake/internal/cluster"
-	"github.com/strake-k8s/strake/internal/imagearchive"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive"
 )
 
 // loadReport is the JSON of `strake load`.

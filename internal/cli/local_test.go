@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/imagearchive/archivetest"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive/archivetest"
 	"github.com/strake-k8s/strake/internal/provider"
 	"github.com/strake-k8s/strake/internal/provider/all"
 	"github.com/strake-k8s/strake/internal/provider/local"

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/strake-k8s/strake/internal/cluster/model"
-	"github.com/strake-k8s/strake/internal/imagearchive"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive"
 )
 
 // NodeLoad is what Load did on one node.

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/strake-k8s/strake/internal/imagearchive/archivetest"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive/archivetest"
 	"github.com/strake-k8s/strake/internal/testenv"
 	"github.com/strake-k8s/strake/internal/wait"
 	"github.com/strake-k8s/strake/test/lab"

@@ -9,9 +9,9 @@ import (
 
 	"github.com/strake-k8s/strake/internal/cluster/connect"
 	"github.com/strake-k8s/strake/internal/cluster/model"
-	"github.com/strake-k8s/strake/internal/imagearchive"
 	"github.com/strake-k8s/strake/internal/node/host"
 	"github.com/strake-k8s/strake/internal/node/stage"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive"
 )
 
 // Load puts images on the named nodes and pools, or else on every node. One that fails does not stop the others, and

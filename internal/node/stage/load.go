@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/strake-k8s/strake/internal/engine"
-	"github.com/strake-k8s/strake/internal/imagearchive"
 	"github.com/strake-k8s/strake/internal/node/rpc"
 	"github.com/strake-k8s/strake/internal/node/stage/agent"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive"
 	"github.com/strake-k8s/strake/internal/release/bundle"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/strake-k8s/strake/internal/imagearchive"
-	"github.com/strake-k8s/strake/internal/imagearchive/archivetest"
 	"github.com/strake-k8s/strake/internal/node/stage"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive/archivetest"
 	"github.com/strake-k8s/strake/internal/release/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/testenv"
 )

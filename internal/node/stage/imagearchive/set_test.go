@@ -20,8 +20,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"github.com/strake-k8s/strake/internal/imagearchive"
-	"github.com/strake-k8s/strake/internal/imagearchive/archivetest"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive"
+	"github.com/strake-k8s/strake/internal/node/stage/imagearchive/archivetest"
 	"github.com/strake-k8s/strake/internal/release/bundle/bundletest"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
