@@ -44,15 +44,15 @@ func (l *local) Compare(node config.Node, m provider.Machine) (engine.Diff, erro
 			return engine.Diff{}, err
 		}
 	}
-	return withMounts(compareHardware(node, record, attachedTo(record.ID, seen.volumes)), node, record, seen), nil
+	return l.withMounts(compareHardware(node, record, attachedTo(record.ID, seen.volumes)), node, record, seen), nil
 }
 
 // withMounts adds a change of the shared folders, which a machine gets only as it starts.
-func withMounts(diff engine.Diff, node config.Node, have *machineRecord, seen *observed) engine.Diff {
+func (l *local) withMounts(diff engine.Diff, node config.Node, have *machineRecord, seen *observed) engine.Diff {
 	mounted, running := seen.mounted[have.ID]
-	fields, reason := mountFields(have.Mounts, node.Mounts), "the mounts changed"
+	fields, reason := l.mountFields(have.Mounts, node.Mounts), "the mounts changed"
 	if len(fields) == 0 && running {
-		fields, reason = mountFields(mounted, node.Mounts), "a folder was unmounted, or made anew on this computer"
+		fields, reason = l.mountFields(mounted, node.Mounts), "a folder was unmounted, or made anew on this computer"
 	}
 	if len(fields) == 0 {
 		return diff

@@ -55,16 +55,16 @@ func sourceRefusals(seen *observed, nodes []config.Node) (refusals []error) {
 	return refusals
 }
 
-// mountFields lists the mounts that differ.
-func mountFields(have, want map[string]v1.Mount) (fields []engine.Field) {
+// mountFields lists the mounts that differ. A source is shown as the file has it, so a saved plan can move with its folder.
+func (l *local) mountFields(have, want map[string]v1.Mount) (fields []engine.Field) {
 	show := func(mount v1.Mount) string {
 		switch {
 		case mount.Source == "":
 			return ""
 		case mount.ReadOnly:
-			return mount.Source + ", read-only"
+			return l.cluster.Portable(mount.Source) + ", read-only"
 		}
-		return mount.Source + ", writable"
+		return l.cluster.Portable(mount.Source) + ", writable"
 	}
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(have)), maps.Keys(want))))) {
 		if have[path] != want[path] {

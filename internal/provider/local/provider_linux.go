@@ -191,7 +191,7 @@ func (l *local) Plan(request provider.Request) (provider.Changes, error) {
 	networks, err := l.planNetwork(seen, request.Nodes)
 	changes.Resources = append(networks, changes.Resources...)
 	changes.Machines = request.EachMachine(func(node config.Node) provider.MachinePlan {
-		return provider.MachinePlan{Needs: []engine.Address{l.networkAddress()}, Fields: mountFields(nil, node.Mounts)}
+		return provider.MachinePlan{Needs: []engine.Address{l.networkAddress()}, Fields: l.mountFields(nil, node.Mounts)}
 	})
 	return changes, errors.Join(err, l.checkVolumes(seen, request.Nodes))
 }
