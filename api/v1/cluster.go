@@ -121,7 +121,7 @@ type Mirrors struct {
 	Images string `json:"images,omitempty"`
 	// A registry, with an optional path, that stands for docker.io, quay.io and ghcr.io, where some built-in add-ons are.
 	OtherImages string `json:"otherImages,omitempty"`
-	// A URL that stands for https://github.com, where containerd, runc and the CNI plugins are released.
+	// A URL that stands for https://github.com, where containerd, runc, the CNI plugins and crictl are released.
 	Runtime string `json:"runtime,omitempty"`
 }
 

@@ -44,8 +44,9 @@ func (inv *invocation) logsCommand() *cobra.Command {
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
+		redact := inv.redactor.Lines()
 		err = c.Logs(ctx, args[0], request, func(line string) {
-			if inv.out.Linef("%s", inv.redactor.Redact(line)); inv.out.Err() != nil {
+			if inv.out.Linef("%s", redact(line)); inv.out.Err() != nil {
 				cancel()
 			}
 		})

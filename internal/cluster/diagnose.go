@@ -69,6 +69,11 @@ func (c *Cluster) Collect(ctx context.Context, want Collection) (*support.Archiv
 	archive := support.New(c.File, c.Redactor)
 	archive.AddText("versions.txt", fmt.Sprintf("strake: %s %s/%s\nprovider: %s\nkubernetes in the file: %s\ncollected: %s\n",
 		want.Version, runtime.GOOS, runtime.GOARCH, c.File.ProviderName, c.File.Kubernetes.Version, want.Now.UTC().Format(time.RFC3339)))
+	if c.File.NeedSecrets(func(string) bool { return true }) != nil {
+		const gap = "some of the file's $env and $file values are not at hand, so they were not looked for in the logs"
+		archive.Lacks("the file's secrets", errors.New(gap))
+		c.note("Read the archive before you share it: " + gap + ".")
+	}
 	if addons, err := addon.Load(c.File, c.CacheDir); err == nil {
 		archive.Hide(addons.Secrets()...)
 	} else {

@@ -17,6 +17,7 @@ var choices = map[reflect.Type][]choice{
 	reflect.TypeFor[v1.EC2Node](): {{{"zone"}, {"subnet"}}, {{"keyPair"}, {"keyPairFile"}}, {{"instanceProfile"}, {"policies"}}},
 	reflect.TypeFor[v1.Pool]():    {{{"count"}, {"nodes"}}},
 	reflect.TypeFor[v1.Addon]():   {{{"helm"}, {"manifests"}}},
+	reflect.TypeFor[v1.Backup]():  {{{"folder"}, {"s3"}}},
 }
 
 // displaced returns the keys of a section that a level does not inherit, since it says the same in another way.

@@ -89,3 +89,24 @@ func (r *Redactor) Redact(text string) string {
 	}
 	return text
 }
+
+// longestKey is more lines than any private key has. A log that has cut one short is not hidden for good.
+const longestKey = 120
+
+// Lines returns Redact for a text that comes line by line, in which a private key spans several.
+func (r *Redactor) Lines() func(line string) string {
+	left := 0
+	return func(line string) string {
+		ends := strings.Contains(line, "-----END ")
+		if left > 0 {
+			if left--; ends {
+				left = 0
+			}
+			return Mask
+		}
+		if strings.Contains(line, "PRIVATE KEY-----") && !ends {
+			left = longestKey
+		}
+		return r.Redact(line)
+	}
+}

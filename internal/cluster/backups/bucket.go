@@ -76,7 +76,7 @@ func Foreign(ctx context.Context, file *config.Cluster, redactor *secret.Redacto
 		if s3.Endpoint == "" {
 			state.Endpoint = cmp.Or(state.Endpoint, client.Endpoint)
 		}
-		places = append(places, agent.Foreign{Bucket: state, Objects: []string{bucket.SnapshotName}})
+		places = append(places, agent.Foreign{Bucket: state, Objects: []string{bucket.SnapshotName}, OtherStore: file.State.S3.Endpoint != s3.Endpoint})
 	}
 	for _, prefix := range slices.Compact([]string{strings.TrimSuffix(own, "/") + "-", strings.TrimSuffix(own, file.Name+"/"), ""}) {
 		place := agent.Foreign{Bucket: agent.Bucket{Name: s3.Bucket, Region: s3.Region, Endpoint: cmp.Or(s3.Endpoint, client.Endpoint), Prefix: prefix}}

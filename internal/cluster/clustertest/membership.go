@@ -75,7 +75,7 @@ func (k fakeKubeadm) takeKeys(pki kubeadm.PKI) stage {
 			return err
 		}
 		k.putKeys(m, string(pki["ca.crt"]))
-		keys, err := kubeadm.ParseKeyring(pki[kubeadm.KeysFile])
+		keys, err := kubeadm.KeyringIn(pki)
 		m.keys, m.loadedKeys = keys, keys
 		return err
 	}}

@@ -97,10 +97,11 @@ type BackupList struct {
 	Silent []string `json:"silent,omitempty"`
 }
 
-// Latest returns the cluster's own newest backup or, if it has none, the newest of any.
-func (l BackupList) Latest() (latest StoredBackup, found bool) {
+// Latest returns the cluster's own newest backup or, if it has none, the newest of any. One from well after now was made
+// under a wrong clock, and is passed over.
+func (l BackupList) Latest(now time.Time) (latest StoredBackup, found bool) {
 	for _, b := range l.Backups {
-		if b.Own || !latest.Own {
+		if (b.Own || !latest.Own) && b.Time.Sub(now) < time.Hour {
 			latest, found = b, true
 		}
 	}

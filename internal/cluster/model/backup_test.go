@@ -63,8 +63,8 @@ func TestANewControlPlaneGetsTheKeyThatIsInUse(t *testing.T) {
 
 func TestTheLatestBackupIsTheClustersOwnIfItHasOne(t *testing.T) {
 	older, own, newer := StoredBackup{Location: "1"}, StoredBackup{Location: "2", Own: true}, StoredBackup{Location: "3"}
-	for want, all := range map[StoredBackup][]StoredBackup{own: {older, own, newer}, newer: {older, newer}} {
-		if got, _ := (BackupList{Backups: all}).Latest(); got != want {
+	for want, all := range map[StoredBackup][]StoredBackup{own: {older, own, newer, {Own: true, Time: time.Now()}}, newer: {older, newer}} {
+		if got, _ := (BackupList{Backups: all}).Latest(time.Time{}); got != want {
 			t.Errorf("of %v it is %v", all, got)
 		}
 	}

@@ -54,7 +54,7 @@ func (v View) wantsAudit() bool {
 // AllKeys returns every key that a control plane has, or that the backup has which is being restored.
 func (v View) AllKeys() (all kubeadm.Keyring) {
 	if v.Restoring != nil {
-		all, _ = kubeadm.ParseKeyring(v.Restoring.Files[kubeadm.KeysFile]) // needsKeys counts one that cannot be read.
+		all, _ = kubeadm.KeyringIn(v.Restoring.Files) // CheckEncryption refuses one that cannot be read.
 		return all
 	}
 	for _, m := range v.ControlPlanes() {
@@ -66,8 +66,7 @@ func (v View) AllKeys() (all kubeadm.Keyring) {
 // needsKeys reports whether Secrets may be stored with a key that only Strake's flag lets an API server find.
 func (v View) needsKeys() bool {
 	if v.Restoring != nil {
-		keys, err := kubeadm.ParseKeyring(v.Restoring.Files[kubeadm.KeysFile])
-		return err != nil || keys.Newest().Encrypts()
+		return v.AllKeys().Newest().Encrypts()
 	}
 	return slices.ContainsFunc(v.ControlPlanes(), func(m *Machine) bool {
 		status := v.State(m).Status
@@ -94,9 +93,11 @@ func (v View) ForeignKeys() error {
 	return nil
 }
 
-// CheckEncryption refuses a change between Strake's keys and the user's own, after which no Secret could be read.
+// CheckEncryption refuses what would leave no Secret readable, such as a change between Strake's keys and the user's own.
 func (v View) CheckEncryption() error {
 	switch {
+	case v.Restoring != nil && v.origins()[0].Encrypts() && len(v.AllKeys()) == 0:
+		return errors.New("the backup lacks the key to its Secrets: restore another")
 	case kubeadm.HasOwnEncryption(v.File) && v.needsKeys():
 		return errors.New("the Secrets are encrypted with Strake's key, which the file's own encryption-provider-config would hide. " +
 			"Apply `secretsEncryption: false` without that flag first")

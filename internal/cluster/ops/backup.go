@@ -3,6 +3,7 @@ package ops
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -168,6 +169,6 @@ func (r *Runner) reconcileRestored(ctx context.Context, step *engine.Step, then 
 			return err
 		}
 	}
-	// With this mark blank, the next plan waits for the system's pods.
-	return writeMark(ctx, client, connect.MarkSystem, nil)
+	// With these marks blank, the next plan uploads the file's settings before any join, and waits for the system's pods.
+	return errors.Join(writeMark(ctx, client, connect.MarkShared, nil), writeMark(ctx, client, connect.MarkSystem, nil))
 }

@@ -66,6 +66,11 @@ func (r *Runner) readEveryServer(ctx context.Context, step *engine.Step) error {
 			return fmt.Errorf("the API server beside the etcd member %s cannot be given keys, and could not read the Secrets afterwards", member)
 		}
 	}
+	for _, m := range r.ControlPlanes() {
+		if r.State(m).Status.PodsDrifted() {
+			return fmt.Errorf("the pods on %s are not as recorded, so its API server may not read the keys: run `strake apply` first", m.Config.Name)
+		}
+	}
 	return r.ForeignKeys()
 }
 

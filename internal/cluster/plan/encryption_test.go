@@ -1,11 +1,11 @@
 package plan
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
 	st "github.com/strake-k8s/strake/internal/cluster/snapshottest"
-	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -53,7 +53,7 @@ func TestKeysChangeOnlyWhereEveryAPIServerCanFollow(t *testing.T) {
 	s.Hosts["c2"].Status.Keys.Written = nil
 	s.expect(st.HA(), "update encryption/demo")
 	s.refuses(skipping, request{}, "c3 is skipped")
-	s.Hosts["c2"].Status.Keys.Err = kubeadm.ErrForeignKeys
+	s.Hosts["c2"].Status.Keys.Err = errors.New("edited")
 	s.expect(st.HA())
 	wantWarning(t, s.plan(st.HA()), "not compared with the file: on c2")
 }

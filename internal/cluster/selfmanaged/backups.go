@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/strake-k8s/strake/internal/cluster/backups"
 	"github.com/strake-k8s/strake/internal/cluster/model"
@@ -111,7 +112,7 @@ func (c *Cluster) latestBackup(ctx context.Context) (string, error) {
 	if len(list.Silent) > 0 {
 		c.env.Note("No answer from " + strings.Join(list.Silent, ", ") + ", where there may be later backups.")
 	}
-	latest, found := list.Latest()
+	latest, found := list.Latest(time.Now())
 	if !found {
 		return "", fmt.Errorf("there is no scheduled backup in %s", backup.Place(c.env.File))
 	}

@@ -22,7 +22,8 @@ import (
 	"github.com/strake-k8s/strake/internal/node/system"
 )
 
-// The agent is root, because only root can read the cluster's keys. It yields to etcd, whose disk it may share.
+// The agent is root, because only root can read the cluster's keys, and its folder may lie below a user's. It yields
+// to etcd, whose disk it may share.
 const unit = `[Unit]
 Description=Scheduled backups of the cluster
 StartLimitIntervalSec=0
@@ -38,7 +39,7 @@ Nice=10
 IOSchedulingClass=best-effort
 IOSchedulingPriority=7
 UMask=0077
-CapabilityBoundingSet=
+CapabilityBoundingSet=CAP_DAC_READ_SEARCH
 NoNewPrivileges=yes
 ProtectSystem=strict
 ProtectHome=read-only

@@ -3,7 +3,6 @@ package kubeadm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -18,6 +17,16 @@ const (
 	KeysFile = agent.KeysFile
 )
 
+type (
+	// Key is one way to store Secrets.
+	Key = agent.Key
+	// Keyring has the keys of one API server.
+	Keyring = agent.Keyring
+)
+
+// KeyringIn returns the keys among a PKI's files. There may be none.
+func KeyringIn(pki PKI) (Keyring, error) { return agent.ParseKeyring(pki[agent.KeysFile]) }
+
 // Keys are a control plane's keys to the Secrets. Its API server runs with Written or with Loaded, which differ only
 // after a change that was cut off or made by hand.
 type Keys struct {
@@ -27,10 +36,9 @@ type Keys struct {
 }
 
 func keysOf(files agent.KeyFiles) Keys {
-	written, errWritten := ParseKeyring(files.Written)
-	loaded, errLoaded := ParseKeyring(files.Loaded)
+	written, loaded, err := files.Parse()
 	keys := Keys{Written: written, Loaded: loaded}
-	if errors.Join(errWritten, errLoaded) != nil {
+	if err != nil {
 		keys.Err = fmt.Errorf("%s was changed by hand, and Strake overwrites no key that it cannot read. %s has what it last wrote there",
 			agent.KeysPath, agent.LoadedKeysPath)
 	}

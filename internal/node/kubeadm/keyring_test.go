@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/strake-k8s/strake/api/v1"
 	"github.com/strake-k8s/strake/internal/node/kubeadm"
+	"github.com/strake-k8s/strake/internal/node/kubeadm/agent"
 	"github.com/strake-k8s/strake/internal/testenv"
 )
 
@@ -21,11 +22,11 @@ func TestAKeyringIsReadOnlyAsItWasWritten(t *testing.T) {
 	if newest := keyring.Newest(); !strings.HasPrefix(newest.Name, "key-10-") || len(newest.Secret) != 32 || fmt.Sprint(newest) != newest.Name {
 		t.Errorf("the newest is %v", newest)
 	}
-	if read, err := kubeadm.ParseKeyring(keyring.Config()); err != nil || !reflect.DeepEqual(read, keyring) {
+	if read, err := agent.ParseKeyring(keyring.Config()); err != nil || !reflect.DeepEqual(read, keyring) {
 		t.Errorf("read %v, %v", read, err)
 	}
 	for _, edit := range [][2]string{{"secretbox", "aescbc"}, {`["secrets"]`, `["secrets","configmaps"]`}, {"{", "kind: "}} {
-		if _, err := kubeadm.ParseKeyring(bytes.Replace(keyring.Config(), []byte(edit[0]), []byte(edit[1]), 1)); !errors.Is(err, kubeadm.ErrForeignKeys) {
+		if _, err := agent.ParseKeyring(bytes.Replace(keyring.Config(), []byte(edit[0]), []byte(edit[1]), 1)); !errors.Is(err, agent.ErrForeignKeys) {
 			t.Errorf("with %s: %v", edit[1], err)
 		}
 	}
@@ -48,15 +49,26 @@ func TestKeysOutliveTheirFileAndAreNeverReplacedByTheFirstOnes(t *testing.T) {
 	if keys := status(t, m).Keys; !reflect.DeepEqual(keys, kubeadm.Keys{Written: two, Loaded: two}) || !strings.Contains(h.Calls(), "SIGTERM kube-apiserver") {
 		t.Errorf("the node has %v, or did not restart its API server", keys)
 	}
-	if mode := h.Sh("stat -c %a " + path + "; rm " + path); strings.TrimSpace(mode) != "600" {
+	if mode := h.Sh("stat -c %a " + path); strings.TrimSpace(mode) != "600" {
 		t.Errorf("the keys have the mode %s", mode)
 	}
-	if pki, err := kubeadm.ReadPKI(ctx, h); err != nil || !bytes.Equal(pki.Shared()[kubeadm.KeysFile], two.Config()) {
-		t.Errorf("a backup would lack the keys: %v", err)
+	other := kubeadm.Keyring{{Name: two[0].Name, Secret: two[1].Secret}}
+	for damage, lost := range map[string]bool{"rm": true, "truncate -s 0": true, "truncate -s 99": false, "echo '" + string(other.Config()) + "' >": false} {
+		h.Write(path, string(two.Config()))
+		h.Sh(damage + " " + path)
+		if pki, err := kubeadm.ReadPKI(ctx, h); err != nil || !bytes.Equal(pki.Shared()[kubeadm.KeysFile], two.Config()) {
+			t.Errorf("after %.14s, a backup would lack the keys: %v", damage, err)
+		}
+		damaged := status(t, m)
+		testenv.Must(t, m.Repair(ctx, damaged.Repairable()))
+		if back := h.Read(path) == string(two.Config()); back != lost || (damaged.Keys.Err == nil) != lost {
+			t.Errorf("after %.14s, the file is back: %t, and the status says %v", damage, back, damaged.Keys.Err)
+		}
 	}
+	h.Sh("rm " + path)
 	_, err := m.UpdateControlPlane(ctx, status(t, m))
 	if testenv.Must(t, err); h.Read(path) != string(two.Config()) {
-		t.Error("the lost file did not come back with both keys")
+		t.Error("the first keys took the place of the lost file")
 	}
 }
 

@@ -25,15 +25,18 @@ type Foreign struct {
 	Bucket Bucket
 	// Objects exist there, and must not be readable. S3 denies a missing object even to one who could read it.
 	Objects []string
+	// OtherStore marks one that has not issued the key, and may refuse it as malformed.
+	OtherStore bool
 }
 
 // CheckConfined tries each place with a key, and fails unless all is denied.
 func CheckConfined(ctx context.Context, key Key, places []Foreign) error {
-	judge := func(what string, err error) error {
+	judge := func(place Foreign, what string, err error) error {
 		switch status := statusOf(err); {
 		case err == nil:
 			return fmt.Errorf("%w, and they can %s", ErrOverreach, what)
-		case status == http.StatusForbidden || status == http.StatusUnauthorized || status == http.StatusNotFound:
+		case status == http.StatusForbidden || status == http.StatusUnauthorized || status == http.StatusNotFound,
+			status == http.StatusBadRequest && place.OtherStore:
 			return nil
 		}
 		return fmt.Errorf("check what the control planes' credentials can read: %w", err)
@@ -45,12 +48,12 @@ func CheckConfined(ctx context.Context, key Key, places []Foreign) error {
 			if err == nil {
 				body.Close()
 			}
-			if err := judge("read "+client.String()+name, err); err != nil {
+			if err := judge(place, "read "+client.String()+name, err); err != nil {
 				return err
 			}
 		}
 		_, _, err := client.Page(ctx, "", "")
-		if err := judge("list "+client.String(), err); err != nil {
+		if err := judge(place, "list "+client.String(), err); err != nil {
 			return err
 		}
 	}

@@ -106,8 +106,10 @@ func (s *scheduler) attempt(ctx context.Context, key Key, now time.Time, status 
 		if err == nil {
 			status.Last = time.Time{}
 		}
-		if len(own) > 0 {
-			status.Last = own[len(own)-1].Modified
+		for _, o := range own {
+			if _, at, _ := o.Backup(); !at.After(now) {
+				status.Last = o.Modified
+			}
 		}
 		return own, slices.IndexFunc(own, func(o Object) bool { return o.Name == name }), err
 	}

@@ -82,6 +82,9 @@ func (m masker) maskMap(key string, fields map[string]any) map[string]any {
 		switch {
 		case slices.Contains(m.dropped, name):
 			delete(fields, name)
+		// A container's last words and a probe's output are of a log, which is left out where it may have a Secret.
+		case text && name == "message" && (key == "terminated" || fields["reason"] == "Unhealthy" || fields["reason"] == "ProbeWarning"):
+			fields[name] = secret.Mask
 		case text && slices.Contains(m.labels, key) && !secret.Named(name):
 		case text && name == "value":
 			fields[name] = m.setting(nameOf(fields), field.(string))

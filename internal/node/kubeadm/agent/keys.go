@@ -1,10 +1,11 @@
 package agent
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"errors"
-	"io/fs"
-	"os"
+	"fmt"
+	"slices"
 
 	"github.com/strake-k8s/strake/internal/node/system"
 )
@@ -21,14 +22,38 @@ const (
 // KeyFiles has the content of KeysPath and of LoadedKeysPath. Both are secret.
 type KeyFiles struct{ Written, Loaded []byte }
 
-// readKeys returns nothing on a node that has never had any.
-func readKeys() ([]byte, error) {
-	for _, path := range []string{KeysPath, LoadedKeysPath} {
-		if keys, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
-			return keys, err
+// Parse reads both. It fails if someone else has written the file, also if they changed only a key's secret.
+func (f KeyFiles) Parse() (written, loaded Keyring, err error) {
+	written, errWritten := ParseKeyring(f.Written)
+	loaded, errLoaded := ParseKeyring(f.Loaded)
+	for _, key := range written {
+		if slices.ContainsFunc(loaded, func(known Key) bool { return known.Name == key.Name && !bytes.Equal(known.Secret, key.Secret) }) {
+			return nil, loaded, ErrForeignKeys
 		}
 	}
+	return written, loaded, cmp.Or(errWritten, errLoaded)
+}
+
+func readKeyFiles() KeyFiles {
+	return KeyFiles{Written: readTrimmed(KeysPath), Loaded: readTrimmed(LoadedKeysPath)}
+}
+
+// readKeys returns every key that Strake has given the node, for a backup or a join, whatever has become of the file since.
+func readKeys() ([]byte, error) {
+	written, loaded, err := readKeyFiles().Parse()
+	if all := written.With(loaded...); len(all) > 0 {
+		return all.Config(), nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", KeysPath, err)
+	}
 	return nil, nil
+}
+
+// lostKeys reports whether the file is gone or empty, while its copy is there.
+func lostKeys() bool {
+	files := readKeyFiles()
+	return len(files.Written) == 0 && len(files.Loaded) > 0
 }
 
 // writeKeys is for a node on which no API server reads the file yet.
@@ -44,11 +69,11 @@ func writeKeys(keys []byte) error {
 
 // ensureKeys never replaces a key, since Secrets may depend on it.
 func ensureKeys(first []byte) error {
-	if len(first) == 0 || exists(KeysPath) {
-		return nil
+	if lostKeys() {
+		return restoreCopies(KeysPath)
 	}
-	if exists(LoadedKeysPath) {
-		return copyFile(LoadedKeysPath, KeysPath, 0o600)
+	if exists(KeysPath) {
+		return nil
 	}
 	return writeKeys(first)
 }

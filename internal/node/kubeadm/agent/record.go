@@ -73,7 +73,13 @@ func record(path, values string, files ...string) error {
 	return system.WriteFile(path, []byte(values), 0o600)
 }
 
-func copyOf(file string) string { return filepath.Join(copiesDir, file) }
+func copyOf(file string) string {
+	// An edit of the keys is never undone, so their copy is not among the others.
+	if file == KeysPath {
+		return LoadedKeysPath
+	}
+	return filepath.Join(copiesDir, file)
+}
 
 // restoreCopies puts files back as they were last seen to work.
 func restoreCopies(files ...string) error {

@@ -115,6 +115,9 @@ func drifted() ([]string, error) {
 		}
 		return nil
 	})
+	if lostKeys() {
+		files = append(files, KeysPath)
+	}
 	slices.Sort(files)
 	return files, err
 }
@@ -122,7 +125,7 @@ func drifted() ([]string, error) {
 func (r *Report) readControlPlane(ctx context.Context) {
 	r.APIServerImage, r.EtcdImage = firstImage(ManifestPath(apiServer)), firstImage(EtcdManifest)
 	r.EtcdNeverRan = slices.Contains(r.Drifted, EtcdManifest) && exists(EtcdManifest) && etcdNeverRan(ctx)
-	r.Keys = KeyFiles{Written: readTrimmed(KeysPath), Loaded: readTrimmed(LoadedKeysPath)}
+	r.Keys = readKeyFiles()
 	r.Credentials.Admin = readTrimmed(kubeDir + "/admin.conf")
 	r.Credentials.EtcdCA = readTrimmed(PKIDir + "/etcd/ca.crt")
 	r.Credentials.EtcdCert = readTrimmed(PKIDir + "/etcd/healthcheck-client.crt")

@@ -97,6 +97,9 @@ func (p *planner) warnOfProfiles(wants []*want) {
 	if i := slices.IndexFunc(wants, func(w *want) bool { return w.ControlPlane() && w.EC2.InstanceProfile != "" }); i >= 0 && p.file.BackupsUseRole() {
 		p.Warnf("Strake never changes the instance profile %s. For scheduled backups, its role needs the policy in docs/backups.md", wants[i].EC2.InstanceProfile)
 	}
+	if i := slices.IndexFunc(wants, func(w *want) bool { return w.ControlPlane() && w.hops() > 1 }); i >= 0 && p.file.BackupsUseRole() {
+		p.Warnf("%s has ec2.metadataHopLimit %d, so any pod on it can delete the scheduled backups: remove that setting from control planes", wants[i].Name, wants[i].hops())
+	}
 	if !p.seen.equips {
 		return
 	}

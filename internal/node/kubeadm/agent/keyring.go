@@ -1,4 +1,4 @@
-package kubeadm
+package agent
 
 import (
 	"bytes"
@@ -104,7 +104,8 @@ func (r Keyring) Config() []byte {
 		}
 		secrets.Providers = append(secrets.Providers, provider)
 	}
-	return []byte(encode(encryptionConfig{"apiserver.config.k8s.io/v1", "EncryptionConfiguration", []resourceConfig{secrets}}))
+	text, _ := json.Marshal(encryptionConfig{"apiserver.config.k8s.io/v1", "EncryptionConfiguration", []resourceConfig{secrets}}) // It has only text.
+	return text
 }
 
 // ErrForeignKeys is the error of a configuration that Config did not write.
