@@ -102,7 +102,12 @@ func (k fakeKubeadm) CommitControlPlane(ctx context.Context) error {
 
 func (k fakeKubeadm) SetEtcdQuota(ctx context.Context, status kubeadm.Status) error {
 	return k.script(ctx, "SetEtcdQuota",
-		stage{"restart", func(m *machine) error { delete(m.pods, etcdPod); m.restartKubelet(); return nil }},
+		stage{"restart", func(m *machine) error {
+			delete(m.pods, apiServerPod)
+			delete(m.pods, etcdPod)
+			m.restartKubelet()
+			return nil
+		}},
 		stage{"record", func(m *machine) error {
 			m.controlPlaneValues = status.ControlPlane.WithQuotaOf(k.settings.ControlPlane())
 			return nil

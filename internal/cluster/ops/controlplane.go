@@ -68,7 +68,14 @@ func (r *Runner) raiseEtcdQuota(ctx context.Context, step *engine.Step, m *model
 		}
 		return nil
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	// Its API server may need a write to start, which only the rest of the plan allows.
+	limited, cancel := context.WithTimeout(ctx, otherServersTimeout)
+	defer cancel()
+	_ = r.awaitControlPlane(limited, step, m)
+	return ctx.Err()
 }
 
 // swapPods gives a control plane its new pods, and rolls back unless await sees them work.

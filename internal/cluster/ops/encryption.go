@@ -122,13 +122,10 @@ func first(keyring kubeadm.Keyring) kubeadm.Keyring { return keyring[:min(1, len
 
 // loadKeys restarts one API server with a keyring, while all others serve.
 func (r *Runner) loadKeys(ctx context.Context, step *engine.Step, m *model.Machine, keyring kubeadm.Keyring) error {
-	for _, other := range r.ControlPlanes() {
-		// One that has lost its file does not start until its own turn.
-		if other != m && len(r.State(other).Status.Keys.Written) > 0 {
-			if err := r.awaitControlPlane(ctx, nil, other); err != nil {
-				return fmt.Errorf("the API server on %s has to serve while that on %s restarts: %w", other.Config.Name, m.Config.Name, err)
-			}
-		}
+	// One that has lost its file does not start until its own turn.
+	hasKeys := func(other *model.Machine) bool { return len(r.State(other).Status.Keys.Written) > 0 }
+	if err := r.requireOtherServers(ctx, step, m, hasKeys); err != nil {
+		return err
 	}
 	if err := r.runKubeadm(ctx, m, func(k node.Kubeadm) error { return k.SetKeys(ctx, keyring, true) }); err != nil {
 		return err

@@ -51,6 +51,19 @@ func (r *Runner) awaitControlPlane(ctx context.Context, step *engine.Step, m *mo
 	return wait.Until(ctx, connect.ReadyTimeout, connect.ReadyInterval, func(ctx context.Context) error { return r.AskServer(ctx, m) })
 }
 
+// requireOtherServers waits until the API servers beside m's serve, on those machines that count.
+func (r *Runner) requireOtherServers(ctx context.Context, step *engine.Step, m *model.Machine, counts func(*model.Machine) bool) error {
+	for _, other := range model.Filter(r.ControlPlanes(), counts) {
+		if other == m || r.AskServer(ctx, other) == nil {
+			continue
+		}
+		if err := r.awaitControlPlane(ctx, step, other); err != nil {
+			return fmt.Errorf("the API server on %s has to serve while that on %s is down: %w", other.Config.Name, m.Config.Name, err)
+		}
+	}
+	return nil
+}
+
 // addressTimeout is many times what the API's address takes to move.
 const addressTimeout = time.Minute
 

@@ -89,6 +89,12 @@ func (r *Runner) restart(ctx context.Context, step *engine.Step, n *model.Node) 
 
 // vacate readies a node to go down: it drains it, and waits until etcd can do without it.
 func (r *Runner) vacate(ctx context.Context, step *engine.Step, n *model.Node) (evicted []kube.Workload, err error) {
+	// If its own API server is down already, going down may be its repair.
+	if n.ControlPlane() && r.API != nil && r.InService(n.Current) && r.AskServer(ctx, n.Current) == nil {
+		if err := r.requireOtherServers(ctx, step, n.Current, r.InService); err != nil {
+			return nil, err
+		}
+	}
 	var client connect.API
 	if r.DrainsFirst(n) {
 		if client, err = r.AwaitAPI(ctx, step); err != nil {

@@ -29,7 +29,7 @@ func (p *planner) fullEtcd() error {
 		p.add(model.Change{
 			Address: address, Layer: engine.Kubernetes, Up: model.RaiseEtcdQuota{Machine: m},
 			Diff: engine.Diff{
-				Action: engine.Update, Reason: "etcd gets a higher quota", Fields: have.Changes(have.WithQuotaOf(wanted)), Disruption: "restarts etcd",
+				Action: engine.Update, Reason: "etcd gets a higher quota", Fields: have.Changes(have.WithQuotaOf(wanted)), Disruption: "restarts etcd and the API server",
 			},
 		})
 		p.schedule.turn(address)

@@ -32,7 +32,7 @@ func (p *planner) nodes() error {
 		change, what := p.node(n)
 		p.add(change)
 		tasks[n] = what
-		if n.ControlPlane() && n.Current != nil && p.fullyJoined(n.Current) {
+		if n.ControlPlane() && n.Current != nil && p.InService(n.Current) {
 			p.add(p.controlPlane(n))
 		}
 	}
@@ -48,7 +48,7 @@ func (p *planner) node(n *model.Node) (model.Change, task) {
 		return p.repairing(n, p.drift(n)), taskRepair
 	case len(n.Outgoing) > 0 && phase < model.Joining:
 		return p.replacing(n)
-	case p.fullyJoined(n.Current):
+	case p.InService(n.Current):
 		return p.joinedNode(n)
 	case p.repairsOnly && (n.ControlPlane() || p.LosesPodsToReset(n) || p.API.Shared.Version() != p.Settings.Version() || len(p.ungranted()) > 0):
 		return p.nodeResource(n, engine.Diff{}), taskNone
@@ -125,13 +125,6 @@ func (p *planner) drift(n *model.Node) engine.Diff {
 		return engine.Diff{}
 	}
 	return diff
-}
-
-// fullyJoined reports whether a machine has joined the cluster, and etcd if it should.
-func (p *planner) fullyJoined(m *model.Machine) bool {
-	v := m.Observed
-	_, inEtcd := p.API.Etcd.At(v.Address)
-	return v.Status.Joined() && (inEtcd || !m.Config.ControlPlane())
 }
 
 func (p *planner) joinedNode(n *model.Node) (model.Change, task) {

@@ -73,7 +73,7 @@ func (s *scheduler) repairs(nodes []*model.Node) {
 // replacesMachine reports whether a node's old machine goes with a change to the node. If its successor has joined in an
 // earlier apply, the old machine has left the cluster by then.
 func (p *planner) replacesMachine(n *model.Node) bool {
-	return len(n.Outgoing) > 0 && (n.Current == nil || !p.fullyJoined(n.Current))
+	return len(n.Outgoing) > 0 && (n.Current == nil || !p.InService(n.Current))
 }
 
 // nodeTurn gives a node its turn, after that of its host. A new machine is no part of it, and so boots at once.

@@ -119,7 +119,8 @@ func TestCredentialsThatStrakeNeverSawAreScrubbed(t *testing.T) {
 func TestTheAPIsPartHasNoLogOfAPodWithASecret(t *testing.T) {
 	const pods = `{"metadata": {"continue": "more"}, "items": [
 		{"metadata": {"name": "dns"}, "status": {"containerStatuses": [{"name": "c", "state": {"waiting": {}}, "lastState": {"terminated": {}}}]}},
-		{"metadata": {"name": "db"}, "spec": {"containers": [{"envFrom": [{"secretRef": {"name": "db"}}]}]}, "status": {"containerStatuses": [{"name": "c"}]}}
+		{"metadata": {"name": "db"}, "spec": {"containers": [{"envFrom": [{"secretRef": {"name": "db"}}]}]}, "status": {"containerStatuses": [
+			{"name": "c", "lastState": {"terminated": {"message": "its last words"}}}]}}
 	]}`
 	a := support.New(&config.Cluster{}, &secret.Redactor{})
 	a.AddAPI(t.Context(), func(_ context.Context, uri string) (io.ReadCloser, error) {
@@ -133,6 +134,6 @@ func TestTheAPIsPartHasNoLogOfAPodWithASecret(t *testing.T) {
 	}, nil)
 	files := written(t, a)
 	files.Have(t, "api/kube-system/logs/dns/c.previous.log", "previous=true")
-	files.Lack(t, "/db/log")
+	files.Lack(t, "/db/log", "its last words")
 	files.Have(t, support.GapsFile, "api/nodes.json: forbidden", "logs/db: the pod is given a Secret", "pods.json: only the first 1000")
 }

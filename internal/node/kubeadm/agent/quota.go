@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-
-	"github.com/strake-k8s/strake/internal/node/stage/ctr"
-	"github.com/strake-k8s/strake/internal/node/system"
 )
 
 // QuotaRequest changes etcd's quota and nothing else, with no help from the API.
@@ -34,14 +31,11 @@ func (h handlers) setEtcdQuota(ctx context.Context, r QuotaRequest) error {
 			return errors.New(EtcdManifest + " does not start etcd as kubeadm has it: set --quota-backend-bytes there by hand")
 		}
 		manifest = commandLine.ReplaceAll(quotaLine.ReplaceAll(manifest, nil), fmt.Appendf(nil, "${0}${1}--quota-backend-bytes=%d\n", r.Bytes))
-		outgoing, err := ctr.SystemContainers(ctx, etcd)
-		if err != nil {
+		const edited = WorkDir + "/etcd.yaml"
+		if err := writeWork(edited, string(manifest)); err != nil {
 			return err
 		}
-		if err := system.WriteFile(EtcdManifest, manifest, 0o600); err != nil {
-			return err
-		}
-		if err := h.replace(ctx, outgoing); err != nil {
+		if err := h.restartPods(ctx, map[string]string{etcd: edited}, Swap{Restart: []string{etcd}}); err != nil {
 			return err
 		}
 		return record(controlPlaneValues, r.Values, EtcdManifest)

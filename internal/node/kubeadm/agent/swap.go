@@ -63,6 +63,11 @@ func (s *session) swapPods(ctx context.Context, swap Swap) error {
 	if err := s.ensureImages(ctx, images); err != nil {
 		return err
 	}
+	return s.restartPods(ctx, changed, swap)
+}
+
+// restartPods puts the manifests in changed in place, and restarts those pods and the others that swap names.
+func (h handlers) restartPods(ctx context.Context, changed map[string]string, swap Swap) error {
 	w := &swapper{changed: changed, stale: map[string]bool{}}
 	for _, pod := range staticPods() {
 		w.stale[pod] = changed[pod] != "" || slices.Contains(swap.Restart, pod)
@@ -84,7 +89,7 @@ func (s *session) swapPods(ctx context.Context, swap Swap) error {
 	if err := awaitExit(ctx, w.outgoing); err != nil {
 		return err
 	}
-	return s.restartKubelet(ctx)
+	return h.restartKubelet(ctx)
 }
 
 // changedManifests has kubeadm write the manifests into WorkDir, and returns those that differ from the node's.
@@ -146,7 +151,7 @@ func (w *swapper) swap(ctx context.Context, pod string) error {
 }
 
 // swapEtcd stops the API server first. One whose etcd is down holds requests for many seconds, while one that has
-// stopped sends its clients to another.
+// stopped sends its clients to another. A kubelet that starts beside the former also holds its pods back for minutes.
 func (w *swapper) swapEtcd(ctx context.Context) error {
 	servers, err := ctr.SystemContainers(ctx, apiServer)
 	if err != nil {
@@ -168,11 +173,6 @@ func (h handlers) restartPod(ctx context.Context, pod string) error {
 	if err != nil {
 		return err
 	}
-	return h.replace(ctx, containers)
-}
-
-// replace ends containers, and has the kubelet start their successors with no back-off.
-func (h handlers) replace(ctx context.Context, containers []string) error {
 	// An API server may take a minute to finish its requests.
 	for range 3 {
 		ctr.Terminate(ctx, containers)
