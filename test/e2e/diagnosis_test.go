@@ -71,7 +71,10 @@ func TestDiagnosis(t *testing.T) {
 	c.stage("a broken cluster")
 	c.must(c.Kill(t.Context(), diagWorker))
 	c.on(diagControl, "systemctl stop kubelet && crictl stop --timeout 0 $(crictl ps --quiet --name kube-apiserver) && systemctl stop containerd")
-	files = c.support(planted)
+	// Only the API could tell that these words, which the test has also put into the journal, are a pod's.
+	files = c.support(slices.DeleteFunc(planted, func(value string) bool {
+		return slices.Contains([]string{"planted", "planted-on-pod", "plantedargument", "planted-in-pod-env"}, value)
+	}))
 	files.Have(t, "nodes/"+diagControl+"/pods/kube-apiserver.log", "Serving securely")
 	files.Have(t, support.GapsFile, "api/nodes.json: ", "nodes/"+diagWorker+": ")
 	c.showsLogs()
@@ -164,7 +167,7 @@ func (c cluster) plantSecrets() []string {
 		leaks.WriteString(value + "\n" + encoded + "\n")
 		planted = append(planted, encoded[:len(encoded)-4])
 	}
-	keys := c.on(diagControl, `cat /etc/kubernetes/pki/ca.key; grep -rhE '(client-key-data|secret):' /etc/kubernetes`)
+	keys := c.on(diagControl, `cat /etc/kubernetes/pki/{ca.key,encryption.json}; echo; grep -rh client-key-data: /etc/kubernetes`)
 	command := c.Command(c.t.Context(), "ssh", diagControl, "--", "cat >/run/leaks && systemd-run --wait --unit strake-leak cat /run/leaks && journalctl --sync")
 	command.Stdin = strings.NewReader(leaks.String() + keys + "\n")
 	_, err = lab.Output(command)
