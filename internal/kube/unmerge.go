@@ -57,6 +57,9 @@ func MergeMarked(kubeconfig []byte, clusterID string) (path string, err error) {
 	if err != nil {
 		return "", err
 	}
+	if err := refuseOthersEntries(config); err != nil {
+		return "", err
+	}
 	if current := config.Contexts[config.CurrentContext]; clusterID != "" {
 		cluster := config.Clusters[current.Cluster]
 		cluster.Extensions, current.Extensions = markOf(clusterID, cluster).extensions(), mark{ClusterID: clusterID}.extensions()
@@ -65,6 +68,32 @@ func MergeMarked(kubeconfig []byte, clusterID string) (path string, err error) {
 		return "", err
 	}
 	return Merge(kubeconfig)
+}
+
+// refuseOthersEntries fails if a merge would replace an entry that is for another cluster, and that Strake did not put there.
+func refuseOthersEntries(ours *clientcmdapi.Config) error {
+	theirs, err := clientcmd.NewDefaultPathOptions().GetStartingConfig()
+	if err != nil {
+		return fmt.Errorf("read your kubeconfig: %w", err)
+	}
+	current := ours.Contexts[ours.CurrentContext]
+	taken := func(kind, name string) error {
+		return fmt.Errorf("your kubeconfig has a %s %s that is for another cluster, so nothing is merged. "+
+			"Rename or delete it, or write this kubeconfig to a file of its own", kind, name)
+	}
+	if old, cluster := theirs.Clusters[current.Cluster], ours.Clusters[current.Cluster]; old != nil {
+		if _, marked := readMark(old.Extensions); !marked && old.Server != cluster.Server && !markOf("", cluster).fits(old) {
+			return taken("cluster", current.Cluster)
+		}
+	}
+	for name, other := range theirs.Contexts {
+		if other.Cluster != current.Cluster && name == ours.CurrentContext {
+			return taken("context", name)
+		} else if other.Cluster != current.Cluster && other.AuthInfo == current.AuthInfo {
+			return taken("user", other.AuthInfo)
+		}
+	}
+	return nil
 }
 
 // Merged stands for what was merged into the user's kubeconfig for one cluster.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -92,5 +93,19 @@ func TestUnmergeTakesOnlyWhatIsStillTheClusters(t *testing.T) {
 				t.Errorf("got  %s\nwant %s", got, c.want)
 			}
 		})
+	}
+}
+
+func TestAMergeReplacesNoEntryOfAnotherCluster(t *testing.T) {
+	for want, theirs := range map[string]string{
+		"a cluster prod": `clusters: [{name: prod, cluster: {server: "https://elsewhere.invalid"}}]`,
+		"a context prod": `contexts: [{name: prod, context: {cluster: theirs}}]`,
+		"a user prod":    `contexts: [{name: theirs, context: {cluster: theirs, user: prod}}]`,
+	} {
+		path := filepath.Join(t.TempDir(), "config")
+		t.Setenv("KUBECONFIG", path)
+		testenv.Must(t, os.WriteFile(path, []byte("{apiVersion: v1, kind: Config, "+theirs+"}"), 0o600))
+		_, err := MergeMarked(login(t, "prod", "ca"), "id")
+		testenv.WantError(t, err, want, "nothing is merged")
 	}
 }

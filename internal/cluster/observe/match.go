@@ -85,7 +85,7 @@ func (x matcher) wanted(node config.Node, machines []provider.Machine, replace b
 	switch len(machines) {
 	case 0:
 		n.Current = newMachine(node, provider.Machine{}, netip.Addr{})
-		n.Diff = engine.Diff{Action: engine.Create, Reason: "it is in the file"}
+		n.Diff = engine.Diff{Action: engine.Create}
 		if record.Address.IsValid() {
 			n.Diff.Reason = "its machine is gone"
 		}

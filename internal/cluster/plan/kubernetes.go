@@ -108,7 +108,7 @@ func (p *planner) bootstrap() error {
 	p.add(cluster)
 	var previous []engine.Address
 	for _, n := range p.active() {
-		r := p.joining(n, "it joins the cluster")
+		r := p.joining(n, "")
 		if n == first {
 			r.Reason = "it is the first node"
 		} else if n.ControlPlane() && !together {

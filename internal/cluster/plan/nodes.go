@@ -62,7 +62,7 @@ func (p *planner) node(n *model.Node) (model.Change, task) {
 		}
 		return r, taskRecover
 	default:
-		return p.joining(n, "it joins the cluster"), taskJoin
+		return p.joining(n, ""), taskJoin
 	}
 }
 

@@ -52,6 +52,7 @@ func WithBundle(text, bundle string) string {
 func Parse(t T, text string) *config.Cluster {
 	t.Helper()
 	rules := config.Rules{Name: "local", Honours: []config.Feature{
+		config.FeatureMounts,
 		config.FeatureImage, config.FeatureCount, config.FeaturePrivateAddress, config.FeatureStopped, config.FeatureCPU,
 	}}
 	file, err := config.Parse("/cluster.yaml", []byte(text), []config.Rules{rules})

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	v1 "github.com/strake-k8s/strake/api/v1"
+	"github.com/strake-k8s/strake/internal/config"
 	"github.com/strake-k8s/strake/internal/engine"
 )
 
@@ -27,6 +28,10 @@ func Items(spec Spec, f *Facts) ([]Item, error) {
 	kept, err := filesAndUnitsOf(parts)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", spec.Node.Name, err)
+	}
+
+	if err := facts.refuseFilesUnderMounts(spec.Node); err != nil {
+		return nil, err
 	}
 
 	var items []Item
@@ -59,6 +64,21 @@ func Items(spec Spec, f *Facts) ([]Item, error) {
 		}})
 	}
 	return items, nil
+}
+
+// refuseFilesUnderMounts keeps the removal of a file from reaching into a folder that is mounted over it in the same plan.
+func (f *Facts) refuseFilesUnderMounts(node config.Node) error {
+	for mount := range node.Mounts {
+		for key := range f.records {
+			for _, file := range f.record(key).Files {
+				if strings.HasPrefix(file.Path+"/", mount+"/") {
+					return fmt.Errorf("%s still has the file %s of %s, which the mount %s would cover: apply its removal first, and then add the mount",
+						node.Name, file.Path, addressOf(key, node.Name), mount)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (s Spec) at(kind string, names ...string) engine.Address {

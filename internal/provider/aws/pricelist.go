@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -98,10 +99,12 @@ type product struct {
 	} `json:"terms"`
 }
 
+// regionCode is in front of most regions' usage types, as in EUC1-NatGateway-Hours. Another prefix names another product.
+var regionCode = regexp.MustCompile(`^(EU|[A-Z]+\d)-`)
+
 func (w wantedRate) matches(p product) bool {
-	// In most regions a usage type has the region's code in front, as in EUC1-NatGateway-Hours.
 	usage := p.Product.Attributes["usagetype"]
-	_, bare, _ := strings.Cut(usage, "-")
+	bare := regionCode.ReplaceAllString(usage, "")
 	return (w.family == "" || w.family == p.Product.Family) && (w.usage == "" || w.usage == usage || w.usage == bare)
 }
 

@@ -105,23 +105,19 @@ func (b *book) ask(name string, fetch func(context.Context) (List, error)) {
 	})
 }
 
-// await returns when every list has been answered, or as soon as one is overdue. It does not wait at all for a server
-// that was late a short while ago.
+// await returns when every list has been answered or is overdue. It does not wait at all for one that was late a short
+// while ago.
 func (b *book) await() {
 	b.mu.Lock()
 	order := b.order
 	b.mu.Unlock()
 	for _, r := range order {
-		limit := time.Until(r.began.Add(b.patience))
 		if r.cached.late() {
-			limit = 0
+			continue
 		}
 		select {
 		case <-r.done:
-		case <-time.After(limit):
-			if !r.answered() {
-				return
-			}
+		case <-time.After(time.Until(r.began.Add(b.patience))):
 		case <-b.ctx.Done():
 			return
 		}

@@ -138,7 +138,7 @@ func (l *local) compareNetwork(seen *observed, nodes []config.Node) (engine.Diff
 		return engine.Diff{}, fmt.Errorf("the cluster's network %s has %d addresses, too few for %d nodes: make the cluster again with a larger network.cidr",
 			subnet, network.Capacity(subnet), len(nodes))
 	case have == nil:
-		return engine.Diff{Action: engine.Create, Reason: "it does not exist", Fields: []engine.Field{
+		return engine.Diff{Action: engine.Create, Fields: []engine.Field{
 			{Path: "cidr", To: cmp.Or(asked, engine.Unknown)}, {Path: "egress", To: strconv.FormatBool(egress)},
 		}}, nil
 	case moves:

@@ -49,6 +49,12 @@ func (w *want) publicAddresses() string {
 	return cmp.Or(strings.Join(kinds, ", "), "none")
 }
 
+// gainsAddress reports whether a machine is to be reached from the internet in a way that it is not yet.
+func (w *want) gainsAddress(m *machine) bool {
+	hasIPv4 := m.public() || m.primary().Association != nil
+	return (w.public || w.EC2.ElasticIP != "") && !hasIPv4 || is(w.EC2.IPv6) && len(m.primary().Ipv6Addresses) == 0
+}
+
 // warnOfExposure compares whom each node's groups admit now and after the plan, whichever setting or group that comes from.
 func (p *planner) warnOfExposure(wants []*want, planned []vpc.Group) {
 	if p.Destroy {
@@ -58,7 +64,7 @@ func (p *planner) warnOfExposure(wants []*want, planned []vpc.Group) {
 	for _, w := range wants {
 		var had []string
 		// A machine that gains a public address is as newly exposed as one that is made.
-		if m := p.current(w.Name); m != nil && (m.public() || !w.public) {
+		if m := p.current(w.Name); m != nil && !w.gainsAddress(m) {
 			for _, group := range m.primary().Groups {
 				had = append(had, sdk.ToString(group.GroupId))
 			}

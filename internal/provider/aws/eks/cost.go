@@ -58,7 +58,11 @@ func (n poolNodes) charges() []aws.Charge {
 // takeTemplate fills in what a launch template that exists says. data may be nil.
 func (n *poolNodes) takeTemplate(data *ec2types.ResponseLaunchTemplateData) {
 	data = cmp.Or(data, &ec2types.ResponseLaunchTemplateData{})
-	n.instanceType, n.imageDisks = cmp.Or(n.instanceType, string(data.InstanceType)), len(data.BlockDeviceMappings) == 0
+	n.instanceType = cmp.Or(n.instanceType, string(data.InstanceType))
+	// A template that has only Bottlerocket's data volume leaves the system's to the image.
+	n.imageDisks = !slices.ContainsFunc(data.BlockDeviceMappings, func(m ec2types.LaunchTemplateBlockDeviceMapping) bool {
+		return sdk.ToString(m.DeviceName) != "/dev/xvdb"
+	})
 	n.spot = n.spot || data.InstanceMarketOptions != nil && data.InstanceMarketOptions.MarketType == ec2types.MarketTypeSpot
 	for _, nic := range data.NetworkInterfaces {
 		n.public = *cmp.Or(nic.AssociatePublicIpAddress, &n.public)

@@ -19,6 +19,8 @@ type classicBalancer struct {
 	name              string
 	tags              aws.Tags
 	groups, instances []string
+	// addresses counts its public ones: at least one in each zone.
+	addresses int
 }
 
 func (n *Network) classicBalancers(ctx context.Context, vpc string) (all []classicBalancer, err error) {
@@ -34,6 +36,9 @@ func (n *Network) classicBalancers(ctx context.Context, vpc string) (all []class
 			continue
 		}
 		b := classicBalancer{name: *one.LoadBalancerName, tags: aws.Tags{}, groups: one.SecurityGroups}
+		if sdk.ToString(one.Scheme) != "internal" {
+			b.addresses = len(one.AvailabilityZones)
+		}
 		for _, instance := range one.Instances {
 			b.instances = append(b.instances, sdk.ToString(instance.InstanceId))
 		}

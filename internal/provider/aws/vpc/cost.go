@@ -49,7 +49,7 @@ func (n *Network) LeftoverCharges(resources []engine.Resource) (now, after []aws
 	}
 	for _, b := range n.seen.classics {
 		if n.left(b.tags) {
-			add(b.name, aws.LoadBalancer("classic").Of(b.name))
+			add(b.name, aws.LoadBalancer("classic").Of(b.name), aws.PublicAddress().Times(b.addresses).Of(b.name))
 		}
 	}
 	for _, v := range n.seen.volumes {

@@ -1,0 +1,15 @@
+package plan
+
+import (
+	"strings"
+	"testing"
+
+	st "github.com/strake-k8s/strake/internal/cluster/snapshottest"
+)
+
+func TestAFileGoesBeforeAFolderIsMountedOverIt(t *testing.T) {
+	s := running(t, st.Small())
+	s.SetParts(st.Parts{"service%2F%2Fold": []byte(`{"digest": "old", "files": [{"path": "/srv/app/config.yml"}]}`)}, "a")
+	mounting := strings.Replace(st.Small(), "a: {}", "a: {mounts: {/srv/app: {source: "+t.TempDir()+"}}}", 1)
+	s.refuses(mounting, request{}, "still has the file /srv/app/config.yml of service/a/old")
+}
