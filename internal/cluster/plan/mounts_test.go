@@ -9,7 +9,7 @@ import (
 
 func TestAFileGoesBeforeAFolderIsMountedOverIt(t *testing.T) {
 	s := running(t, st.Small())
-	s.SetParts(st.Parts{"service%2F%2Fold": []byte(`{"digest": "old", "files": [{"path": "/srv/app/config.yml"}]}`)}, "a")
-	mounting := strings.Replace(st.Small(), "a: {}", "a: {mounts: {/srv/app: {source: "+t.TempDir()+"}}}", 1)
-	s.refuses(mounting, request{}, "still has the file /srv/app/config.yml of service/a/old")
+	s.SetParts(st.Parts{"service%2F%2Fold": []byte(`{"digest": "old", "files": [{"path": "/srv/app/config.yml"}]}`)}, "b")
+	mounting := strings.Replace(st.Small(), "b: {}", "b: {mounts: {/srv/app: {source: "+t.TempDir()+"}}}", 1)
+	s.refuses(mounting, request{}, "still has the file /srv/app/config.yml of service/b/old")
 }
