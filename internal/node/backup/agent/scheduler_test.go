@@ -233,7 +233,7 @@ func TestCredentialsHaveToWriteTheirOwnPlaceAndReadNoOther(t *testing.T) {
 	root, state := bucket, bucket
 	root.Prefix, state.Prefix = "", "strake/demo/"
 	plant(t, state.With(operator), "state.json")
-	foreign := []Foreign{{state, []string{"state.json"}}, {Bucket: root}}
+	foreign := []Foreign{{Bucket: state, Objects: []string{"state.json"}}, {Bucket: root}}
 	own := manualsPolicy(t)
 	also := func(action, resource string) string {
 		return strings.Replace(own, `"Statement": [`, fmt.Sprintf(`"Statement": [{"Effect": "Allow", "Action": %q, "Resource": "arn:aws:s3:::%s"},`, action, resource), 1)
