@@ -65,7 +65,7 @@ func (r reviewed) leavesUnpriced(e *cost.Estimate, want ...string) {
 	r.t.Helper()
 	var got []string
 	for _, u := range e.Unpriced {
-		got = append(got, u.Amount.String())
+		got = append(got, u.String())
 	}
 	if !slices.Equal(got, want) {
 		r.t.Errorf("not priced are %q, want %q", got, want)

@@ -84,7 +84,7 @@ func shownText(text string, private, hidden bool) string {
 	if text == "" || secret.IsSwitch(text) {
 		return text
 	}
-	if part := loginInURL.FindStringSubmatch(text); part != nil && !hidden && !(private && secret.Random(part[3])) && !hasControl(text) {
+	if part := loginInURL.FindStringSubmatch(text); part != nil && !hidden && (!private || !secret.Random(part[3])) && !hasControl(text) {
 		login, query := strings.Repeat(secret.Mask+"@", len(part[2])), strings.Repeat("?"+secret.Mask, min(len(part[4]), 1))
 		if !strings.Contains(part[3], "@") {
 			return part[1] + login + part[3] + query + part[5]

@@ -68,8 +68,8 @@ func (c cluster) withBackupKey(name string) cluster {
 	return c
 }
 
-// awaitBackup waits until the only backup is one that was due after all that has happened so far, and returns its location.
-func (c cluster) awaitBackup(node string) (location string) {
+// awaitBackup waits until the only backup is one that was due after all that has happened so far.
+func (c cluster) awaitBackup(node string) {
 	c.t.Helper()
 	now := c.on(node, "date -u +%Y%m%dT%H%M%SZ")
 	c.eventually(func(context.Context) error {
@@ -78,10 +78,8 @@ func (c cluster) awaitBackup(node string) (location string) {
 		if len(list.Backups) != 1 || !list.Backups[0].Own || filepath.Base(list.Backups[0].Location) < now {
 			return fmt.Errorf("the backups are %+v\n%s", list, c.on(node, "journalctl -n 10 -u strake-backup"))
 		}
-		location = list.Backups[0].Location
 		return nil
 	})
-	return location
 }
 
 func TestRestoreFromAScheduledBackup(t *testing.T) {

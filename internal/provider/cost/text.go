@@ -143,7 +143,7 @@ func (e *Estimate) Remarks() (lines []string) {
 		if names[u.Reason] == nil {
 			reasons = append(reasons, u.Reason)
 		}
-		names[u.Reason] = append(names[u.Reason], u.Amount.String())
+		names[u.Reason] = append(names[u.Reason], u.String())
 	}
 	for _, reason := range reasons {
 		list := names[reason]

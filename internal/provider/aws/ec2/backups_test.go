@@ -23,7 +23,7 @@ func (w fixture) bucketAs(node string) *s3.Client {
 func TestControlPlanesMayStoreOnlyTheirOwnBackups(t *testing.T) {
 	const backups = `backup: {schedule: "0 3 * * *", s3: {bucket: acme, region: ` + region + `}, ` +
 		"recipients: [age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p]}\n"
-	w := start(t, withKubernetes(oneZone)+twoPools)
+	w := start(t, withKubernetes+twoPools)
 	w.sim.CreateBucket(region, "acme")
 	w.apply()
 	w.edit(twoPools, twoPools+backups)

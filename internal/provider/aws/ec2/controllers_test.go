@@ -24,7 +24,7 @@ const (
 	twoPools      = "pools: {c: {role: control-plane, count: 1}, n: {count: 1, firewall: {web: {ports: 80, from: [0.0.0.0/0]}}}}\n"
 )
 
-func withKubernetes(file string) string { return strings.Replace(file, noKubernetes, allBuiltins, 1) }
+var withKubernetes = strings.Replace(oneZone, noKubernetes, allBuiltins, 1)
 
 // as returns a client with the rights of a node's role.
 func (w fixture) as(node string) *ec2.Client {
@@ -65,7 +65,7 @@ func (w fixture) tagged() (names []string) {
 }
 
 func TestOnlyControlPlanesHaveTheControllersRights(t *testing.T) {
-	w := start(t, withKubernetes(oneZone)+twoPools)
+	w := start(t, withKubernetes+twoPools)
 	w.apply(pullPolicy)
 	equal(t, w.tagged(), []string{"ec2:instance t-c-1", "ec2:instance t-n-1", "ec2:security-group t/nodes"})
 	ctx, plane, worker, ours := t.Context(), w.as("t-c-1"), w.as("t-n-1"), aws.Tags{kubernetesTag: owned}
@@ -119,7 +119,7 @@ func TestWithoutRightsToIAMAClusterWithoutRolesCanStillBeDestroyed(t *testing.T)
 }
 
 func TestThePlanWarnsOfWhatTheControllersLack(t *testing.T) {
-	w := start(t, withKubernetes(oneZone)+"pools: {c: {role: control-plane, count: 1, ec2: {instanceProfile: mine, metadataHopLimit: 2}}, "+
+	w := start(t, withKubernetes+"pools: {c: {role: control-plane, count: 1, ec2: {instanceProfile: mine, metadataHopLimit: 2}}, "+
 		"n: {count: 1, ec2: {instanceProfile: plain}, firewall: {web: {ports: 80, from: [0.0.0.0/0]}}}}\ndefaults: {tags: {"+kubernetesTag+": owned}}\n")
 	result := w.Strake(0, "plan"+until)
 	said := strings.Join(strings.Fields(result.Stdout+result.Stderr), " ")

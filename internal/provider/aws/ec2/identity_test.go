@@ -151,7 +151,7 @@ func TestTheMostTagsThatAFileMayHaveFit(t *testing.T) {
 	for i := range mostTags - 1 {
 		tags = append(tags, fmt.Sprintf("k%d: v", i))
 	}
-	w.Write("cluster.yaml", withKubernetes(oneZone)+"pools: {n: {role: control-plane, protect: true, tags: {"+strings.Join(tags, ", ")+"}, "+
+	w.Write("cluster.yaml", withKubernetes+"pools: {n: {role: control-plane, protect: true, tags: {"+strings.Join(tags, ", ")+"}, "+
 		"disks: {data: {size: 1Gi, keep: false}}, nodes: {a: {ec2: {elasticIP: "+elastic+"}}}}}")
 	w.apply()
 	equal(t, len(w.instance("a").Tags), 50)
