@@ -14,7 +14,7 @@ import (
 )
 
 func (inv *invocation) backupCommand() *cobra.Command {
-	command := &cobra.Command{Use: "backup -o FILE", Short: "Save etcd and the PKI in one archive", Args: cobra.NoArgs}
+	command := &cobra.Command{Use: "backup -o FILE", Short: "Save etcd and the keys in one archive, which gives full access to the cluster", Args: cobra.NoArgs}
 	path := command.Flags().StringP("output", "o", "", "the `file` to write")
 	recipients := command.Flags().StringSlice("recipient", nil, "encrypt for this age public `key`, beside those in the file")
 	command.RunE = inv.reading(func(ctx context.Context, c *cluster.Cluster, _ []string) error {
@@ -69,7 +69,7 @@ func (inv *invocation) backupListCommand() *cobra.Command {
 }
 
 func (inv *invocation) restoreCommand() *cobra.Command {
-	command := &cobra.Command{Use: "restore FILE|latest|s3://BUCKET/KEY|NODE:PATH", Short: "Restore the cluster from a backup", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{Use: "restore FILE|latest|s3://BUCKET/KEY|NODE:PATH", Short: "Reset the control planes, and restore the cluster from a backup", Args: cobra.ExactArgs(1)}
 	inv.yesFlag(command)
 	identities := command.Flags().StringSliceP("identity", "i", nil, "an age identity `file` that opens the backup, beside the state's key")
 	command.RunE = func(cmd *cobra.Command, args []string) error {

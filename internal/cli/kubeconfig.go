@@ -47,7 +47,7 @@ func (inv *invocation) kubeconfigCommand() *cobra.Command {
 		}
 		path, err := kube.MergeMarked(kubeconfig.Data, kubeconfig.ClusterID)
 		if err == nil {
-			inv.out.Linef("%s has the context %s. To select it: kubectl config use-context %[2]s", path, kubeconfig.Context)
+			inv.out.Wrapf(2, "%s has the context %s. To select it: `kubectl config use-context %[2]s`", path, kubeconfig.Context)
 		}
 		return err
 	}

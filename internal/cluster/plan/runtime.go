@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/strake-k8s/strake/internal/cluster/model"
 	"github.com/strake-k8s/strake/internal/engine"
 	"github.com/strake-k8s/strake/internal/node/host"
+	"github.com/strake-k8s/strake/internal/node/kubeadm"
 	"github.com/strake-k8s/strake/internal/node/stage"
 	"github.com/strake-k8s/strake/internal/release"
 )
@@ -19,7 +21,16 @@ func (p *planner) versionFields() []engine.Field {
 	for _, part := range p.Profile.Runtime.Components() {
 		fields = append(fields, engine.Field{Path: "runtime." + part.Name, To: part.Version})
 	}
-	return fields
+	return append(fields,
+		engine.Field{Path: "secretsEncryption", To: protection(p.WantsEncryption(), kubeadm.HasOwnEncryption(p.File))},
+		engine.Field{Path: "apiServer.audit", To: protection(p.Settings.Audits, kubeadm.HasOwnAudit(p.File))})
+}
+
+func protection(on, byOwnFlag bool) string {
+	if byOwnFlag {
+		return "by the file's own flag"
+	}
+	return strconv.FormatBool(on)
 }
 
 // runtimeFields shows a node's switch of runtime.

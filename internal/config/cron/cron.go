@@ -19,7 +19,9 @@ func Parse(text string) (Schedule, error) {
 		return Schedule{}, errors.New("it needs five fields: minute, hour, day, month and weekday")
 	}
 	parsed, err := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow).Parse(text)
-	if err != nil {
+	if err != nil && strings.Contains(strings.Fields(text)[4], "7") {
+		return Schedule{}, errors.New("its weekdays go from 0, which is Sunday, to 6")
+	} else if err != nil {
 		return Schedule{}, err
 	}
 	s := Schedule{parsed}

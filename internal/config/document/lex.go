@@ -133,7 +133,7 @@ func syntaxMistake(at *token.Token, message string) *Mistake {
 	case message == "unexpected key name", message == "non-map value is specified":
 		message = "a key is expected here, with a colon and a space after it"
 	case strings.Contains(message, "value is not allowed in this context"):
-		message = "this does not fit with the lines around it: check their indentation, and quote text that has a colon"
+		message = "this does not fit with the lines around it: check their indentation, and quote text that has a colon or begins with * or &"
 	}
 	return &Mistake{position(at), "not valid YAML: " + unmask(message)}
 }

@@ -85,7 +85,8 @@ func TestNodeDownloadsThroughAProxyWithNoPasswordInArguments(t *testing.T) {
 	}
 	u.Break("kubelet", bundletest.NoFault)
 	n.Sh("touch /run/registry-down /run/ctr2")
-	fails("pull images", "failed to resolve images.invalid:5000/k8s/kube-apiserver:v1.34.3")
+	// The images are pulled side by side, so any of them may fail first.
+	fails("pull images", "failed to resolve ")
 	n.Sh("rm /run/registry-down")
 
 	u.Requests.Store(0)
