@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -291,16 +290,9 @@ func hasControl(text string) bool {
 	return strings.ContainsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp) })
 }
 
-// misspeltSource matches the letters of env or file in any order or case, with one too few or too many.
-var misspeltSource = regexp.MustCompile(`^(?i)([env]{2,4}|[file]{3,5})s?$`)
-
 func object(at location) map[string]any {
 	values := make(map[string]any, len(at.value.Entries))
 	for _, entry := range at.value.Entries {
-		// Passed on, a misspelt reference would be the chart's value in place of the secret.
-		if word, dollar := strings.CutPrefix(entry.Key, "$"); dollar && len(at.value.Entries) == 1 && misspeltSource.MatchString(word) && entry.Key != fromEnv && entry.Key != fromFile {
-			at.at(entry.Key).failKey("%s is no source of a secret: write %s or %s", entry.Key, fromEnv, fromFile)
-		}
 		values[entry.Key] = freeForm(at.at(entry.Key))
 	}
 	return values

@@ -128,13 +128,17 @@ func (c *Cluster) NeedSecrets(needs func(section string) bool) error {
 // Warnings says what is likely a mistake in the file, although it is valid.
 func (c *Cluster) Warnings() []string { return slices.Clone(c.warnings) }
 
+// nearSource matches the letters of $env or $file in any order, with one too few or too many.
+var nearSource = regexp.MustCompile(`^\$([env]{2,4}|[file]{3,5})s?$`)
+
 // secretEntry returns the entry that makes a map stand for a secret, even if it is misspelt.
 func secretEntry(v *document.Value) *document.Entry {
 	for _, entry := range v.Entries {
 		if !strings.HasPrefix(entry.Key, "$") {
 			continue
 		}
-		if word, _, _ := strings.Cut(strings.ToLower(entry.Key), ":"); word == fromEnv || word == fromFile {
+		if word, _, _ := strings.Cut(strings.ToLower(entry.Key), ":"); word == fromEnv || word == fromFile ||
+			len(v.Entries) == 1 && nearSource.MatchString(word) {
 			return entry
 		}
 	}
