@@ -50,7 +50,7 @@ func withoutFiller(plan *engine.Plan) []engine.Change {
 	whole := changes[i]
 	for j := range changes {
 		switch c := &changes[j]; {
-		case whole.Action == engine.Create && c.Action == engine.Create && !c.Destructive:
+		case whole.Action == engine.Create && c.Action == engine.Create && !c.Destructive && c.Disruption == "":
 			c.Reason = ""
 		case j != i && c.Layer == whole.Layer && c.Action == engine.Update && whole.Action == engine.Update:
 			c.Fields = slices.DeleteFunc(slices.Clone(c.Fields), func(f engine.Field) bool { return slices.Contains(whole.Fields, f) })
