@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -278,7 +279,8 @@ func TestNewPartitionOnAGrownDisk(t *testing.T) {
 
 func TestSectionOnABareHost(t *testing.T) {
 	m := newMachine(t)
-	if out, err := m.Call(t.Context(), rpc.Outgoing{Invocation: disk.Section(nodeWith(t, "n", ""), nil)}); err != nil || len(out) > 10 {
+	onlySpace := regexp.MustCompile(`^\{"Spaces":\[\{"Paths":\["/"\],[^\[]*\]\}$`)
+	if out, err := m.Call(t.Context(), rpc.Outgoing{Invocation: disk.Section(nodeWith(t, "n", ""), nil)}); err != nil || !onlySpace.Match(out) {
 		t.Errorf("with no disks it prints %q, %v", out, err)
 	}
 	m.attach("data", "400M")
